@@ -1,0 +1,19 @@
+"""The Ascend chips that opreg plans for, and the device on which tests and benchmarks run."""
+
+from opreg.board.chips import CHIPS, DEFAULT_SOC, FAMILIES, Chip, Family, UnknownChip, chip
+from opreg.board.devices import CPU, Device, DeviceError, find_board, find_gpu
+
+__all__ = [
+    "CHIPS",
+    "CPU",
+    "DEFAULT_SOC",
+    "FAMILIES",
+    "Chip",
+    "Device",
+    "DeviceError",
+    "Family",
+    "UnknownChip",
+    "chip",
+    "find_board",
+    "find_gpu",
+]

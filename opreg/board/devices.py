@@ -1,0 +1,77 @@
+"""Choose the device of this process: a board, a GPU, or the CPU routes."""
+
+import importlib
+import importlib.util
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+
+class DeviceError(RuntimeError):
+    """The device that was asked for is not there."""
+
+
+@dataclass(frozen=True)
+class Device:
+    kind: Literal["npu", "cuda", "cpu"]
+    index: int
+    name: str
+
+    def __str__(self) -> str:
+        """The name by which torch knows the device."""
+        return "cpu" if self.kind == "cpu" else f"{self.kind}:{self.index}"
+
+
+CPU = Device("cpu", 0, "CPU")
+
+
+def find_board() -> Device | None:
+    """Make this process's NPU current and return it. Without one: None, or an error if one is required."""
+    try:
+        npu = _npu_runtime()
+    except DeviceError as reason:
+        if os.environ.get("OPREG_REQUIRE_NPU", "").lower() in ("", "0", "false"):
+            return None
+        raise DeviceError(f"OPREG_REQUIRE_NPU is set, but {reason}. Run `opreg doctor`.") from reason
+    index = board_index(npu.device_count(), os.environ)
+    npu.set_device(index)
+    return Device("npu", index, npu.get_device_name(index))
+
+
+def find_gpu() -> Device:
+    """Make this process's CUDA GPU current and return it."""
+    import torch
+
+    if not torch.cuda.is_available():
+        raise DeviceError(f"torch {torch.__version__} sees no CUDA GPU")
+    index = _worker(os.environ) % torch.cuda.device_count()
+    torch.cuda.set_device(index)
+    return Device("cuda", index, torch.cuda.get_device_name(index))
+
+
+def board_index(count: int, environ: Mapping[str, str]) -> int:
+    """TILE_FWK_DEVICE_ID picks one of `count` boards. Without it, xdist workers take them in turn."""
+    chosen = environ.get("TILE_FWK_DEVICE_ID", "").strip()
+    if not chosen:
+        return _worker(environ) % count
+    if not chosen.isdecimal() or int(chosen) >= count:
+        raise DeviceError(f"TILE_FWK_DEVICE_ID is {chosen!r}, but the boards here are 0 to {count - 1}")
+    return int(chosen)
+
+
+def _worker(environ: Mapping[str, str]) -> int:
+    return int(environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+
+
+def _npu_runtime() -> Any:
+    """`torch_npu.npu`, where it has a device."""
+    if importlib.util.find_spec("torch_npu") is None:
+        raise DeviceError("torch_npu is not installed")
+    try:
+        npu = importlib.import_module("torch_npu").npu
+    except (ImportError, OSError, RuntimeError) as error:  # CANN's libraries are not on the path
+        raise DeviceError(f"torch_npu does not load ({error})") from error
+    if not npu.is_available():
+        raise DeviceError("torch_npu sees no board")
+    return npu
