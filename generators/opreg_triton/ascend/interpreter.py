@@ -1,0 +1,195 @@
+"""Mend triton-ascend 3.2.0's interpreter, so that it gives the values of a compiled kernel, and sooner.
+
+Everything here leans on that release's private names. TRITON_INTERPRET=1 must be set before `triton` is
+first imported, and from then on the process can compile nothing.
+"""
+
+import dataclasses
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+# NumPy answers for libdevice, which checks a kernel's wiring and not Ascend's arithmetic.
+_LIBDEVICE: dict[str, Callable[..., Any]] = {
+    "atan": np.arctan,
+    "isinf": np.isinf,
+    "isnan": np.isnan,
+    "ldexp": np.ldexp,
+    "log1p": np.log1p,
+    "pow": np.power,
+    "recip": np.reciprocal,
+    "tan": np.tan,
+    "tanh": np.tanh,
+}
+_STOCK_COMBINERS: dict[str, np.ufunc] = {
+    "_sum_combine": np.add,
+    "_elementwise_max_default": np.fmax,
+    "_elementwise_min": np.fmin,
+}
+
+
+@functools.cache
+def install() -> None:
+    """Switch this process to the interpreter, and mend it. Call this before importing a kernel."""
+    if "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") != "1":
+        raise RuntimeError("triton was imported without TRITON_INTERPRET=1, so it cannot interpret kernels")
+    os.environ["TRITON_INTERPRET"] = "1"
+    import triton.language as tl
+    from triton.runtime import interpreter
+
+    if not hasattr(tl.extra, "ascend"):
+        raise RuntimeError("this `triton` is not triton-ascend 3.2.0's. Run `opreg doctor`.")
+    _mend_language(interpreter, tl)
+    _mend_arithmetic(interpreter, tl)
+    _mend_reductions(interpreter, tl)
+    _mend_launches(interpreter, tl)
+
+
+def _mend_language(interpreter: Any, tl: Any) -> None:
+    builder = interpreter.interpreter_builder
+    # Its overflow checks redo all integer arithmetic in int64, and only a debug build reads them.
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
+    interpreter.RESERVED_KWS += ["force_simt_only", "multibuffer"]
+
+    # The stock code patches the language anew at each call of a helper, which takes most of a launch.
+    interpreter._patch_lang(interpreter._patch_lang)  # any function that sees `tl` serves
+    interpreter._patch_builtin(tl.core, builder)
+    interpreter._patch_lang_core(tl.core)
+    interpreter._patch_builtin(tl.extra.ascend.libdevice, builder)
+    interpreter._patch_lang = lambda function: None
+
+    tl.tensor.__index__ = lambda scalar: scalar.handle.data.item()  # NumPy 2.4 has no int() of a 1-D array
+    builder.get_int1_ty = lambda: tl.int1
+    builder.get_all_ones_value = lambda dtype: interpreter.TensorHandle(
+        ~np.zeros(1, interpreter._get_np_dtype(dtype)), dtype.scalar
+    )
+
+
+def _mend_arithmetic(interpreter: Any, tl: Any) -> None:
+    builder = interpreter.interpreter_builder
+
+    def numbers(handle: Any) -> Any:
+        """The interpreter holds bfloat16 as uint16, and would compute on those bits."""
+        return handle.data.view(ml_dtypes.bfloat16) if handle.dtype.scalar.is_bf16() else handle.data
+
+    def rounded(data: NDArray[Any], dtype: Any) -> Any:
+        if dtype.is_bf16():
+            return interpreter.TensorHandle(data.astype(ml_dtypes.bfloat16).view(np.uint16), dtype)
+        return interpreter.TensorHandle(data.astype(interpreter._get_np_dtype(dtype), copy=False), dtype)
+
+    def binary_op(left: Any, right: Any, function: Callable[..., Any]) -> Any:
+        result = function(numbers(left), numbers(right))
+        if result.dtype == ml_dtypes.bfloat16:
+            result = result.view(np.uint16)
+        return interpreter.TensorHandle(result, tl.int1 if result.dtype == bool else left.dtype.scalar)
+
+    def libdevice_call(_name: str, _path: str, symbol: str, args: Any, dtype: Any, _pure: bool) -> Any:
+        name = symbol.removeprefix("__hmf_")
+        function = _LIBDEVICE.get(name) or _LIBDEVICE[name.removesuffix("Dh").removesuffix("f")]
+        return rounded(function(*map(numbers, args)), dtype.scalar)
+
+    builder.binary_op = binary_op
+    builder.cast_impl = lambda source, dtype: rounded(numbers(source), dtype.scalar)
+    builder.create_extern_elementwise = libdevice_call
+    builder.create_fma = lambda a, b, c: rounded(
+        numbers(a).astype(np.float64) * numbers(b) + numbers(c), c.dtype.scalar
+    )
+    builder.create_tanh = lambda x: builder.unary_op(x, np.tanh)
+    builder.create_mod = functools.partial(binary_op, function=np.fmod)
+    # Compiled, these may drop a NaN, so a kernel that counts on keeping it has to fail here too.
+    builder.create_maxnumf = functools.partial(binary_op, function=np.fmax)
+    builder.create_minnumf = functools.partial(binary_op, function=np.fmin)
+
+
+def _mend_reductions(interpreter: Any, tl: Any) -> None:
+    """Combine whole halves of a tile, as the chip does. The stock code calls `combine` once per element."""
+
+    def tensor(data: NDArray[Any], dtype: Any) -> Any:
+        kind = tl.block_type(dtype, list(data.shape)) if data.ndim else dtype
+        return tl.tensor(interpreter.TensorHandle(np.ascontiguousarray(data), dtype), kind)
+
+    def name(combine: Any) -> str:
+        return str(combine.__name__) if combine.fn.__module__.startswith("triton.") else ""
+
+    def fold(rows: list[NDArray[Any]], dtypes: list[Any], combine: Any) -> list[NDArray[Any]]:
+        while (length := len(rows[0])) > 1:
+            half = length // 2
+            low, high = [data[:half] for data in rows], [data[half : 2 * half] for data in rows]
+            if ufunc := _STOCK_COMBINERS.get(name(combine)):
+                merged = [ufunc(low[0], high[0])]
+            else:
+                result = combine(*map(tensor, low + high, dtypes * 2))
+                merged = [part.handle.data for part in (result if isinstance(result, tuple) else [result])]
+            rows = [np.concatenate([new, old[2 * half :]]) for new, old in zip(merged, rows, strict=True)]
+        return [data[0, ...] for data in rows]
+
+    def reduce(self: Any, tiles: tuple[Any, ...]) -> Any:
+        # These two use Python's `and`, which means nothing on a tile.
+        if name(self.combine_fn).startswith("_argmax"):
+            return self.min_max(tiles[0], np.max, np.argmax)
+        if name(self.combine_fn).startswith("_argmin"):
+            return self.min_max(tiles[0], np.min, np.argmin)
+        axis = tl.core._constexpr_to_value(self.axis)
+        dtypes = [tile.dtype for tile in tiles]
+        arrays = [tile.handle.data for tile in tiles]
+        rows = [data.ravel() if axis is None else np.moveaxis(data, axis, 0) for data in arrays]
+        folded = fold(rows, dtypes, self.combine_fn)
+        if self.keep_dims:
+            axes = tuple(range(arrays[0].ndim)) if axis is None else axis
+            folded = [np.expand_dims(data, axes) for data in folded]
+        results = tuple(map(tensor, folded, dtypes))
+        return results if len(results) > 1 else results[0]
+
+    interpreter.ReduceOps.apply_impl = reduce
+
+
+def _mend_launches(interpreter: Any, tl: Any) -> None:
+    """Give scalars their compiled types, and stop at an access outside the launch's tensors."""
+    builder = interpreter.interpreter_builder
+    executor = interpreter.GridExecutor
+    convert, launch = interpreter._implicit_cvt, executor.__call__
+    spans: list[range] = []
+
+    def argument(value: Any) -> Any:
+        if isinstance(value, bool):
+            return tl.tensor(builder.get_int1(value), tl.int1)
+        if isinstance(value, float):
+            return tl.tensor(builder.get_fp32(value), tl.float32)
+        return convert(value)
+
+    def checked_launch(self: Any, *args: Any, **kwargs: Any) -> None:
+        spans[:] = [_addresses(value) for value in (*args, *kwargs.values()) if hasattr(value, "data_ptr")]
+        with np.errstate(all="ignore"):
+            launch(self, *args, **kwargs)
+
+    def checked(access: Callable[..., Any], mask_position: int, verb: str) -> Callable[..., Any]:
+        def run(*args: Any) -> Any:
+            addresses = args[0].data[args[mask_position].data.astype(bool, copy=False)]
+            if addresses.size:
+                first, last = int(addresses.min()), int(addresses.max())
+                if not any(first in span and last in span for span in spans):
+                    raise IndexError(f"program {builder.grid_idx} {verb} outside the kernel's tensors")
+            return access(*args)
+
+        return run
+
+    interpreter._implicit_cvt = argument
+    executor.__call__ = checked_launch
+    # CPU tensors are used in place, and copying an expanded one onto itself is an error.
+    executor._restore_args_dev = lambda *_: None
+    builder.create_masked_load = checked(builder.create_masked_load, 1, "loads from")
+    builder.create_masked_store = checked(builder.create_masked_store, 2, "stores")
+
+
+def _addresses(tensor: Any) -> range:
+    """From a strided tensor's first byte to its last."""
+    if 0 in tensor.shape:
+        return range(0)
+    reach = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return range(tensor.data_ptr(), tensor.data_ptr() + reach * tensor.element_size())
