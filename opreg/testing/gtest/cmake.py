@@ -1,0 +1,149 @@
+"""Build a CMake project with Ninja in a cached folder, and run its gtests with CTest."""
+
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+
+from filelock import FileLock
+from platformdirs import user_cache_path
+
+INCLUDE = Path(__file__).parent
+SECONDS_PER_TEST = 900
+
+Status = Literal["passed", "failed", "skipped"]
+_STATUS: dict[str, Status] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
+_GTEST = re.compile(r"^\[ RUN +\] (\S+)\n(.*?)(?:\[ +(OK|FAILED|SKIPPED) +\] \1\b|\Z)", re.M | re.S)
+
+
+class BuildError(RuntimeError):
+    """CMake or the compiler failed. The message ends with what it printed."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One gtest, `Suite.case`, of the CTest test `test`. A test that ran no gtest stands for itself."""
+
+    test: str
+    case: str
+    status: Status
+    output: str
+
+
+@dataclass(frozen=True)
+class Build:
+    """A configured build folder. Case data lies in `folder`, and tests run in `folder`/bin."""
+
+    folder: Path
+
+    def compile(self, targets: Sequence[str] = ()) -> None:
+        _check("cmake", "--build", self.folder, "--parallel", _jobs(), "--", *targets)
+
+    def test(self, names: Sequence[str]) -> list[Outcome]:
+        """Run the CTest tests with these names."""
+        listed, report = self.folder / "selected.txt", self.folder / "report.xml"
+        listed.write_text("".join(f"{name}\n" for name in names))
+        report.unlink(missing_ok=True)
+        finished = _run(
+            *("ctest", "--test-dir", self.folder, "--tests-from-file", listed, "--output-junit", report),
+            *("--parallel", _jobs(), "--timeout", SECONDS_PER_TEST),
+            *("--test-output-size-passed", 2**30, "--test-output-size-failed", 2**30),
+        )
+        if not report.exists():
+            raise BuildError(f"ctest failed:\n{finished.stdout}")
+        ran = {test.attrib["name"]: test for test in ElementTree.parse(report).iter("testcase")}
+        if missing := [name for name in names if name not in ran]:
+            raise BuildError(f"{self.folder} has no test called {', '.join(missing)}")
+        return [outcome for name in names for outcome in _outcomes(name, ran[name])]
+
+
+@contextmanager
+def configured(
+    source: Path, options: Mapping[str, str | Path] | None = None, folder: Path | None = None
+) -> Iterator[Build]:
+    """Configure `source` with these -D options, and hold its build folder against other processes.
+
+    The project can `find_package(GTest)`, and finds opreg_gtest.h in `OPREG_GTEST_INCLUDE`. Without `folder`
+    it is built in the cache, so that only what has changed is ever compiled again.
+    """
+    defines = {"CMAKE_PREFIX_PATH": googletest(), "OPREG_GTEST_INCLUDE": INCLUDE, **(options or {})}
+    folder = folder or _cached(source.name, source.resolve(), defines)
+    (folder / "bin").mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        _configure(source, folder, defines)
+        yield Build(folder)
+
+
+def googletest() -> Path:
+    """The prefix that holds our build of GoogleTest. It is empty where the system has its own."""
+    folder = _cached("googletest")
+    prefix, work = folder / "prefix", folder / "build"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not prefix.exists():
+            shutil.rmtree(work, ignore_errors=True)
+            (work / "staged").mkdir(parents=True)
+            _configure(INCLUDE / "googletest", work, {"CMAKE_INSTALL_LIBDIR": "lib"})
+            Build(work).compile()
+            _check("cmake", "--install", work, "--prefix", work / "staged")
+            (work / "staged").rename(prefix)
+            shutil.rmtree(work)
+    return prefix
+
+
+def _outcomes(name: str, test: ElementTree.Element) -> list[Outcome]:
+    printed = test.findtext("system-out", "")
+    outcomes = [
+        Outcome(name, case, _STATUS[status], output.strip())
+        if status
+        else Outcome(name, case, "failed", f"{output}The program crashed or hung here.")
+        for case, output, status in _GTEST.findall(printed)
+    ]
+    passed = test.get("status") == "run"
+    if not outcomes or not (passed or any(outcome.status == "failed" for outcome in outcomes)):
+        outcomes.append(Outcome(name, name, "passed" if passed else "failed", printed[-4000:]))
+    return outcomes
+
+
+def _cached(name: str, *inputs: object) -> Path:
+    key = hashlib.sha256(repr((inputs, os.environ.get("CXX"), os.environ.get("CXXFLAGS"))).encode())
+    return user_cache_path("opreg") / "cmake" / f"{name}-{key.hexdigest()[:12]}"
+
+
+def _configure(source: Path, folder: Path, defines: Mapping[str, str | Path]) -> None:
+    options = [
+        f"-D{name}={value}" for name, value in {"CMAKE_MAKE_PROGRAM": _tool("ninja"), **defines}.items()
+    ]
+    _check("cmake", "-S", source, "-B", folder, "-G", "Ninja", "--no-warn-unused-cli", *options)
+
+
+def _jobs() -> int:
+    return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)
+
+
+def _tool(name: str) -> str:
+    """Prefer the one that was installed with opreg, even where its environment is not activated."""
+    found = shutil.which(name, path=os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]))
+    if found is None:
+        raise BuildError(f"{name} was not found; run `{sys.executable} -m pip install cmake ninja`")
+    return found
+
+
+def _run(tool: str, *arguments: object) -> subprocess.CompletedProcess[str]:
+    command = [_tool(tool), *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False)
+
+
+def _check(tool: str, *arguments: object) -> None:
+    finished = _run(tool, *arguments)
+    if finished.returncode:
+        raise BuildError(f"{tool} {' '.join(map(str, arguments))} failed:\n{finished.stdout[-8000:]}")

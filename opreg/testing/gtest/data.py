@@ -1,0 +1,123 @@
+"""Write the files from which opreg_gtest.h loads a case."""
+
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Argument = str | float | Sequence[int] | Sequence[str]
+
+_C_NAMES = {"float32": "float", "float16": "half"}
+
+
+@dataclass(frozen=True)
+class Expected:
+    """One output: its golden value, and the interval of each element, all in the output's dtype.
+
+    -0 counts as less than +0. Where only NaN will do, `lower` is above `upper`.
+    """
+
+    golden: Array
+    lower: Array
+    upper: Array
+    nan: NDArray[np.bool_]
+    overwrites: str | None = None
+
+
+@dataclass(frozen=True)
+class CaseData:
+    """A gtest's data. Inputs keep their strides; `arguments` are what the fixture needs to launch."""
+
+    name: str
+    inputs: Mapping[str, Array]
+    outputs: Mapping[str, Expected]
+    arguments: Mapping[str, Argument] = field(default_factory=dict)
+
+
+def case_name(dtypes: Iterable[str], shape: Sequence[int], *details: str) -> str:
+    """A test's name in PTO-ISA's convention, such as case_float_64x64."""
+    types = [_C_NAMES.get(dtype, dtype) for dtype in dtypes]
+    return "_".join(["case", *types, "x".join(map(str, shape)) or "scalar", *details])
+
+
+def write_suite(root: Path, suite: str, cases: Iterable[CaseData], program: str) -> list[str]:
+    """Replace the suite's data under `root`, where bin/`program` looks for it. Returns the cases' names."""
+    for stale in root.glob(f"{suite}.case_*"):
+        shutil.rmtree(stale)
+    names = []
+    for case in cases:
+        test = f"{suite}.{case.name}"
+        _write_case(root / test, case, f"cd {root.resolve() / 'bin'} && ./{program} --gtest_filter={test}")
+        names.append(case.name)
+    (root / f"{suite}.cases").write_text("".join(f"{name}\n" for name in names))
+    return names
+
+
+def _write_case(folder: Path, case: CaseData, repeat: str) -> None:
+    folder.mkdir(parents=True)
+    fields: dict[str, Argument] = {
+        "inputs": list(case.inputs),
+        "outputs": list(case.outputs),
+        "repeat": repeat,
+    }
+    for number, (name, array) in enumerate(case.inputs.items(), 1):
+        storage, offset = _storage(array)
+        (folder / f"input{number}.bin").write_bytes(storage.tobytes())
+        fields |= _describe(name, array, offset, storage.size)
+    for number, (name, expected) in enumerate(case.outputs.items(), 1):
+        suffix = f"{number}.bin" if number > 1 else ".bin"
+        for part in ("golden", "lower", "upper", "nan"):
+            (folder / f"{part}{suffix}").write_bytes(getattr(expected, part).tobytes())
+        dense = np.empty(expected.golden.shape, expected.golden.dtype)
+        fields |= _describe(name, dense, 0, dense.size)
+        if expected.overwrites:
+            fields[f"{name}.overwrites"] = expected.overwrites
+        for source, array in case.inputs.items():
+            if _broadcasts(array.shape, dense.shape):
+                fields[f"{name}.along.{source}"] = _strides(np.broadcast_to(array, dense.shape))
+    if clashes := fields.keys() & case.arguments.keys():
+        raise ValueError(f"case.txt already has a field called {min(clashes)}")
+    lines = (f"{key} {_words(value)}\n" for key, value in {**fields, **case.arguments}.items())
+    (folder / "case.txt").write_text("".join(lines))
+
+
+def _storage(array: Array) -> tuple[Array, int]:
+    """All the memory that a view spans, and its first element's place in that."""
+    if array.size == 0:
+        return array, 0
+    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, _strides(array), strict=True)]
+    lowest = array[(..., *(slice(-1, None) if reach < 0 else slice(None) for reach in reaches))]
+    storage = as_strided(lowest.view(f"u{array.itemsize}"), [1 + sum(map(abs, reaches))], [array.itemsize])
+    return storage, -sum(reach for reach in reaches if reach < 0)
+
+
+def _describe(name: str, array: Array, offset: int, span: int) -> dict[str, Argument]:
+    return {
+        f"{name}.dtype": array.dtype.name,
+        f"{name}.shape": array.shape,
+        f"{name}.strides": _strides(array),
+        f"{name}.offset": offset,
+        f"{name}.span": span,
+    }
+
+
+def _strides(array: Array) -> list[int]:
+    return [stride // array.itemsize for stride in array.strides]
+
+
+def _broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
+    return len(shape) <= len(to) and all(a in (1, b) for a, b in zip(shape[::-1], to[::-1], strict=False))
+
+
+def _words(value: Argument) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Sequence):
+        return " ".join(map(str, value))
+    return str(int(value) if isinstance(value, bool) else value)

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.24)
+project(judge CXX)
+set(CMAKE_CXX_STANDARD 17)
+find_package(GTest REQUIRED)
+enable_testing()
+
+add_executable(copy copy_test.cpp)
+set_target_properties(copy PROPERTIES RUNTIME_OUTPUT_DIRECTORY bin)
+target_compile_options(copy PRIVATE -Wall -Wextra -Werror)
+target_include_directories(copy PRIVATE ${OPREG_GTEST_INCLUDE})
+target_link_libraries(copy GTest::gtest_main)
+add_test(NAME copy COMMAND copy WORKING_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
