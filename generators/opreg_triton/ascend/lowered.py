@@ -1,0 +1,120 @@
+"""Run on the CPU the arithmetic that the 910B compiler emits for a kernel.
+
+The compiler rewrites integer division, narrow types, comparisons and more into the few instructions that the
+chip has, and the interpreter sees none of that. This takes the IR after those rewrites, turns it into loops
+and builds it with LLVM 19. The instructions themselves (exp, divide) are the host's, not the chip's.
+"""
+
+import ctypes
+import itertools
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opreg.board import chip
+from opreg_triton.ascend.compiler import CompileError, Launch, run_compiler, tool, triton_ir
+
+LLVM_TOOLS = ("mlir-translate-19", "llc-19")  # Debian's mlir-19-tools and llvm-19
+
+_TO_BUFFERS = (
+    "--execution-engine-convert-hfusion-to-upstream",
+    "--convert-elementwise-to-linalg",
+    "--empty-tensor-to-alloc-tensor",
+    "--one-shot-bufferize=allow-return-allocs-from-loops=true",
+    "--annotation-lowering",
+)
+_TO_LLVM = (
+    "--convert-linalg-to-loops",
+    "--expand-strided-metadata",
+    "--lower-affine",
+    "--convert-scf-to-cf",
+    "--arith-expand=include-bf16=true",
+    "--convert-math-to-llvm",
+    "--finalize-memref-to-llvm",
+    "--convert-arith-to-llvm",
+    "--convert-func-to-llvm",
+    "--convert-cf-to-llvm",
+    "--reconcile-unrealized-casts",
+)
+_SCALARS: dict[str, Any] = {
+    "i1": ctypes.c_bool,
+    "i32": ctypes.c_int32,
+    "i64": ctypes.c_int64,
+    "fp32": ctypes.c_float,
+}
+
+
+def available() -> bool:
+    return all(map(shutil.which, LLVM_TOOLS))
+
+
+def build(launch: Launch) -> Callable[[Sequence[int], Sequence[Any]], None]:
+    """A function of a grid and the kernel's run-time arguments, in which a pointer is an address."""
+    with tempfile.TemporaryDirectory(prefix="opreg-") as folder:
+        work = Path(folder)
+        ir = _pipe(rewritten_ir(launch, work), tool("bishengir-opt"), *_TO_BUFFERS)
+        # memref.copy would call MLIR's run-time library.
+        ir = re.sub(r"memref\.copy (\S+), (\S+) : (.*) to (.*)", r"linalg.copy ins(\1 : \3) outs(\2 : \4)", ir)
+        ir = _pipe(ir, tool("bishengir-opt"), *_TO_LLVM)
+        ir = _pipe(ir, LLVM_TOOLS[0], "--mlir-to-llvmir", "--allow-unregistered-dialect")
+        assembly = _pipe(ir, LLVM_TOOLS[1], "-O0", "-relocation-model=pic")
+        _pipe(assembly, "cc", "-shared", "-x", "assembler", "-", "-lm", "-o", work / "kernel.so")
+        function = getattr(ctypes.CDLL(str(work / "kernel.so")), launch.kernel.__name__)
+    kinds = [launch.signature[name] for name in launch.kernel.arg_names if name not in launch.constexprs]
+
+    def run(grid: Sequence[int], args: Sequence[Any]) -> None:
+        flat = _memref(0) * 2  # a lock and a workspace, which vector kernels leave alone
+        for kind, value in zip(kinds, args, strict=True):
+            flat += _memref(value) if kind.startswith("*") else [_SCALARS[kind](value)]
+        extents = (*grid, 1, 1)[:3]
+        for program in itertools.product(*map(range, extents)):
+            function(*flat, *extents, *program)
+
+    return run
+
+
+def rewritten_ir(launch: Launch, work: Path) -> str:
+    """The kernel after the compiler's rewrites, and before it is cut into instructions."""
+    log = run_compiler(triton_ir(launch, chip()), chip(), work, "--mlir-print-ir-before=hfusion-add-ffts-addr")
+    module = re.search(r"^module [^\n]*\n(.*?^})", log, re.DOTALL | re.MULTILINE)
+    if not module:
+        raise CompileError(log[:500])
+    return _spell_out("module {\n" + module[1])
+
+
+def _spell_out(ir: str) -> str:
+    """Replace the operations whose stock loop bodies don't do what the instruction does."""
+    ir = re.sub(
+        r"%(\w+) = hfusion\.elemwise_unary \{fun = #hfusion\.unary_fn<vnot>\} ins\((\S+) : (\S+)\).*",
+        r"%ones_\1 = arith.constant dense<-1> : \3\n%\1 = arith.xori \2, %ones_\1 : \3",
+        ir,
+    )
+    # The chip's maximum and minimum keep a NaN: the compiler adds selects where it must be dropped.
+    ir = re.sub(
+        r"hfusion\.elemwise_binary \{fun = #hfusion\.binary_fn<(max|min)f>\} (ins.* outs\(.*?\)) ->",
+        r"linalg.elemwise_binary {fun = #linalg.binary_fn<\1_signed>} \2 ->",
+        ir,
+    )
+    return re.sub(
+        r"hfusion\.cast \{.*round_mode<(\w+)>.*\} ins\((\S+) : (tensor<\S*f32>)\) outs\(\S+ : \3\).*",
+        lambda cast: f"math.{cast[1].replace('rint', 'roundeven')} {cast[2]} : {cast[3]}",
+        ir,
+    )
+
+
+def _memref(address: int) -> list[Any]:
+    """Allocated and aligned pointers, offset, size and stride."""
+    return [ctypes.c_int64(field) for field in (address, address, 0, np.iinfo(np.int64).max, 1)]
+
+
+def _pipe(text: str, *command: str | Path) -> str:
+    run = subprocess.run(command, input=text, capture_output=True, text=True)
+    if run.returncode:
+        raise CompileError(f"{Path(command[0]).name}: {run.stderr[:500]}")
+    return run.stdout
