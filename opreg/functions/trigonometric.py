@@ -1,0 +1,134 @@
+"""Circular functions and their inverses."""
+
+from typing import Any
+
+import numpy as np
+
+from opreg.functions.table import Function
+
+# Up to here a count of quarter turns has 16 bits, and its product with an 8-bit constant is exact.
+_REDUCIBLE: dict[str, Any] = {"domain": lambda x: np.abs(x) <= 1e5, "domain_text": "abs(x) <= 1e5"}
+
+_STEPS = (
+    Function(
+        "_less_quarter_turns(x, k)",
+        # x - k pi/2, with pi/2 in four parts of 8 bits and a remainder.
+        floats="""
+            coarse = x - k * (201 * 2.0**-7) - k * (254 * 2.0**-19) + k * (172 * 2.0**-28)
+            return where(abs(x) <= 1e5, coarse - k * (136 * 2.0**-37) - k * 2.563344e-12, nan)
+        """,
+    ),
+    Function("_alternating_sign(n)", floats="return 4 * floor(n * 0.5) - 2 * n + 1"),
+    Function(
+        "_sin_series(r)",  # for |r| <= 1.59
+        floats="""
+            z = r * r
+            return r + r * z * poly(z, -0.16666658, 0.00833303, -1.9806842e-4, 2.5994661e-6)
+        """,
+    ),
+    Function(
+        "_atan_series(t)",  # for |t| <= 1
+        floats="""
+            z = t * t
+            tail = poly(z, -0.075519934, 0.043209426, -0.01636652, 0.0029203598)
+            return t * poly(z, 1, -0.33333153, 0.19993769, -0.14211024, 0.10665893, tail)
+        """,
+    ),
+    Function(
+        "_folded_asin(x)",
+        # asin(x) for |x| <= 1/2. Further out, where that is steep, acos(|x|) / 2.
+        floats="""
+            is_outer = abs(x) > 0.5
+            z = where(is_outer, 0.5 - 0.5 * abs(x), x * x)
+            ratio = poly(z, 1, 0.16666752, 0.074953094, 0.04546915, 0.024184778, 0.042158306)
+            return where(is_outer, sqrt(z), x) * ratio
+        """,
+    ),
+)
+
+FUNCTIONS = (
+    *_STEPS,
+    Function(
+        "sin(x)",
+        np.sin,
+        floats="""
+            n = floor(x * (1 / pi) + 0.5)
+            wave = _alternating_sign(n) * _sin_series(_less_quarter_turns(x, 2 * n))
+            return where(abs(x) < 1e-4, x, wave)
+        """,
+        ulps=4,
+        piece=lambda x: np.floor(x / np.pi + 0.5),
+        **_REDUCIBLE,
+    ),
+    Function(
+        "cos(x)",
+        np.cos,
+        floats="""
+            n = floor(x * (1 / pi)) + 1
+            return _alternating_sign(n) * _sin_series(_less_quarter_turns(x, 2 * n - 1))
+        """,
+        ulps=4,
+        piece=lambda x: np.floor(x / np.pi),
+        **_REDUCIBLE,
+    ),
+    Function(
+        "tan(x)",
+        np.tan,
+        floats="""
+            k = floor(x * (2 / pi) + 0.5)
+            r = _less_quarter_turns(x, k)
+            z = r * r
+            t = r + r * z * poly(z, 0.33333105, 0.1334016, 0.053297956, 0.024835883, 0.0024681196, 0.009771275)
+            return where(abs(x) < 1e-4, x, where(2 * floor(k * 0.5) < k, -1 / t, t))
+        """,
+        ulps=8,
+        piece=lambda x: np.floor(x / np.pi + 0.5),
+        **_REDUCIBLE,
+    ),
+    Function(
+        "asin(x)",
+        np.arcsin,
+        floats="""
+            angle = _folded_asin(x)
+            return where(abs(x) > 0.5, where(x < 0, 2 * angle - pi / 2, pi / 2 - 2 * angle), angle)
+        """,
+        ulps=6,
+        breaks=(-1, 1),
+    ),
+    Function(
+        "acos(x)",
+        np.arccos,
+        floats="""
+            angle = _folded_asin(x)
+            return where(abs(x) > 0.5, where(x < 0, pi - 2 * angle, 2 * angle), pi / 2 - angle)
+        """,
+        ulps=5,
+        breaks=(-1, 1),
+    ),
+    Function(
+        "atan(x)",
+        np.arctan,
+        floats="""
+            is_steep = abs(x) > 1
+            angle = _atan_series(where(is_steep, 1 / x, x))
+            return where(is_steep, where(x < 0, -pi / 2, pi / 2) - angle, angle)
+        """,
+        ulps=4,
+    ),
+    Function(
+        "atan2(y, x)",
+        np.arctan2,
+        # Two zeros or two infinities have no ratio, but IEEE gives them an angle.
+        floats="""
+            rise = abs(y)
+            run = abs(x)
+            is_steep = rise > run
+            ratio = where(is_steep, run, rise) / where(is_steep, rise, run)
+            angle = _atan_series(where(rise == run, where(rise > 0, 1.0, 0.0), ratio))
+            acute = where(is_steep, pi / 2 - angle, angle)
+            return copysign(where(signbit(x), pi - acute, acute), y)
+        """,
+        ulps=6,
+        signed=True,
+    ),
+)
