@@ -1,0 +1,11 @@
+name: maximum
+summary: The larger of two elements, or NaN if either is.
+dtypes:
+  T: [bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32]
+inputs:
+  input: T
+  other: T
+outputs:
+  y: T
+semantics: y = maximum(input, other)
+oracle: y = torch.maximum(input, other)

@@ -1,0 +1,20 @@
+name: partial_max
+summary: Take the larger of a and b inside b's valid region, and copy a elsewhere.
+dtypes:
+  T: [int16, int32, float16, bfloat16, float32]
+inputs:
+  a: T[R, C]
+  b:
+    type: T[R, C]
+    valid: [valid_rows, valid_cols]
+attrs:
+  valid_rows: {type: int}
+  valid_cols: {type: int}
+outputs:
+  y: T[R, C]
+semantics: y = where(valid(b), maximum(a, b), a)
+oracle: |
+  y = a.clone()
+  y[:valid_rows, :valid_cols] = torch.maximum(a, b)[:valid_rows, :valid_cols]
+cases:
+  - {a: [64, 64], b: [64, 64], valid_rows: 32, valid_cols: 32}

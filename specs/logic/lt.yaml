@@ -1,0 +1,11 @@
+name: lt
+summary: Whether input is less than other.
+dtypes:
+  T: [bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32]
+inputs:
+  input: T
+  other: T
+outputs:
+  y: bool
+semantics: y = input < other
+oracle: y = torch.lt(input, other)

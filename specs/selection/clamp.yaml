@@ -1,0 +1,12 @@
+name: clamp
+summary: Limit to the range from min to max. Where they cross, max wins.
+dtypes:
+  T: [uint8, int8, int16, int32, int64, float16, bfloat16, float32]
+inputs:
+  input: T
+  min: {type: T, default: -.inf}
+  max: {type: T, default: .inf}
+outputs:
+  y: T
+semantics: y = clamp(input, min, max)
+oracle: y = input if min is None and max is None else torch.clamp(input, min, max)
