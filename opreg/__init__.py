@@ -1,0 +1,6 @@
+"""opreg: one spec per operator generates its kernels, its golden and their tests."""
+
+from opreg.errors import SpecError, Unsupported
+from opreg.op import Op, Variant, load
+
+__all__ = ["Op", "SpecError", "Unsupported", "Variant", "load"]

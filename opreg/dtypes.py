@@ -1,0 +1,51 @@
+"""The nine dtypes, and what the compiler needs to know about them."""
+
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from opreg.runtime.dispatch import INTEGER_RANGES, ITEMSIZE
+
+__all__ = ["INTEGER_RANGES", "ITEMSIZE"]
+
+Array = NDArray[Any]
+DType = str
+Kind = Literal["bool", "integer", "float"]
+
+HALVES = ("float16", "bfloat16")
+FLOATS = (*HALVES, "float32")
+INTEGERS = ("uint8", "int8", "int16", "int32", "int64")
+DTYPES = ("bool", *INTEGERS, *FLOATS)
+
+_SPELLINGS = {
+    "float16": ("fp16", "f16", "half"),
+    "bfloat16": ("bf16",),
+    "float32": ("fp32", "f32", "float"),
+    "uint8": ("u8",),
+    "int8": ("i8",),
+    "int16": ("i16",),
+    "int32": ("i32",),
+    "int64": ("i64",),
+    "bool": (),
+}
+_BY_SPELLING = {spelling: dtype for dtype, others in _SPELLINGS.items() for spelling in (dtype, *others)}
+
+
+def dtype_spelt(spelling: str) -> DType | None:
+    """The dtype that `FP16`, `half` and the like stand for."""
+    return _BY_SPELLING.get(spelling.lower())
+
+
+def kind_of(dtype: DType) -> Kind:
+    return "float" if dtype in FLOATS else "bool" if dtype == "bool" else "integer"
+
+
+def compute_dtype(dtype: DType) -> DType:
+    """Half types widen when loaded and round when stored."""
+    return "float32" if dtype in HALVES else dtype
+
+
+def numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
