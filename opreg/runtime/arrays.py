@@ -1,0 +1,54 @@
+"""Bind NumPy arrays to a signature, and see them as a plan's ports do."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from opreg.dtypes import Array, numpy_dtype
+from opreg.runtime.dispatch import Plan, Signature, View, bind
+
+
+def view_of(array: Array) -> View:
+    return View(array.dtype.name, array.shape, tuple(stride // array.itemsize for stride in array.strides))
+
+
+def bind_arrays(
+    signature: Signature,
+    inputs: Mapping[str, Any],
+    attrs: Mapping[str, Any],
+    outputs: Sequence[Array] | None = None,
+) -> Plan:
+    given = [inputs.get(operand.name) for operand in signature.inputs]
+    views = [view_of(value) if isinstance(value, np.ndarray) else value for value in given]
+    return bind(signature, views, attrs, outputs and [view_of(output) for output in outputs], contiguous=True)
+
+
+def with_constants(plan: Plan, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    """The inputs, with a one-element array for each that was left out or is a number."""
+    with np.errstate(over="ignore"):
+        constants = {
+            n: np.array(value, numpy_dtype(plan.tensors[n].dtype)) for n, value in plan.constants.items()
+        }
+    return {**inputs, **constants}
+
+
+def allocate_outputs(signature: Signature, plan: Plan) -> dict[str, Array]:
+    views = {output.name: plan.tensors[output.name] for output in signature.outputs}
+    return {name: np.empty(view.shape, numpy_dtype(view.dtype)) for name, view in views.items()}
+
+
+def port_array(plan: Plan, name: str, tensors: Mapping[str, Array]) -> Array:
+    """A port over the kept and then the reduced axes, with extent 1 where it does not vary."""
+    port = plan.ports[name]
+    strides, extents = port.kept + port.reduced, plan.kept + plan.reduced
+    shape = [extent if stride else min(extent, 1) for extent, stride in zip(extents, strides, strict=True)]
+    if port.tensor is None:
+        ramps = np.indices(shape, np.int32, sparse=True)
+        return np.asarray(sum(ramp * np.int32(stride) for ramp, stride in zip(ramps, strides, strict=True)))
+    tensor = tensors[port.tensor]
+    steps = [step * tensor.itemsize for step in (1, *strides)]
+    # As raw bytes, since NumPy's stride tricks do not know bfloat16.
+    walked = as_strided(tensor.view(f"u{tensor.itemsize}"), [port.offset + 1, *shape], steps)[port.offset]
+    return np.asarray(walked.view(tensor.dtype))
