@@ -1,0 +1,177 @@
+"""Build a graph call by call: check dtypes, fold constants, share equal nodes, expand definitions."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from opreg.dtypes import HALVES, INTEGER_RANGES, ITEMSIZE, DType, Kind, compute_dtype, kind_of
+from opreg.functions import FUNCTIONS, Function
+from opreg.ir.formula import Element, Interpreter
+from opreg.ir.graph import Graph, Node
+from opreg.ir.syntax import FormulaError
+
+MOST_NODES = 20_000
+
+
+class Builder:
+    """Literals take the dtype of the operands beside them. So do indices, sizes and integer attributes,
+    which are `weak`: int32 until they meet a float or an int64."""
+
+    functions: Mapping[str, Function] = FUNCTIONS
+
+    def __init__(self, reduced: str | None = None) -> None:
+        self.reduced = reduced
+        self.line = ""
+        self.names: dict[Node, str] = {}
+        self.weak: set[Node] = set()
+        self._nodes: dict[tuple[Any, ...], Node] = {}
+
+    def finish(self, stores: Mapping[str, Node]) -> Graph:
+        copies: dict[Node, Node] = {}
+        for node in Graph(tuple(self._nodes.values()), stores).needed_for(stores.values()):
+            copies[node] = replace(node, args=tuple(copies[a] for a in node.args), name=self.names.get(node))
+        return Graph(tuple(copies.values()), {port: copies[n] for port, n in stores.items()}, self.reduced)
+
+    def node(self, op: str, dtype: DType, args: Sequence[Node], reduces: bool = False) -> Node:
+        along = frozenset[str]().union(*(arg.along for arg in args)) - {self.reduced if reduces else None}
+        return self._shared(Node(op, dtype, tuple(args), None, along, reduces, line=self.line))
+
+    def leaf(self, op: str, dtype: DType, value: Any, along: frozenset[str] = frozenset()) -> Node:
+        node = self._shared(Node(op, dtype, (), value, along))
+        if op != "const":
+            self.names[node] = value
+        return node
+
+    def index(self, axis: str) -> Node:
+        return self.weaken(self.leaf("index", "int32", f"index_{axis}", frozenset([axis])))
+
+    def size(self, axis: str) -> Node:
+        return self.weaken(self.leaf("scalar", "int32", f"size_{axis}"))
+
+    def weaken(self, node: Node) -> Node:
+        self.weak.add(node)
+        return node
+
+    def const(self, value: float, dtype: DType) -> Node:
+        if dtype not in INTEGER_RANGES:
+            with np.errstate(over="ignore"):
+                return self.leaf("const", dtype, float(np.float32(value)))
+        low, high = INTEGER_RANGES[dtype]
+        if not low <= value <= high or value != int(value):
+            raise FormulaError(f"{dtype} cannot hold {value}; cast the other operand to a dtype that can")
+        return self.leaf("const", dtype, bool(value) if dtype == "bool" else int(value))
+
+    def call(self, function: Function, args: Sequence[Element]) -> Element:
+        conditions = [self._condition(function, arg) for arg in args[: function.conditions]]
+        operands = args[function.conditions :]
+        if function.name == "where" and conditions[0].op == "const":
+            return operands[0 if conditions[0].value else 1]
+        if not any(isinstance(arg, Node) for arg in args) and not function.reduces:
+            return self._fold_literals(function, args)
+        dtype, is_weak = self._common_dtype(function, operands)
+        if not function.takes(kind_of(dtype)):
+            raise FormulaError(f"`{function.name}` does not take {dtype}; cast its operand first")
+        result = self.apply(function, [*conditions, *(self.coerce(arg, dtype) for arg in operands)])
+        return self.weaken(result) if is_weak and result.dtype == "int32" else result
+
+    def apply(self, function: Function, args: Sequence[Node]) -> Node:
+        """A call whose operands agree. Lowering overrides this to keep only what its target has."""
+        kind = kind_of(args[-1].dtype)
+        if function.value(kind):
+            return self.keep(function, args)
+        return self.expand(function, function.definition(kind) or "", args)
+
+    def keep(self, function: Function, args: Sequence[Node]) -> Node:
+        dtype = args[-1].dtype
+        value = function.value(kind_of(dtype))
+        if value and function.ulps <= 0.5 and not function.reduces and all(a.op == "const" for a in args):
+            with np.errstate(all="ignore"):
+                arrays = [np.array([a.value], "float64" if a.dtype == "float32" else a.dtype) for a in args]
+                return self.const(value(*arrays)[0].item(), function.result or dtype)
+        return self.node(function.name, function.result or dtype, args, function.reduces)
+
+    def expand(self, function: Function, definition: str, args: Sequence[Node]) -> Node:
+        dtype = args[-1].dtype
+        result = self.run(definition, dtype, dict(zip(function.parameters, args, strict=True)))
+        return self.coerce(result, function.result or dtype)
+
+    def run(self, definition: str, dtype: DType, arguments: Mapping[str, Element]) -> Element:
+        lowest, highest = INTEGER_RANGES.get(dtype, (-math.inf, math.inf))
+        scope = {"BITS": 8 * ITEMSIZE[dtype], "LOWEST": lowest, "HIGHEST": highest, **arguments}
+        return Interpreter(self, scope, {"T": dtype}).run(definition)
+
+    def coerce(self, value: Element, dtype: DType) -> Node:
+        return self.cast(value, dtype) if isinstance(value, Node) else self.const(value, dtype)
+
+    def cast(self, value: Element, dtype: DType) -> Node:
+        if not isinstance(value, Node):
+            value = self.const(value, "float32" if isinstance(value, float) else "int64")
+        if value.dtype == dtype:
+            return value
+        if dtype in HALVES:
+            return self.convert(self.convert(self.cast(value, "float32"), dtype), "float32")
+        if dtype == "bool":
+            return self.apply(self.functions["ne"], [value, self.const(0, value.dtype)])
+        if value.dtype == "bool":
+            return self.apply(self.functions["where"], [value, self.const(1, dtype), self.const(0, dtype)])
+        if value.op == "const":
+            with np.errstate(all="ignore"):
+                return self.const(np.array(value.value).astype(dtype).item(), dtype)
+        if value.op == "scalar" and value.value.startswith("size_") and dtype == "float32":
+            # The host converts it, so that a mean over 2**31 elements is right.
+            return self.leaf("scalar", dtype, value.value.replace("size_", "count_", 1))
+        return self.convert(value, dtype)
+
+    def convert(self, value: Node, dtype: DType) -> Node:
+        """A cast between two number types. Lowering overrides this too."""
+        return self.node("cast", dtype, [value])
+
+    def _shared(self, node: Node) -> Node:
+        if len(self._nodes) >= MOST_NODES:
+            raise FormulaError(f"the formula expands to more than {MOST_NODES:,} operations")
+        return self._nodes.setdefault((node.op, node.dtype, node.args, repr(node.value)), node)
+
+    def _condition(self, function: Function, value: Element) -> Node:
+        if isinstance(value, Node) and value.dtype != "bool":
+            raise FormulaError(f"the condition of `{function.name}` is {value.dtype}; compare it with 0")
+        return self.coerce(value, "bool")
+
+    def _common_dtype(self, function: Function, operands: Sequence[Element]) -> tuple[DType, bool]:
+        nodes = [operand for operand in operands if isinstance(operand, Node)]
+        dtypes = {compute_dtype(node.dtype) for node in nodes if node not in self.weak}
+        if not dtypes:
+            if all(isinstance(operand, bool) for operand in operands):
+                return "bool", False
+            is_float = any(isinstance(operand, float) for operand in operands) or not function.takes(
+                "integer"
+            )
+            return ("float32", False) if is_float else ("int32", True)
+        if self.weak.intersection(nodes) and not dtypes & {"float32", "int64"}:
+            dtypes.add("int32")
+        if len(dtypes) > 1:
+            found = " and ".join("a float" if dtype == "float32" else dtype for dtype in sorted(dtypes))
+            raise FormulaError(f"`{function.name}` gets {found}; nothing is promoted silently, so cast one")
+        return dtypes.pop(), False
+
+    def _fold_literals(self, function: Function, args: Sequence[Any]) -> Element:
+        """Arithmetic on literals alone is done in double precision, and rounded once when it is used."""
+        kinds: list[tuple[Kind, DType, type]] = [("bool", "bool", bool), ("integer", "int64", int)]
+        kind, dtype = next(
+            ((k, d) for k, d, cls in kinds if function.takes(k) and all(isinstance(a, cls) for a in args)),
+            ("float", "float64"),
+        )
+        if not function.takes(kind):
+            raise FormulaError(f"`{function.name}` does not take floats")
+        if not (value := function.value(kind)):
+            arguments = dict(zip(function.parameters, args, strict=True))
+            return self.run(function.definition(kind) or "", dtype.replace("float64", "float32"), arguments)
+        with np.errstate(all="ignore"):
+            if kind == "integer" and function.real:
+                real: float = function.real(*(np.array([arg], "float64") for arg in args))[0].item()
+                if not abs(real) < 2**63:
+                    return real
+            folded: float = value(*(np.array([arg], dtype) for arg in args))[0].item()
+        return folded

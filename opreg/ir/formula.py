@@ -1,0 +1,201 @@
+"""The formula language: walk parsed statements and turn them into calls on a builder."""
+
+import ast
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any
+
+from opreg.dtypes import DTYPES, DType, dtype_spelt
+from opreg.errors import suggest
+from opreg.functions import Function
+from opreg.ir.graph import Node
+from opreg.ir.syntax import FormulaError, parse
+
+if TYPE_CHECKING:
+    from opreg.ir.builder import Builder
+
+Element = Node | float  # a literal has no dtype until it meets a node
+Value = Element | tuple[Element, ...]  # a tuple holds the parts along an unrolled axis
+
+CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
+OPERATORS: Mapping[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "bitwise_left_shift",
+    ast.RShift: "bitwise_right_shift",
+    ast.USub: "neg",
+    ast.Invert: "bitwise_not",
+    ast.Not: "logical_not",
+    ast.And: "logical_and",
+    ast.Or: "logical_or",
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+}
+
+
+class Interpreter:
+    """Runs a function's definition. A spec's formula adds axes to this; see `frontend`."""
+
+    def __init__(self, builder: "Builder", scope: Mapping[str, Value], dtypes: Mapping[str, DType]) -> None:
+        self.builder = builder
+        self.scope: dict[str, Value] = {**CONSTANTS, **scope}
+        self.dtypes = dtypes
+        self.functions = builder.functions
+        self.forms: dict[str, Callable[..., Value]] = {
+            "cast": self._cast,
+            "index": lambda *axis: builder.index(self.axis(*axis)),
+            "size": lambda *axis: builder.size(self.axis(*axis)),
+            "poly": self._poly,
+        }
+
+    def run(self, definition: str) -> Element:
+        *statements, last = parse(definition)
+        self._execute(statements)
+        assert isinstance(last, ast.Return) and last.value, "a definition ends in `return`"
+        result = self.evaluate(last.value)
+        assert not isinstance(result, tuple)
+        return result
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        match target:
+            case ast.Name(name):
+                self.scope[name] = value
+            case ast.Tuple(targets) if isinstance(value, tuple) and len(value) == len(targets):
+                for part_target, part in zip(targets, value, strict=True):
+                    self.assign(part_target, part)
+            case ast.Tuple(targets):
+                parts = len(value) if isinstance(value, tuple) else 1
+                raise FormulaError(f"there are {len(targets)} names on the left, for {parts} on the right")
+            case _:
+                raise FormulaError(
+                    f"cannot assign to `{ast.unparse(target)}`; assign whole tensors, with `where`"
+                )
+
+    def evaluate(self, expression: ast.expr) -> Value:
+        match expression:
+            case ast.Constant(int(value)) if value >= 2**63:
+                raise FormulaError("an integer here is too large for int64; write it as a float")
+            case ast.Constant(int(value) | float(value)):
+                return value
+            case ast.Name(name):
+                return self.look_up(name)
+            case ast.UnaryOp(ast.UAdd(), operand):
+                return self.evaluate(operand)
+            case ast.UnaryOp(op, operand):
+                return self.call(OPERATORS[type(op)], self.evaluate(operand))
+            case ast.BinOp(left, ast.Pow(), right):
+                return self._power(self.evaluate(left), self.evaluate(right))
+            case ast.BinOp(left, op, right) if type(op) in OPERATORS:
+                return self.call(OPERATORS[type(op)], self.evaluate(left), self.evaluate(right))
+            case ast.BoolOp(op, values):
+                return reduce(lambda a, b: self.call(OPERATORS[type(op)], a, b), map(self.evaluate, values))
+            case ast.Compare(left, ops, rights) if all(type(op) in OPERATORS for op in ops):
+                sides = [self.evaluate(side) for side in (left, *rights)]
+                tests = [self.call(OPERATORS[type(op)], *sides[k : k + 2]) for k, op in enumerate(ops)]
+                return reduce(lambda a, b: self.call("bitwise_and", a, b), tests)
+            case ast.IfExp(test, body, orelse):
+                return self.call("where", *map(self.evaluate, (test, body, orelse)))
+            case ast.Call(ast.Name(name), args, keywords):
+                return self._named_call(name, args, {str(k.arg): k.value for k in keywords})
+            case ast.Call(ast.Attribute(attr=name)):
+                raise FormulaError(f"functions have no prefix and are not methods; write `{name}(...)`")
+        raise FormulaError(f"`{ast.unparse(expression)[:60]}` is not part of the formula language")
+
+    def look_up(self, name: str) -> Value:
+        if name not in self.scope:
+            raise FormulaError(f"unknown name `{name}`{suggest(name, self.scope)}")
+        return self.scope[name]
+
+    def axis(self, *args: ast.expr) -> str:
+        return self.builder.reduced or ""
+
+    def call(self, name: str, *args: Value) -> Value:
+        function = self.functions[name]
+        return each_part(lambda *parts: self.builder.call(function, parts), *args)
+
+    def arguments(
+        self, function: Function, args: Sequence[ast.expr], keywords: dict[str, ast.expr]
+    ) -> list[Value]:
+        given = dict(zip(function.parameters, args, strict=False))
+        required = {name for name, default in function.parameters.items() if default is None}
+        fits = len(given) == len(args) and not given.keys() & keywords.keys()
+        given |= keywords
+        if not (fits and required <= given.keys() <= function.parameters.keys()):
+            raise FormulaError(f"the arguments do not fit `{function.signature}`")
+        return [self.evaluate(given[n]) if n in given else d or 0 for n, d in function.parameters.items()]
+
+    def _execute(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            match statement:
+                case ast.Assign([target], value):
+                    self.assign(target, self.evaluate(value))
+                case ast.For(target, ast.Call(ast.Name("range"), args), body):
+                    limits: list[Any] = [self.evaluate(arg) for arg in args]
+                    for step in range(*limits):
+                        self.assign(target, step)
+                        self._execute(body)
+                case _:
+                    raise FormulaError(f"`{ast.unparse(statement)}` cannot stand in a definition")
+
+    def _named_call(self, name: str, args: Sequence[ast.expr], keywords: dict[str, ast.expr]) -> Value:
+        if name in self.forms:
+            if keywords:
+                raise FormulaError(f"`{name}` takes no keywords")
+            return self.forms[name](*args)
+        if name not in self.functions:
+            raise FormulaError(f"unknown function `{name}`{suggest(name, [*self.functions, *self.forms])}")
+        return self.call(name, *self.arguments(self.functions[name], args, keywords))
+
+    def _power(self, base: Value, exponent: Value) -> Value:
+        if isinstance(base, int | float) and isinstance(exponent, int | float):
+            try:
+                power = math.pow(base, exponent)
+            except (OverflowError, ValueError):
+                raise FormulaError(f"{base} ** {exponent} is not a finite number") from None
+            is_whole = isinstance(base, int) and isinstance(exponent, int) and exponent >= 0
+            return base**exponent if is_whole and abs(power) < 2**63 else power
+        if exponent in (2, 3):
+            square = self.call("mul", base, base)
+            return square if exponent == 2 else self.call("mul", square, base)
+        return self.call("pow", base, exponent)
+
+    def _cast(self, *args: ast.expr) -> Value:
+        match args:
+            case [value, ast.Name(name)]:
+                if not (dtype := self.dtypes.get(name) or dtype_spelt(name)):
+                    raise FormulaError(f"unknown dtype `{name}`{suggest(name, [*DTYPES, *self.dtypes])}")
+                return each_part(lambda part: self.builder.cast(part, dtype), self.evaluate(value))
+        raise FormulaError("write `cast(value, dtype)`")
+
+    def _poly(self, *args: ast.expr) -> Value:
+        if len(args) < 2:
+            raise FormulaError("write `poly(x, c0, c1, ...)` for c0 + c1 x + ...")
+        x, *coefficients = map(self.evaluate, args)
+        return reduce(
+            lambda total, c: self.call("add", self.call("mul", total, x), c), reversed(coefficients)
+        )
+
+
+def each_part(function: Callable[..., Element], *values: Value) -> Value:
+    """Apply a function part by part along an unrolled axis."""
+    counts = {len(value) for value in values if isinstance(value, tuple)}
+    if not counts:
+        return function(*values)
+    if len(counts) > 1:
+        raise FormulaError(f"operands have {' and '.join(map(str, sorted(counts)))} parts")
+    return tuple(
+        function(*(v[k] if isinstance(v, tuple) else v for v in values)) for k in range(counts.pop())
+    )

@@ -1,0 +1,222 @@
+"""Turn a spec's `semantics` into a graph, for one choice of dtypes."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from opreg.dtypes import DType, compute_dtype
+from opreg.errors import suggest
+from opreg.functions import Function
+from opreg.ir.builder import Builder
+from opreg.ir.formula import Element, Interpreter, Value
+from opreg.ir.graph import Graph, Node
+from opreg.ir.syntax import FormulaError, parse
+from opreg.runtime.dispatch import ALL_AXES, Operand, Signature, factors_of, is_unrolled, port_names
+
+LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class Translation:
+    graph: Graph
+    keepdim: str | None
+    needs_elements: bool
+
+
+class FormulaErrors(Exception):
+    def __init__(self, errors: Sequence[FormulaError]) -> None:
+        self.errors = errors
+
+
+class _AlreadyReported(Exception):
+    """A statement reads a name whose own statement failed."""
+
+
+def axes_of(operand: Operand) -> list[str]:
+    """The axes of the iteration space that a tensor spans, `...` among them."""
+    return [factor for term in operand.shape for factor in factors_of(term) if not is_unrolled(factor)]
+
+
+def translate(
+    semantics: str, signature: Signature, dtypes: Mapping[str, DType], valid: Mapping[str, Sequence[str]]
+) -> Translation:
+    """`valid` gives, for an input with a valid region, the attributes that bound its last axes."""
+    try:
+        return _Frontend(signature, dtypes, valid).translate(parse(semantics))
+    except FormulaError as error:
+        raise FormulaErrors([error]) from None
+
+
+class _Frontend(Interpreter):
+    def __init__(self, signature: Signature, dtypes: Mapping[str, DType], valid: Mapping[str, Sequence[str]]):
+        chosen = {a.name: dtypes[a.sets] for a in signature.attrs if a.sets}
+        super().__init__(Builder(), {}, {**dtypes, **chosen})
+        self.signature, self.valid = signature, valid
+        self.forms |= {"unbind": self._unbind, "stack": self._stack, "valid": self._valid}
+        self.named_axes = {axis for o in signature.inputs for axis in axes_of(o)} - {"..."}
+        self.axis_attrs = {a.name for a in signature.attrs if a.type == "axis"}
+        self.keepdim: str | None = None
+        self.needs_elements = False
+        self.failed: set[str] = set()
+        # Names that start with _ are inner steps of the library.
+        self.functions = {name: function for name, function in self.functions.items() if name[0] != "_"}
+
+        # Any axis of a bare input may be the one that is chosen at the call.
+        chosen_at_call = {ALL_AXES, *self.axis_attrs}
+        for operand in signature.inputs:
+            along = frozenset({*axes_of(operand), *chosen_at_call})
+            dtype = compute_dtype(self._dtype_of(operand))
+            parts = tuple(self.builder.leaf("load", dtype, port, along) for port in port_names(operand))
+            self.scope[operand.name] = parts if len(parts) > 1 else parts[0]
+        scalar_dtypes = {"float": "float32", "int": "int32", "bool": "bool", **dtypes}
+        for attribute in (a for a in signature.attrs if a.type in scalar_dtypes):
+            node = self.builder.leaf("scalar", compute_dtype(scalar_dtypes[attribute.type]), attribute.name)
+            self.scope[attribute.name] = self.builder.weaken(node) if attribute.type == "int" else node
+
+    def translate(self, statements: Sequence[ast.stmt]) -> Translation:
+        errors, lines, stores = [], {}, {}
+        for statement in statements:
+            targets = [
+                n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store
+            ]
+            lines |= dict.fromkeys(targets, statement.lineno)
+            try:
+                self._statement(statement)
+            except (FormulaError, _AlreadyReported) as error:
+                self.failed.update(targets)
+                errors += [FormulaError(str(error), statement.lineno)] * isinstance(error, FormulaError)
+        for output in (o for o in self.signature.outputs if o.name not in self.failed):
+            try:
+                if output.name not in lines:
+                    raise FormulaError(f"output `{output.name}` is never assigned")
+                stores |= self._stores(output)
+            except FormulaError as error:
+                errors.append(FormulaError(str(error), lines.get(output.name, 1)))
+        if errors:
+            raise FormulaErrors(errors)
+        return Translation(self.builder.finish(stores), self.keepdim, self.needs_elements)
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        if isinstance(target, ast.Name):
+            name = target.id
+            if not name.isascii() or len(name) > LONGEST_NAME:
+                raise FormulaError(f"`{name}` must be ASCII, and at most {LONGEST_NAME} characters long")
+            if name in (declared.name for declared in (*self.signature.inputs, *self.signature.attrs)):
+                raise FormulaError(f"`{name}` is an input or attribute; give the new value a name of its own")
+            parts = (
+                {f"{name}_{k}": v for k, v in enumerate(value)} if isinstance(value, tuple) else {name: value}
+            )
+            for part_name, part in parts.items():
+                if isinstance(part, Node) and part.op != "const":
+                    self.builder.names.setdefault(part, part_name)
+        super().assign(target, value)
+
+    def look_up(self, name: str) -> Value:
+        if name in self.failed:
+            raise _AlreadyReported
+        if name not in self.scope and name in self.named_axes | self.axis_attrs:
+            raise FormulaError(f"`{name}` is an axis; write `size({name})` or `index({name})` for a value")
+        return super().look_up(name)
+
+    def axis(self, *args: ast.expr) -> str:
+        known = self.named_axes | self.axis_attrs
+        if len(args) != 1:
+            raise FormulaError("name one axis, as in `index(C)` or `size(dim)`")
+        if (name := ast.unparse(args[0])) not in known:
+            advice = suggest(name, known) or "; name it in an input's type, or add an attribute of type axis"
+            raise FormulaError(f"unknown axis `{name}`{advice}")
+        return name
+
+    def arguments(
+        self, function: Function, args: Sequence[ast.expr], keywords: dict[str, ast.expr]
+    ) -> list[Value]:
+        if not function.reduces:
+            return super().arguments(function, args, keywords)
+        flags = {a.name for a in self.signature.attrs if a.type == "bool"}
+        rest = [arg for arg in args[2:] if ast.unparse(arg) not in flags]
+        for flag in [arg for arg in args[2:] if arg not in rest] + [
+            keywords.pop(k) for k in {"keepdim"} & {*keywords}
+        ]:
+            if ast.unparse(flag) not in flags:
+                raise FormulaError("`keepdim` must be a bool attribute; a reduction lines up without it")
+            self.keepdim = ast.unparse(flag)
+        axes = [*args[1:2], *(keywords.pop(k) for k in {"dim"} & {*keywords})]
+        values = super().arguments(function, [*args[:1], *rest], keywords)
+        self._reduce_along(self.axis(*axes) if axes else ALL_AXES, function, values[0])
+        return values
+
+    def _reduce_along(self, axis: str, function: Function, operand: Value) -> None:
+        if axis == ALL_AXES and any(
+            len(o.shape) != 1 or axes_of(o) != ["..."] for o in self.signature.inputs
+        ):
+            raise FormulaError(
+                f"name the axis, as in `{function.name}(x, H)`; only bare inputs reduce over all"
+            )
+        if self.builder.reduced not in (None, axis):
+            raise FormulaError(
+                f"an op reduces along one axis, and this one already uses `{self.builder.reduced}`"
+            )
+        for part in operand if isinstance(operand, tuple) else (operand,):
+            if not (isinstance(part, Node) and axis in part.along):
+                raise FormulaError(f"the operand of `{function.name}` does not vary along `{axis}`")
+        self.builder.reduced = axis
+        self.needs_elements |= function.needs_elements
+
+    def _statement(self, statement: ast.stmt) -> None:
+        if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
+            raise FormulaError("each line of a formula is one assignment, such as `y = x + 1`")
+        self.builder.line = ast.unparse(statement)
+        self.assign(statement.targets[0], self.evaluate(statement.value))
+
+    def _dtype_of(self, operand: Operand) -> DType:
+        return self.dtypes.get(operand.dtype, operand.dtype)
+
+    def _stores(self, output: Operand) -> dict[str, Node]:
+        ports, value = port_names(output), self.scope[output.name]
+        parts = value if isinstance(value, tuple) else (value,) * len(ports)
+        if len(parts) != len(ports):
+            raise FormulaError(f"`{output.name}` is declared with {len(ports)} parts, but gets {len(parts)}")
+        return {port: self._stored(output, part) for port, part in zip(ports, parts, strict=True)}
+
+    def _stored(self, output: Operand, value: Element) -> Node:
+        dtype = self._dtype_of(output)
+        if not isinstance(value, Node) or value in self.builder.weak:
+            return self.builder.coerce(value, compute_dtype(dtype))
+        if value.dtype != compute_dtype(dtype):
+            found = "a float" if value.dtype == "float32" else value.dtype
+            raise FormulaError(
+                f"`{output.name}` is {dtype} but gets {found}; write `cast(..., {output.dtype})`"
+            )
+        if missing := sorted((value.along & {"...", *self.named_axes}) - set(axes_of(output))):
+            raise FormulaError(
+                f"`{output.name}` varies along `{missing[0]}`, which its type lacks; reduce it"
+            )
+        if value.op == "cast" and value.args[0].dtype == dtype:
+            return value.args[0].args[0]  # storing rounds it anyway
+        return value
+
+    def _unbind(self, *args: ast.expr) -> Value:
+        if len(args) != 1 or not isinstance(parts := self.evaluate(args[0]), tuple):
+            raise FormulaError(
+                "`unbind` takes one tensor with a short literal axis, such as `T[..., (2, H)]`"
+            )
+        return parts
+
+    def _stack(self, *args: ast.expr) -> Value:
+        items = args[0].elts if len(args) == 1 and isinstance(args[0], ast.List | ast.Tuple) else args
+        parts = [part for part in map(self.evaluate, items) if not isinstance(part, tuple)]
+        if len(parts) < max(len(items), 2):
+            raise FormulaError("`stack` takes two or more values that have no parts themselves")
+        return tuple(parts)
+
+    def _valid(self, *args: ast.expr) -> Value:
+        name = ", ".join(map(ast.unparse, args))
+        if name not in self.valid:
+            raise FormulaError(
+                f"`valid` takes an input that declares a `valid` region{suggest(name, self.valid)}"
+            )
+        operand = next(o for o in self.signature.inputs if o.name == name)
+        bounds = zip(operand.shape[-len(self.valid[name]) :], self.valid[name], strict=True)
+        inside = [self.call("lt", self.builder.index(axis), self.scope[bound]) for axis, bound in bounds]
+        return reduce(lambda a, b: self.call("bitwise_and", a, b), inside)

@@ -1,0 +1,89 @@
+"""A formula as typed, single-assignment nodes over one iteration space."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from opreg.dtypes import DType
+
+LEAVES = ("load", "index", "scalar", "const")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """One value at each point of the iteration space.
+
+    `op` is a function's name, `cast`, or a leaf. A leaf's `value` says what it reads: a port of the plan
+    for `load` and `index`, one of its scalars for `scalar`, and the number itself for `const`. Floats are
+    float32, except that a forced rounding is a cast to a half type and straight back.
+    """
+
+    op: str
+    dtype: DType
+    args: tuple["Node", ...] = ()
+    value: Any = None
+    along: frozenset[str] = frozenset()  # the axes along which it varies
+    reduces: bool = False
+    name: str | None = None  # the formula's name for it; not unique, and not always a safe identifier
+    line: str = ""  # the statement that it belongs to
+
+    @property
+    def operand_dtype(self) -> DType:
+        """The dtype that the work is done in: for a comparison, that of its operands."""
+        return self.args[-1].dtype if self.args else self.dtype
+
+    def __repr__(self) -> str:
+        return f"<{self.name or self.op}: {self.dtype}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Graphs that compute the same are equal, so dtypes that compute alike can share a kernel."""
+
+    nodes: tuple[Node, ...]  # each after its arguments
+    stores: Mapping[str, Node]  # by output port
+    reduced: str | None = None
+
+    def leaves(self, op: str) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.op == op)
+
+    def per_element(self, node: Node) -> bool:
+        """Whether a node varies along the reduced axis. If not, there is one value for each row."""
+        return self.reduced in node.along
+
+    def needed_for(self, roots: Iterable[Node], known: Iterable[Node] = ()) -> tuple[Node, ...]:
+        """The nodes that `roots` need, in order, given that the `known` ones are at hand."""
+        needed, at_hand = set(roots), set(known)
+        for node in reversed(self.nodes):
+            if node in needed and node not in at_hand:
+                needed.update(node.args)
+        return tuple(node for node in self.nodes if node in needed and node not in at_hand)
+
+    @cached_property
+    def uses(self) -> Mapping[Node, int]:
+        """How often each node is read or stored."""
+        counts = dict.fromkeys(self.nodes, 0)
+        for node in (*(arg for node in self.nodes for arg in node.args), *self.stores.values()):
+            counts[node] += 1
+        return counts
+
+    @cached_property
+    def _structure(self) -> tuple[Any, ...]:
+        position = {node: k for k, node in enumerate(self.nodes)}
+        nodes = tuple((n.op, n.dtype, repr(n.value), n.along, *map(position.get, n.args)) for n in self.nodes)
+        return nodes, tuple((port, position[node]) for port, node in self.stores.items()), self.reduced
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self._structure == other._structure
+
+    def __hash__(self) -> int:
+        return hash(self._structure)
+
+    def __str__(self) -> str:
+        label = {node: f"%{k}" for k, node in enumerate(self.nodes)}
+        lines = [
+            f"{label[n]}: {n.dtype} = {n.op}({', '.join(label[arg] for arg in n.args) or n.value})"
+            for n in self.nodes
+        ]
+        return "\n".join([*lines, *(f"store {port} = {label[node]}" for port, node in self.stores.items())])
