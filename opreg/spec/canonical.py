@@ -1,0 +1,27 @@
+"""Write a spec back as YAML, the same way however it was typed."""
+
+import io
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import LiteralScalarString
+
+from opreg.spec.model import Spec
+from opreg.spec.tensor_type import parse_type, spell_type
+
+
+def canonical_yaml(spec: Spec) -> str:
+    data: dict[str, Any] = spec.model_dump(exclude_unset=True)
+    for section in ("inputs", "outputs"):
+        for name, tensor in data[section].items():
+            tensor["type"] = spell_type(*parse_type(tensor["type"]))
+            data[section][name] = tensor if len(tensor) > 1 else tensor["type"]
+    for key in ("semantics", "oracle"):
+        if data.get(key):
+            code = data[key].rstrip()
+            is_plain = all(line.isprintable() for line in code.split("\n"))
+            data[key] = LiteralScalarString(code + "\n") if "\n" in code and is_plain else code
+    yaml, text = YAML(), io.StringIO()
+    yaml.default_flow_style, yaml.width = None, 4096
+    yaml.dump(data, text)
+    return text.getvalue()

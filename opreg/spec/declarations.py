@@ -1,0 +1,231 @@
+"""Check a spec's dtypes, tensors and attributes against each other, and build its signature."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, dtype_spelt
+from opreg.errors import suggest
+from opreg.runtime.dispatch import ALL_AXES, Attribute, Operand, Signature, factors_of, port_names
+from opreg.spec.document import Document
+from opreg.spec.model import Attr, Spec
+from opreg.spec.tensor_type import parse_type
+
+MOST_VARIANTS = 256
+ATTRIBUTE_TYPES = ("float", "int", "bool", "axis", "dtype")
+# Keywords of generated functions and of `Op.run`, and the names of what the dispatcher derives.
+RESERVED = ("out", "backend", "self", ALL_AXES)
+RESERVED_PREFIXES = ("index_", "size_", "count_")
+
+
+def declare(spec: Spec, document: Document) -> Signature:
+    """The signature as far as declarations give it. Raises only if the formula could not be checked."""
+    return _Declarations(spec, document).signature()
+
+
+def combinations(signature: Signature) -> Iterator[dict[str, DType]]:
+    for row in signature.dtypes:
+        for dtypes in itertools.product(*row.values()):
+            yield dict(zip(row, dtypes, strict=True))
+
+
+class _Declarations:
+    def __init__(self, spec: Spec, document: Document) -> None:
+        self.spec, self.document = spec, document
+        self.variables = list(spec.dtypes[0])
+        self.usable = True
+
+    def fail(self, *location: str | int, message: str) -> None:
+        self.usable = False
+        self.document.report(location, message)
+
+    def signature(self) -> Signature:
+        rows = tuple(row for k in range(len(self.spec.dtypes)) for row in self.rows(k))
+        inputs, outputs = self.operands()
+        self.axes = {f for o in inputs for term in o.shape for f in factors_of(term) if f[0].isalpha()}
+        attrs = tuple(self.attribute(name, attr) for name, attr in self.spec.attrs.items())
+        if self.spec.broadcast == "axis":
+            attrs += (Attribute("axis", "int", -1),)
+        signature = Signature(self.spec.name, inputs, outputs, rows, attrs, self.spec.broadcast)
+        if self.usable:
+            self.check_names(signature)
+            self.check_variables(signature)
+            self.check_axes(signature)
+            self.check_inputs(signature)
+        if not self.usable:
+            self.document.raise_problems()
+        return signature
+
+    def rows(self, position: int) -> Iterator[dict[str, tuple[DType, ...]]]:
+        """One written row; `U: T` splits it into one for each dtype of T."""
+        row = self.spec.dtypes[position]
+        if list(row) != self.variables:
+            self.fail(
+                "dtypes", position, message=f"each row must give {', '.join(self.variables)}, in that order"
+            )
+        follows, free = {}, {}
+        for variable, options in row.items():
+            if len(options) == 1 and options[0] in free:
+                follows[variable] = options[0]
+                continue
+            for k, option in enumerate(options):
+                if option not in DTYPES:
+                    message = f"unknown dtype `{option}`{suggest(option, DTYPES)}"
+                    self.document.report(("dtypes", position, variable, k), message)
+            free[variable] = tuple(dict.fromkeys(o for o in options if o in DTYPES))
+            self.usable &= bool(free[variable])
+        leaders = list(dict.fromkeys(follows.values()))
+        for chosen in itertools.product(*(free[leader] for leader in leaders)):
+            fixed = free | {leader: (dtype,) for leader, dtype in zip(leaders, chosen, strict=True)}
+            yield {variable: fixed[follows.get(variable, variable)] for variable in row}
+
+    def operands(self) -> tuple[tuple[Operand, ...], tuple[Operand, ...]]:
+        parsed: dict[tuple[str, str], tuple[str, tuple[str, ...] | None]] = {}
+        for section, tensors in (("inputs", self.spec.inputs), ("outputs", self.spec.outputs)):
+            for name, tensor in tensors.items():
+                try:
+                    dtype, _ = parsed[section, name] = parse_type(tensor.type)
+                    if dtype not in (known := (*DTYPES, *self.variables)):
+                        raise ValueError(f"unknown dtype or type variable `{dtype}`{suggest(dtype, known)}")
+                except ValueError as error:
+                    self.fail(section, name, "type", message=str(error))
+        # A bare tensor has the axes of the widest input that names any.
+        named = [terms for (section, _), (_, terms) in parsed.items() if terms and section == "inputs"]
+        widest = max(named, key=lambda terms: len(terms) + 8 * ("..." in "".join(terms)), default=("...",))
+        whole = tuple(term.removesuffix("|1") for term in widest)
+        strict = self.spec.broadcast == "none"
+        inputs, outputs = [], []
+        for (section, name), (dtype, terms) in parsed.items():
+            if section == "outputs":
+                outputs.append(Operand(name, dtype, whole if terms is None else terms, bare=terms is None))
+            else:
+                shape = terms if terms is not None else whole if strict else tuple(f"{t}|1" for t in whole)
+                inputs.append(
+                    Operand(name, dtype, shape, self.spec.inputs[name].default, terms is None and not strict)
+                )
+        return tuple(inputs), tuple(outputs)
+
+    def attribute(self, name: str, attr: Attr) -> Attribute:
+        if attr.type not in (known := (*ATTRIBUTE_TYPES, *self.variables)):
+            self.fail("attrs", name, "type", message=f"unknown type `{attr.type}`{suggest(attr.type, known)}")
+        if (attr.type == "dtype") != (attr.sets in self.variables) or (attr.sets and attr.type != "dtype"):
+            self.fail("attrs", name, message="type `dtype` goes with `sets`, which names a type variable")
+        if attr.type in ("axis", "dtype", "bool") and (attr.choices or (attr.min, attr.max) != (None, None)):
+            self.fail("attrs", name, message=f"type `{attr.type}` takes no `min`, `max` or `choices`")
+        for key, bound in (("min", attr.min), ("max", attr.max)):
+            if isinstance(bound, str) and bound not in self.axes:
+                self.fail("attrs", name, key, message=f"unknown axis `{bound}`{suggest(bound, self.axes)}")
+        required = "default" not in attr.model_fields_set
+        if not required and not _fits(attr.default, attr.type):
+            self.fail(
+                "attrs", name, "default", message=f"`{attr.default}` is not a value of type {attr.type}"
+            )
+        low, high = attr.min, attr.max
+        if name in self.axes:
+            low = 1 if low is None else low
+        for tensor in (t for t in self.spec.inputs.values() if name in t.valid):
+            low, high = low or 0, self.bounded_axis(tensor.type, tensor.valid, name) if high is None else high
+        default = tuple(attr.default) if isinstance(attr.default, list) else attr.default
+        return Attribute(name, attr.type, default, required, low, high, tuple(attr.choices), attr.sets)
+
+    def bounded_axis(self, tensor_type: str, bounds: list[str], name: str) -> str | None:
+        terms = (parse_type(tensor_type)[1] or ()) if self.usable else ()
+        return dict(zip(reversed(bounds), reversed(terms), strict=False)).get(name)
+
+    def check_names(self, signature: Signature) -> None:
+        taken = {"axis": "the keyword that `broadcast: axis` adds"} if signature.broadcast == "axis" else {}
+        taken |= dict.fromkeys(RESERVED, "reserved") | dict.fromkeys(self.variables, "a type variable")
+        for variable in (v for v in self.variables if dtype_spelt(v) or v in ATTRIBUTE_TYPES):
+            self.fail(
+                "dtypes", 0, variable, message=f"`{variable}` is a type; call the variable something else"
+            )
+        operands = {"inputs": signature.inputs, "outputs": signature.outputs}
+        declared = [(s, o.name, {o.name, *port_names(o)}) for s in operands for o in operands[s]]
+        for section, name, names in [*declared, *(("attrs", name, {name}) for name in self.spec.attrs)]:
+            if name in self.axes and not (section == "attrs" and self.spec.attrs[name].type == "int"):
+                self.fail(
+                    section, name, message=f"`{name}` is also an axis, which only an int attribute may be"
+                )
+            if name.startswith(RESERVED_PREFIXES):
+                self.fail(
+                    section, name, message=f"names that start with `{name.split('_')[0]}_` are reserved"
+                )
+            for clash in names & taken.keys():
+                self.fail(section, name, message=f"`{clash}` is {taken[clash]}; choose another name")
+            taken |= dict.fromkeys(names, f"already in `{section}`")
+        if ALL_AXES in self.axes:
+            self.fail("inputs", message=f"`{ALL_AXES}` is reserved; call the axis something else")
+
+    def check_variables(self, signature: Signature) -> None:
+        if sum(math.prod(map(len, row.values())) for row in signature.dtypes) > MOST_VARIANTS:
+            self.fail("dtypes", message=f"there are more than {MOST_VARIANTS} combinations of dtypes")
+            return
+        chosen = {o.dtype for o in signature.inputs if o.default is None} | {a.sets for a in signature.attrs}
+        seen: dict[tuple[DType, ...], dict[str, DType]] = {}
+        for dtypes in combinations(signature):
+            other = seen.setdefault(tuple(d for v, d in dtypes.items() if v in chosen), dtypes)
+            for variable in (v for v in dtypes if dtypes[v] != other[v]):
+                message = f"a call cannot tell which `{variable}` it wants; let a required input or an attribute fix it"
+                self.fail("dtypes", 0, variable, message=message)
+
+    def check_axes(self, signature: Signature) -> None:
+        required = [o for o in signature.inputs if o.default is None]
+        if not required:
+            self.fail("inputs", message="at least one input must be required")
+        terms = sorted((term for o in required for term in o.shape), key=lambda t: ("|" in t, "*" in t))
+        known = set(self.spec.attrs)
+        for term in terms:
+            unknown = [f for f in factors_of(term) if f not in known and not f.isdigit()]
+            if len(unknown) > 1:
+                message = f"nothing tells `{unknown[0]}` from `{unknown[1]}`; make one an int attribute"
+                self.fail("inputs", next(o.name for o in required if term in o.shape), message=message)
+            known.update(unknown)
+        for section, operands in (("inputs", signature.inputs), ("outputs", signature.outputs)):
+            for operand, term in ((o, term) for o in operands for term in o.shape):
+                for axis in (f for f in factors_of(term) if f not in known and not f.isdigit()):
+                    self.fail(
+                        section,
+                        operand.name,
+                        message=f"no required input has axis `{axis}`{suggest(axis, known)}",
+                    )
+                if section == "outputs" and "|" in term:
+                    self.fail(section, operand.name, message="only an input's axis may be `|1`")
+        if any(o.shape not in (("...",), ("...|1",)) for o in signature.inputs):
+            if signature.broadcast == "axis":
+                self.fail("broadcast", message="`broadcast: axis` is for inputs without named axes")
+            for attribute in (a for a in signature.attrs if a.type == "axis"):
+                self.fail(
+                    "attrs", attribute.name, message="an axis attribute is for inputs without named axes"
+                )
+
+    def check_inputs(self, signature: Signature) -> None:
+        integers = [a.name for a in signature.attrs if a.type == "int"]
+        for operand, tensor in zip(signature.inputs, self.spec.inputs.values(), strict=True):
+            at = ("inputs", operand.name)
+            for bound in (b for b in tensor.valid if b not in integers):
+                self.fail(
+                    *at, "valid", message=f"`{bound}` is not an int attribute{suggest(bound, integers)}"
+                )
+            if len(self.axes.intersection(operand.shape[::-1][: len(tensor.valid)])) < len(tensor.valid):
+                self.fail(
+                    *at, "valid", message="each entry of `valid` bounds one named axis at the end of the type"
+                )
+            for bound in (b for b in tensor.range or () if isinstance(b, str) and b not in self.axes):
+                self.fail(*at, "range", message=f"unknown axis `{bound}`{suggest(bound, self.axes)}")
+            dtypes = {d for row in signature.dtypes for d in row.get(operand.dtype, [operand.dtype])}
+            default = operand.default if isinstance(operand.default, float) else 0.0
+            if dtypes & INTEGER_RANGES.keys() and not (math.isinf(default) or float(default).is_integer()):
+                self.fail(*at, "default", message=f"an integer input cannot default to {default}")
+
+
+def _fits(default: Any, attribute_type: str) -> bool:
+    if attribute_type == "axis":
+        return default is None or all(
+            type(d) is int for d in (default if type(default) is list else [default])
+        )
+    if attribute_type == "dtype":
+        return default in DTYPES
+    return type(default) in {"int": (int,), "bool": (bool,), "float": (int, float)}.get(
+        attribute_type, (bool, int, float)
+    )

@@ -1,0 +1,88 @@
+"""Check parsed YAML against the model, and say what is wrong in the spec's own terms."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from opreg.errors import SpecError, suggest
+from opreg.spec.document import Document, Location
+from opreg.spec.model import FORMAT_VERSION, Attr, Input, Output, Spec, Tiling
+
+_SECTIONS: Mapping[Any, type[BaseModel]] = {
+    "inputs": Input,
+    "outputs": Output,
+    "attrs": Attr,
+    "tiling": Tiling,
+}
+_EXPECTED = {
+    "dict_type": "`key: value` pairs",
+    "model_type": "`key: value` pairs",
+    "list_type": "a list, such as [a, b]",
+    "string_type": "text",
+    "int_type": "a whole number",
+}
+
+
+def validate(document: Document) -> Spec:
+    """Problems that leave the rest readable are only reported, so that later checks can add theirs."""
+    data = document.parse()
+    if isinstance(data, dict) and isinstance(data.get("dtypes"), dict):
+        data["dtypes"] = [data["dtypes"]]
+    while True:
+        try:
+            return Spec.model_validate(data)
+        except ValidationError as failure:
+            errors = failure.errors()
+        corrected = [_correct_key(document, data, e["loc"]) for e in errors if e["type"] == "extra_forbidden"]
+        if corrected:
+            continue
+        locations = {_in_data(data, error["loc"]): error for error in errors}
+        for location, error in locations.items():
+            document.report(location, _message(location, error))
+        optional = {location[0] for location in locations if location} & {
+            "summary",
+            "source",
+            "tiling",
+            "cases",
+        }
+        if not optional:
+            raise SpecError(document.problems)
+        data = {key: value for key, value in data.items() if key not in optional}
+
+
+def _correct_key(document: Document, data: Any, location: Location) -> None:
+    """Report an unknown key, and go on as if the likely one stood there."""
+    *parents, key = location
+    for parent in parents:
+        data = data[parent]
+    fields = (_SECTIONS[parents[0]] if parents else Spec).model_fields
+    advice, value = suggest(str(key), fields), data.pop(key)
+    document.report(location, f"unknown key `{key}`{advice}")
+    for meant in (field for field in fields if f"`{field}`" in advice and field not in data):
+        data[meant] = value
+        document.alias((*parents, meant), location)
+
+
+def _in_data(data: Any, location: Location) -> Location:
+    """Drop the steps that pydantic adds to a location, such as the members of a union."""
+    for depth, step in enumerate(location):
+        if not (step in data if isinstance(data, dict) else isinstance(data, list) and isinstance(step, int)):
+            return location[:depth]
+        data = data[step]
+    return location
+
+
+def _message(location: Location, error: Mapping[str, Any]) -> str:
+    what = next((f"`{step}`" for step in reversed(location) if isinstance(step, str)), "a spec")
+    if error["type"] == "missing":
+        return f"{what} lacks the key `{error['loc'][-1]}`"
+    if error["type"] == "string_pattern_mismatch":
+        return f"`{error['input']}` is not a name: use ASCII letters and digits, with single _ between them"
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    if location == ("format",):
+        return f"this opreg reads format {FORMAT_VERSION}; upgrade it to read format {error['input']}"
+    if error["type"] in _EXPECTED:
+        return f"{what} must be {_EXPECTED[error['type']]}"
+    return f"{what}: {error['msg'][0].lower()}{error['msg'][1:]}"
