@@ -1,0 +1,56 @@
+"""Emulate narrow integers exactly in a wider type."""
+
+from collections.abc import Callable, Mapping
+
+from opreg.dtypes import INTEGER_RANGES, DType
+from opreg.functions import FUNCTIONS, Function
+from opreg.ir import LEAVES, Graph, Node
+from opreg.ir.builder import Builder
+
+# A target without wide bitwise instructions gives this a recipe. `lowest` and `mask` are constants.
+WRAP = Function("wrap(x, lowest, mask)", integers="return ((x - lowest) & mask) + lowest")
+_STAY_IN_RANGE = {"where", "maximum", "minimum", "amax", "amin", "shift_right", "remainder", "fmod"}
+_STAY_IN_RANGE |= {"bitwise_and", "bitwise_or", "bitwise_xor"}
+
+
+def rebuild(graph: Graph, builder: Builder, copy: Callable[[Node, list[Node]], Node]) -> Graph:
+    """Replace each node by `copy(node, its new arguments)`, keeping names and formula lines."""
+    copies: dict[Node, Node] = {}
+    for node in graph.nodes:
+        builder.line = node.line
+        copies[node] = new = copy(node, [copies[arg] for arg in node.args])
+        if node.name and new.op != "const":
+            builder.names.setdefault(new, node.name)
+    return builder.finish({port: copies[node] for port, node in graph.stores.items()})
+
+
+def carry(graph: Graph, carriers: Mapping[DType, DType]) -> Graph:
+    """Loads of a carried dtype give the carrier, and stores get a value that is in range."""
+    builder = Builder(graph.reduced)
+
+    def copy(node: Node, args: list[Node]) -> Node:
+        dtype = carriers.get(node.dtype, node.dtype)
+        if node.op in LEAVES:
+            return builder.leaf(node.op, dtype, node.value, node.along)
+        if node.op == "cast":
+            wide = args[0] if args[0].dtype == dtype else builder.convert(args[0], dtype)
+        else:
+            wide = builder.keep(FUNCTIONS[node.op], args)
+        if dtype == node.dtype or _stays_in_range(node):
+            return wide
+        lowest, highest = INTEGER_RANGES[node.dtype]
+        return builder.node(
+            "wrap", dtype, [wide, builder.const(lowest, dtype), builder.const(highest - lowest, dtype)]
+        )
+
+    return rebuild(graph, builder, copy)
+
+
+def _stays_in_range(node: Node) -> bool:
+    if node.op != "cast":
+        return node.op in _STAY_IN_RANGE
+    lowest, highest = INTEGER_RANGES[node.dtype]
+    low, high = INTEGER_RANGES.get(
+        node.operand_dtype, (lowest, highest)
+    )  # a float out of range may give anything
+    return lowest <= low and high <= highest

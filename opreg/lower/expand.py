@@ -1,0 +1,103 @@
+"""Expand the functions that a target lacks, or say which instruction is missing."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+
+from opreg.dtypes import DType, kind_of
+from opreg.errors import Unsupported
+from opreg.functions import FUNCTIONS, Function
+from opreg.ir import LEAVES, Graph, Node
+from opreg.ir.builder import Builder
+from opreg.lower.carry import WRAP, carry, rebuild
+from opreg.lower.target import Target
+
+
+@dataclass(frozen=True)
+class Lowered:
+    graph: Graph
+    notes: tuple[str, ...]  # what was widened or expanded, and why
+
+
+def lower(graph: Graph, target: Target) -> Lowered:
+    """Raises `Unsupported` if neither a recipe nor a definition reaches the target's instructions."""
+    # Equal graphs may differ in their names and comments, which the result keeps.
+    return _lower(graph, target, tuple((node.name, node.line) for node in graph.nodes))
+
+
+def lower_definition(name: str, dtype: DType, target: Target) -> Graph:
+    """A function's own body, for a backend that lists it as native and writes it once as a helper.
+
+    The graph loads each parameter, and stores `result`.
+    """
+    lowering, function = _Lowering(target, None), FUNCTIONS[name]
+    args = [lowering.leaf("load", dtype, parameter) for parameter in function.parameters]
+    text = target.recipes.get((name, dtype)) or function.definition(kind_of(dtype)) or ""
+    return lowering.finish({"result": lowering.expand(function, text, args)})
+
+
+@lru_cache(maxsize=512)
+def _lower(graph: Graph, target: Target, _labels: object) -> Lowered:
+    lowering = _Lowering(target, graph.reduced)
+    for dtype in dict.fromkeys(node.dtype for node in graph.nodes if node.dtype in target.carriers):
+        lowering.notes[f"{dtype} is carried in {target.carriers[dtype]}, and wraps at its own width"] = None
+    if lowering.notes:
+        graph = carry(graph, target.carriers)
+    return Lowered(rebuild(graph, lowering, lowering.copy), tuple(lowering.notes))
+
+
+class _Lowering(Builder):
+    def __init__(self, target: Target, reduced: str | None) -> None:
+        super().__init__(reduced)
+        self.target = target
+        self.functions = {**FUNCTIONS, **{function.name: function for function in (WRAP, *target.intrinsics)}}
+        self.notes: dict[str, None] = {}
+        self._expanding: list[tuple[str, DType]] = []
+
+    def copy(self, node: Node, args: list[Node]) -> Node:
+        if node.op in LEAVES:
+            return self.leaf(node.op, node.dtype, node.value, node.along)
+        return (
+            self.convert(args[0], node.dtype)
+            if node.op == "cast"
+            else self.apply(self.functions[node.op], args)
+        )
+
+    def apply(self, function: Function, args: Sequence[Node]) -> Node:
+        name, dtype = key = function.name, args[-1].dtype
+        is_fresh, recipe = key not in self._expanding, self.target.recipes.get(key)
+        if not (recipe and is_fresh) and dtype in self.target.native.get(name, ()):
+            return self.keep(function, args)
+        if not (is_fresh and (text := recipe or function.definition(kind_of(dtype)))):
+            raise self._lacks(f"{name} for {dtype}")
+        if function.value(kind_of(dtype)):
+            self._note(f"{name} on {dtype}", "a recipe" if recipe else "its definition")
+        with self._inside(key):
+            return self.expand(function, text, args)
+
+    def convert(self, value: Node, dtype: DType) -> Node:
+        pair, key = (value.dtype, dtype), (f"cast to {dtype}", value.dtype)
+        if pair in self.target.cast_recipes and key not in self._expanding:
+            self._note(f"a cast from {value.dtype} to {dtype}", "a recipe")
+            with self._inside(key):
+                return self.coerce(self.run(self.target.cast_recipes[pair], value.dtype, {"x": value}), dtype)
+        if self.target.casts is not None and pair not in self.target.casts:
+            raise self._lacks(f"conversion from {value.dtype} to {dtype}")
+        return super().convert(value, dtype)
+
+    @contextmanager
+    def _inside(self, key: tuple[str, DType]) -> Iterator[None]:
+        self._expanding.append(key)
+        yield
+        self._expanding.pop()
+
+    def _note(self, what: str, how: str) -> None:
+        if not self._expanding:
+            self.notes[
+                f"{what} follows {how}: {self.target.name} has no instruction that meets its bound"
+            ] = None
+
+    def _lacks(self, instruction: str) -> Unsupported:
+        needed_by = f", which {self._expanding[0][0]} needs" if self._expanding else ""
+        return Unsupported(f"{self.target.name} has no {instruction}{needed_by}")
