@@ -1,0 +1,16 @@
+"""What generators share to spell source files, and the code that puts those files on disk."""
+
+from opreg.emit.names import CPP_RESERVED, PYTHON_RESERVED, Names
+from opreg.emit.spelling import dispatcher_source, float32_digits, python_literal, signature_source
+from opreg.emit.templates import Templates
+
+__all__ = [
+    "CPP_RESERVED",
+    "PYTHON_RESERVED",
+    "Names",
+    "Templates",
+    "dispatcher_source",
+    "float32_digits",
+    "python_literal",
+    "signature_source",
+]

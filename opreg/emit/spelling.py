@@ -1,0 +1,43 @@
+"""Values as source text."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opreg.runtime import dispatch
+
+
+def float32_digits(value: float) -> str:
+    """The shortest decimal that reads back as this finite float32, with a point or an exponent."""
+    return repr(float(np.format_float_scientific(np.float32(value))))
+
+
+def python_literal(value: Any) -> str:
+    """Like `repr`, but infinities and NaN read back, and a named tuple leaves out its defaults."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return "1e999" if value > 0 else "-1e999" if value < 0 else "1e999 * 0"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key!r}: {python_literal(item)}" for key, item in value.items()) + "}"
+    if hasattr(value, "_field_defaults"):
+        defaults = value._field_defaults
+        arguments = (
+            f"{field}=" * (field in defaults) + python_literal(item)
+            for field, item in value._asdict().items()
+            if field not in defaults or repr(item) != repr(defaults[field])
+        )
+        return f"dispatch.{type(value).__name__}({', '.join(arguments)})"
+    if isinstance(value, tuple):
+        return f"({', '.join(map(python_literal, value))}{',' * (len(value) == 1)})"
+    return repr(value)
+
+
+def signature_source(signature: dispatch.Signature) -> str:
+    """An expression for a module that has the dispatcher imported as `dispatch`."""
+    return python_literal(signature)
+
+
+def dispatcher_source() -> str:
+    return Path(dispatch.__file__).read_text(encoding="utf-8")
