@@ -114,7 +114,9 @@ def compile_ir(ttir: str, chip: Chip, simt: bool = False) -> Compiled:
     with tempfile.TemporaryDirectory(prefix="opreg-") as folder:
         work = Path(folder)
         final = work / "module.hivm.opt.mlir"
-        report = "--enable-print-memory-allocated-size" if chip.family.arch == "a5" else "--enable-memory-display"
+        report = (
+            "--enable-print-memory-allocated-size" if chip.family.arch == "a5" else "--enable-memory-display"
+        )
         flags = (report, "--save-temps=.", "-o", "kernel.o")
         try:
             # Tuning mode spares the retries that a missing hivmc sets off, but keeps errors to itself.

@@ -60,7 +60,9 @@ def build(launch: Launch) -> Callable[[Sequence[int], Sequence[Any]], None]:
         work = Path(folder)
         ir = _pipe(rewritten_ir(launch, work), tool("bishengir-opt"), *_TO_BUFFERS)
         # memref.copy would call MLIR's run-time library.
-        ir = re.sub(r"memref\.copy (\S+), (\S+) : (.*) to (.*)", r"linalg.copy ins(\1 : \3) outs(\2 : \4)", ir)
+        ir = re.sub(
+            r"memref\.copy (\S+), (\S+) : (.*) to (.*)", r"linalg.copy ins(\1 : \3) outs(\2 : \4)", ir
+        )
         ir = _pipe(ir, tool("bishengir-opt"), *_TO_LLVM)
         ir = _pipe(ir, LLVM_TOOLS[0], "--mlir-to-llvmir", "--allow-unregistered-dialect")
         assembly = _pipe(ir, LLVM_TOOLS[1], "-O0", "-relocation-model=pic")
@@ -81,7 +83,9 @@ def build(launch: Launch) -> Callable[[Sequence[int], Sequence[Any]], None]:
 
 def rewritten_ir(launch: Launch, work: Path) -> str:
     """The kernel after the compiler's rewrites, and before it is cut into instructions."""
-    log = run_compiler(triton_ir(launch, chip()), chip(), work, "--mlir-print-ir-before=hfusion-add-ffts-addr")
+    log = run_compiler(
+        triton_ir(launch, chip()), chip(), work, "--mlir-print-ir-before=hfusion-add-ffts-addr"
+    )
     module = re.search(r"^module [^\n]*\n(.*?^})", log, re.DOTALL | re.MULTILINE)
     if not module:
         raise CompileError(log[:500])

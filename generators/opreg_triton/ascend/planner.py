@@ -1,0 +1,79 @@
+"""Choose how many elements a tile holds on Ascend: the spec's figure, the tuned one, or a safe estimate."""
+
+import math
+from functools import lru_cache
+
+from opreg.board import FAMILIES
+from opreg.dtypes import DTYPES, ITEMSIZE
+from opreg.functions import primitives
+from opreg.ir import Graph, Node
+from opreg.lower import Target, lower
+from opreg.op import Op, Variant
+from opreg_triton.ascend import tuning
+from opreg_triton.ascend.tuning import Tile
+
+SMALLEST_TILE = 32
+UB_BYTES = {family.arch: family.ub_bytes for family in FAMILIES}
+
+_PRIMITIVES = Target("triton", {function.name: DTYPES for function in primitives.FUNCTIONS})
+_BLOCK_BYTES = 32  # the unit in which the chip moves memory
+_SCRATCH_VALUES = 6  # for masks, and for the casts and broadcasts that the compiler adds
+
+
+def tile_elements(op: Op, variant: Variant, layout: str, arch: str) -> int:
+    """A power of two. The `strided` layout is always planned, since its elements take far more room."""
+    planned = planned_tile(op, variant, layout, arch).elements
+    asked = _asked_elements(op)
+    return min(planned, asked) if asked else planned
+
+
+def planned_tile(op: Op, variant: Variant, layout: str, arch: str) -> Tile:
+    return tuning.recorded(op, variant, arch).get(layout) or estimate(op, variant, layout, arch)
+
+
+def refusal(op: Op, variant: Variant) -> str | None:
+    """Why the spec's own tile cannot be had, if it cannot."""
+    if not (asked := _asked_elements(op)):
+        return None
+    layout = "rows" if op.signature.reduced else "flat"
+    for family in FAMILIES:
+        planned = planned_tile(op, variant, layout, family.arch)
+        if asked > planned.elements:
+            needed = max(planned.ub_bytes * asked // planned.elements, family.ub_bytes + 1)
+            is_tuned = bool(tuning.recorded(op, variant, family.arch))
+            return (
+                f"a tile of {asked:,} elements needs about {needed:,} bytes of UB with double buffering, and "
+                f"the {family.name} has {family.ub_bytes:,}; {planned.elements:,} elements fit"
+                + ("" if is_tuned else " by estimate, and `opreg tune` may find room for more")
+            )
+    return None
+
+
+def estimate(op: Op, variant: Variant, layout: str, arch: str) -> Tile:
+    """The largest tile that fits if the compiler shares no buffer between a port and a value."""
+    sizes = [ITEMSIZE[variant.tensors[tensor]] for tensor in op.port_tensors.values()]
+    per_element = 2 * sum(sizes) + _live_bytes(variant.graph)
+    if layout == "strided" and arch == "a2a3":  # it gives each element of a strided access a whole block
+        per_element += _BLOCK_BYTES * (2 * len(sizes) + _SCRATCH_VALUES)
+    elements = max(1 << (UB_BYTES[arch] // per_element).bit_length() >> 1, SMALLEST_TILE)
+    return Tile(elements, elements * per_element)
+
+
+def _asked_elements(op: Op) -> int | None:
+    tiling = op.spec.tiling.get("triton")
+    if tiling is None or tiling.tile is None:
+        return None
+    return max(1 << (math.prod(tiling.tile) - 1).bit_length(), SMALLEST_TILE)
+
+
+@lru_cache(maxsize=512)
+def _live_bytes(formula: Graph) -> int:
+    """The most bytes per element that are in use at once."""
+    graph = lower(formula, _PRIMITIVES).graph
+    live: set[Node] = set(graph.stores.values())
+    most = len(live)
+    for node in reversed(graph.nodes):
+        live |= {arg for arg in node.args if arg.along}
+        most = max(most, len(live))
+        live.discard(node)
+    return (most + _SCRATCH_VALUES) * max(4, *(ITEMSIZE[node.dtype] for node in graph.nodes))

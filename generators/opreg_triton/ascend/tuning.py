@@ -1,0 +1,74 @@
+"""The tuning file: the compiler's answers, committed beside the specs so that `gen` needs no compiler."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pydantic
+
+from opreg.cache import digest
+from opreg.errors import Problem, SpecError
+from opreg.op import Op, Variant
+from opreg.spec.catalogue import CATALOGUE, PROJECT_SPECS
+
+FILE_NAME = "ascend-tiles.json"
+PROJECT_FILE = PROJECT_SPECS / FILE_NAME
+
+
+class Tile(NamedTuple):
+    elements: pydantic.PositiveInt
+    ub_bytes: pydantic.NonNegativeInt
+
+
+class Entry(pydantic.BaseModel, extra="forbid"):
+    fingerprint: str
+    tiles: dict[str, dict[str, Tile]] = {}  # by architecture, then layout
+
+
+class _File(pydantic.BaseModel, extra="forbid"):
+    version: Literal[1]
+    entries: dict[str, Entry]
+
+
+def key_of(op: Op, variant: Variant) -> str:
+    return f"{op.name} {variant.label}"
+
+
+def fingerprint(variant: Variant) -> str:
+    """An entry holds only as long as the formula and the dtypes stay what they were."""
+    return digest(str(variant.graph), *variant.tensors.values())[:8]
+
+
+def recorded(op: Op, variant: Variant, arch: str) -> Mapping[str, Tile]:
+    """Tiles by layout, from the project's file or else the catalogue's. Empty if there are none."""
+    for path in (PROJECT_FILE, CATALOGUE / FILE_NAME):
+        entry = read(path).get(key_of(op, variant))
+        if entry and arch in entry.tiles and entry.fingerprint == fingerprint(variant):
+            return entry.tiles[arch]
+    return {}
+
+
+def read(path: Path) -> Mapping[str, Entry]:
+    return _parse(path.absolute(), path.stat().st_mtime_ns) if path.exists() else {}
+
+
+def write(path: Path, entries: Mapping[str, Entry]) -> None:
+    """One line for each entry, so that a change shows plainly in a diff."""
+    lines = ",\n".join(f'"{key}": {entries[key].model_dump_json()}' for key in sorted(entries))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    staged = path.with_suffix(".partial")
+    staged.write_text(f'{{"version": 1, "entries": {{\n{lines}\n}}}}\n', encoding="utf-8")
+    staged.replace(path)
+
+
+@lru_cache(maxsize=4)
+def _parse(path: Path, _modified: int) -> Mapping[str, Entry]:
+    try:
+        return _File.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace")).entries
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        fault = ": ".join([*map(str, first["loc"]), first["msg"]])
+        raise SpecError(
+            [Problem(str(path), f"{fault}. Restore it, or delete it and run `opreg tune`")]
+        ) from None
