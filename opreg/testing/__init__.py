@@ -1,0 +1,23 @@
+"""What generated tests import: derived cases, acceptance intervals, and the judge that applies them."""
+
+from opreg.testing.acceptance import Bounds, acceptance
+from opreg.testing.case import Case
+from opreg.testing.derive import derive_cases, spec_cases, tier
+from opreg.testing.judge import check_case, check_outputs
+from opreg.testing.oracle import check_oracle
+from opreg.testing.spec_copy import spec_of
+from opreg.testing.tightness import check_tightness
+
+__all__ = [
+    "Bounds",
+    "Case",
+    "acceptance",
+    "check_case",
+    "check_oracle",
+    "check_outputs",
+    "check_tightness",
+    "derive_cases",
+    "spec_cases",
+    "spec_of",
+    "tier",
+]

@@ -1,0 +1,110 @@
+"""Sets of values, element by element, and how float32 rounding widens them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from opreg.dtypes import Array
+
+LARGEST = float(np.finfo(np.float32).max)
+SMALLEST_NORMAL = 2.0**-126
+ROUNDOFF = 2.0**-24
+
+
+@dataclass(frozen=True)
+class Interval:
+    """All values from `low` to `high`, with -0 below +0, and NaN too where `nan` is set.
+
+    Floats are held in float64, and both ends are NaN where nothing else is possible. Integers and bools
+    keep their own dtype.
+    """
+
+    low: Array
+    high: Array
+    nan: Array
+
+    @classmethod
+    def point(cls, value: Array) -> "Interval":
+        return cls(value, value, value != value)
+
+    @property
+    def is_float(self) -> bool:
+        return bool(self.low.dtype.kind == "f")
+
+    def contains(self, value: float) -> Array:
+        inside: Array = (self.low <= value) & (value <= self.high)
+        if value == 0 and self.is_float:
+            return inside & (np.signbit(self.low) if np.signbit(value) else ~np.signbit(self.high))
+        return inside
+
+    def replaced(self, where: Array, other: "Interval") -> "Interval":
+        if not where.any():
+            return self
+        ends = zip((other.low, other.high, other.nan), (self.low, self.high, self.nan), strict=True)
+        return Interval(*(np.where(where, new, old) for new, old in ends))
+
+
+def anything(like: Array) -> Interval:
+    if like.dtype.kind == "f":
+        return Interval(np.array(-np.inf), np.array(np.inf), np.array(True))
+    low, high = (False, True) if like.dtype == bool else (np.iinfo(like.dtype).min, np.iinfo(like.dtype).max)
+    return Interval(np.array(low, like.dtype), np.array(high, like.dtype), np.array(False))
+
+
+def hull(intervals: Iterable[Interval]) -> Interval:
+    return reduce(_hull_of_two, intervals)
+
+
+def _hull_of_two(a: Interval, b: Interval) -> Interval:
+    low, high = np.fmin(a.low, b.low), np.fmax(a.high, b.high)
+    if a.is_float:
+        low = np.where((a.low == 0) & (b.low == 0), -(-a.low - b.low), low)  # -0 if either is
+        high = np.where((a.high == 0) & (b.high == 0), a.high + b.high, high)  # +0 if either is
+    return Interval(low, high, a.nan | b.nan)
+
+
+def differs(a: Array, b: Array) -> Array:
+    """Unlike `!=`, this tells the zeros apart and finds NaN equal to itself."""
+    if a.dtype.kind != "f":
+        return np.asarray(a != b)
+    return np.asarray(((a != b) | (np.signbit(a) != np.signbit(b))) & ~(np.isnan(a) & np.isnan(b)))
+
+
+def rounded(x: Interval) -> Interval:
+    low = _nearest(x.low)
+    return Interval(low, low if x.high is x.low else _nearest(x.high), x.nan)
+
+
+def within_ulps(x: Interval, ulps: float) -> Interval:
+    """The float32 values within `ulps` of some member. An error never changes a sign, a zero or an infinity."""
+    return flushed(Interval(_lowest_within(x.low, ulps), -_lowest_within(-x.high, ulps), x.nan))
+
+
+def flushed(x: Interval) -> Interval:
+    """Adds the zero to which a subnormal member may be flushed."""
+    low_flushes = (x.low > 0) & (x.low < SMALLEST_NORMAL)
+    high_flushes = (x.high < 0) & (x.high > -SMALLEST_NORMAL)
+    if not (low_flushes.any() or high_flushes.any()):
+        return x
+    return Interval(np.where(low_flushes, 0.0, x.low), np.where(high_flushes, -0.0, x.high), x.nan)
+
+
+def with_either_zero(x: Interval) -> Interval:
+    if not ((x.low == 0).any() or (x.high == 0).any()):
+        return x
+    return Interval(np.where(x.low == 0, -0.0, x.low), np.where(x.high == 0, 0.0, x.high), x.nan)
+
+
+def _nearest(values: Array) -> Array:
+    return values.astype(np.float32).astype(np.float64)
+
+
+def _lowest_within(values: Array, ulps: float) -> Array:
+    ulp = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - 24)
+    bound = np.where(values == 0, values, values - ulps * ulp)
+    bound = np.where(values > 0, np.maximum(bound, 0), bound)
+    nearest = bound.astype(np.float32)
+    inward = np.where(nearest < bound, np.nextafter(nearest, np.float32(np.inf)), nearest)
+    return np.where(bound < -LARGEST, -np.inf, inward.astype(np.float64))

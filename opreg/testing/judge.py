@@ -1,0 +1,62 @@
+"""Run a kernel on a case, and fail with an explanation if anything is amiss."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from opreg.dtypes import Array
+from opreg.testing.acceptance import acceptance
+from opreg.testing.case import Case
+from opreg.testing.diagnosis import describe
+from opreg.testing.memory import buffer_of, stray_writes
+
+Kernel = Callable[[Mapping[str, Array | None], Mapping[str, Any], Mapping[str, Array]], object]
+
+
+def check_case(case: Case, kernel: Kernel, repeat: str = "") -> None:
+    """`kernel(inputs, attrs, outputs)` fills the outputs. `repeat` is the command that runs this case alone."""
+    __tracebackhide__ = True
+    inputs, outputs = case.draw(), case.poisoned_outputs()
+    before = {name: buffer_of(array)[0].copy() for name, array in inputs.items() if array is not None}
+    kernel(inputs, case.attrs, outputs)
+    faults = [
+        f"input {name} was changed"
+        for name, array in inputs.items()
+        if array is not None and not np.array_equal(buffer_of(array)[0], before[name])
+    ]
+    for name, array in outputs.items():
+        if (stray := stray_writes(array)).size:
+            place = (
+                f"{-stray[0]} before its start" if stray[0] < 0 else f"{stray[0] - array.nbytes} past its end"
+            )
+            faults.append(f"{name}: {stray.size} bytes outside the tensor were written, from byte {place}")
+    _raise_if_any(case, faults + _wrong_values(case, case.draw() if faults else inputs, outputs), repeat)
+
+
+def check_outputs(
+    case: Case, inputs: Mapping[str, Array | None], outputs: Mapping[str, Array], repeat: str = ""
+) -> None:
+    __tracebackhide__ = True
+    _raise_if_any(case, _wrong_values(case, inputs, outputs), repeat)
+
+
+def _wrong_values(case: Case, inputs: Mapping[str, Array | None], outputs: Mapping[str, Array]) -> list[str]:
+    faults = []
+    for name, bounds in acceptance(case.op, inputs, case.attrs).items():
+        got, expected = outputs[name], bounds.lower
+        if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+            faults.append(
+                f"{name} is {got.dtype}{list(got.shape)}, not {expected.dtype}{list(expected.shape)}"
+            )
+        elif (wrong := ~bounds.accepts(got)).any():
+            faults.append(describe(case, inputs, name, got, bounds, wrong))
+    return faults
+
+
+def _raise_if_any(case: Case, faults: list[str], repeat: str) -> None:
+    __tracebackhide__ = True
+    if faults:
+        attrs = "".join(f", {name}={value}" for name, value in case.attrs.items())
+        heading = f"{case.op.name} {case.name} ({case.plan.layout} layout{attrs})"
+        raise AssertionError("\n".join([heading, *faults, *[f"repeat: {repeat}"] * bool(repeat)]))

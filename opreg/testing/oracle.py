@@ -1,0 +1,113 @@
+"""Ask a spec's PyTorch oracle for a second opinion on its formula. This is the only place that runs it."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from opreg.dtypes import FLOATS, Array, numpy_dtype
+from opreg.op import Op
+from opreg.runtime.arrays import bind_arrays
+from opreg.runtime.dispatch import Plan
+from opreg.testing.acceptance import acceptance
+from opreg.testing.case import Case
+from opreg.testing.diagnosis import describe
+
+
+def check_oracle(case: Case) -> int:
+    """Returns the number of elements left out because a float32 intermediate overflows or underflows."""
+    __tracebackhide__ = True
+    if case.plan.empty:
+        return 0
+    inputs, left_out = case.draw(), 0
+    strict, lenient = (acceptance(case.op, inputs, case.attrs, doubles) for doubles in (False, True))
+    for name, value in run_oracle(case.op, inputs, case.attrs).items():
+        with np.errstate(all="ignore"):
+            got = (value.astype(np.float32) if value.dtype == np.float64 else value).astype(
+                strict[name].lower.dtype
+            )
+        excused = lenient[name].out_of_range & ~strict[name].accepts(got)
+        left_out += int(excused.sum())
+        if (wrong := ~lenient[name].accepts(got) & ~excused).any():
+            found = describe(case, inputs, name, got, lenient[name], wrong)
+            raise AssertionError(
+                f"{case.op.name} {case.name} {dict(case.attrs)}: the oracle and the formula differ\n{found}"
+            )
+    return left_out
+
+
+def run_oracle(op: Op, inputs: Mapping[str, Array | None], attrs: Mapping[str, Any]) -> dict[str, Array]:
+    """The oracle's outputs, with floats left in float64."""
+    import torch
+
+    plan = bind_arrays(op.signature, inputs, attrs)
+    rank = max(array.ndim for array in inputs.values() if array is not None)
+    values = {
+        a.name: getattr(torch, v) if a.sets else v for a in op.signature.attrs for v in [plan.scalars[a.name]]
+    }
+    folding = _Folding(op, plan)
+    for name, array in inputs.items():
+        if array is not None and op.signature.broadcast == "axis":
+            before = rank - array.ndim if values["axis"] == -1 else min(values["axis"], rank - array.ndim)
+            array = array.reshape((1,) * before + array.shape + (1,) * (rank - array.ndim - before))
+        wide = (
+            None
+            if array is None
+            else array.astype(np.float64 if array.dtype.name in FLOATS else array.dtype, "C")
+        )
+        values[name] = None if wide is None else torch.from_numpy(folding.fold(wide))
+    scope = {"torch": torch, "math": math, **{v: getattr(torch, d) for v, d in plan.dtypes.items()}}
+    scope |= values | folding.attrs
+    with warnings.catch_warnings(action="ignore"):
+        exec(compile(textwrap.dedent(op.spec.oracle or ""), f"<oracle of {op.name}>", "exec"), scope)
+
+    results = {}
+    for output in op.signature.outputs:
+        tensor, (dtype, shape, _) = torch.as_tensor(scope[output.name]), plan.tensors[output.name]
+        array = folding.unfold(
+            (tensor.double() if tensor.is_floating_point() else tensor).numpy(), output.reduced, shape
+        )
+        if array.shape != shape or array.dtype != (np.float64 if dtype in FLOATS else numpy_dtype(dtype)):
+            found = f"{array.dtype}{list(array.shape)}"
+            raise AssertionError(
+                f"{op.name}: the oracle's {output.name} is {found}, not {dtype}{list(shape)}"
+            )
+        results[output.name] = array
+    return results
+
+
+class _Folding:
+    """Many of PyTorch's functions take a single `dim`, so several reduced axes reach an oracle as one."""
+
+    def __init__(self, op: Op, plan: Plan) -> None:
+        attribute = next(
+            (a for a in op.signature.attrs if a.type == "axis" and a.name == op.signature.reduced), None
+        )
+        self.shape = tuple(plan.extents.values())
+        self.dims: list[int] = []
+        self.attrs: dict[str, Any] = {}
+        if attribute and self.shape:
+            dim = plan.scalars[attribute.name]
+            if isinstance(dim, tuple) or (
+                dim is None and (attribute.required or attribute.default is not None)
+            ):
+                self.dims = sorted(d % len(self.shape) for d in dim or range(len(self.shape)))
+                self.attrs = {attribute.name: -1}
+        self.order = [axis for axis in range(len(self.shape)) if axis not in self.dims] + self.dims
+
+    def fold(self, array: Array) -> Array:
+        if not self.dims:
+            return array
+        moved = np.broadcast_to(array, self.shape).transpose(self.order)
+        kept = len(self.shape) - len(self.dims)
+        return moved.reshape(*moved.shape[:kept], math.prod(moved.shape[kept:])).copy()
+
+    def unfold(self, array: Array, is_reduced: bool, shape: tuple[int, ...]) -> Array:
+        if not self.dims or array.size != math.prod(shape):
+            return array
+        if is_reduced:
+            return array.reshape(shape)
+        return array.reshape([self.shape[axis] for axis in self.order]).transpose(np.argsort(self.order))

@@ -1,0 +1,146 @@
+"""The range of each kind of node over intervals of arguments, before any rounding."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+import numpy as np
+
+from opreg.dtypes import INTEGER_RANGES, Array, DType, numpy_dtype
+from opreg.functions import Function
+from opreg.testing.interval import LARGEST, ROUNDOFF, Interval, anything, differs, hull
+
+
+def function_range(function: Function, args: Sequence[Interval]) -> Interval:
+    """A function is monotone between its breaks, so its extremes lie at the corners that they make."""
+    if function.name in _OWN_RULES:
+        return _OWN_RULES[function.name](*args)
+    corners = list(itertools.product(*(_extreme_points(arg, function.breaks) for arg in args)))
+    if args[0].is_float:
+        return _float_range(function, corners)
+    return _integer_range(function, args, corners)
+
+
+def cast_range(x: Interval, dtype: DType) -> Interval:
+    if dtype not in INTEGER_RANGES:
+        low, high = (
+            end.astype(np.float32).astype(numpy_dtype(dtype)).astype(np.float64) for end in (x.low, x.high)
+        )
+        return Interval(low, low if x.low is x.high else high, x.nan)
+    lowest, highest = INTEGER_RANGES[dtype]
+    if x.is_float:
+        is_open = x.nan | ~((np.trunc(x.low) >= lowest) & (x.high < float(highest + 1)))
+    else:
+        is_open = (x.low != x.high) & (
+            (x.low.astype(np.int64) < lowest) | (x.high.astype(np.int64) > highest)
+        )
+    low, high = (np.where(is_open, 0, end).astype(dtype) for end in (x.low, x.high))
+    return Interval(low, high, np.array(False)).replaced(is_open, anything(low))
+
+
+def reduction_range(name: str, x: Interval, extents: Sequence[int]) -> Interval:
+    """Over the last axes, which have `extents`. A float sum includes its error."""
+    axes = tuple(range(-len(extents), 0))
+    shape = (*np.broadcast_shapes(x.low.shape, x.high.shape, x.nan.shape)[: -len(extents)], *extents)
+    low, high, nan = (np.broadcast_to(part, shape) for part in (x.low, x.high, x.nan))
+
+    def over(reduction: Callable[..., Array], values: Array, **options: object) -> Array:
+        return reduction(values, axis=axes, keepdims=True, **options)
+
+    if name != "sum":
+        whole = anything(low)
+        extreme, start = (np.max, whole.low) if name == "amax" else (np.min, whole.high)
+        return Interval(
+            over(extreme, low, initial=start), over(extreme, high, initial=start), over(np.any, nan)
+        )
+    if not x.is_float:
+        total = Interval(
+            over(np.sum, low, dtype=low.dtype), over(np.sum, high, dtype=low.dtype), np.array(False)
+        )
+        reach = over(np.sum, np.maximum(abs(low.astype(float)), abs(high.astype(float))))
+        return total.replaced(over(np.any, low != high) & (reach >= np.iinfo(low.dtype).max), anything(low))
+
+    terms = math.prod(extents)
+    finite_low, finite_high = (np.where(np.isfinite(end), end, 0) for end in (low, high))
+    roundoffs = max(min(terms - 1, 2 * math.sqrt(terms)), 0)
+    slack = roundoffs * ROUNDOFF * over(np.sum, np.maximum(abs(finite_low), abs(finite_high)))
+    # In some order of summation, all terms of one sign come first.
+    may_fall = over(np.sum, np.minimum(low, 0)) - slack < -LARGEST
+    may_rise = over(np.sum, np.maximum(high, 0)) + slack > LARGEST
+    falls, rises = over(np.any, high == -np.inf), over(np.any, low == np.inf)
+    only_nan = over(np.any, np.isnan(low)) | (falls & rises)
+    return Interval(
+        np.select([only_nan, rises, may_fall], [np.nan, np.inf, -np.inf], over(np.sum, finite_low) - slack),
+        np.select([only_nan, falls, may_rise], [np.nan, -np.inf, np.inf], over(np.sum, finite_high) + slack),
+        over(np.any, nan) | (may_fall & may_rise),
+    )
+
+
+def _extreme_points(x: Interval, breaks: Sequence[float]) -> list[Array]:
+    points = [x.low]
+    if x.high is not x.low and (is_wide := differs(x.low, x.high)).any():
+        points.append(x.high)
+        for turn in (-0.0, 0.0, *breaks) if x.is_float else (0,):
+            if (inside := is_wide & x.contains(turn)).any():
+                points.append(np.where(inside, np.array(turn, x.low.dtype), x.low))
+    if x.is_float and (x.nan & ~np.isnan(x.low)).any():
+        points.append(np.where(x.nan, np.nan, x.low))
+    return points
+
+
+def _float_range(function: Function, corners: Sequence[Sequence[Array]]) -> Interval:
+    assert function.real
+    result = hull(Interval.point(np.asarray(function.real(*corner))) for corner in corners)
+    if function.piece and len(corners) > 1:
+        pieces = hull(Interval.point(np.asarray(function.piece(*corner), float)) for corner in corners)
+        result = result.replaced(pieces.low < pieces.high, anything(result.low))
+    if function.domain:
+        outside = reduce(np.logical_or, (~np.asarray(function.domain(*corner)) for corner in corners))
+        result = Interval(result.low, result.high, result.nan | outside)
+    return result
+
+
+def _integer_range(
+    function: Function, args: Sequence[Interval], corners: Sequence[Sequence[Array]]
+) -> Interval:
+    value = function.logical if args[0].low.dtype == bool else function.integer
+    assert value
+    result = hull(Interval.point(np.asarray(value(*corner))) for corner in corners)
+    is_open = np.array(False)
+    if function.specified:
+        is_open = reduce(np.logical_or, (~np.asarray(function.specified(*corner)) for corner in corners))
+    if len(corners) > 1 and result.low.dtype != bool:
+        # Corners are all the values of a two-valued argument. Between wider ones the result must be monotone.
+        has_interior = reduce(np.logical_or, ((x.low != x.high) & (x.low != x.high - 1) for x in args))
+        if function.real and not function.piece:
+            real = hull(
+                Interval.point(function.real(*(x.astype(float) for x in corner))) for corner in corners
+            )
+            lowest, highest = INTEGER_RANGES[result.low.dtype.name]
+            has_interior = has_interior & (real.nan | (real.low < lowest) | (real.high >= highest + 1.0))
+        is_open = is_open | has_interior
+    return result.replaced(is_open, anything(result.low))
+
+
+def _equal(a: Interval, b: Interval) -> Interval:
+    surely = (a.low == b.high) & (a.high == b.low) & ~(a.nan | b.nan)
+    return Interval(surely, (a.low <= b.high) & (b.low <= a.high), np.array(False))
+
+
+def _where(condition: Interval, a: Interval, b: Interval) -> Interval:
+    decided = b.replaced(condition.low, a)
+    undecided = condition.low != condition.high
+    return decided.replaced(undecided, hull([a, b])) if undecided.any() else decided
+
+
+def _copysign(magnitude: Interval, sign: Interval) -> Interval:
+    """No target promises the sign of a NaN."""
+    size = hull(Interval.point(abs(x)) for x in _extreme_points(magnitude, ()))
+    is_negative = Interval(
+        np.signbit(sign.high) & ~sign.nan, np.signbit(sign.low) | sign.nan, np.array(False)
+    )
+    return _where(is_negative, Interval(-size.high, -size.low, size.nan), size)
+
+
+_OWN_RULES: dict[str, Callable[..., Interval]] = {"eq": _equal, "where": _where, "copysign": _copysign}

@@ -1,0 +1,64 @@
+"""Wide intervals prove nothing, and neither do outputs that are all zero: measure how much cases do prove."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from opreg.dtypes import FLOATS, Array
+from opreg.testing.acceptance import Bounds, acceptance
+from opreg.testing.case import Case
+
+TIGHT = 2.0**-12  # relative width; for a half type, two of its own steps
+
+
+@dataclass(frozen=True)
+class Tightness:
+    """Of one output, counted in elements."""
+
+    tight: int = 0  # a narrow interval of finite, nonzero values
+    fixed: int = 0  # exactly zero, infinity or NaN
+    loose: int = 0
+
+    def __add__(self, other: "Tightness") -> "Tightness":
+        return Tightness(self.tight + other.tight, self.fixed + other.fixed, self.loose + other.loose)
+
+    @property
+    def proves_little(self) -> bool:
+        """Fixed elements may be many, as under `relu` or `isnan`, but they cannot make up for loose ones."""
+        return self.tight <= self.loose
+
+
+def tightness(bounds: Bounds) -> Tightness:
+    with np.errstate(all="ignore"):
+        lower, upper = bounds.lower.astype(np.float64), bounds.upper.astype(np.float64)
+        is_fixed: Array = np.isnan(lower) | (
+            (lower == upper) & ((lower == 0) | np.isinf(lower)) & ~bounds.nan
+        )
+        if bounds.lower.dtype.name in FLOATS:
+            width = max(TIGHT, 2 * float(ml_dtypes.finfo(bounds.lower.dtype).eps))
+            is_tight = (upper - lower <= width * np.minimum(abs(lower), abs(upper))) & ~bounds.nan
+        else:
+            is_tight = bounds.lower == bounds.upper
+    return Tightness(
+        int((is_tight & ~is_fixed).sum()), int(is_fixed.sum()), int((~is_tight & ~is_fixed).sum())
+    )
+
+
+def measure(cases: Iterable[Case]) -> dict[str, Tightness]:
+    totals: dict[str, Tightness] = {}
+    for case in cases:
+        for name, bounds in acceptance(case.op, case.draw(), case.attrs).items():
+            totals[name] = totals.get(name, Tightness()) + tightness(bounds)
+    return totals
+
+
+def check_tightness(cases: Iterable[Case]) -> None:
+    __tracebackhide__ = True
+    for name, found in measure(cases).items():
+        if found.proves_little:
+            raise AssertionError(
+                f"the cases prove little about {name}: {found.tight:,} elements are tight and nonzero, "
+                f"{found.loose:,} are loose, and {found.fixed:,} are zero, infinite or NaN"
+            )

@@ -1,0 +1,190 @@
+"""Draw inputs that find faults: the whole range, special values, ties, and one scale for each row."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.random import Generator
+
+from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, Array, DType, numpy_dtype
+from opreg.op import Op
+from opreg.runtime.arrays import port_array
+from opreg.runtime.dispatch import Plan
+
+_ORDINARY_ROWS = ("plain", "negative, peak last", "positive, trough last", "ties", "offset", "large", "small")
+_SPECIAL_ROWS = ("nan", "-inf first", "one nonzero", "one zero", "inf", "zeros", "extremes")
+# Two ordinary rows come before each special one, so that a few rows already prove something.
+ROW_KINDS = tuple(
+    kind
+    for k, special in enumerate(_SPECIAL_ROWS)
+    for kind in (_ORDINARY_ROWS[2 * k % 7], _ORDINARY_ROWS[(2 * k + 1) % 7], special)
+)
+
+
+def fill(op: Op, plan: Plan, arrays: Mapping[str, Array], rng: Generator) -> None:
+    with np.errstate(all="ignore"):
+        names = [
+            name for name, port in plan.ports.items() if port.tensor in arrays and arrays[port.tensor].size
+        ]
+        ports = [port_array(plan, name, arrays) for name in names]
+        if op.spec.semantics is None:
+            # Without a formula there is no telling what mixes with what, so the values stay moderate.
+            for array in arrays.values():
+                array[...] = _row("plain", array.dtype.name, (1, array.size), rng).reshape(array.shape)
+        elif plan.reduced:
+            _fill_rows(ports, len(plan.kept), rng)
+        else:
+            _fill_elements(ports, rng)
+        for name, array in arrays.items():
+            if limits := op.spec.inputs[name].range:
+                low, high = (plan.extents[end] if isinstance(end, str) else end for end in limits)
+                array[...] = _within(low, high, array, rng)
+
+
+def special_values(dtype: DType) -> Array:
+    if dtype in INTEGER_RANGES:
+        low, high = INTEGER_RANGES[dtype]
+        bits = 8 * ITEMSIZE[dtype]
+        # Past 2**11, 2**24 and 2**53, a detour through a float loses the last bit.
+        sizes = [
+            0,
+            1,
+            2,
+            7,
+            bits - 1,
+            bits,
+            *(2**k + d for k in (11, 24, 53) for d in (0, 1)),
+            2**32,
+            high - 1,
+            high,
+        ]
+        values = {value for size in sizes for value in (size, -size, low) if low <= value <= high}
+        return np.array(sorted(values), dtype)
+    info = ml_dtypes.finfo(numpy_dtype(dtype))
+    tiny, normal, step, largest = map(float, (info.smallest_subnormal, info.tiny, info.eps, info.max))
+    magnitudes = [
+        0.0,
+        tiny,
+        normal,
+        0.5,
+        1.0,
+        1 + step,
+        1.5,
+        2.0,
+        2.5,
+        3.0,
+        100.0,
+        0.5 / step + 0.5,
+        largest,
+        math.inf,
+    ]
+    return np.array([*(sign * size for size in magnitudes for sign in (1, -1)), math.nan], numpy_dtype(dtype))
+
+
+def _fill_elements(ports: Sequence[Array], rng: Generator) -> None:
+    """Ports of one shape are drawn together, so that their special values meet in every pairing."""
+    drawn: list[Array] = []
+    for port in ports:
+        values = _mixture(port.dtype.name, port.size, rng).reshape(port.shape)
+        if drawn and drawn[0].dtype == port.dtype:
+            first = drawn[0][tuple(slice(extent) for extent in port.shape)]
+            values = np.where(rng.random(port.shape) < 0.08, first, values)
+        drawn.append(values)
+    for shape in dict.fromkeys(port.shape for port in ports):
+        group = [values.reshape(-1) for values in drawn if values.shape == shape]
+        size, patterns = math.prod(shape), 256 ** group[0].itemsize
+        if len(ports) == 1 and size >= patterns > 256:
+            group[0][:patterns] = rng.permutation(patterns).astype(np.uint16).view(group[0].dtype)
+            continue
+        specials = [special_values(values.dtype.name) for values in group]
+        pairs = rng.permutation(list(itertools.product(*(range(len(s)) for s in specials[:2]))))[: size // 2]
+        places = rng.choice(size, len(pairs), replace=False)
+        for k, (values, choices) in enumerate(zip(group, specials, strict=True)):
+            values[places] = choices[pairs[:, k]] if k < 2 else rng.choice(choices, len(places))
+    for port, values in zip(ports, drawn, strict=True):
+        port[...] = values
+
+
+def _mixture(dtype: DType, count: int, rng: Generator) -> Array:
+    if dtype == "bool":
+        return np.asarray(rng.random(count) < 0.5)
+    any_bits = np.frombuffer(rng.bytes(count * ITEMSIZE[dtype]), numpy_dtype(dtype))
+    if dtype in INTEGER_RANGES:
+        shortened = any_bits >> rng.integers(0, 8 * ITEMSIZE[dtype], count).astype(dtype)
+        kinds, shares = [any_bits, shortened, rng.integers(-9, 10, count)], [0.35, 0.35, 0.3]
+    else:
+        normal = rng.standard_normal(count)
+        kinds = [
+            np.where(np.isnan(any_bits.astype(np.float32)), np.nan, any_bits.astype(np.float32)),
+            rng.uniform(-1, 1, count),
+            normal * 3,
+            abs(normal) * 5,
+            normal * 2.0 ** rng.integers(-14, 15, count),
+            rng.integers(-16, 17, count) / 2,
+        ]
+        shares = [0.15, 0.2, 0.2, 0.2, 0.15, 0.1]
+    stacked = np.stack([kind.astype(numpy_dtype(dtype)) for kind in kinds])
+    return np.asarray(stacked[rng.choice(len(kinds), count, p=shares), np.arange(count)])
+
+
+def _fill_rows(ports: Sequence[Array], kept_rank: int, rng: Generator) -> None:
+    """The first port gets every kind of row. The others stay ordinary, or one NaN weight would spoil all rows."""
+    for position, port in enumerate(ports):
+        rows, length = math.prod(port.shape[:kept_rank]), math.prod(port.shape[kept_rank:])
+        values = _row("plain", port.dtype.name, (rows, length), rng)
+        for k, kind in enumerate(ROW_KINDS[:rows] if position == 0 else ()):
+            alike = values[k :: len(ROW_KINDS)]
+            alike[...] = _row(kind, port.dtype.name, alike.shape, rng)
+        port[...] = values.reshape(port.shape)
+
+
+def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Array:
+    (rows, length), is_float = shape, dtype not in INTEGER_RANGES
+    lowest, highest = INTEGER_RANGES.get(dtype, (-math.inf, math.inf))
+    if is_float:
+        exponents = {"large": (6, 11), "small": (-12, -6)}.get(kind, (-2, 3))
+        values = rng.standard_normal(shape) * 2.0 ** rng.integers(*exponents, (rows, 1))
+    else:
+        reach = highest if kind in ("large", "extremes") else min(highest, 100)
+        values = rng.integers(max(lowest, -reach), reach, shape, endpoint=True)
+    one: tuple[Any, ...] = (np.arange(rows), rng.choice([0, length // 2, length - 1], rows))
+    match kind:
+        case "negative, peak last" | "positive, trough last":
+            values = abs(values) + 2
+            values[:, -1] = 1
+            values = -values if kind.startswith("negative") else values
+        case "ties":
+            values = rng.integers(max(lowest, -2), 3, shape)
+        case "offset" if is_float:
+            values += 8 * values.std()
+        case "nan" | "inf" if is_float:
+            values[one] = float(kind)
+        case "-inf first" if is_float:
+            values[:, : length - 2] = -np.inf
+        case "one nonzero" | "one zero" | "zeros":
+            values[...] = kind == "one zero"
+            values[one] = kind == "one nonzero"
+        case "extremes":
+            return np.asarray(rng.choice(special_values(dtype), shape))
+    return values.astype(numpy_dtype(dtype))
+
+
+def _within(low: float, high: float, like: Array, rng: Generator) -> Array:
+    if like.dtype.name in INTEGER_RANGES:
+        lowest, highest = INTEGER_RANGES[like.dtype.name]
+        first = math.ceil(max(low, lowest))
+        last = max(math.ceil(min(high, highest + 1)) - 1, first)
+        values = rng.integers(first, last, like.size, endpoint=True)
+        values[:2] = [last, first][: like.size]
+        return values.reshape(like.shape)
+    largest = float(ml_dtypes.finfo(like.dtype).max)
+    drawn = np.asarray(rng.uniform(max(low, -largest), min(high, largest), like.shape)).astype(like.dtype)
+    rounded = drawn.astype(float)
+    return (
+        np.where((low <= rounded) & (rounded < high), drawn, np.median(rounded).astype(like.dtype))
+        if like.size
+        else like
+    )
