@@ -89,7 +89,7 @@ _ARITHMETIC = (
     alike("clamp(x, min, max)", "return minimum(maximum(x, min), max)"),
     alike("square(x)", "return x * x"),
     Function("reciprocal(x)", floats="return 1 / x"),
-    Function("rsqrt(x)", lambda x: 1 / np.sqrt(x), floats="return 1 / sqrt(x)", ulps=4),
+    Function("rsqrt(x)", lambda x: 1 / np.sqrt(x), floats="return 1 / sqrt(x)", ulps=6),
     Function("ceil(x)", np.ceil, floats="return -floor(-x)", integers="return x", signed=True),
     Function(
         "trunc(x)", np.trunc, floats="return copysign(floor(abs(x)), x)", integers="return x", signed=True

@@ -43,7 +43,8 @@ def port_array(plan: Plan, name: str, tensors: Mapping[str, Array]) -> Array:
     """A port over the kept and then the reduced axes, with extent 1 where it does not vary."""
     port = plan.ports[name]
     strides, extents = port.kept + port.reduced, plan.kept + plan.reduced
-    shape = [extent if stride else min(extent, 1) for extent, stride in zip(extents, strides, strict=True)]
+    is_empty = port.tensor is not None and not tensors[port.tensor].size
+    shape = [n if stride or (is_empty and not n) else 1 for n, stride in zip(extents, strides, strict=True)]
     if port.tensor is None:
         ramps = np.indices(shape, np.int32, sparse=True)
         return np.asarray(sum(ramp * np.int32(stride) for ramp, stride in zip(ramps, strides, strict=True)))

@@ -101,7 +101,7 @@ class _Evaluation:
         if node.dtype != "float32":
             return Interval.point(value)
         value = value.astype(np.float64)
-        if self.doubles and node.op != "load" and np.frexp(value)[0] * 2**16 % 1:
+        if self.doubles and node.op != "load" and np.frexp(value)[0] * 2**16 % 1 > 0:
             # A number that needs all its bits was probably rounded, and the oracle has more of its digits.
             return Interval(value - abs(value) * ROUNDOFF, value + abs(value) * ROUNDOFF, value != value)
         return Interval.point(value)
