@@ -1,0 +1,125 @@
+"""PyPTO programs without a board: their values from PyPTO's verifier, their cycles from its cost model.
+
+This is the only module that uses PyPTO's private names. They are those of pypto 0.2.0.
+"""
+
+import ctypes
+import logging
+import re
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from opreg_pypto.calculator import calculator
+from opreg_pypto.isolation import PyptoError, isolated
+
+with patch.object(logging, "basicConfig"):  # importing pypto would turn on everyone's debug messages
+    import pypto
+    from pypto.frontend.parser.entry import JitCallableWrapper
+
+LAST_PASS, BEFORE_SPILLING = "CodegenPreproc", "InferParamIndex"
+
+Launch = Callable[[Any, Sequence[torch.Tensor], Any], None]
+
+
+@contextmanager
+def verifier(*, codegen: bool = False) -> Iterator[None]:
+    """Inside, a `frontend.jit` program called on CPU tensors computes its results into them.
+
+    Each call goes through PyPTO's passes, and fails if the graph that they end with gives other values
+    than the graph that they began with. With `codegen` it also goes through code generation.
+    """
+    library = calculator()
+    stage = pypto.CompStage.CODEGEN_INSTRUCTION if codegen else pypto.CompStage.EXECUTE_GRAPH
+
+    def evaluate(
+        program: Any, tensors: Sequence[torch.Tensor], declared: Any, after: str, folder: Path
+    ) -> None:
+        ctypes.CDLL(str(library), mode=ctypes.RTLD_GLOBAL)
+        pypto.set_verify_options(pass_verify_save_tensor_dir=str(folder), pass_verify_pass_filter=[after])
+        pypto.runtime._device_init()
+        # Only a tensor that has a golden is dumped. The verdict against this one means nothing.
+        pypto.set_verify_golden_data(list(tensors), list(tensors))
+        program._setup_verify_data = lambda _: None  # it would feed the verifier zeros
+        _compile(program, tensors, declared, stage)
+
+    def launch(program: Any, tensors: Sequence[torch.Tensor], declared: Any, after: str = LAST_PASS) -> None:
+        with isolated(partial(evaluate, program, tensors, declared, after)) as folder:
+            (dumps,) = folder.glob("verify_*")
+            log = (dumps / "verify_exception.log").read_text(errors="replace")
+            if "workspace_base_offset" not in log or after != LAST_PASS:
+                _check_passes(log)
+                _copy_back(dumps, tensors)
+                return
+        # The verifier cannot replay the spill of a partly valid tile.
+        warnings.warn(
+            f"{program.__name__} spills from the unified buffer; a smaller tile would not", stacklevel=2
+        )
+        launch(program, tensors, declared, BEFORE_SPILLING)
+
+    with _launching(launch):
+        yield
+
+
+@contextmanager
+def cost_model() -> Iterator[list[int]]:
+    """Inside, each call of a `frontend.jit` program adds its model cycles to the list, and computes nothing."""
+    cycles: list[int] = []
+
+    def launch(program: Any, tensors: Sequence[torch.Tensor], declared: Any) -> None:
+        def simulate(_: Path) -> None:
+            pypto.set_verify_options(enable_pass_verify=False)
+            pypto.runtime._device_init()
+            program._run_with_cpu(_compile(program, tensors, declared, pypto.CompStage.ALL_COMPLETE), [])
+
+        with isolated(simulate) as folder:
+            (report,) = folder.glob("output/*/CostModelSimulationOutput/_simulate.stat.report.txt")
+            cycles.append(int(re.findall(r"Total Cycles\.*:\s*(\d+)", report.read_text())[0]))
+
+    with _launching(launch):
+        yield cycles
+
+
+@contextmanager
+def _launching(launch: Launch) -> Iterator[None]:
+    # Generated launchers accept CPU tensors only while this option is on.
+    before = pypto.get_verify_options()["enable_pass_verify"]
+    pypto.set_verify_options(enable_pass_verify=True)
+    try:
+        with patch.object(JitCallableWrapper, "_execute_kernel", launch):
+            yield
+    finally:
+        pypto.set_verify_options(enable_pass_verify=before)
+
+
+def _compile(program: Any, tensors: Sequence[torch.Tensor], declared: Any, stage: Any) -> Any:
+    program._host_options["compile_stage"] = stage
+    program._runtime_options["run_mode"] = pypto.RunMode.SIM.value
+    arguments = program._convert_tensors_with_metadata(tensors, declared)
+    program.compile(arguments)
+    return arguments
+
+
+def _check_passes(log: str) -> None:
+    for line in re.finditer(r"^.*Pass_\d+.*$", log, re.MULTILINE):
+        if not line[0].endswith("PASS"):
+            raise PyptoError(f"PyPTO's passes changed the program's results:\n{log[line.start() :][:1500]}")
+
+
+def _copy_back(dumps: Path, tensors: Sequence[torch.Tensor]) -> None:
+    """The verifier works on a copy of each tensor. Tensors may share memory, so only changes go back."""
+    changes = []
+    for index, tensor in enumerate(tensors):
+        (dump,) = (path for path in dumps.rglob(f"tensor_graph~{index}~*") if "golden" not in path.name)
+        before = tensor.detach().as_strided([tensor.numel()], [1]).view(torch.uint8)
+        after = torch.frombuffer(bytearray(dump.read_bytes()), dtype=torch.uint8)
+        if not torch.equal(before, after):
+            changes.append((before, after, before != after))
+    for before, after, changed in changes:
+        torch.where(changed, after, before, out=before)

@@ -1,0 +1,62 @@
+"""How many elements a tile gets, and whether a spec's own tiles are allowed on a board."""
+
+import math
+
+from opreg.board import DEFAULT_SOC, chip
+from opreg.dtypes import ITEMSIZE
+from opreg.errors import Unsupported
+from opreg.ir import Graph, Node
+from opreg.op import Op, Variant
+from opreg_pypto.support._forms import Tiling
+
+# PyPTO 0.2.0 documents its vector instructions for the A2 and A3 chips only, and they have the least buffer.
+UB_BYTES = chip(DEFAULT_SOC).ub_bytes
+SCRATCH_BYTES = 24 << 10  # logical_not takes 20.25 KiB, the most of any instruction
+FEWEST_ELEMENTS, MOST_ELEMENTS = 1024, 8192
+REDUCTION_BYTES = 64 << 10
+REDUCTION_ROWS = 255
+BLOCK_BYTES = 32
+
+
+def tiling_for(op: Op, variant: Variant, graph: Graph) -> Tiling:
+    """`graph` is fully lowered. Raises `Unsupported` for a spec's tiling that a board would reject."""
+    fitting = (UB_BYTES - SCRATCH_BYTES) // live_bytes(graph)
+    elements = min(max(1 << fitting.bit_length() - 1, FEWEST_ELEMENTS), MOST_ELEMENTS)
+    chosen = op.spec.tiling.get("pypto")
+    if chosen is None or not (tile := chosen.tile or chosen.view):
+        return Tiling(elements)
+    view = chosen.view or tile
+    dtypes = {*variant.tensors.values(), *(node.dtype for node in graph.nodes)}
+    _check(view, tile, min(ITEMSIZE[dtype] for dtype in dtypes), graph)
+    return Tiling(math.prod(tile), tuple(view), tuple(tile))
+
+
+def live_bytes(graph: Graph) -> int:
+    """The most bytes that one element's values hold at once, in the graph's order."""
+    live: set[Node] = set(graph.stores.values())
+    peak = 4
+    for node in reversed(graph.nodes):
+        if node.op == "const" or not (graph.reduced is None or node.reduces or graph.per_element(node)):
+            continue
+        live.update(arg for arg in node.args if arg.op != "const")
+        peak = max(peak, sum(ITEMSIZE[value.dtype] for value in live))
+        live.discard(node)
+        # A value of the row fills a tile only while it is being used.
+        live.difference_update(arg for arg in node.args if graph.reduced and not graph.per_element(arg))
+    return peak
+
+
+def _check(view: list[int], tile: list[int], narrowest: int, graph: Graph) -> None:
+    if len(view) != len(tile) or any(whole % part for whole, part in zip(view, tile, strict=True)):
+        raise Unsupported(f"the view {view} is not a whole number of tiles {tile}")
+    if tile[-1] * narrowest % BLOCK_BYTES:
+        raise Unsupported(
+            f"the last axis of the tile {tile} must be a multiple of {BLOCK_BYTES // narrowest}"
+        )
+    # PyPTO spills what does not fit, so only each instruction's own operands must.
+    widest = max(sum(ITEMSIZE[value.dtype] for value in {node, *node.args}) for node in graph.nodes)
+    if (needed := math.prod(tile) * widest) > UB_BYTES:
+        raise Unsupported(f"the tile {tile} needs {needed} bytes of the unified buffer, which has {UB_BYTES}")
+    if graph.reduced and (math.prod(tile) * 4 > REDUCTION_BYTES or math.prod(tile[:-1]) > REDUCTION_ROWS):
+        limits = f"{REDUCTION_BYTES} bytes and {REDUCTION_ROWS} rows"
+        raise Unsupported(f"the tile {tile} is too large for a reduction, which takes at most {limits}")
