@@ -66,6 +66,16 @@ def exits_on_errors(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
+def create_file(path: Path, text: str) -> None:
+    """Never over an existing file, and never half."""
+    with path.open("x", encoding="utf-8") as file:
+        try:
+            print(text, end="", file=file, flush=True)
+        except BaseException:
+            path.unlink()
+            raise
+
+
 def progress(items: Sequence[Item], description: str) -> Iterable[Item]:
     if len(items) < 10 or not sys.stderr.isatty():
         return items
@@ -81,17 +91,20 @@ class Selection:
 
     ops: list[Op]
     problems: list[Problem]
+    borrowed: list[str]  # ops that a project with specs of its own took from the built-in catalogue
 
     def raise_problems(self) -> None:
         if self.problems:
             raise SpecError(self.problems)
 
 
-def select(names: Sequence[str] | None, specs: Path | None) -> Selection:
-    """Without names: the project's specs, or the catalogue where there is no specs folder."""
+def select(names: Sequence[str] | None, specs: Path | None, borrowed: Sequence[str] = ()) -> Selection:
+    """Without names: the project's specs and `borrowed`, or the catalogue where there is no specs folder."""
     folder = specs or PROJECT_SPECS
     catalogue = Catalogue(folder)
-    wanted: Sequence[str | Path] = names or (catalogue.own if folder.is_dir() else catalogue.built_in)
+    wanted: Sequence[str | Path] = names or (
+        [*catalogue.own, *borrowed] if folder.is_dir() else catalogue.built_in
+    )
     loaded: dict[str, tuple[Path, Op]] = {}
     problems: list[Problem] = []
     for name in progress(wanted, "Reading specs"):
@@ -102,13 +115,19 @@ def select(names: Sequence[str] | None, specs: Path | None) -> Selection:
             continue
         if not (first := loaded.setdefault(op.name, (path, op))[0]).samefile(path):
             problems.append(Problem(str(path), f"{first} also defines `{op.name}`"))
-    return Selection([op for _, op in loaded.values()], problems)
+    foreign = (
+        set(catalogue.built_in) - {path.resolve() for path in catalogue.own} if folder.is_dir() else set()
+    )
+    borrowed = [name for name, (path, _) in loaded.items() if path in foreign]
+    return Selection([op for _, op in loaded.values()], problems, borrowed)
 
 
-def select_named(names: Sequence[str] | None, every: bool, specs: Path | None) -> Selection:
+def select_named(
+    names: Sequence[str] | None, every: bool, specs: Path | None, borrowed: Sequence[str] = ()
+) -> Selection:
     if bool(names) == every:
         fail("name some ops, or pass --all")
-    return select(names, specs)
+    return select(names, specs, borrowed)
 
 
 def select_one(name: str, specs: Path | None) -> Op:

@@ -5,9 +5,8 @@ from typing import Annotated
 import typer
 
 from opreg.cli import common
-from opreg.emit.generate import SPEC_COPIES, render
+from opreg.emit.generate import BORROWED, SPEC_COPIES, render
 from opreg.emit.writer import Changes, apply, compare, locked
-from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
 
 
 def gen(
@@ -24,10 +23,11 @@ def gen(
 ) -> None:
     """Generate kernels, goldens and tests."""
     backends = common.select_backends(backend)
-    selection = common.select_named(ops, every, specs)
+    borrowed = sorted(marker.stem for marker in (out / SPEC_COPIES).glob(f"*{BORROWED}"))
+    selection = common.select_named(ops, every, specs, borrowed)
     if not selection.ops:
         selection.raise_problems()
-    rendered = render(common.progress(selection.ops, "Generating"), backends)
+    rendered = render(common.progress(selection.ops, "Generating"), backends, selection.borrowed)
     for refusal in rendered.refusals:
         print(refusal)
     for op in (op for op in selection.ops if op.spec.semantics is None):
@@ -39,11 +39,10 @@ def gen(
     generated = {op.name for op in selection.ops}
     # A broken spec may be the source of any file, so then nothing counts as left over from a deleted one.
     prunes = every and not selection.problems
-    known = set(Catalogue(specs or PROJECT_SPECS).names()) if prunes else set()
     folders = [backend.folder for backend in backends] + [SPEC_COPIES] * (not backend)
 
     def owned(op: str | None) -> bool:
-        return op is None or op in generated or (prunes and op not in known)
+        return op is None or op in generated or prunes
 
     with nullcontext() if check else locked(out):
         changes = compare(out, rendered.files, folders, owned)

@@ -6,8 +6,9 @@ import typer
 
 from opreg.backend import Report
 from opreg.cli import common
+from opreg.cli.gen import gen
 from opreg.emit.generate import SPEC_COPIES
-from opreg.errors import ToolchainError, suggest
+from opreg.errors import ToolchainError
 from opreg.op import Op, load_file
 from opreg.spec.canonical import canonical_yaml
 from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
@@ -47,22 +48,26 @@ def test(
 
 
 def _generated_ops(names: list[str] | None, out: Path) -> list[Op]:
-    """Passing tests of yesterday's spec would mislead, so a spec that has changed since `gen` is an error."""
-    copies = {path.stem: path for path in sorted((out / SPEC_COPIES).glob("*.yaml"))}
-    own = {path.stem: path for path in Catalogue(PROJECT_SPECS).own}
-    ops = []
-    for name in names or copies:
-        source = own.get(name) if name.isidentifier() else Path(name)
-        current = load_file(source) if source else None
-        name = current.name if current else name
-        if name not in copies:
-            common.fail(
-                f"{name} has not been generated in {out}{suggest(name, copies) or '; run `opreg gen`'}"
-            )
-        ops.append(load_file(copies[name]))
-        if current and canonical_yaml(current.spec) != canonical_yaml(ops[-1].spec):
-            common.fail(
-                f"{source} differs from what {out} was generated from; run `opreg gen {name}`",
-                common.CHECK_FAILED,
-            )
-    return ops
+    """Tests of yesterday's spec would mislead, so a spec that is new or was edited since `gen` is generated first."""
+    catalogue = Catalogue(PROJECT_SPECS)
+    own = {path.stem: path for path in catalogue.own}
+    generated = [path.stem for path in (out / SPEC_COPIES).glob("*.yaml")]
+    copies, outdated = [], []
+    for name in names or sorted({*generated, *(own if out == common.GENERATED else ())}):
+        if name in generated and name not in own:
+            copies.append(out / SPEC_COPIES / f"{name}.yaml")
+            continue
+        spec = load_file(source := catalogue.find(name)).spec
+        if spec.semantics is None:
+            continue
+        copies.append(copy := out / SPEC_COPIES / f"{spec.name}.yaml")
+        if copy.exists() and canonical_yaml(load_file(copy).spec) == canonical_yaml(spec):
+            continue
+        if copy.exists() and name in own and copy.stat().st_mtime > source.stat().st_mtime:
+            print(f"{name}: testing what was last generated, which differs from {source}")
+        else:
+            outdated.append(str(source))
+    if outdated:
+        print(f"Generating first: {', '.join(outdated)}")
+        gen(outdated, out=out)
+    return [load_file(copy) for copy in dict.fromkeys(copies)]

@@ -12,6 +12,10 @@ from opreg.op import Op
 from opreg.spec.canonical import canonical_yaml
 
 SPEC_COPIES = "_specs"  # generated tests read these, so they test what was generated
+BORROWED = ".borrowed"
+_BORROWED_NOTE = (
+    "# This op comes from the built-in catalogue. `opreg gen --all` keeps it until this file is deleted.\n"
+)
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,11 @@ class Rendered:
     refusals: tuple[Refusal, ...]
 
 
-def render(ops: Iterable[Op], backends: Sequence[Backend]) -> Rendered:
+def render(ops: Iterable[Op], backends: Sequence[Backend], borrowed: Sequence[str] = ()) -> Rendered:
     drafts = [
         File(f"{b.folder}/{path}", None, text) for b in backends for path, text in b.shared_files().items()
     ]
+    drafts += [File(f"{SPEC_COPIES}/{name}{BORROWED}", name, _BORROWED_NOTE) for name in borrowed]
     refusals = []
     for op in (op for op in ops if op.spec.semantics is not None):
         drafts.append(File(f"{SPEC_COPIES}/{op.name}.yaml", op.name, canonical_yaml(op.spec)))

@@ -8,7 +8,7 @@ from opreg.errors import Problem, SpecError, suggest
 SUFFIXES = (".yaml", ".yml")
 PROJECT_SPECS = Path("specs")
 
-_PACKAGE = Path(__file__).parents[1]
+_PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the catalogue inside the package; a checkout has it beside.
 CATALOGUE = _PACKAGE.parent / "specs" if (_PACKAGE.parent / "generators").is_dir() else _PACKAGE / "catalogue"
 
