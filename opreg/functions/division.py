@@ -42,13 +42,13 @@ FUNCTIONS = (
             scale = where(is_small, 2.0**32, 2.0**-32)
             divisor = abs(b) * scale
             high = _leading_half(divisor)
-            dividend = abs(a) * scale
-            rest = dividend
+            rest = abs(a) * scale
             for step in range(4):
                 digit = floor(_leading_half(rest / divisor) + 0.5)
                 rest = rest - digit * high - digit * (divisor - high)
             magnitude = where(rest < 0, rest + divisor, rest) * where(is_small, 2.0**-32, 2.0**32)
-            return where(abs(a) < abs(b), a, where(dividend * 2.0**-44 <= divisor, copysign(magnitude, a), nan))
+            reached = where(abs(a) <= abs(b) * 2**44, copysign(magnitude, a), nan)
+            return where(abs(a) < abs(b), a, reached)
         """,
         integers="return a - quotient(a, b) * b",
         piece=lambda a, b: np.trunc(a / b),

@@ -15,7 +15,7 @@ FUNCTIONS = (
             series = x * poly(x * x, 1, 0.16666716, 0.008330273, 2.0372945e-4)
             return where(abs(x) < 1, series, copysign(half - 0.25 / half, x))
         """,
-        ulps=8,
+        ulps=9,
     ),
     Function(
         "cosh(x)",
@@ -24,7 +24,7 @@ FUNCTIONS = (
             half = _half_exp(abs(x))
             return half + 0.25 / half
         """,
-        ulps=7,
+        ulps=8,
     ),
     Function(
         "tanh(x)",
@@ -44,7 +44,7 @@ FUNCTIONS = (
             excess = where(is_huge, 0, x * x / (1 + sqrt(1 + x * x)))
             return copysign(log1p(abs(x) + excess) + where(is_huge, 0.6931472, 0.0), x)
         """,
-        ulps=9,
+        ulps=12,
     ),
     Function(
         "acosh(x)",

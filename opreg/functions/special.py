@@ -10,11 +10,12 @@ FUNCTIONS = (
     Function(
         "erf(x)",
         np.vectorize(math.erf, otypes=[float]),
-        # The second polynomial fits log(erfc) from 1 to 4, and only falls from there on.
+        # `far` fits log(erfc) from 1 to 4, and only falls from there on.
         floats="""
-            series = x * poly(x * x, 1.1283791, -0.37612325, 0.11280175, -0.026711227, 0.004917484, -5.6312163e-4)
-            log_tail = poly(abs(x), -0.0026717158, -1.1174384, -0.65448904, -0.08863407, 0.014778059, -0.0011504095)
-            return where(abs(x) < 1, series, copysign(1 - exp(log_tail), x))
+            a = abs(x)
+            near = poly(a * a, 1.1283791, -0.37612325, 0.11280175, -0.026711227, 0.004917484, -5.6312163e-4)
+            far = poly(a, -0.0026717158, -1.1174384, -0.65448904, -0.08863407, 0.014778059, -0.0011504095)
+            return where(a < 1, x * near, copysign(1 - exp(far), x))
         """,
         ulps=4,
     ),

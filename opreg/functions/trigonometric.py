@@ -78,7 +78,8 @@ FUNCTIONS = (
             k = floor(x * (2 / pi) + 0.5)
             r = _less_quarter_turns(x, k)
             z = r * r
-            t = r + r * z * poly(z, 0.33333105, 0.1334016, 0.053297956, 0.024835883, 0.0024681196, 0.009771275)
+            excess = poly(z, 0.33333105, 0.1334016, 0.053297956, 0.024835883, 0.0024681196, 0.009771275)
+            t = r + r * z * excess
             return where(abs(x) < 1e-4, x, where(2 * floor(k * 0.5) < k, -1 / t, t))
         """,
         ulps=8,
@@ -118,10 +119,12 @@ FUNCTIONS = (
     Function(
         "atan2(y, x)",
         np.arctan2,
-        # Two zeros or two infinities have no ratio, but IEEE gives them an angle.
+        # Two zeros or two infinities have no ratio, but IEEE gives them an angle. The scale keeps the
+        # division from flushing two subnormals to two zeros.
         floats="""
-            rise = abs(y)
-            run = abs(x)
+            scale = where(abs(x) + abs(y) < 1, 2.0**24, 1.0)
+            rise = abs(y) * scale
+            run = abs(x) * scale
             is_steep = rise > run
             ratio = where(is_steep, run, rise) / where(is_steep, rise, run)
             angle = _atan_series(where(rise == run, where(rise > 0, 1.0, 0.0), ratio))

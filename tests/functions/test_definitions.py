@@ -1,21 +1,23 @@
 """Each definition, expanded down to primitives, stays within its function's bound."""
 
 import functools
-import os
+import itertools
 
 import numpy as np
 import pytest
 import torch
 from ml_dtypes import bfloat16
 
+import opreg
 from opreg.dtypes import INTEGERS
 from opreg.functions import FUNCTIONS, primitives
 from opreg.lower.expand import lower_definition
 from opreg.lower.target import Target
+from opreg.testing import acceptance, tier
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-FULL = os.environ.get("OPREG_TIER") == "full"
+FULL = tier() == "full"
 BLOCK = 1 << 15
 BLOCKS = 512 if FULL else 1
 TINY, OVERFLOW = 2.0**-126, 2.0**128
@@ -63,9 +65,14 @@ def off_by(ulps, true, rng):
     return np.where(np.isfinite(far) & (np.abs(true) > 2 * TINY), far, true)
 
 
+def flushed(value):
+    return value * ~(np.abs(value) < TINY)
+
+
 def evaluate(function, args, arithmetic="rounded"):
     """`rounded` rounds each primitive correctly. `worst` lets each err as far as it may, and `fused` also
-    leaves products unrounded in sums, as a compiler that contracts them does."""
+    leaves products unrounded in sums, as a compiler that contracts them does. `flushing` lets inexact
+    primitives take subnormals for zero."""
     graph, rng = expanded(function.name, args[0].dtype.name), np.random.default_rng(0)
     loads, values = dict(zip(function.parameters, args, strict=True)), {}
 
@@ -79,8 +86,9 @@ def evaluate(function, args, arithmetic="rounded"):
         if node.op in ("load", "const"):
             value = loads[node.value] if node.op == "load" else np.array([node.value])
         elif (primitive := FUNCTIONS[node.op]).ulps > 0.5:
-            value = primitive.real(*(np.asarray(x, np.float64) for x in operands))
-            value = value if arithmetic == "rounded" else off_by(primitive.ulps, value, rng)
+            seen = flushed if arithmetic == "flushing" else np.asarray
+            value = seen(primitive.real(*(seen(x).astype(np.float64) for x in operands)))
+            value = off_by(primitive.ulps, value, rng) if arithmetic in ("worst", "fused") else value
         else:
             value = (primitive.real if node.operand_dtype == "float32" else primitive.integer)(*operands)
         values[node] = value.astype(node.dtype, copy=False)
@@ -147,6 +155,15 @@ def test_definition_meets_its_bound(function, arithmetic):
         error = error_in_ulps(function, args, got)
         worst = error.argmax()
         assert error[worst] <= function.ulps, f"{[arg[worst] for arg in args]} gives {got[worst]}"
+
+
+@pytest.mark.parametrize("function", BOUNDED, ids=lambda f: f.name)
+def test_definition_is_accepted_where_primitives_flush(function):
+    op = opreg.load(function.name)
+    for args in itertools.islice(arguments(function), 3):
+        (bounds,) = acceptance(op, dict(zip(op.spec.inputs, args, strict=True)), {}).values()
+        wrong = ~bounds.accepts(evaluate(function, args, "flushing"))
+        assert not wrong.any(), [arg[wrong] for arg in args]
 
 
 @pytest.mark.parametrize("function", BOUNDED, ids=lambda f: f.name)
