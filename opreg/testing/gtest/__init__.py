@@ -1,7 +1,8 @@
 """What the C++ backends share: GoogleTest, CMake, case data, and the judge in opreg_gtest.h."""
 
-from opreg.testing.gtest.cmake import INCLUDE, Build, BuildError, Outcome, configured
-from opreg.testing.gtest.data import CaseData, Expected, case_name, write_suite
+from opreg.testing.gtest.cases import case_data, gtest_cases, named_cases, suite_name
+from opreg.testing.gtest.cmake import INCLUDE, Build, BuildError, Outcome, configured, report
+from opreg.testing.gtest.data import CaseData, Expected, write_suite
 
 HEADER = INCLUDE / "opreg_gtest.h"
 
@@ -12,7 +13,11 @@ __all__ = [
     "CaseData",
     "Expected",
     "Outcome",
-    "case_name",
+    "case_data",
     "configured",
+    "gtest_cases",
+    "named_cases",
+    "report",
+    "suite_name",
     "write_suite",
 ]

@@ -1,31 +1,33 @@
 """Build a CMake project with Ninja in a cached folder, and run its gtests with CTest."""
 
-import hashlib
 import os
 import re
 import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
-from filelock import FileLock
-from platformdirs import user_cache_path
+from opreg.backend import Report
+from opreg.cache import cache_root, cached_folder, digest
+from opreg.errors import ToolchainError
 
 INCLUDE = Path(__file__).parent
 SECONDS_PER_TEST = 900
+FAILURES_EXPLAINED = 3
 
 Status = Literal["passed", "failed", "skipped"]
 _STATUS: dict[str, Status] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
 _GTEST = re.compile(r"^\[ RUN +\] (\S+)\n(.*?)(?:\[ +(OK|FAILED|SKIPPED) +\] \1\b|\Z)", re.M | re.S)
 
 
-class BuildError(RuntimeError):
+class BuildError(ToolchainError):
     """CMake or the compiler failed. The message ends with what it printed."""
 
 
@@ -50,17 +52,17 @@ class Build:
 
     def test(self, names: Sequence[str]) -> list[Outcome]:
         """Run the CTest tests with these names."""
-        listed, report = self.folder / "selected.txt", self.folder / "report.xml"
+        listed, results = self.folder / "selected.txt", self.folder / "report.xml"
         listed.write_text("".join(f"{name}\n" for name in names))
-        report.unlink(missing_ok=True)
+        results.unlink(missing_ok=True)
         finished = _run(
-            *("ctest", "--test-dir", self.folder, "--tests-from-file", listed, "--output-junit", report),
+            *("ctest", "--test-dir", self.folder, "--tests-from-file", listed, "--output-junit", results),
             *("--parallel", _jobs(), "--timeout", SECONDS_PER_TEST),
             *("--test-output-size-passed", 2**30, "--test-output-size-failed", 2**30),
         )
-        if not report.exists():
+        if not results.exists():
             raise BuildError(f"ctest failed:\n{finished.stdout}")
-        ran = {test.attrib["name"]: test for test in ElementTree.parse(report).iter("testcase")}
+        ran = {test.attrib["name"]: test for test in ElementTree.parse(results).iter("testcase")}
         if missing := [name for name in names if name not in ran]:
             raise BuildError(f"{self.folder} has no test called {', '.join(missing)}")
         return [outcome for name in names for outcome in _outcomes(name, ran[name])]
@@ -75,29 +77,51 @@ def configured(
     The project can `find_package(GTest)`, and finds opreg_gtest.h in `OPREG_GTEST_INCLUDE`. Without `folder`
     it is built in the cache, so that only what has changed is ever compiled again.
     """
-    defines = {"CMAKE_PREFIX_PATH": googletest(), "OPREG_GTEST_INCLUDE": INCLUDE, **(options or {})}
-    folder = folder or _cached(source.name, source.resolve(), defines)
+    from filelock import FileLock  # slow to import, and `gen` has no need of it
+
+    googletest = cached_folder("googletest", _key(), _install_googletest)
+    defines = {"CMAKE_PREFIX_PATH": googletest, "OPREG_GTEST_INCLUDE": INCLUDE, **(options or {})}
+    if folder is None:
+        _remove_orphans(cache_root() / "cmake")
+        folder = cache_root() / "cmake" / f"{source.name}-{_key(source.resolve(), defines)}"
     (folder / "bin").mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
+        if not (folder / "source").is_symlink():
+            (folder / "source").symlink_to(source.resolve())
         _configure(source, folder, defines)
         yield Build(folder)
 
 
-def googletest() -> Path:
-    """The prefix that holds our build of GoogleTest. It is empty where the system has its own."""
-    folder = _cached("googletest")
-    prefix, work = folder / "prefix", folder / "build"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        if not prefix.exists():
-            shutil.rmtree(work, ignore_errors=True)
-            (work / "staged").mkdir(parents=True)
-            _configure(INCLUDE / "googletest", work, {"CMAKE_INSTALL_LIBDIR": "lib"})
-            Build(work).compile()
-            _check("cmake", "--install", work, "--prefix", work / "staged")
-            (work / "staged").rename(prefix)
-            shutil.rmtree(work)
-    return prefix
+def report(outcomes: Iterable[Outcome], place: str) -> Report:
+    """Count the outcomes, and print the first few failures of each test."""
+    counted, failures = Report(), Counter[str]()
+    for outcome in outcomes:
+        if outcome.status == "passed":
+            counted.passed[place] += 1
+        elif outcome.status == "skipped":
+            counted.not_run[outcome.output.rpartition("\n")[2]] += 1
+        else:
+            failures[outcome.test] += 1
+            details = f"\n{outcome.output}\n" if failures[outcome.test] <= FAILURES_EXPLAINED else ""
+            print(f"FAILED {outcome.case}{details}")
+    counted.failed = failures.total()
+    return counted
+
+
+def _install_googletest(prefix: Path) -> None:
+    """Leaves `prefix` empty where the system has its own."""
+    work = prefix / "build"
+    _configure(INCLUDE / "googletest", work, {"CMAKE_INSTALL_LIBDIR": "lib"})
+    Build(work).compile()
+    _check("cmake", "--install", work, "--prefix", prefix)
+    shutil.rmtree(work)
+
+
+def _remove_orphans(builds: Path) -> None:
+    """A build folder takes hundreds of megabytes, and is of no use once its sources are gone."""
+    for folder in builds.glob("*"):
+        if (folder / "source").is_symlink() and not (folder / "source").exists():
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _outcomes(name: str, test: ElementTree.Element) -> list[Outcome]:
@@ -114,9 +138,8 @@ def _outcomes(name: str, test: ElementTree.Element) -> list[Outcome]:
     return outcomes
 
 
-def _cached(name: str, *inputs: object) -> Path:
-    key = hashlib.sha256(repr((inputs, os.environ.get("CXX"), os.environ.get("CXXFLAGS"))).encode())
-    return user_cache_path("opreg") / "cmake" / f"{name}-{key.hexdigest()[:12]}"
+def _key(*inputs: object) -> str:
+    return digest(repr((inputs, os.environ.get("CXX"), os.environ.get("CXXFLAGS"))))
 
 
 def _configure(source: Path, folder: Path, defines: Mapping[str, str | Path]) -> None:

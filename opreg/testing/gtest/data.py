@@ -4,16 +4,13 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from opreg.dtypes import Array
+
 Argument = str | float | Sequence[int] | Sequence[str]
-
-_C_NAMES = {"float32": "float", "float16": "half"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Expected:
     golden: Array
     lower: Array
     upper: Array
-    nan: NDArray[np.bool_]
+    nan: Array
     overwrites: str | None = None
 
 
@@ -38,12 +35,6 @@ class CaseData:
     inputs: Mapping[str, Array]
     outputs: Mapping[str, Expected]
     arguments: Mapping[str, Argument] = field(default_factory=dict)
-
-
-def case_name(dtypes: Iterable[str], shape: Sequence[int], *details: str) -> str:
-    """A test's name in PTO-ISA's convention, such as case_float_64x64."""
-    types = [_C_NAMES.get(dtype, dtype) for dtype in dtypes]
-    return "_".join(["case", *types, "x".join(map(str, shape)) or "scalar", *details])
 
 
 def write_suite(root: Path, suite: str, cases: Iterable[CaseData], program: str) -> list[str]:
@@ -77,12 +68,10 @@ def _write_case(folder: Path, case: CaseData, repeat: str) -> None:
         dense = np.empty(expected.golden.shape, expected.golden.dtype)
         fields |= _describe(name, dense, 0, dense.size)
         if expected.overwrites:
-            fields[f"{name}.overwrites"] = expected.overwrites
+            fields[f"tensor.{name}.overwrites"] = expected.overwrites
         for source, array in case.inputs.items():
             if _broadcasts(array.shape, dense.shape):
-                fields[f"{name}.along.{source}"] = _strides(np.broadcast_to(array, dense.shape))
-    if clashes := fields.keys() & case.arguments.keys():
-        raise ValueError(f"case.txt already has a field called {min(clashes)}")
+                fields[f"tensor.{name}.along.{source}"] = _strides(np.broadcast_to(array, dense.shape))
     lines = (f"{key} {_words(value)}\n" for key, value in {**fields, **case.arguments}.items())
     (folder / "case.txt").write_text("".join(lines))
 
@@ -94,16 +83,18 @@ def _storage(array: Array) -> tuple[Array, int]:
     reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, _strides(array), strict=True)]
     lowest = array[(..., *(slice(-1, None) if reach < 0 else slice(None) for reach in reaches))]
     storage = as_strided(lowest.view(f"u{array.itemsize}"), [1 + sum(map(abs, reaches))], [array.itemsize])
-    return storage, -sum(reach for reach in reaches if reach < 0)
+    # A view that starts off alignment must still do so when it is loaded.
+    lead = storage.ctypes.data % 16 // array.itemsize
+    return np.pad(storage, (lead, 0)) if lead else storage, lead - sum(min(reach, 0) for reach in reaches)
 
 
 def _describe(name: str, array: Array, offset: int, span: int) -> dict[str, Argument]:
     return {
-        f"{name}.dtype": array.dtype.name,
-        f"{name}.shape": array.shape,
-        f"{name}.strides": _strides(array),
-        f"{name}.offset": offset,
-        f"{name}.span": span,
+        f"tensor.{name}.dtype": array.dtype.name,
+        f"tensor.{name}.shape": array.shape,
+        f"tensor.{name}.strides": _strides(array),
+        f"tensor.{name}.offset": offset,
+        f"tensor.{name}.span": span,
     }
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from opreg.testing.gtest import BuildError, CaseData, Expected, case_name, configured, write_suite
+from opreg.testing.gtest import BuildError, CaseData, Expected, configured, write_suite
 
 PROJECT = Path(__file__).with_name("project")
 GRID = np.arange(40, dtype=np.float32).reshape(4, 10)
@@ -81,8 +81,3 @@ def test_a_skip_keeps_its_reason_and_a_crash_fails():
 def test_an_unknown_test_is_an_error():
     with configured(PROJECT) as build, pytest.raises(BuildError, match="no test called paste"):
         build.test(["paste"])
-
-
-def test_names_follow_upstream():
-    assert case_name(["float32"], (64, 64)) == "case_float_64x64"
-    assert case_name(["float16", "int8"], (), "strided") == "case_half_int8_scalar_strided"
