@@ -1,0 +1,49 @@
+"""The `pto-isa` backend: C++ kernels in PTO-ISA's tile instructions, with their gtests."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from opreg.backend import Backend, Report
+from opreg.dtypes import Array
+from opreg.op import Op, Variant
+from opreg_pto_isa import files, kernels
+
+
+class PtoIsaBackend(Backend):
+    name = kernels.BACKEND
+    folder = "pto_isa"
+
+    def refusal(self, op: Op, variant: Variant) -> str | None:
+        return kernels.refusal(op, variant)
+
+    def shared_files(self) -> Mapping[str, str]:
+        return files.shared_files()
+
+    def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
+        return files.op_files(op, variants)
+
+    def run(
+        self,
+        op: Op,
+        folder: Path,
+        inputs: Mapping[str, Array | None],
+        attrs: Mapping[str, Any],
+        outputs: Mapping[str, Array],
+    ) -> None:
+        from opreg_pto_isa.running import run
+
+        run(op, folder, inputs, attrs, outputs)
+
+    def test(self, folder: Path, ops: Sequence[Op]) -> Report:
+        from opreg_pto_isa.testing import test
+
+        return test(folder, ops)
+
+    def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
+        from opreg_pto_isa.explain import explain
+
+        return explain(op, variant, soc)
+
+
+backend = PtoIsaBackend()

@@ -1,0 +1,179 @@
+"""Replays the instructions that a kernel issued, pipe by pipe, and finds what a board would get wrong.
+
+The simulator runs one instruction after another and ignores flags, so it passes a kernel that has none. This
+module reads only the trace of a run (`common/trace.h`), and shares nothing with the code that places flags.
+
+On a board, a pipe starts its instructions in order but may overlap them. One instruction is sure to be over
+before another starts only by way of a barrier, or of a flag that is set after the one and awaited before the
+other. Vector clocks follow those guarantees.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+PIPES = ("S", "V", "MTE2", "MTE3")
+ALIGNMENT = 32
+EVENT_IDS = 8
+SYNCHRONISATION = ("set_flag", "wait_flag", "pipe_barrier")
+
+# These read each lane before they write it, or write only lanes that they no longer need.
+_MAY_SHIFT_IN_PLACE = ("TROWEXPAND", "TCOLEXPAND")
+
+
+class Operand(NamedTuple):
+    """A tile: `rows` runs of `width` bytes, `pitch` bytes apart, in a type that declares `capacity` bytes."""
+
+    written: bool
+    address: int
+    rows: int
+    width: int
+    pitch: int
+    capacity: int
+
+    @property
+    def end(self) -> int:
+        return self.address + (self.rows - 1) * self.pitch + self.width
+
+    def overlaps(self, other: "Operand") -> bool:
+        return self.address < other.end and other.address < self.end
+
+
+class Event(NamedTuple):
+    """One line of a trace. `site` is the file and line that issued it."""
+
+    site: str
+    name: str
+    pipe: str
+    operands: tuple[Operand, ...] = ()
+    flag: tuple[str, str, int] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} at {self.site}"
+
+
+class Fault(NamedTuple):
+    kind: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.detail}"
+
+
+def cores(trace: str) -> list[str]:
+    """The part of a trace that each core issued."""
+    return re.split(r"^core \d+\n", trace, flags=re.MULTILINE)[1:]
+
+
+@lru_cache(maxsize=4096)
+def parse(line: str) -> Event:
+    """Reads `SITE set_flag FROM TO ID`, `SITE pipe_barrier PIPE` or `SITE NAME PIPE OPERAND...`."""
+    site, name, pipe, *rest = line.split()
+    if name in ("set_flag", "wait_flag"):
+        return Event(site, name, pipe if name == "set_flag" else rest[0], flag=(pipe, rest[0], int(rest[1])))
+    operands = (Operand(word[0] == "w", *map(int, word[1:].split(","))) for word in rest)
+    return Event(site, name, pipe, tuple(operands))
+
+
+def check(events: Iterable[Event], ub_bytes: int) -> list[Fault]:
+    """The distinct faults in one core's run of a kernel."""
+    events = list(events)
+    faults = [*_misplaced(set(events), ub_bytes), *_Replay().run(events)]
+    return sorted(set(faults))
+
+
+def _misplaced(events: set[Event], ub_bytes: int) -> Iterator[Fault]:
+    for event in events:
+        for tile in event.operands:
+            if tile.address % ALIGNMENT or tile.pitch % ALIGNMENT:
+                yield Fault("misaligned", f"{event} uses a tile at {tile.address:#x}, pitch {tile.pitch}")
+            if tile.address < 0 or tile.address + tile.capacity > ub_bytes:
+                yield Fault("oversized", f"{event} uses {tile.capacity} bytes at {tile.address:#x}")
+            if tile.width > tile.pitch or tile.end > tile.address + tile.capacity:
+                yield Fault("oversized", f"{event} uses more of a tile than its type declares")
+        for target in (tile for tile in event.operands if tile.written):
+            for source in (tile for tile in event.operands if not tile.written):
+                shifted = (source.address, source.pitch) != (target.address, target.pitch)
+                if shifted and source.overlaps(target) and event.name not in _MAY_SHIFT_IN_PLACE:
+                    yield Fault("overlap", f"{event} writes over an operand that it is still reading")
+    yield from _overlapping({tile for event in events for tile in event.operands})
+
+
+def _overlapping(tiles: set[Operand]) -> Iterator[Fault]:
+    """A tile that starts inside a buffer is a view of it, and must end inside it too."""
+    start = end = 0
+    for tile in sorted(tiles, key=lambda tile: tile.address):
+        if tile.address >= end or tile.address == start:
+            # A type of many rows may declare more than its buffer has, as long as it never uses them.
+            size = tile.capacity if tile.capacity == tile.pitch else tile.end - tile.address
+            start, end = tile.address, max(end, tile.address + size)
+        elif tile.end > end:
+            yield Fault("overlap", f"the buffer at {start:#x} runs into the one at {tile.address:#x}")
+
+
+Clock = dict[str, int]
+
+
+def _start() -> Clock:
+    return dict.fromkeys(PIPES, 0)
+
+
+@dataclass
+class _Replay:
+    issued: Clock = field(default_factory=_start)
+    # over[p][q]: how many of q's instructions are surely over before p starts its next one.
+    over: dict[str, Clock] = field(default_factory=lambda: {pipe: _start() for pipe in PIPES})
+    raised: dict[tuple[str, str, int], tuple[Event, Clock]] = field(default_factory=dict)
+    lowered: dict[tuple[str, str, int], int] = field(default_factory=dict)
+    # The latest use of each tile by each pipe: whatever follows that use follows the earlier ones too.
+    uses: dict[str, dict[Operand, tuple[int, Event]]] = field(default_factory=lambda: {p: {} for p in PIPES})
+
+    def run(self, events: list[Event]) -> Iterator[Fault]:
+        for event in events:
+            if event.name == "pipe_barrier":
+                for pipe in PIPES if event.pipe == "ALL" else [event.pipe]:
+                    self._learn(pipe, self.issued if event.pipe == "ALL" else {pipe: self.issued[pipe]})
+            elif event.flag is None:
+                yield from self._instruction(event)
+            elif event.name == "set_flag":
+                yield from self._set(event, event.flag)
+            else:
+                yield from self._wait(event, event.flag)
+        for event, _ in self.raised.values():
+            yield Fault("unmatched flag", f"{event} is never awaited, and stays set for the next kernel")
+
+    def _learn(self, pipe: str, clock: Clock) -> None:
+        known = self.over[pipe]
+        known.update({other: count for other, count in clock.items() if count > known[other]})
+
+    def _set(self, event: Event, flag: tuple[str, str, int]) -> Iterator[Fault]:
+        source, target, number = flag
+        if not 0 <= number < EVENT_IDS:
+            yield Fault("unmatched flag", f"{event} uses event {number}, and there are {EVENT_IDS}")
+        # A flag is one bit: a second set that may come before the wait is lost.
+        if flag in self.raised or self.over[source][target] < self.lowered.get(flag, 0):
+            yield Fault("unmatched flag", f"{event} may find the flag still set")
+        self.raised[flag] = event, {**self.over[source], source: self.issued[source]}
+
+    def _wait(self, event: Event, flag: tuple[str, str, int]) -> Iterator[Fault]:
+        if flag not in self.raised:
+            yield Fault("unmatched flag", f"{event} waits for a flag that nothing has set")
+            return
+        self._learn(event.pipe, self.raised.pop(flag)[1])
+        self.issued[event.pipe] += 1
+        self.lowered[flag] = self.issued[event.pipe]
+
+    def _instruction(self, event: Event) -> Iterator[Fault]:
+        known = self.over[event.pipe]
+        for pipe, uses in self.uses.items():
+            for used, (number, earlier) in reversed(uses.items()):
+                if number <= known[pipe]:
+                    break
+                if any((tile.written or used.written) and tile.overlaps(used) for tile in event.operands):
+                    yield Fault("race", f"{event} may run before {earlier} is over")
+        self.issued[event.pipe] += 1
+        for tile in event.operands:
+            self.uses[event.pipe].pop(tile, None)
+            self.uses[event.pipe][tile] = self.issued[event.pipe], event

@@ -1,0 +1,166 @@
+// Force-included in simulator builds. Each instruction is written to the file of a Recording, and then
+// runs as usual. opreg replays that file to check the synchronisation, which the simulator ignores.
+#pragma once
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <pto/pto-inst.hpp>
+
+#define OPREG_TRACING
+
+namespace opreg::trace {
+
+inline FILE *file = nullptr;
+
+struct Recording {
+    explicit Recording(const std::string &path) { file = std::fopen(path.c_str(), "w"); }
+    ~Recording()
+    {
+        if (file) std::fclose(file);
+        file = nullptr;
+    }
+};
+
+template <typename... Values>
+void Print(const char *format, Values... values)
+{
+    if (file) std::fprintf(file, format, values...);
+}
+
+inline const char *Name(pipe_t pipe)
+{
+    const char *names[] = {"S", "V", "MTE1", "MTE2", "MTE3", "M", "ALL", "FIX"};
+    return names[pipe];
+}
+
+// Bit k of `written` is set if the instruction writes its k-th argument, and clear if it reads it.
+template <typename T>
+void Operand(T &operand, unsigned &written)
+{
+    if constexpr (pto::is_tile_data_v<T>) {
+        constexpr int kSize = sizeof(typename T::DType);
+        const auto address = reinterpret_cast<char *>(operand.data()) - pto::NPUMemoryModel::Instance().GetUBBase();
+        Print(" %c%td,%d,%d,%d,%d", written & 1 ? 'w' : 'r', address, int(operand.GetValidRow()),
+              int(operand.GetValidCol()) * kSize, T::Cols * kSize, T::Numel * kSize);
+    }
+    written >>= 1;
+}
+
+// The place that issues an instruction. Its members shadow PTO-ISA's functions, and so compile once for
+// each type of tile, where the originals are inlined into every call.
+struct Site {
+    const char *source;
+    int line;
+
+    template <typename... Operands>
+    void Record(const char *name, const char *pipe, unsigned written, Operands &...operands)
+    {
+        Print("%s:%d %s %s", source, line, name, pipe);
+        (Operand(operands, written), ...);
+        Print("%c", '\n');
+    }
+
+    void Flag(const char *name, pipe_t from, pipe_t to, int event)
+    {
+        Print("%s:%d %s %s %s %d\n", source, line, name, Name(from), Name(to), event);
+    }
+
+    template <typename Tile, typename T, int Descending>
+    void TCI(Tile &dst, T start)
+    {
+        Record("TCI", "S", 0b1, dst);
+        pto::TCI<Tile, T, Descending>(dst, start);
+    }
+
+#define OPREG_TRACED(NAME, PIPE, WRITTEN)           \
+    template <typename... Operands>                 \
+    void NAME(Operands &&...operands)               \
+    {                                               \
+        Record(#NAME, #PIPE, WRITTEN, operands...); \
+        pto::NAME(operands...);                     \
+    }
+    OPREG_TRACED(TLOAD, MTE2, 0b1)
+    OPREG_TRACED(TSTORE, MTE3, 0b0)
+    OPREG_TRACED(TROWMAX, V, 0b101)
+    OPREG_TRACED(TROWMIN, V, 0b101)
+    OPREG_TRACED(TROWSUM, V, 0b101)
+    OPREG_TRACED(TABS, V, 0b1)
+    OPREG_TRACED(TADD, V, 0b1)
+    OPREG_TRACED(TADDS, V, 0b1)
+    OPREG_TRACED(TAND, V, 0b1)
+    OPREG_TRACED(TCMPS, V, 0b1)
+    OPREG_TRACED(TCOLEXPAND, V, 0b1)
+    OPREG_TRACED(TCVT, V, 0b1)
+    OPREG_TRACED(TDIV, V, 0b1)
+    OPREG_TRACED(TEXP, V, 0b1)
+    OPREG_TRACED(TEXPANDS, V, 0b1)
+    OPREG_TRACED(TLOG, V, 0b1)
+    OPREG_TRACED(TMAX, V, 0b1)
+    OPREG_TRACED(TMAXS, V, 0b1)
+    OPREG_TRACED(TMIN, V, 0b1)
+    OPREG_TRACED(TMINS, V, 0b1)
+    OPREG_TRACED(TMOV, V, 0b1)
+    OPREG_TRACED(TMUL, V, 0b1)
+    OPREG_TRACED(TMULS, V, 0b1)
+    OPREG_TRACED(TNOT, V, 0b1)
+    OPREG_TRACED(TOR, V, 0b1)
+    OPREG_TRACED(TPARTADD, V, 0b1)
+    OPREG_TRACED(TPARTMAX, V, 0b1)
+    OPREG_TRACED(TPARTMIN, V, 0b1)
+    OPREG_TRACED(TPARTMUL, V, 0b1)
+    OPREG_TRACED(TROWEXPAND, V, 0b1)
+    OPREG_TRACED(TSEL, V, 0b1)
+    OPREG_TRACED(TSHL, V, 0b1)
+    OPREG_TRACED(TSHLS, V, 0b1)
+    OPREG_TRACED(TSHR, V, 0b1)
+    OPREG_TRACED(TSHRS, V, 0b1)
+    OPREG_TRACED(TSQRT, V, 0b1)
+    OPREG_TRACED(TSUB, V, 0b1)
+};
+
+} // namespace opreg::trace
+
+#define OPREG_HERE ::opreg::trace::Site{__FILE_NAME__, __LINE__}
+#undef set_flag
+#undef wait_flag
+#define set_flag(FROM, TO, EVENT) OPREG_HERE.Flag("set_flag", FROM, TO, EVENT)
+#define wait_flag(FROM, TO, EVENT) OPREG_HERE.Flag("wait_flag", FROM, TO, EVENT)
+#define pipe_barrier(PIPE) OPREG_HERE.Record("pipe_barrier", ::opreg::trace::Name(PIPE), 0)
+#define TCI OPREG_HERE.TCI
+#define TLOAD OPREG_HERE.TLOAD
+#define TSTORE OPREG_HERE.TSTORE
+#define TROWMAX OPREG_HERE.TROWMAX
+#define TROWMIN OPREG_HERE.TROWMIN
+#define TROWSUM OPREG_HERE.TROWSUM
+#define TABS OPREG_HERE.TABS
+#define TADD OPREG_HERE.TADD
+#define TADDS OPREG_HERE.TADDS
+#define TAND OPREG_HERE.TAND
+#define TCMPS OPREG_HERE.TCMPS
+#define TCOLEXPAND OPREG_HERE.TCOLEXPAND
+#define TCVT OPREG_HERE.TCVT
+#define TDIV OPREG_HERE.TDIV
+#define TEXP OPREG_HERE.TEXP
+#define TEXPANDS OPREG_HERE.TEXPANDS
+#define TLOG OPREG_HERE.TLOG
+#define TMAX OPREG_HERE.TMAX
+#define TMAXS OPREG_HERE.TMAXS
+#define TMIN OPREG_HERE.TMIN
+#define TMINS OPREG_HERE.TMINS
+#define TMOV OPREG_HERE.TMOV
+#define TMUL OPREG_HERE.TMUL
+#define TMULS OPREG_HERE.TMULS
+#define TNOT OPREG_HERE.TNOT
+#define TOR OPREG_HERE.TOR
+#define TPARTADD OPREG_HERE.TPARTADD
+#define TPARTMAX OPREG_HERE.TPARTMAX
+#define TPARTMIN OPREG_HERE.TPARTMIN
+#define TPARTMUL OPREG_HERE.TPARTMUL
+#define TROWEXPAND OPREG_HERE.TROWEXPAND
+#define TSEL OPREG_HERE.TSEL
+#define TSHL OPREG_HERE.TSHL
+#define TSHLS OPREG_HERE.TSHLS
+#define TSHR OPREG_HERE.TSHR
+#define TSHRS OPREG_HERE.TSHRS
+#define TSQRT OPREG_HERE.TSQRT
+#define TSUB OPREG_HERE.TSUB

@@ -1,0 +1,159 @@
+"""Spells one function on vectors and scalars as PTO-ISA instructions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from opreg.functions import FUNCTIONS
+from opreg_pto_isa.program import Bank, Block, Instruction, Value
+from opreg_pto_isa.target import INSTRUCTIONS
+
+BANKS: dict[str, Bank] = {"bool": "m", "int32": "i"}
+EXACT_IN_FLOAT = 2**24
+_MIRRORED = {"LT": "GT", "LE": "GE"}
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """A C++ expression, with its value if it is a constant."""
+
+    text: str
+    bank: Bank
+    value: float | None = None
+
+
+Operand = Value | Scalar
+
+
+def constant(value: float, bank: Bank = "f") -> Scalar:
+    if bank == "m":
+        text = str(bool(value)).lower()
+    elif bank == "i":
+        text = "INT32_MIN" if value == -(2**31) else str(int(value))
+    else:
+        text = f"{np.float32(value)!s}f".replace("inff", "kInf").replace("nanf", "kNan")
+    return Scalar(text, bank, value)
+
+
+class Emitter:
+    """Appends instructions to `block`. Results are lines or whole tiles, as `on_lines` says."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.on_lines = False
+        self.line = ""
+        self._computed: dict[tuple[object, ...], Value] = {}
+
+    def enter(self, block: Block, on_lines: bool) -> None:
+        self.block, self.on_lines = block, on_lines
+        self._computed.clear()
+
+    def new(self, bank: Bank) -> Value:
+        return Value(bank, self.on_lines)
+
+    def emit(self, text: str, *operands: Value, reads: str, writes: str, lane_by_lane: bool = False) -> None:
+        """`reads` and `writes` list the positions of operands, as digits."""
+        read, written = (frozenset(operands[int(digit)] for digit in digits) for digits in (reads, writes))
+        self.block.items.append(Instruction(text, operands, read, written, self.line, lane_by_lane))
+
+    def call(self, name: str, bank: Bank, *operands: Operand | str) -> Value:
+        """An instruction that works lane by lane, with its result first. Repeats are shared."""
+        key = (
+            name,
+            bank,
+            *(operand.text if isinstance(operand, Scalar) else operand for operand in operands),
+        )
+        values = [operand for operand in operands if isinstance(operand, Value)]
+        if key not in self._computed or not values:  # A splat is cheaper to repeat than to keep.
+            self._computed[key] = result = self.new(bank)
+            text = (
+                f"{name}({', '.join(['{}', *('{}' if isinstance(o, Value) else str(o) for o in key[2:])])})"
+            )
+            self.emit(text, result, *values, reads="123"[: len(values)], writes="0", lane_by_lane=True)
+        return self._computed[key]
+
+    def vector(self, operand: Operand) -> Value:
+        if isinstance(operand, Value):
+            return operand
+        return self.call("Fill" if operand.bank == "m" else "TEXPANDS", operand.bank, operand)
+
+    def apply(self, function: str, *operands: Operand) -> Value:
+        on_tiles, with_scalar, _ = INSTRUCTIONS[function]
+        a, b = operands[0], operands[-1]
+        if function == "sub" and isinstance(b, Scalar) and (b.bank == "f" or b.value not in (None, -(2**31))):
+            negated = Scalar(f"-{b.text}", "f") if b.value is None else constant(-b.value, b.bank)
+            return self.apply("add", a, negated)
+        if function == "div" and isinstance(b, Scalar) and b.value and _has_exact_reciprocal(b.value):
+            return self.apply("mul", a, constant(1 / b.value))
+        if with_scalar and isinstance(a, Scalar) and FUNCTIONS[function].commutes:
+            a, b = b, a
+        if with_scalar and isinstance(b, Scalar):
+            return self.call(with_scalar, a.bank, self.vector(a), b)
+        return self.call(on_tiles, a.bank, *map(self.vector, operands))
+
+    def convert(self, operand: Operand, bank: Bank, rounding: str = "CAST_RINT") -> Value:
+        return self.call("TCVT", bank, self.vector(operand), f"RoundMode::{rounding}")
+
+    def select(self, condition: Operand, yes: Operand, no: Operand) -> Value:
+        return self.call("Select", yes.bank, *map(self.vector, (condition, yes, no)))
+
+    def to_floats(self, mask: Operand) -> Value:
+        return self.select(mask, constant(1), constant(0))
+
+    def to_mask(self, floats: Value) -> Value:
+        return self._test(floats, "GT", constant(0))
+
+    def compare(self, function: str, a: Operand, b: Operand) -> Value:
+        """Only the ordered modes of TCMPS, on floats, are exact in every set of headers."""
+        if a.bank == "i":
+            if not any(
+                isinstance(x, Scalar) and x.value is not None and abs(x.value) < EXACT_IN_FLOAT
+                for x in (a, b)
+            ):
+                return self._compare_integers(function, a, b)
+            a, b = self._as_float(a), self._as_float(b)  # Rounding cannot cross a small constant.
+        if function == "eq" and a is b:
+            return self._is_number(a)
+        if isinstance(a, Value) and isinstance(b, Value):
+            return self._compare_floats(function, a, b)
+        if function == "eq":
+            return self.apply("bitwise_and", self.compare("le", a, b), self.compare("le", b, a))
+        if isinstance(b, Scalar):
+            return self._test(a, function.upper(), b)
+        assert isinstance(a, Scalar)
+        return self._test(b, _MIRRORED[function.upper()], a)
+
+    def _test(self, operand: Operand, mode: str, limit: Scalar) -> Value:
+        return self.call("TCMPS", "m", self.vector(operand), limit, f"CmpMode::{mode}")
+
+    def _is_number(self, operand: Operand) -> Value:
+        return self._test(operand, "GE", constant(-math.inf))
+
+    def _as_float(self, operand: Operand) -> Operand:
+        if isinstance(operand, Scalar) and operand.value is not None:
+            return constant(operand.value)
+        return self.convert(operand, "f")
+
+    def _compare_floats(self, function: str, a: Value, b: Value) -> Value:
+        """The difference has the right sign, but is NaN for equal infinities as well as for NaN."""
+        difference = self.apply("sub", a, b)
+        if function == "lt":
+            return self._test(difference, "LT", constant(0))
+        excess = self.apply("abs", difference) if function == "eq" else difference
+        within = self.apply("bitwise_not", self.to_mask(excess))
+        return self.apply(
+            "bitwise_and", within, self.apply("bitwise_and", self._is_number(a), self._is_number(b))
+        )
+
+    def _compare_integers(self, function: str, a: Operand, b: Operand) -> Value:
+        """A wrapped difference is zero only for equal operands, and stays so as a float."""
+        if function != "eq":
+            a, b = self.apply("maximum", a, b), a if function == "lt" else b
+        distance = self.apply("abs", self.convert(self.apply("sub", a, b), "f"))
+        return self._test(distance, "GT" if function == "lt" else "LE", constant(0))
+
+
+def _has_exact_reciprocal(value: float) -> bool:
+    mantissa, exponent = math.frexp(value)
+    return abs(mantissa) == 0.5 and abs(exponent) < 126

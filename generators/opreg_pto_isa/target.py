@@ -1,0 +1,125 @@
+"""What A2/A3 can do. A5 has all of this and more.
+
+Sources, in hw-native-sys/pto-isa: each instruction's constraints in docs/isa/, and for conversions
+include/pto/npu/a2a3/TCvt.hpp. Every value is a float32, an int32 or a mask, so those are the only columns.
+"""
+
+import math
+import re
+from itertools import permutations
+
+import numpy as np
+
+from opreg.dtypes import HALVES
+from opreg.errors import Unsupported
+from opreg.functions import Function
+from opreg.ir import Graph
+from opreg.lower import Lowered, Target, lower
+
+FLOAT, INT, MASK = "float32", "int32", "bool"
+
+# By function: its instruction on two tiles, and on a tile and a scalar. TSUBS negates an integer by way of
+# a float and TDIVS multiplies by a reciprocal, so neither is exact.
+INSTRUCTIONS: dict[str, tuple[str, str | None, tuple[str, ...]]] = {
+    "add": ("TADD", "TADDS", (FLOAT, INT)),
+    "sub": ("TSUB", None, (FLOAT, INT)),
+    "mul": ("TMUL", "TMULS", (FLOAT, INT)),
+    "div": ("TDIV", None, (FLOAT,)),
+    "maximum": ("TMAX", "TMAXS", (FLOAT, INT)),
+    "minimum": ("TMIN", "TMINS", (FLOAT, INT)),
+    "abs": ("TABS", None, (FLOAT,)),
+    "sqrt": ("TSQRT", None, (FLOAT,)),
+    "exp": ("TEXP", None, (FLOAT,)),
+    "log": ("TLOG", None, (FLOAT,)),
+    "shift_left": ("TSHL", "TSHLS", (INT,)),
+    "shift_right": ("TSHR", "TSHRS", (INT,)),
+    "bitwise_and": ("And", None, (INT, MASK)),
+    "bitwise_or": ("Or", None, (INT, MASK)),
+    "bitwise_not": ("Not", None, (INT, MASK)),
+    "and_bits": ("And", None, (FLOAT,)),
+    "or_bits": ("Or", None, (FLOAT,)),
+}
+ROUNDINGS = {"floor_to_int": "CAST_FLOOR", "round_to_int": "CAST_RINT"}
+
+# Short sequences on floats and integers, by the instruction at their heart.
+_SEQUENCES = {"eq": "TCMPS", "lt": "TCMPS", "le": "TCMPS", "where": "TSEL"}
+_SEQUENCES |= {"sum": "TROWSUM", "amax": "TROWMAX", "amin": "TROWMIN"}
+
+
+def _intrinsic(signature: str, value: object, result: str | None = None) -> Function:
+    assert callable(value)
+    return Function(signature, value, result=result, ulps=math.inf)  # so that it is never folded
+
+
+def _on_bits(operation: np.ufunc) -> object:
+    return lambda *values: operation(*(v.astype("f4").view("u4") for v in values)).view("f4")
+
+
+_INTRINSICS = (
+    _intrinsic("floor_to_int(x)", np.floor, INT),
+    _intrinsic("round_to_int(x)", np.rint, INT),
+    _intrinsic("and_bits(a, b)", _on_bits(np.bitwise_and)),
+    _intrinsic("or_bits(a, b)", _on_bits(np.bitwise_or)),
+)
+
+_RECIPES = {
+    **{("neg", dtype): "return x * -1" for dtype in (FLOAT, INT)},
+    ("abs", INT): "return maximum(x, -x)",
+    **{("bitwise_xor", dtype): "return (a | b) & ~(a & b)" for dtype in (INT, MASK)},
+    ("copysign", FLOAT): "return or_bits(abs(magnitude), and_bits(sign, -0.0))",
+    # The simulator's TCVT does not round from float to float. Zeros keep their sign by staying as they are.
+    ("floor", FLOAT): "return where((0 < abs(x)) & (abs(x) < 2**23), cast(floor_to_int(x), float32), x)",
+    # No document says what the maximum and minimum instructions do with NaN, and the simulator drops it.
+    **{
+        (end, FLOAT): f"return where(a == a, where(b == b, {end}(a, b), b), a)"
+        for end in ("maximum", "minimum")
+    },
+    **{(end, FLOAT): f"return {end}(x) - sum(where(x == x, 0, x))" for end in ("amax", "amin")},
+    # TDIV takes only floats. Its first estimate is off by less than 2**11, and the second makes that the nearest
+    # integer. Wrapped products cancel, because each remainder fits.
+    ("quotient", INT): """
+        top = cast(a, float32)
+        bottom = cast(b, float32)
+        rough = cast(top / bottom, int32)
+        nearest = rough + round_to_int(cast(a - rough * b, float32) / bottom)
+        overshoots = cast(a - nearest * b, float32) * top < 0
+        return where(overshoots, where(top * bottom < 0, nearest + 1, nearest - 1), nearest)
+    """,
+}
+
+TARGET = Target(
+    name="PTO-ISA on A2/A3",
+    native={
+        **{name: dtypes for name, (_, _, dtypes) in INSTRUCTIONS.items()},
+        **dict.fromkeys(ROUNDINGS, (FLOAT,)),
+        **dict.fromkeys(_SEQUENCES, (FLOAT, INT)),
+        "wrap": (INT,),
+    },
+    recipes=_RECIPES,
+    intrinsics=_INTRINSICS,
+    casts={
+        *permutations((FLOAT, INT, "int64"), 2),
+        *(pair for half in HALVES for pair in permutations((FLOAT, half))),
+    },
+    carriers=dict.fromkeys(("uint8", "int8", "int16"), INT),
+)
+
+_MNEMONICS = {name: mnemonic for name, (mnemonic, _, _) in INSTRUCTIONS.items()} | _SEQUENCES
+_MNEMONICS |= {f"bitwise_{name}": f"T{name.upper()}" for name in ("and", "or", "xor", "not")}
+_MNEMONICS |= {"neg": "TNEG", "quotient": "TDIV"}
+
+
+def lowered(graph: Graph) -> Lowered:
+    """Raises `Unsupported`, with the instruction that is missing."""
+    try:
+        result = lower(graph, TARGET)
+    except Unsupported as error:
+        named = re.sub(r"(?<=has no )\w+", lambda found: _MNEMONICS.get(found[0], found[0]), str(error))
+        raise Unsupported(named) from None
+    # An int64 exists only in memory: TCVT reads one from a load, or writes one for a store.
+    converted = {arg for node in result.graph.nodes if node.op == "cast" for arg in node.args}
+    stored = set(result.graph.stores.values())
+    for node in (node for node in result.graph.nodes if node.dtype == "int64"):
+        if node in stored if node.op == "load" else node.op != "cast" or node in converted:
+            raise Unsupported(f"{TARGET.name} has no TMOV or TEXPANDS for int64")
+    return result

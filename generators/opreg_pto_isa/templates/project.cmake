@@ -1,0 +1,31 @@
+# Builds the testcase folders beside this file. Each folder also builds in PTO-ISA's own test trees.
+cmake_minimum_required(VERSION 3.21)
+project(opreg_pto_isa CXX)
+
+set(PTO_ISA_INCLUDE "" CACHE PATH "The folder that holds pto/pto-inst.hpp")
+set(RUN_MODE cpu CACHE STRING "cpu for PTO-ISA's simulator, or npu for a board, with bisheng and CANN")
+set(ARCH a2a3 CACHE STRING "For a board: a2a3 (910B, 910_93) or a5 (950)")
+set(TEST_CASES "" CACHE STRING "The folders to build; empty for all")
+
+if(NOT EXISTS "${PTO_ISA_INCLUDE}/pto/pto-inst.hpp")
+    message(FATAL_ERROR "Set PTO_ISA_INCLUDE to the folder that holds pto/pto-inst.hpp")
+endif()
+if(NOT TEST_CASES)
+    file(GLOB TEST_CASES CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}" */main.cpp)
+    list(TRANSFORM TEST_CASES REPLACE "/main.cpp" "")
+endif()
+
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
+include_directories(SYSTEM "${PTO_ISA_INCLUDE}")
+find_package(GTest REQUIRED)
+enable_testing()
+
+if(RUN_MODE STREQUAL cpu)
+    include(_common/simulator.cmake)
+else()
+    include(_common/board.cmake)
+endif()
+foreach(folder IN LISTS TEST_CASES)
+    add_subdirectory(${folder})
+endforeach()
