@@ -1,0 +1,1 @@
+"""Time generated kernels beside their peers and a plain copy."""

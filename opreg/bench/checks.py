@@ -1,0 +1,67 @@
+"""Check a result that is too large to judge whole."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from opreg.dtypes import Array, numpy_dtype
+from opreg.op import Op
+from opreg.runtime.arrays import with_constants
+from opreg.runtime.dispatch import Plan, Port, dense_strides
+from opreg.testing.acceptance import Bounds, _Evaluation
+
+SAMPLED_ELEMENTS = 2**16
+PEER_ERROR = 0.05  # peers round their intermediates to half precision, so only a gross fault counts
+
+
+def check_sample(op: Op, plan: Plan, tensors: Mapping[str, Any]) -> None:
+    """Judge the first, the last and a seeded sample of the points, or of the rows, by acceptance intervals."""
+    count = math.prod(plan.kept)
+    wanted = min(max(SAMPLED_ELEMENTS // math.prod(plan.reduced), 4), count)
+    points = np.unique([0, count - 1, *np.random.default_rng(0).integers(count, size=wanted)])
+    shape = (len(points), *plan.reduced)
+    numbers = with_constants(plan, {})
+    arrays: dict[str, Array] = {}
+    for name, port in plan.ports.items():
+        starts = port.offset + np.stack(np.unravel_index(points, plan.kept), -1) @ port.kept
+        steps = zip(np.indices(plan.reduced, sparse=True), port.reduced, strict=True)
+        at = starts.reshape(-1, *[1] * len(plan.reduced)) + sum(ramp * step for ramp, step in steps)
+        if port.tensor is None:
+            arrays[name] = at.astype(np.int32)
+        elif port.tensor in numbers:
+            arrays[name] = np.full(shape, numbers[port.tensor])
+        else:
+            arrays[name] = _gather(tensors[port.tensor], at)
+
+    outer, *inner = dense_strides(shape)
+    ports = {name: Port(name, 0, (outer,), tuple(inner)) for name in arrays}
+    graph = op.variant_of(plan).graph
+    with np.errstate(all="ignore"):
+        values = _Evaluation(graph, plan._replace(kept=shape[:1], ports=ports), arrays, False).values
+        for port_name, node in graph.stores.items():
+            got, value = arrays[port_name], values[node]
+            ends = (end.astype(np.float32) if value.is_float else end for end in (value.low, value.high))
+            low, high = (end.astype(got.dtype) for end in ends)
+            if wrong := np.count_nonzero(~Bounds(low, high, value.nan, False, np.array(False)).accepts(got)):
+                raise AssertionError(f"{port_name} is wrong in {wrong} of {got.size} sampled elements")
+
+
+def check_peer(ours: Sequence[Any], theirs: Sequence[Any]) -> None:
+    """A peer that computes something else is no peer."""
+    for position, (right, other) in enumerate(zip(ours, theirs, strict=False)):
+        step = 1 + 2 * (right.numel() // 2**21)
+        a, b = (tensor.flatten()[::step].float().nan_to_num(0, 0, 0).cpu() for tensor in (right, other))
+        # The median scale keeps a few huge values, as near a pole, from deciding.
+        allowed = PEER_ERROR * (a.abs() + a.abs().median())
+        if a.shape != b.shape or ((a - b).abs() > allowed).float().mean() > PEER_ERROR:
+            raise AssertionError(f"its output {position} is not the op's")
+
+
+def _gather(tensor: Any, at: Array) -> Array:
+    memory = tensor.as_strided((int(at.max()) + 1,), (1,))
+    picked = memory[torch.from_numpy(at.ravel()).to(tensor.device)].cpu()
+    raw: Array = picked.view(torch.uint8).numpy()
+    return raw.view(numpy_dtype(str(tensor.dtype).removeprefix("torch."))).reshape(at.shape)

@@ -1,0 +1,54 @@
+"""Build each peer's function for a workload."""
+
+import importlib
+import importlib.util
+import math
+import textwrap
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import torch
+
+from opreg.bench.workloads import Workload
+from opreg.board import Device
+from opreg.runtime.dispatch import Plan
+
+# For a peer that is a package: its name in workloads.yaml, its module, and the devices that it serves.
+_PACKAGES = {
+    "flaggems": ("flag_gems", "flag_gems", ("cuda", "npu")),
+    "liger": ("liger", "liger_kernel.transformers.functional", ("cuda",)),
+    "torch_npu": ("torch_npu", "torch_npu", ("npu",)),
+}
+
+
+def available(workload: Workload, wanted: Collection[str], device: Device) -> list[str]:
+    names = ["eager", "compile"] if workload.op.spec.oracle or "eager" in workload.expressions else []
+    for name, (_, module, devices) in _PACKAGES.items():
+        is_usable = device.kind in devices and importlib.util.find_spec(module.partition(".")[0])
+        names += [name] if is_usable and name in workload.expressions else []
+    return [name for name in names if name in wanted]
+
+
+def build(name: str, workload: Workload, plan: Plan, inputs: Mapping[str, Any]) -> Callable[[], Any]:
+    """Tensors are the function's arguments. Attributes and numbers are constants, as they are in a model."""
+    op = workload.op
+    tensors = {key: value for key, value in inputs.items() if isinstance(value, torch.Tensor)}
+    scope: dict[str, Any] = {"__name__": __name__, "torch": torch, "math": math}
+    scope |= {variable: getattr(torch, dtype) for variable, dtype in plan.dtypes.items()}
+    scope |= {operand.name: None for operand in op.signature.inputs}
+    scope |= {key: value for key, value in inputs.items() if key not in tensors}
+    scope |= {a.name: scope[a.sets] if a.sets else plan.scalars[a.name] for a in op.signature.attrs}
+    if name in _PACKAGES:
+        alias, module, _ = _PACKAGES[name]
+        scope[alias] = importlib.import_module(module)
+
+    if expression := workload.expressions.get(name if name in _PACKAGES else "eager"):
+        body = f"return {expression}"
+    else:
+        results = (f"{y.name}.to(torch.{plan.tensors[y.name].dtype})" for y in op.signature.outputs)
+        body = f"{textwrap.dedent(op.spec.oracle or '')}\nreturn {', '.join(results)}"
+    source = f"def peer({', '.join(tensors)}):\n{textwrap.indent(body, '    ')}"
+    exec(compile(source, f"<{name} of {op.name}>", "exec"), scope)
+    function = torch.compile(scope["peer"], dynamic=False) if name == "compile" else scope["peer"]
+    arguments = tuple(tensors.values())
+    return lambda: function(*arguments)

@@ -1,0 +1,92 @@
+"""Clocks. Device times are medians in microseconds, each call starting from a flushed L2 cache."""
+
+import csv
+import importlib
+import math
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import torch
+
+from opreg.board import Device
+
+Call = Callable[[], object]
+Clock = Callable[[Mapping[str, Call]], dict[str, float]]
+
+FLUSH_BYTES = 512 * 2**20  # well past the 50 MB of L2 on an H100, and the 192 MB on a 910B
+ROUNDS = 60
+
+
+def clock_of(device: Device) -> Clock:
+    return {"cuda": cuda_events, "npu": npu_profiler}[device.kind]
+
+
+def cuda_events(calls: Mapping[str, Call]) -> dict[str, float]:
+    """The calls take turns, so that a drift in the GPU's clock or temperature falls on all alike."""
+    flush = torch.empty(FLUSH_BYTES, dtype=torch.int8, device="cuda")
+    spans: dict[str, list[list[torch.cuda.Event]]] = {name: [] for name in calls}
+    for _ in range(ROUNDS):
+        for name, call in calls.items():
+            start, end = span = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
+            flush.zero_()  # also keeps the GPU busy while the host prepares the launch
+            start.record()
+            call()
+            end.record()
+            spans[name].append(span)
+    torch.cuda.synchronize()
+    return {name: 1e3 * statistics.median(a.elapsed_time(b) for a, b in spans[name]) for name in calls}
+
+
+def npu_profiler(calls: Mapping[str, Call]) -> dict[str, float]:
+    """The time of each call's kernels, as torch_npu's profiler records it."""
+    torch_npu = importlib.import_module("torch_npu")
+    profiler = torch_npu.profiler
+    flush = torch.zeros(FLUSH_BYTES // 4, device="npu")
+    times = {}
+    for name, call in calls.items():
+        torch_npu.npu.synchronize()
+        with tempfile.TemporaryDirectory(prefix="opreg-") as folder:
+            with profiler.profile(
+                activities=[profiler.ProfilerActivity.NPU],
+                on_trace_ready=profiler.tensorboard_trace_handler(folder),
+                experimental_config=profiler._ExperimentalConfig(
+                    profiler_level=profiler.ProfilerLevel.Level1
+                ),
+            ):
+                for _ in range(ROUNDS):
+                    flush.abs_()  # one kernel
+                    call()
+                    torch_npu.npu.synchronize()
+            times[name] = profiled_time(Path(folder), ROUNDS)
+    return times
+
+
+def profiled_time(folder: Path, rounds: int) -> float:
+    """Read a profile in which each round is one kernel that flushes, and then the kernels of one call."""
+    rows = [
+        row
+        for table in folder.rglob("kernel_details.csv")
+        for row in csv.DictReader(table.read_text(encoding="utf-8").splitlines())
+    ]
+    durations = [float(row["Duration(us)"]) for row in sorted(rows, key=lambda r: float(r["Start Time(us)"]))]
+    per_round, left_over = divmod(len(durations), rounds)
+    if left_over or per_round < 2:
+        raise RuntimeError(f"the profiler recorded {len(durations)} kernels for {rounds} calls")
+    starts = range(0, len(durations), per_round)
+    return statistics.median(sum(durations[start + 1 : start + per_round]) for start in starts)
+
+
+def host_time(call: Call, synchronize: Call, calls: int = 2000) -> float:
+    """Microseconds per call in the best of four unbroken runs, for a call too small to busy the device."""
+    best = math.inf
+    for _ in range(4):
+        synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        synchronize()
+        best = min(best, time.perf_counter() - start)
+    return 1e6 * best / calls
