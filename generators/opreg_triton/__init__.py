@@ -1,0 +1,64 @@
+"""The Triton backend: kernels and launchers for Ascend and for CUDA, and their pytest files."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from opreg.backend import Backend, Report
+from opreg.dtypes import Array
+from opreg.op import Op, Variant
+from opreg_triton import source
+from opreg_triton.ascend import planner
+
+
+class TritonBackend(Backend):
+    name = "triton"
+    folder = "triton_ops"
+
+    def refusal(self, op: Op, variant: Variant) -> str | None:
+        return planner.refusal(op, variant)
+
+    def shared_files(self) -> Mapping[str, str]:
+        return source.shared_files()
+
+    def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
+        return {
+            f"{op.name}.py": source.op_source(op, variants),
+            f"tests/test_{op.name}.py": source.test_source(op),
+        }
+
+    def run(
+        self,
+        op: Op,
+        folder: Path,
+        inputs: Mapping[str, Array | None],
+        attrs: Mapping[str, Any],
+        outputs: Mapping[str, Array],
+    ) -> None:
+        from opreg_triton import worker
+
+        worker.run(folder, op.name, inputs, attrs, outputs)
+
+    def test(self, folder: Path, ops: Sequence[Op]) -> Report:
+        """On a GPU under both schedules. Without a device, also through Ascend's compiler."""
+        from opreg.testing.pytest_run import run_pytest
+        from opreg_triton.loading import find_device
+
+        ops = [op for op in ops if self.variants(op)]
+        files, device = [folder / "tests" / f"test_{op.name}.py" for op in ops], find_device()
+        if device.kind == "cuda":
+            schedules = [chosen] if (chosen := os.environ.get("OPREG_SCHEDULE")) else ["cuda", "ascend"]
+            return sum((run_pytest(files, {"OPREG_SCHEDULE": schedule}) for schedule in schedules), Report())
+        report = run_pytest(files)
+        if device.kind == "cpu":
+            from opreg_triton.ascend.check import compile_report
+
+            report += compile_report(folder, ops)
+        return report
+
+    def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
+        return [*source.lowering_notes(variant), *planner.explain(op, variant, soc)]
+
+
+backend = TritonBackend()

@@ -1,0 +1,1 @@
+"""Modules that `gen` copies beside the kernels. They run there, without opreg."""

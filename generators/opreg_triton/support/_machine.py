@@ -1,0 +1,46 @@
+"""Where kernels run, and under which schedule. The environment is read once, at import."""
+
+import os
+from functools import cache
+from typing import Any, NamedTuple
+
+import triton
+import triton.language as tl
+
+INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
+# triton-ascend installs as `triton` too. Its extensions are `extra.ascend`, or `extra.cann` in newer releases.
+FOR_CUDA = not (INTERPRETED or hasattr(tl.extra, "ascend") or hasattr(tl.extra, "cann"))
+SCHEDULE = os.environ.get("OPREG_SCHEDULE") or ("cuda" if FOR_CUDA else "ascend")
+SIMT = os.environ.get("OPREG_SIMT") == "1"
+
+if SCHEDULE not in ("ascend", "cuda"):
+    raise ValueError(f"OPREG_SCHEDULE is {SCHEDULE}, but must be ascend or cuda")
+
+
+class Machine(NamedTuple):
+    kind: str  # torch's device type
+    arch: str  # "cuda", or the Ascend architecture whose tiles are used: "a2a3" or "a5"
+    cores: int  # vector cores, or multiprocessors
+
+
+@cache
+def machine_of(device: Any) -> Machine:
+    kind = "cpu" if INTERPRETED else "cuda" if FOR_CUDA else "npu"
+    if device.type != kind:
+        hint = ". TRITON_INTERPRET=1 runs them on the CPU" * (device.type == "cpu")
+        raise ValueError(f"the tensors are on {device}, but this Triton runs kernels on {kind}{hint}")
+    arch = "cuda" if SCHEDULE == "cuda" else "a2a3"
+    if kind == "cpu":
+        return Machine(kind, arch, 3)  # so few that small tests loop over tiles, and split rows
+    driver = triton.runtime.driver.active
+    properties = driver.utils.get_device_properties(device.index)
+    if kind == "cuda":
+        return Machine(kind, arch, properties["multiprocessor_count"] if arch == "cuda" else 40)
+    is_a5 = driver.get_current_target().arch.startswith(("Ascend950", "Ascend910_95"))
+    return Machine(kind, "a5" if is_a5 else "a2a3", properties["num_vectorcore"])
+
+
+def compile_options(machine: Machine, warps: int) -> dict[str, Any]:
+    if machine.kind == "cuda":
+        return {"num_warps": warps, "enable_reflect_ftz": False}  # libdevice would flush subnormals
+    return {"force_simt_only": True} if SIMT and machine.arch == "a5" else {"multibuffer": True}

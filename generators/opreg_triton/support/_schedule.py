@@ -1,0 +1,128 @@
+"""Choose a call's tile, and how many programs share a row: one set of rules for Ascend, and one for CUDA.
+
+Each follows from shapes and strides alone. Nothing is timed, so the same call always adds in the same order.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from ._machine import Machine
+
+NARROWEST = 32  # on Ascend, a tile with a shorter last axis is padded to many times its size
+LONGEST_HELD = 16384  # on CUDA, the elements of a row that one program keeps in registers
+MOST_SHARERS = 128  # as in `_tiles.share`
+
+
+class Problem(NamedTuple):
+    """A call, seen as matrices of rows by columns. A reduction runs along the columns."""
+
+    matrices: int
+    rows: int
+    columns: int
+    reads: int  # how often the formula goes over a row that is not held; 0 if it reduces nothing
+    is_scattered: bool  # several axes are reduced, so other rows add to the same result
+    dense_columns: bool  # each operand has stride 0 or 1 from one column to the next
+    dense_rows: bool  # likewise from one row to the next
+    is_transposed: bool  # some operand is dense from row to row, and not from column to column
+    itemsizes: tuple[int, ...]  # of the operands that vary
+
+    def row_tiles(self, rows: int) -> int:
+        return self.matrices * ceil_div(self.rows, rows)
+
+
+class Tiling(NamedTuple):
+    rows: int | None  # None: the tile is flat
+    columns: int
+    axis: int = 1  # the tile's axis along which the columns lie
+    streams: bool = False  # a program loops over a row, instead of holding it or a part of it
+    parts: int = 1  # programs that stream one row
+    warps: int = 4
+    layout: str = ""  # on Ascend, the one whose budget the tile fills
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def power_of_two(extent: int, least: int = 1, most: int = 2**62) -> int:
+    """The next one up, within limits."""
+    return min(max(1 << (max(extent, 1) - 1).bit_length(), least), most)
+
+
+def choose(problem: Problem, machine: Machine, budgets: Mapping[str, int]) -> Tiling:
+    if machine.arch == "cuda":
+        return _cuda_reduction(problem, machine) if problem.reads else _cuda_pointwise(problem)
+    tiling = _ascend(problem, machine.cores, budgets)
+    return tiling._replace(warps=power_of_two((tiling.rows or 1) * tiling.columns // 256, 1, 32))
+
+
+def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
+    """`budgets` has the elements that fit the unified buffer, by layout. Short rows are batched to fill it."""
+    if not problem.reads and problem.dense_columns and problem.matrices == problem.rows == 1:
+        return Tiling(None, budgets["flat"], layout="flat")
+    axis = 0 if problem.reads and problem.is_transposed and problem.dense_rows else 1
+    layouts = ("rows", "chunks") if problem.reads else ("tiles", "tiles")
+    layouts = layouts if axis == 0 or problem.dense_columns else ("strided", "strided")
+    held, streamed = (budgets[layout] for layout in layouts)
+    longest = held if axis == 1 else held // NARROWEST
+    if not problem.reads or (problem.columns <= longest and not problem.is_scattered):
+        columns = power_of_two(problem.columns, NARROWEST if axis == 1 else 8, max(longest, 1))
+        return Tiling(held // columns, columns, axis, layout=layouts[0])
+    if axis == 1:
+        columns = power_of_two(problem.columns, NARROWEST, streamed)
+    else:
+        columns = streamed // power_of_two(problem.rows, NARROWEST, min(256, streamed))
+    tiling = Tiling(streamed // columns, columns, axis, layout=layouts[1])
+    return _streamed(problem, tiling, ceil_div(cores, problem.row_tiles(streamed // columns)))
+
+
+def _streamed(problem: Problem, tiling: Tiling, wanted_parts: int) -> Tiling:
+    """A part is a few chunks at least. It is sqrt(n) chunks at most, which bounds the error of a sum."""
+    chunks = ceil_div(problem.columns, tiling.columns)
+    fewest = ceil_div(chunks, math.isqrt(problem.columns) or 1)
+    return tiling._replace(streams=True, parts=max(min(wanted_parts, chunks // 2), fewest, 1))
+
+
+def _cuda_pointwise(problem: Problem) -> Tiling:
+    if problem.is_transposed:
+        # Both sides are long enough for whole cache lines; a short one leaves its share to the other.
+        elements = 8192 if max(problem.itemsizes) <= 2 else 4096
+        rows = power_of_two(problem.rows, 1, elements // power_of_two(problem.columns, 1, 64))
+        return Tiling(rows, elements // rows, warps=16)
+    # A flat tile wastes no lane on a short or odd row. Each thread moves about 16 bytes of each operand.
+    per_thread = min(16 // min(problem.itemsizes), max(16 // max(problem.itemsizes), 8))
+    return Tiling(None, 256 * per_thread, warps=8)
+
+
+def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
+    def sharers(rows: int, per_core: int) -> int:
+        row_tiles = problem.row_tiles(rows)
+        return 1 if row_tiles >= 0.75 * machine.cores else per_core * machine.cores // row_tiles
+
+    def held(rows: int, columns: int, axis: int = 1) -> Tiling:
+        return Tiling(rows, columns, axis, warps=power_of_two(rows * columns // 512, 4, 32))
+
+    whole, can_hold = power_of_two(problem.columns), not problem.is_scattered
+    if problem.is_transposed:
+        line = 128 // max(problem.itemsizes)
+        if can_hold and whole * line <= 8192:
+            return held(max(2048 // whole, line), whole, axis=0)
+        rows = power_of_two(problem.rows, 1, line)
+        return _streamed(problem, Tiling(rows, 8192 // rows, axis=0, warps=32), sharers(rows, 2))
+
+    if can_hold and whole <= LONGEST_HELD:
+        # With enough rows to fill the GPU, idle lanes cost more than reading a row again from the cache.
+        is_wasteful = (
+            whole > 2048 and problem.columns < 0.7 * whole and problem.row_tiles(1) > 4 * machine.cores
+        )
+        if is_wasteful:
+            return _streamed(problem, Tiling(1, 1024, warps=8 if problem.reads < 3 else 4), 1)
+        return held(max((2048 if whole >= 16 else 1024) // whole, 1), whole)
+
+    # A row that would be read again is held by several programs, if they can all run at once.
+    part = power_of_two(ceil_div(problem.columns, min(machine.cores, MOST_SHARERS)), 4096)
+    if can_hold and problem.reads > 1 and part <= LONGEST_HELD and machine.kind == "cuda":
+        return Tiling(1, part, warps=part // 1024)
+    columns = min(whole, 4096)
+    return _streamed(problem, Tiling(4096 // columns, columns, warps=8), sharers(4096 // columns, 4))

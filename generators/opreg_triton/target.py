@@ -1,0 +1,47 @@
+"""What Triton can do, on Ascend and on CUDA alike. It can do everything, so no dtype is refused."""
+
+from opreg.dtypes import DType
+from opreg.functions import FUNCTIONS, primitives
+from opreg.lower import Target
+
+# Kernels compute in these alone. On the 910B, narrower integers take more buffer than int32, or scalar loops.
+CARRIERS: dict[DType, DType] = {"uint8": "int32", "int8": "int32", "int16": "int32"}
+COMPUTED = ("bool", "int32", "int64", "float32")
+
+# Written by hand in the template of `_functions.py`, for every dtype.
+HANDWRITTEN = ("neg", "copysign", "quotient", "maximum", "minimum", "exp")
+
+# Written there once from their definitions. The 910B's own tanh, erf, atan2 and pow are wrong at NaN,
+# infinities or zeros, and its libdevice has moved between releases, so Ascend uses no libdevice at all.
+_INLINE = {"isnan", *HANDWRITTEN, *(function.name for function in primitives.FUNCTIONS)}
+HELPERS = {
+    (name, dtype): name if dtype == "float32" else f"{name}_{dtype}"
+    for name, function in FUNCTIONS.items()
+    for dtype, value in (("float32", function.real), ("int32", function.integer), ("int64", function.integer))
+    if value and name not in _INLINE
+}
+
+# The helpers that CUDA takes from libdevice, with its name for each and its greatest error in ULP, from
+# "Mathematical Functions" in the CUDA C++ Programming Guide. Its erf is slower than our definition.
+LIBDEVICE = {
+    name: ({"round": "rint"}.get(name, name), ulps)
+    for ulps, names in {
+        0: "ceil trunc round fmod",
+        1: "expm1 log2 log1p",
+        2: "exp2 log10 rsqrt sin cos asin acos atan cosh tanh",
+        3: "atan2 sinh asinh atanh hypot",
+        4: "tan acosh erfc pow",
+    }.items()
+    for name in names.split()
+    if ulps <= FUNCTIONS[name].ulps
+}
+
+TRITON = Target(
+    "triton",
+    native={
+        **{name: [dtype for dtype in COMPUTED if (name, dtype) in HELPERS] for name, _ in HELPERS},
+        **dict.fromkeys(_INLINE - {"isnan"}, COMPUTED),
+        "wrap": ("int32",),
+    },
+    carriers=CARRIERS,
+)
