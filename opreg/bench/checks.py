@@ -11,7 +11,7 @@ from opreg.dtypes import Array, numpy_dtype
 from opreg.op import Op
 from opreg.runtime.arrays import with_constants
 from opreg.runtime.dispatch import Plan, Port, dense_strides
-from opreg.testing.acceptance import Bounds, _Evaluation
+from opreg.testing.acceptance import Bounds, Evaluation
 
 SAMPLED_ELEMENTS = 2**16
 PEER_ERROR = 0.05  # peers round their intermediates to half precision, so only a gross fault counts
@@ -40,7 +40,7 @@ def check_sample(op: Op, plan: Plan, tensors: Mapping[str, Any]) -> None:
     ports = {name: Port(name, 0, (outer,), tuple(inner)) for name in arrays}
     graph = op.variant_of(plan).graph
     with np.errstate(all="ignore"):
-        values = _Evaluation(graph, plan._replace(kept=shape[:1], ports=ports), arrays, False).values
+        values = Evaluation(graph, plan._replace(kept=shape[:1], ports=ports), arrays, False).values
         for port_name, node in graph.stores.items():
             got, value = arrays[port_name], values[node]
             ends = (end.astype(np.float32) if value.is_float else end for end in (value.low, value.high))

@@ -1,6 +1,6 @@
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from enum import StrEnum
 from fnmatch import fnmatch
@@ -12,10 +12,8 @@ import typer
 
 from opreg.backend import get_backend
 from opreg.board import DeviceError
-from opreg.cache import cached_folder, digest
 from opreg.cli import common
-from opreg.emit.generate import render
-from opreg.emit.writer import write_files
+from opreg.cli.triton_output import announce, generated_folder
 
 if TYPE_CHECKING:
     from opreg.bench.results import Run
@@ -52,17 +50,22 @@ def bench(
     suites = suite or [Suite.catalogue if ops else Suite.main]
     workloads = _select(ops, suites, only or ["*"], specs)
     with_host = Suite.main in suites and not (only or ops)
-    folder = generated.absolute() if generated else _generate(workloads)
+    if generated:
+        folder = generated.absolute() / get_backend("triton").folder
+    else:
+        folder = generated_folder({workload.op.name: workload.op for workload in workloads}.values())
     results.parent.mkdir(parents=True, exist_ok=True)
 
-    with closing(Session(folder / get_backend("triton").folder, list(map(str, peer or Peer)))) as session:
+    with closing(Session(folder, list(map(str, peer or Peer)))) as session:
         try:
             run = session.start()
         except DeviceError as error:
             common.fail(error, common.CHECK_FAILED)
         if min(jobs, len(workloads)) > 1:
-            list(_announced(session.warm_up(workloads, jobs), len(workloads), "compiled"))
-        for workload in _announced(workloads, len(workloads), "timing"):
+            for position, workload in enumerate(session.warm_up(workloads, jobs), 1):
+                announce("compiled", position, len(workloads), workload.name)
+        for position, workload in enumerate(workloads, 1):
+            announce("timing", position, len(workloads), workload.name)
             run.results.append(session.measure(workload))
             _save(run, results)
         run.host = session.host_times() if with_host else None
@@ -96,19 +99,6 @@ def _select(
         if (not names or workload.op.name in wanted) and any(fnmatch(workload.name, p) for p in patterns)
     ]
     return workloads or common.fail(f"no workload matches; there are: {', '.join(w.name for w in offered)}")
-
-
-def _generate(workloads: "Sequence[Workload]") -> Path:
-    files = render({w.op.name: w.op for w in workloads}.values(), [get_backend("triton")]).files
-    key = digest(*(part for file in files for part in (file.path, file.text)))
-    return cached_folder("generated", key, lambda folder: write_files(folder, files))
-
-
-def _announced(workloads: "Iterable[Workload]", count: int, verb: str) -> "Iterator[Workload]":
-    """Plain lines, since a long run usually goes to a log."""
-    for position, workload in enumerate(workloads, 1):
-        print(f"{verb} {position}/{count}: {workload.name}", file=sys.stderr, flush=True)
-        yield workload
 
 
 def _save(run: "Run", stem: Path) -> None:

@@ -50,6 +50,10 @@ class Compiled:
     def overflowed(self) -> bool:
         return self.error is not None and self.ub_bytes > 0
 
+    def fits(self, chip: Chip) -> bool:
+        """Past half the UB, a single buffer means that the compiler has given up the second without a word."""
+        return self.ok and (self.double_buffered or 2 * self.ub_bytes <= chip.ub_bytes)
+
 
 class CompileError(Exception):
     """A stage of the compiler rejected the kernel."""

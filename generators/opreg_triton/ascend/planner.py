@@ -1,9 +1,10 @@
 """Choose how many elements a tile holds on Ascend: the spec's figure, the tuned one, or a safe estimate."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
-from opreg.board import FAMILIES
+from opreg.board import FAMILIES, chip
 from opreg.dtypes import DTYPES, ITEMSIZE
 from opreg.functions import primitives
 from opreg.ir import Graph, Node
@@ -12,7 +13,7 @@ from opreg.op import Op, Variant
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.tuning import Tile
 
-SMALLEST_TILE = 32
+SMALLEST_TILE, LARGEST_TILE = 32, 2**17
 UB_BYTES = {family.arch: family.ub_bytes for family in FAMILIES}
 
 _PRIMITIVES = Target("triton", {function.name: DTYPES for function in primitives.FUNCTIONS})
@@ -47,6 +48,22 @@ def refusal(op: Op, variant: Variant) -> str | None:
                 + ("" if is_tuned else " by estimate, and `opreg tune` may find room for more")
             )
     return None
+
+
+def explain(op: Op, variant: Variant, soc: str, layouts: Sequence[str] = ()) -> list[str]:
+    target = chip(soc)
+    arch = target.family.arch
+    tuned = tuning.recorded(op, variant, arch)
+    lines = [f"at most {target.vector_cores} programs, each looping over its block of tiles"]
+    for layout in layouts or tuned or ("rows" if op.signature.reduced else "flat", "strided"):
+        planned, elements = planned_tile(op, variant, layout, arch), tile_elements(op, variant, layout, arch)
+        used = planned.ub_bytes * elements // planned.elements
+        source = "scaled to the spec's tile" if elements < planned.elements else "from the compiler"
+        lines.append(
+            f"{layout}: {elements:,} elements a tile, in {used:,} of {target.ub_bytes:,} UB bytes "
+            f"({source if tuned else 'estimated; `opreg tune` asks the compiler'})"
+        )
+    return lines
 
 
 def estimate(op: Op, variant: Variant, layout: str, arch: str) -> Tile:

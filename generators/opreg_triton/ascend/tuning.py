@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import pydantic
 
 from opreg.cache import digest
+from opreg.emit.writer import locked
 from opreg.errors import Problem, SpecError
 from opreg.op import Op, Variant
 from opreg.spec.catalogue import CATALOGUE, PROJECT_SPECS
@@ -49,21 +50,37 @@ def recorded(op: Op, variant: Variant, arch: str) -> Mapping[str, Tile]:
     return {}
 
 
+def record(op: Op, arch: str, tiles: Mapping[str, dict[str, Tile]]) -> None:
+    """Put an op's tiles, by label, into the project's file, in place of all that no longer holds for it."""
+    PROJECT_FILE.parent.mkdir(exist_ok=True)
+    with locked(PROJECT_FILE.parent):
+        old = read(PROJECT_FILE)
+        entries = {key: entry for key, entry in old.items() if key.partition(" ")[0] != op.name}
+        for variant in op.variants:
+            key, mark = key_of(op, variant), fingerprint(variant)
+            kept = old[key].tiles if key in old and old[key].fingerprint == mark else {}
+            by_arch = {**kept, arch: tiles[variant.label]}
+            entries[key] = Entry(fingerprint=mark, tiles=dict(sorted(by_arch.items())))
+        _write(PROJECT_FILE, entries)
+
+
 def read(path: Path) -> Mapping[str, Entry]:
-    return _parse(path.absolute(), path.stat().st_mtime_ns) if path.exists() else {}
+    if not path.exists():
+        return {}
+    status = path.stat()
+    return _parse(path.absolute(), (status.st_mtime_ns, status.st_ino, status.st_size))
 
 
-def write(path: Path, entries: Mapping[str, Entry]) -> None:
+def _write(path: Path, entries: Mapping[str, Entry]) -> None:
     """One line for each entry, so that a change shows plainly in a diff."""
     lines = ",\n".join(f'"{key}": {entries[key].model_dump_json()}' for key in sorted(entries))
-    path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_suffix(".partial")
     staged.write_text(f'{{"version": 1, "entries": {{\n{lines}\n}}}}\n', encoding="utf-8")
     staged.replace(path)
 
 
 @lru_cache(maxsize=4)
-def _parse(path: Path, _modified: int) -> Mapping[str, Entry]:
+def _parse(path: Path, _version: object) -> Mapping[str, Entry]:
     try:
         return _File.model_validate_json(path.read_text(encoding="utf-8-sig", errors="replace")).entries
     except pydantic.ValidationError as error:

@@ -1,0 +1,43 @@
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from opreg.board import UnknownChip, chip
+from opreg.cli import common
+from opreg.cli.triton_output import JobsOption, generated_folder, with_progress
+from opreg.op import Op
+
+
+def tune(
+    ops: common.OpsArgument = None,
+    every: common.AllOption = False,
+    soc: Annotated[
+        list[str] | None, typer.Option(show_default="910B and 950", help="A chip or family. May be repeated.")
+    ] = None,
+    jobs: JobsOption = None,
+) -> None:
+    """Ask Ascend's compiler for the largest Triton tiles, and record them in specs/ascend-tiles.json."""
+    from opreg_triton.ascend import search, tuning
+    from opreg_triton.ascend.workers import for_each_op
+
+    try:
+        targets = {target.family.arch: target for target in map(chip, soc or ("910B", "950"))}
+    except UnknownChip as error:
+        common.fail(error)
+    selection = common.select_named(ops, every, None)
+    selection.raise_problems()
+    # A spec's own tile may be refused for want of the very answers that this finds.
+    kept = [
+        Op(op.spec.model_copy(update={"tiling": {}}), op.signature, op.variants)
+        for op in selection.ops
+        if op.spec.semantics is not None
+    ]
+    if not kept:
+        common.fail("there is no kernel to tune", common.CHECK_FAILED)
+    folder = generated_folder(kept)
+    for arch, target in targets.items():
+        answers = for_each_op(partial(search.tune, folder=folder, target=target), kept, jobs)
+        for op, tiles in with_progress(answers, kept, f"tuned for {target.name}"):
+            tuning.record(op, arch, tiles)
+    print(f"Wrote {tuning.PROJECT_FILE}. Run `opreg gen` to use the new tiles, and commit both.")
