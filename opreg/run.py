@@ -20,7 +20,7 @@ def run(op: Op, backend_name: str, args: Sequence[Any], keywords: Mapping[str, A
     backend, signature = get_backend(backend_name), op.signature
     if op.spec.semantics is None:
         raise Unsupported(f"{op.name} has no `semantics`, so there is no kernel to run")
-    names = [declared.name for declared in (*signature.inputs, *signature.attrs)]
+    names = signature.parameters
     attrs = dict(zip(names, args, strict=False))
     if len(args) > len(names) or attrs.keys() & keywords.keys():
         raise TypeError(f"{op.name} takes ({', '.join(names)}), each once")

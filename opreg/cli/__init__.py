@@ -9,8 +9,22 @@ import typer
 
 from opreg.cli.common import exits_on_errors
 
-COMMANDS = ("init", "new", "check", "gen", "list", "explain", "run", "test", "verify")
-COMMANDS += ("compile", "tune", "bench", "doctor", "schema")
+COMMANDS = (
+    "init",
+    "new",
+    "check",
+    "gen",
+    "list",
+    "explain",
+    "run",
+    "test",
+    "verify",
+    "compile",
+    "tune",
+    "bench",
+    "doctor",
+    "schema",
+)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 

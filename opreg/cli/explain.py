@@ -45,7 +45,7 @@ def explain(
 
 def _formula(op: Op) -> list[str]:
     signature = op.signature
-    parameters = ", ".join(declared.name for declared in (*signature.inputs, *signature.attrs))
+    parameters = ", ".join(signature.parameters)
     lines = [f"{op.name}({parameters}) -> {', '.join(op.spec.outputs)}", op.spec.summary, ""]
     if op.spec.semantics is None:
         return [*lines, "The spec has no `semantics`, so it has no kernels."]

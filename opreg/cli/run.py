@@ -35,7 +35,7 @@ def run(
     if target.exists() and target.samefile(source):
         common.fail(f"{target} holds the inputs; choose another file for the outputs")
     attributes = [attribute.name for attribute in loaded.signature.attrs]
-    known = [*loaded.spec.inputs, *attributes]
+    known = loaded.signature.parameters
     try:
         check_suffix(target)
         arrays, metadata = read_tensors(source)

@@ -48,7 +48,7 @@ def test(
 
 
 def _generated_ops(names: list[str] | None, out: Path) -> list[Op]:
-    """Tests of yesterday's spec would mislead, so a spec that is new or was edited since `gen` is generated first."""
+    """Tests of an outdated spec would mislead, so a spec that is new or edited is generated first."""
     catalogue = Catalogue(PROJECT_SPECS)
     own = {path.stem: path for path in catalogue.own}
     generated = [path.stem for path in (out / SPEC_COPIES).glob("*.yaml")]

@@ -1,7 +1,13 @@
 """What generators share to spell source files, and the code that puts those files on disk."""
 
 from opreg.emit.names import CPP_RESERVED, PYTHON_RESERVED, Names
-from opreg.emit.spelling import dispatcher_source, float32_digits, python_literal, signature_source
+from opreg.emit.spelling import (
+    dispatcher_source,
+    float32_digits,
+    python_literal,
+    python_parameters,
+    signature_source,
+)
 from opreg.emit.templates import Templates
 
 __all__ = [
@@ -12,5 +18,6 @@ __all__ = [
     "dispatcher_source",
     "float32_digits",
     "python_literal",
+    "python_parameters",
     "signature_source",
 ]

@@ -39,5 +39,17 @@ def signature_source(signature: dispatch.Signature) -> str:
     return python_literal(signature)
 
 
+def python_parameters(signature: dispatch.Signature) -> list[str]:
+    """The parameters of an op's public function, but for `out`."""
+    defaults = {operand.name: None if operand.default is None else "None" for operand in signature.inputs}
+    defaults |= {a.name: None if a.required else python_literal(a.default) for a in signature.attrs}
+    parameters: list[str] = []
+    for name, default in defaults.items():
+        # A required one may follow an optional one, and the dispatcher rejects its None.
+        is_bare = default is None and not any("=" in parameter for parameter in parameters)
+        parameters.append(name if is_bare else f"{name}={default}")
+    return parameters
+
+
 def dispatcher_source() -> str:
     return Path(dispatch.__file__).read_text(encoding="utf-8")

@@ -24,7 +24,8 @@ _LOGIC = (
         "bitwise_right_shift(x, n)",
         integers="""
             in_range = (n >= 0) & (n < BITS)
-            return where(in_range, shift_right(x, where(in_range, n, 0)), shift_right(shift_right(x, BITS - 1), 1))
+            shifted = shift_right(x, where(in_range, n, BITS - 1))
+            return where(in_range | (LOWEST < 0), shifted, 0)
         """,
     ),
 )

@@ -26,13 +26,15 @@ class Builder:
         self.reduced = reduced
         self.line = ""
         self.names: dict[Node, str] = {}
+        self.inner_names: dict[Node, str] = {}  # from definitions; the formula's own come first
         self.weak: set[Node] = set()
         self._nodes: dict[tuple[Any, ...], Node] = {}
 
     def finish(self, stores: Mapping[str, Node]) -> Graph:
         copies: dict[Node, Node] = {}
         for node in Graph(tuple(self._nodes.values()), stores).needed_for(stores.values()):
-            copies[node] = replace(node, args=tuple(copies[a] for a in node.args), name=self.names.get(node))
+            name = self.names.get(node) or self.inner_names.get(node)
+            copies[node] = replace(node, args=tuple(copies[arg] for arg in node.args), name=name)
         return Graph(tuple(copies.values()), {port: copies[n] for port, n in stores.items()}, self.reduced)
 
     def node(self, op: str, dtype: DType, args: Sequence[Node], reduces: bool = False) -> Node:

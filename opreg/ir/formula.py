@@ -73,6 +73,8 @@ class Interpreter:
         match target:
             case ast.Name(name):
                 self.scope[name] = value
+                if isinstance(value, Node) and value.args:
+                    self.builder.inner_names.setdefault(value, name)
             case ast.Tuple(targets) if isinstance(value, tuple) and len(value) == len(targets):
                 for part_target, part in zip(targets, value, strict=True):
                     self.assign(part_target, part)
@@ -119,8 +121,16 @@ class Interpreter:
             raise FormulaError(f"unknown name `{name}`{suggest(name, self.scope)}")
         return self.scope[name]
 
+    def unknown_function(self, name: str) -> str | None:
+        if name in self.forms or name in self.functions:
+            return None
+        return f"unknown function `{name}`{suggest(name, [*self.functions, *self.forms])}"
+
     def axis(self, *args: ast.expr) -> str:
         return self.builder.reduced or ""
+
+    def cast(self, value: Element, dtype: DType) -> Element:
+        return self.builder.cast(value, dtype)
 
     def call(self, name: str, *args: Value) -> Value:
         function = self.functions[name]
@@ -151,12 +161,12 @@ class Interpreter:
                     raise FormulaError(f"`{ast.unparse(statement)}` cannot stand in a definition")
 
     def _named_call(self, name: str, args: Sequence[ast.expr], keywords: dict[str, ast.expr]) -> Value:
+        if fault := self.unknown_function(name):
+            raise FormulaError(fault)
         if name in self.forms:
             if keywords:
                 raise FormulaError(f"`{name}` takes no keywords")
             return self.forms[name](*args)
-        if name not in self.functions:
-            raise FormulaError(f"unknown function `{name}`{suggest(name, [*self.functions, *self.forms])}")
         return self.call(name, *self.arguments(self.functions[name], args, keywords))
 
     def _power(self, base: Value, exponent: Value) -> Value:
@@ -177,7 +187,7 @@ class Interpreter:
             case [value, ast.Name(name)]:
                 if not (dtype := self.dtypes.get(name) or dtype_spelt(name)):
                     raise FormulaError(f"unknown dtype `{name}`{suggest(name, [*DTYPES, *self.dtypes])}")
-                return each_part(lambda part: self.builder.cast(part, dtype), self.evaluate(value))
+                return each_part(lambda part: self.cast(part, dtype), self.evaluate(value))
         raise FormulaError("write `cast(value, dtype)`")
 
     def _poly(self, *args: ast.expr) -> Value:

@@ -48,6 +48,19 @@ def translate(
         raise FormulaErrors([error]) from None
 
 
+def unknown_functions(semantics: str) -> list[FormulaError]:
+    """What can be said of a formula whose declarations are broken."""
+    try:
+        nodes = [node for statement in parse(semantics) for node in ast.walk(statement)]
+    except FormulaError as error:
+        return [error]
+    checker = _Frontend(Signature("", (), ()), {}, {})
+    called = [node.func for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
+    return [
+        FormulaError(fault, name.lineno) for name in called if (fault := checker.unknown_function(name.id))
+    ]
+
+
 class _Frontend(Interpreter):
     def __init__(self, signature: Signature, dtypes: Mapping[str, DType], valid: Mapping[str, Sequence[str]]):
         chosen = {a.name: dtypes[a.sets] for a in signature.attrs if a.sets}
@@ -59,6 +72,7 @@ class _Frontend(Interpreter):
         self.keepdim: str | None = None
         self.needs_elements = False
         self.failed: set[str] = set()
+        self.loaded_from: dict[Element, DType] = {}
         # Names that start with _ are inner steps of the library.
         self.functions = {name: function for name, function in self.functions.items() if name[0] != "_"}
 
@@ -68,6 +82,7 @@ class _Frontend(Interpreter):
             along = frozenset({*axes_of(operand), *chosen_at_call})
             dtype = compute_dtype(self._dtype_of(operand))
             parts = tuple(self.builder.leaf("load", dtype, port, along) for port in port_names(operand))
+            self.loaded_from |= dict.fromkeys(parts, self._dtype_of(operand))
             self.scope[operand.name] = parts if len(parts) > 1 else parts[0]
         scalar_dtypes = {"float": "float32", "int": "int32", "bool": "bool", **dtypes}
         for attribute in (a for a in signature.attrs if a.type in scalar_dtypes):
@@ -75,7 +90,9 @@ class _Frontend(Interpreter):
             self.scope[attribute.name] = self.builder.weaken(node) if attribute.type == "int" else node
 
     def translate(self, statements: Sequence[ast.stmt]) -> Translation:
-        errors, lines, stores = [], {}, {}
+        errors: list[FormulaError] = []
+        lines: dict[str, int] = {}
+        stores: dict[str, Node] = {}
         for statement in statements:
             targets = [
                 n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store
@@ -88,9 +105,10 @@ class _Frontend(Interpreter):
                 errors += [FormulaError(str(error), statement.lineno)] * isinstance(error, FormulaError)
         for output in (o for o in self.signature.outputs if o.name not in self.failed):
             try:
-                if output.name not in lines:
+                if output.name in lines:
+                    stores |= self._stores(output)
+                elif not errors:
                     raise FormulaError(f"output `{output.name}` is never assigned")
-                stores |= self._stores(output)
             except FormulaError as error:
                 errors.append(FormulaError(str(error), lines.get(output.name, 1)))
         if errors:
@@ -102,7 +120,7 @@ class _Frontend(Interpreter):
             name = target.id
             if not name.isascii() or len(name) > LONGEST_NAME:
                 raise FormulaError(f"`{name}` must be ASCII, and at most {LONGEST_NAME} characters long")
-            if name in (declared.name for declared in (*self.signature.inputs, *self.signature.attrs)):
+            if name in self.signature.parameters:
                 raise FormulaError(f"`{name}` is an input or attribute; give the new value a name of its own")
             parts = (
                 {f"{name}_{k}": v for k, v in enumerate(value)} if isinstance(value, tuple) else {name: value}
@@ -118,6 +136,9 @@ class _Frontend(Interpreter):
         if name not in self.scope and name in self.named_axes | self.axis_attrs:
             raise FormulaError(f"`{name}` is an axis; write `size({name})` or `index({name})` for a value")
         return super().look_up(name)
+
+    def cast(self, value: Element, dtype: DType) -> Element:
+        return value if self.loaded_from.get(value) == dtype else super().cast(value, dtype)
 
     def axis(self, *args: ast.expr) -> str:
         known = self.named_axes | self.axis_attrs

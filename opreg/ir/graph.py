@@ -64,8 +64,8 @@ class Graph:
     def uses(self) -> Mapping[Node, int]:
         """How often each node is read or stored."""
         counts = dict.fromkeys(self.nodes, 0)
-        for node in (*(arg for node in self.nodes for arg in node.args), *self.stores.values()):
-            counts[node] += 1
+        for used in (*(arg for node in self.nodes for arg in node.args), *self.stores.values()):
+            counts[used] += 1
         return counts
 
     @cached_property

@@ -22,7 +22,8 @@ def bind_arrays(
 ) -> Plan:
     given = [inputs.get(operand.name) for operand in signature.inputs]
     views = [view_of(value) if isinstance(value, np.ndarray) else value for value in given]
-    return bind(signature, views, attrs, outputs and [view_of(output) for output in outputs], contiguous=True)
+    targets = None if outputs is None else [view_of(output) for output in outputs]
+    return bind(signature, views, attrs, targets, contiguous=True)
 
 
 def with_constants(plan: Plan, inputs: Mapping[str, Any]) -> dict[str, Array]:

@@ -54,6 +54,10 @@ class Signature(NamedTuple):
     sized: tuple[str, ...] = ()  # axes whose extent it reads
     needs_elements: bool = False  # the reduction has no value for an empty axis
 
+    @property
+    def parameters(self) -> list[str]:
+        return [operand.name for operand in self.inputs] + [attribute.name for attribute in self.attrs]
+
 
 class View(NamedTuple):
     dtype: str
@@ -205,7 +209,7 @@ def _bind(
 
 def _with_defaults(signature: Signature, attrs: Mapping[str, Any]) -> dict[str, Any]:
     known = {attribute.name: attribute for attribute in signature.attrs}
-    for name in attrs.keys() - known.keys():
+    for name in sorted(attrs.keys() - known.keys()):
         raise TypeError(f"there is no attribute {name}; it has {', '.join(known) or 'none'}")
     for name in (name for name in known if known[name].required and name not in attrs):
         raise TypeError(f"attribute {name} is required")
@@ -459,7 +463,7 @@ def _collapse(
         # A transposed operand is dense along another axis: make that one the tile's second.
         transposed = [k for k in stored if not is_unit(kept[-1], [k])]
         second = [axis for axis in kept[:-1] if all(axis[1][k] == 1 for k in transposed)][:1]
-        kept = [axis for axis in kept[:-1] if axis is not (second or [None])[0]] + second + kept[-1:]
+        kept = [axis for axis in kept[:-1] if axis not in second] + second + kept[-1:]
         fitting = ["tiles"] * len(second)
     layout = next((layout for layout in fitting if layout in signature.layouts), "strided")
     ports = {

@@ -27,7 +27,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
         if path.suffix == ".safetensors":
             with safetensors.safe_open(path, "numpy") as file:
                 return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
-        with np.lib.npyio.NpzFile(str(path)) as archive:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             # NumPy saves bfloat16 as two raw bytes.
             return {
                 k: x.view(numpy_dtype("bfloat16")) if x.dtype == "V2" else x for k, x in archive.items()

@@ -3,12 +3,13 @@
 import ast
 import math
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from opreg.backend import backend_names
 from opreg.dtypes import DType
-from opreg.errors import suggest
-from opreg.ir.frontend import FormulaErrors, Translation, axes_of, translate
+from opreg.errors import SpecError, suggest
+from opreg.ir.frontend import FormulaErrors, Translation, axes_of, translate, unknown_functions
 from opreg.ir.syntax import FormulaError, parse
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Signature, View, bind, dense_strides, port_names
@@ -22,20 +23,17 @@ LARGEST_CASE = 2**28  # elements in one tensor
 
 
 def assemble(document: Document) -> Op:
-    spec = validate(document)
-    _check_tiling(spec, document)
-    _check_oracle(spec, document)
-    signature = declare(spec, document)
+    spec, signature = _declared(document)
     choices = list({tuple(dtypes.values()): dtypes for dtypes in combinations(signature)}.values())
     translations = _translate_all(spec, signature, choices, document)
     if translations:
         signature = _completed(signature, translations, document)
     elif spec.semantics is not None:
         document.raise_problems()
-    graphs = [translation.graph for translation in translations] or [None] * len(choices)
+    graphs = [translation.graph for translation in translations]
     variants = tuple(
         Variant(_label(signature, dtypes, choices), dtypes, _tensor_dtypes(signature, dtypes), graph)
-        for dtypes, graph in zip(choices, graphs, strict=True)
+        for dtypes, graph in zip_longest(choices, graphs)
     )
     for position, case in enumerate(spec.cases):
         try:
@@ -44,6 +42,19 @@ def assemble(document: Document) -> Op:
             document.report(("cases", position), str(error))
     document.raise_problems()
     return Op(spec, signature, variants)
+
+
+def _declared(document: Document) -> tuple[Spec, Signature]:
+    try:
+        spec = validate(document)
+        _check_tiling(spec, document)
+        _check_oracle(spec, document)
+        return spec, declare(spec, document)
+    except SpecError:
+        semantics = document.data.get("semantics") if isinstance(document.data, dict) else None
+        for error in unknown_functions(semantics) if isinstance(semantics, str) else ():
+            document.report(("semantics",), str(error), error.line)
+        raise SpecError(document.problems) from None
 
 
 def _tensor_dtypes(signature: Signature, dtypes: Mapping[str, DType]) -> dict[str, DType]:
@@ -143,11 +154,9 @@ def _check_oracle(spec: Spec, document: Document) -> None:
 
 
 def _check_case(signature: Signature, variant: Variant, case: Mapping[str, Any]) -> None:
-    known = [
-        declared.name
-        for declared in (*signature.inputs, *signature.attrs)
-        if not getattr(declared, "sets", None)
-    ]
+    known = signature.parameters
+    for attribute in (a for a in signature.attrs if a.sets and a.name in case):
+        raise ValueError(f"a case runs in every dtype, so it cannot set `{attribute.name}`")
     for key in (key for key in case if key not in known):
         raise ValueError(f"a case cannot set `{key}`{suggest(key, known)}")
     views: list[View | None] = []

@@ -166,7 +166,7 @@ class _Declarations:
         for dtypes in combinations(signature):
             other = seen.setdefault(tuple(d for v, d in dtypes.items() if v in chosen), dtypes)
             for variable in (v for v in dtypes if dtypes[v] != other[v]):
-                message = f"a call cannot tell which `{variable}` it wants; let a required input or an attribute fix it"
+                message = f"no required input or dtype attribute tells a call which `{variable}` it wants"
                 self.fail("dtypes", 0, variable, message=message)
 
     def check_axes(self, signature: Signature) -> None:

@@ -26,6 +26,7 @@ class Document:
     file: str
     text: str
     problems: list[Problem] = field(default_factory=list)
+    data: Any = None
     _lines: dict[Location, int] = field(default_factory=dict)
     _text_starts: dict[Location, int] = field(default_factory=dict)
     _aliases: dict[Location, Location] = field(default_factory=dict)
@@ -64,9 +65,12 @@ class Document:
         try:
             with warnings.catch_warnings(action="ignore"):
                 root = yaml.compose(self.text)
-            return None if root is None else self._plain(root, (), yaml)
+            self.data = None if root is None else self._plain(root, (), yaml)
+            return self.data
         except MarkedYAMLError as error:
-            mark = error.problem_mark or error.context_mark
+            # Something left open shows only later; the fault is where it began.
+            is_open = re.search("simple key|flow (sequence|mapping)|quoted", error.context or "")
+            mark = error.context_mark if is_open else error.problem_mark or error.context_mark
             self._report_at(mark.line + 1, f"not valid YAML: {error.problem}{self._advice(mark.line)}")
         except RecursionError:
             self._report_at(1, f"values nest more than {DEEPEST_NESTING} deep")

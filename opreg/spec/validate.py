@@ -34,8 +34,9 @@ def validate(document: Document) -> Spec:
             return Spec.model_validate(data)
         except ValidationError as failure:
             errors = failure.errors()
-        corrected = [_correct_key(document, data, e["loc"]) for e in errors if e["type"] == "extra_forbidden"]
-        if corrected:
+        if unknown := [error["loc"] for error in errors if error["type"] == "extra_forbidden"]:
+            for location in unknown:
+                _correct_key(document, data, location)
             continue
         locations = {_in_data(data, error["loc"]): error for error in errors}
         for location, error in locations.items():

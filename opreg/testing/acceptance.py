@@ -57,7 +57,7 @@ def acceptance(
     )
     if not plan.empty:
         with np.errstate(all="ignore"):
-            evaluation = _Evaluation(graph, plan, with_constants(plan, dense), doubles)
+            evaluation = Evaluation(graph, plan, with_constants(plan, dense), doubles)
             for port, node in graph.stores.items():
                 value = evaluation.values[node]
                 ends = [end.astype(np.float32) if value.is_float else end for end in (value.low, value.high)]
@@ -70,14 +70,14 @@ def acceptance(
 
 
 def _is_about_signs(node: Node) -> bool:
-    """A copy, or one function that IEEE gives signed zeros. Longer formulas have equal forms that differ there."""
+    """A copy, or one function with signed zeros. Longer formulas have equal forms that differ there."""
     is_single = (
         node.op in FUNCTIONS and FUNCTIONS[node.op].signed and all(arg.op in LEAVES for arg in node.args)
     )
     return is_single or node.op == "load"
 
 
-class _Evaluation:
+class Evaluation:
     def __init__(self, graph: Graph, plan: Plan, tensors: Mapping[str, Array], doubles: bool) -> None:
         self.plan, self.tensors, self.doubles = plan, tensors, doubles
         self.values: dict[Node, Interval] = {}

@@ -78,7 +78,7 @@ def rounded(x: Interval) -> Interval:
 
 
 def within_ulps(x: Interval, ulps: float) -> Interval:
-    """The float32 values within `ulps` of some member. An error never changes a sign, a zero or an infinity."""
+    """The float32 values within `ulps` of a member. An error changes no sign, zero or infinity."""
     return flushed(Interval(_lowest_within(x.low, ulps), -_lowest_within(-x.high, ulps), x.nan))
 
 

@@ -1,0 +1,3 @@
+from opreg.cli import app
+
+app(prog_name="opreg")

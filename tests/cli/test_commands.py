@@ -1,0 +1,123 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import opreg
+from opreg.runtime.tensor_files import read_tensors, write_tensors
+
+
+@pytest.mark.parametrize("suffix", [".npz", ".safetensors"])
+def test_run_reads_and_writes_both_formats(opreg_cli, suffix):
+    write_tensors(Path(f"in{suffix}"), {"input": np.array([[1, 2], [3, 4]], ml_dtypes.bfloat16)})
+    opreg_cli(f"run sum --backend numpy in{suffix} out{suffix} --attr dim=0 --attr keepdim=True")
+    y = read_tensors(Path(f"out{suffix}"))[0]["y"]
+    assert (y.dtype, y.tolist()) == (ml_dtypes.bfloat16, [[4, 6]])
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("run relu in.npz in.npz", "holds the inputs"),
+        ("run relu in.npz out.txt", "must end in"),
+        ("run relu junk.npz out.npz", "cannot read tensors"),
+        ("run prelu in.npz out.npz", "no input or attribute `input`"),
+        ("run relu in.npz out.npz", "input is float64"),
+        ("run relu in.npz out.npz --backend tritn", "did you mean `triton`"),
+        ("gen", "name some ops"),
+        ("gen prelo", "did you mean `prelu`"),
+        ("explain prelu --soc 911", "911"),
+        ("new ../up", "not a name"),
+    ],
+)
+def test_bad_input_has_status_2_and_writes_nothing(opreg_cli, command, cause):
+    np.savez("in.npz", input=np.ones(3))
+    Path("junk.npz").write_text("junk")
+    assert cause in opreg_cli(command, 2)
+    assert sorted(os.listdir()) == ["in.npz", "junk.npz"]
+
+
+def test_list_gives_each_backend_s_dtypes(opreg_cli):
+    rows = {row["name"]: row["backends"] for row in json.loads(opreg_cli("list --json --backend numpy"))}
+    assert len(rows) == 120
+    assert rows["half2float"] == {"numpy": ["float16"]}
+
+
+def test_explain_shows_the_formula_the_lowering_and_the_refusals(opreg_cli):
+    assert "atan2 on float32 follows its definition" in opreg_cli("explain atan2 --backend pto-isa --soc 950")
+    assert "refused: " in opreg_cli("explain mul --backend pypto --dtype i64")
+
+
+def test_init_and_new_replace_nothing(opreg_cli):
+    Path("tox.ini").write_text("mine")
+    opreg_cli("init")
+    opreg_cli("new mine --like rms_norm")
+    spec = Path("specs/mine.yaml").read_text()
+    opreg_cli("new mine", 2)
+    assert (Path("tox.ini").read_text(), Path("specs/mine.yaml").read_text()) == ("mine", spec)
+    assert opreg.load("mine").variants[0].graph == opreg.load("rms_norm").variants[0].graph
+
+
+def test_test_generates_an_edited_spec_first_and_fails_where_nothing_ran(opreg_cli, monkeypatch):
+    monkeypatch.setenv("PYTEST_XDIST_AUTO_NUM_WORKERS", "0")
+    opreg_cli("init")
+    assert "nothing ran" in opreg_cli("test --backend numpy", 1)
+    opreg_cli("new mine")
+    opreg_cli("gen mine --backend numpy")
+    Path("specs/mine.yaml").write_text(Path("specs/mine.yaml").read_text().replace("+ bias", "- bias"))
+    assert "FAILED" in opreg_cli("test mine --backend numpy", 1)
+
+
+OUTSIDE_BACKEND = """
+from opreg.backend import Backend, Report
+
+
+class Listing(Backend):
+    name = folder = "listing"
+
+    def op_files(self, op, variants):
+        return {f"{op.name}.txt": f"{variants[0].graph}\\n"}
+
+    def run(self, op, folder, inputs, attrs, outputs):
+        raise NotImplementedError
+
+    def test(self, folder, ops):
+        return Report()
+
+
+backend = Listing()
+"""
+OUTSIDE_PROJECT = """
+[build-system]
+requires = ["hatchling"]
+build-backend = "hatchling.build"
+
+[project]
+name = "opreg_listing"
+version = "1"
+entry-points."opreg.backends".listing = "opreg_listing:backend"
+"""
+
+
+def test_an_outside_backend_comes_in_through_the_entry_point(tmp_path):
+    (tmp_path / "opreg_listing").mkdir()
+    (tmp_path / "opreg_listing" / "__init__.py").write_text(OUTSIDE_BACKEND)
+    (tmp_path / "pyproject.toml").write_text(OUTSIDE_PROJECT)
+    work = tmp_path / "work"
+    work.mkdir()
+    for command in (
+        "pip install -q --no-build-isolation --no-index --target site ..",
+        "opreg gen neg --backend listing",
+    ):
+        subprocess.run(
+            [sys.executable, "-m", *command.split()],
+            cwd=work,
+            env={**os.environ, "PYTHONPATH": "site"},
+            check=True,
+        )
+    assert "neg(%0)" in (work / "generated" / "listing" / "neg.txt").read_text()
