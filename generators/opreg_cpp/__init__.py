@@ -1,0 +1,65 @@
+"""The `cpp` backend: portable host C++ kernels on collapsed extents and strides, with their gtests."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from opreg.backend import Backend, Report
+from opreg.dtypes import Array
+from opreg.op import Op, Variant
+from opreg.testing import gtest
+from opreg_cpp import running
+from opreg_cpp.kernel import TEMPLATES, Kernel
+
+SUPPORT = Path(__file__).with_name("support")
+
+
+class CppBackend(Backend):
+    name = "cpp"
+    folder = "cpp"
+
+    def shared_files(self) -> Mapping[str, str]:
+        paths = {path.relative_to(SUPPORT).as_posix(): path for path in sorted(SUPPORT.rglob("*.*"))}
+        paths[f"tests/support/{gtest.HEADER.name}"] = gtest.HEADER
+        return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
+
+    def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
+        kernel = Kernel(op, variants)
+        declarations, lines = kernel.definition()
+        tests = {
+            "suite": gtest.suite_name(op),
+            "cases": gtest.named_cases(op, variants),
+            "variants": variants,
+        }
+        return {
+            f"ops/{op.name}.h": TEMPLATES.render(
+                "op.h.j2", op=op, kernel=kernel, declarations=declarations, lines=lines
+            ),
+            f"tests/{op.name}_test.cpp": TEMPLATES.render("test.cpp.j2", op=op, kernel=kernel, **tests),
+        }
+
+    def run(
+        self,
+        op: Op,
+        folder: Path,
+        inputs: Mapping[str, Array | None],
+        attrs: Mapping[str, Any],
+        outputs: Mapping[str, Array],
+    ) -> None:
+        running.run(op, folder, inputs, attrs, outputs)
+
+    def test(self, folder: Path, ops: Sequence[Op]) -> Report:
+        programs = {f"{op.name}_test": op for op in ops}
+        print(f"cpp: building and running the gtests of {len(ops)} op{'s' * (len(ops) != 1)}", flush=True)
+        with gtest.configured(folder) as build, ThreadPoolExecutor() as pool:
+            compiled = pool.submit(build.compile, list(programs))
+            for program, op in programs.items():
+                gtest.write_suite(
+                    build.folder, gtest.suite_name(op), gtest.gtest_cases(op, op.variants), program
+                )
+            compiled.result()
+            return gtest.report(build.test(list(programs)), "on the CPU")
+
+
+backend = CppBackend()

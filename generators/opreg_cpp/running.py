@@ -1,0 +1,89 @@
+"""Compile a generated kernel into a cached library, and call it on NumPy arrays."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from opreg.cache import cached_folder, digest
+from opreg.dtypes import Array
+from opreg.errors import ToolchainError
+from opreg.op import Op
+from opreg.runtime.arrays import bind_arrays, with_constants
+from opreg.runtime.dispatch import MAX_RANK
+from opreg_cpp.kernel import TEMPLATES, Kernel
+
+
+class _Axes(ctypes.Structure):
+    _fields_ = (("rank", ctypes.c_int64), ("values", ctypes.c_int64 * MAX_RANK))
+
+
+class _Argument(ctypes.Structure):
+    """As in launch.h."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("axes", _Axes),
+        ("reduced_axes", _Axes),
+        ("integer", ctypes.c_int64),
+        ("real", ctypes.c_double),
+    )
+
+
+def run(
+    op: Op,
+    folder: Path,
+    inputs: Mapping[str, Array | None],
+    attrs: Mapping[str, Any],
+    outputs: Mapping[str, Array],
+) -> None:
+    plan = bind_arrays(op.signature, inputs, attrs, list(outputs.values()))
+    tensors = {**with_constants(plan, inputs), **outputs}
+    library, parameters = _load(op, folder)
+    arguments = [_Argument(axes=_axes(extents)) for extents in (plan.kept, plan.reduced) if extents]
+    for key in parameters:
+        if port := plan.ports.get(key):
+            tensor = tensors.get(port.tensor or "")
+            data = None if tensor is None else tensor.ctypes.data + port.offset * tensor.itemsize
+            arguments.append(_Argument(data, _axes(port.kept), _axes(port.reduced)))
+        else:
+            value = plan.scalars[key]
+            arguments.append(_Argument(real=value) if isinstance(value, float) else _Argument(integer=value))
+    library.opreg_launch(op.variants.index(op.variant_of(plan)), (_Argument * len(arguments))(*arguments))
+
+
+def _axes(values: Sequence[int]) -> _Axes:
+    return _Axes(len(values), tuple(values))
+
+
+@lru_cache(maxsize=256)
+def _load(op: Op, folder: Path) -> tuple[ctypes.CDLL, list[str]]:
+    kernel = Kernel(op, op.variants)
+    source = TEMPLATES.render("library.cpp.j2", op=op, kernel=kernel)
+    command = [*shlex.split(os.environ.get("CXX") or "c++"), "-std=c++17", "-O3", "-shared", "-fPIC"]
+    command += shlex.split(os.environ.get("CXXFLAGS", ""))
+
+    def build(into: Path) -> None:
+        (into / "kernel.cpp").write_text(source, encoding="utf-8")
+        try:
+            subprocess.run(
+                [*command, f"-I{folder}", "kernel.cpp", "-o", "kernel.so"],
+                cwd=into,
+                capture_output=True,
+                text=True,
+                check=True,
+            )
+        except FileNotFoundError:
+            raise ToolchainError(
+                f"{command[0]} was not found; install a C++17 compiler, or set CXX"
+            ) from None
+        except subprocess.CalledProcessError as error:
+            raise ToolchainError(f"{command[0]} failed on the kernel of {op.name}:\n{error.stderr}") from None
+
+    headers = (*sorted(folder.glob("opreg/*.h")), folder / "ops" / f"{op.name}.h")
+    built = cached_folder("cpp", digest(*command, source, *(path.read_bytes() for path in headers)), build)
+    return ctypes.CDLL(str(built / "kernel.so")), list(kernel.parameters)

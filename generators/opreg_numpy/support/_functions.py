@@ -1,0 +1,67 @@
+"""Functions that NumPy lacks, or computes to an accuracy that depends on the CPU. Rows are the last axis."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def _rounded(function: Callable[..., Any]) -> Callable[..., Array]:
+    """Works in float64, and rounds once to float32."""
+
+    def rounded(*operands: Any) -> Array:
+        # Full copies, since NumPy takes short cuts for a broadcast exponent, and they differ at -0 and -inf.
+        arrays = np.broadcast_arrays(*(np.asarray(operand, np.float32) for operand in operands))
+        return np.asarray(function(*(array.astype(np.float64) for array in arrays)), np.float32)
+
+    return rounded
+
+
+exp = _rounded(np.exp)
+exp2 = _rounded(np.exp2)
+expm1 = _rounded(np.expm1)
+log = _rounded(np.log)
+log2 = _rounded(np.log2)
+log10 = _rounded(np.log10)
+log1p = _rounded(np.log1p)
+hypot = _rounded(np.hypot)
+sin = _rounded(np.sin)
+cos = _rounded(np.cos)
+tan = _rounded(np.tan)
+asin = _rounded(np.arcsin)
+acos = _rounded(np.arccos)
+atan = _rounded(np.arctan)
+atan2 = _rounded(np.arctan2)
+sinh = _rounded(np.sinh)
+cosh = _rounded(np.cosh)
+tanh = _rounded(np.tanh)
+asinh = _rounded(np.arcsinh)
+acosh = _rounded(np.arccosh)
+atanh = _rounded(np.arctanh)
+pow = _rounded(np.power)
+rsqrt = _rounded(lambda x: 1 / np.sqrt(x))
+erf = _rounded(np.vectorize(math.erf, otypes=[float]))
+erfc = _rounded(np.vectorize(math.erfc, otypes=[float]))
+
+
+def quotient(a: Any, b: Any) -> Array:
+    """Integer division that truncates."""
+    return np.asarray((a - np.fmod(a, b)) // b)
+
+
+def sum(x: Array) -> Array:
+    return np.asarray(x.sum(-1, np.float64 if x.dtype == np.float32 else x.dtype, keepdims=True), x.dtype)
+
+
+def amax(x: Array) -> Array:
+    lowest = -np.inf if x.dtype == np.float32 else np.iinfo(x.dtype).min
+    return np.asarray(x.max(-1, keepdims=True, initial=lowest))
+
+
+def amin(x: Array) -> Array:
+    highest = np.inf if x.dtype == np.float32 else np.iinfo(x.dtype).max
+    return np.asarray(x.min(-1, keepdims=True, initial=highest))
