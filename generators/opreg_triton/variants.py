@@ -82,7 +82,7 @@ def _sketches(layout: str, elements: int, reduces: bool) -> dict[str, Sketch]:
         "rows": {"wide": Sketch(wide), "narrow": Sketch(narrow), "columns": Sketch((8, 4 * elements), dim=0)},
         "chunks": {
             "": Sketch(long),
-            "columns": Sketch((4 * elements, 256 * _MANY), dim=0),
+            "columns": Sketch((elements // 16, 32 * _MANY), dim=0),
             "split": Sketch((1, 64 * elements)),
         },
         "strided": {

@@ -51,8 +51,9 @@ def rows(tile, parts, n1, n2, ROWS: tl.constexpr, AXIS: tl.constexpr):
 @triton.jit
 def columns(start, n3, COLS: tl.constexpr, AXIS: tl.constexpr):
     """AXIS says which of the tile's two axes they lie along. The last should be the dense one."""
-    i3 = tl.expand_dims(start + tl.arange(0, COLS), 1 - AXIS)
-    return i3, i3 < n3
+    lane = tl.arange(0, COLS)
+    is_inside = lane < tl.minimum(n3 - start, COLS).to(tl.int32)  # Ascend compares int64 one at a time
+    return tl.expand_dims(start + lane, 1 - AXIS), tl.expand_dims(is_inside, 1 - AXIS)
 
 
 @triton.jit
@@ -121,12 +122,10 @@ def index(origin, s0, s1, s2, s3, i0, i1, i2, i3):
 @triton.jit
 def widen(value, DTYPE: tl.constexpr):
     """A value of DTYPE as kernels compute with it: floats as float32, and narrow integers as int32."""
-    if DTYPE.is_floating():
+    if tl.full((), 0, DTYPE).dtype.is_floating():
         value = value.to(tl.float32)
-    elif DTYPE.is_int1():
-        value = value.to(tl.int1)
-    elif DTYPE.is_int64():
-        value = value.to(tl.int64)
+    elif DTYPE == tl.int1 or DTYPE == tl.int64:  # noqa: SIM300
+        value = value.to(DTYPE)
     else:
         value = value.to(tl.int32)
     return value
@@ -138,7 +137,7 @@ def load(source, s0, s1, s2, s3, i0, i1, i2, i3, in2, in3, DTYPE: tl.constexpr, 
     value = source
     if value.dtype.is_ptr():
         at = value + offset(0, s0, s1, s2, s3, i0, i1, i2, i3)
-        if not at.type.is_block():
+        if len(at.shape) == 0:
             value = tl.load(at)
         elif s2 is None:
             value = tl.load(at, in3)
@@ -161,15 +160,15 @@ def store(target, s0, s1, s2, s3, i0, i1, i2, i3, mask, value):
 
 
 @triton.jit
-def _identity(KIND: tl.constexpr, DTYPE: tl.constexpr):
+def _identity(KIND: tl.constexpr, like):
     if KIND == "sum":
-        value = tl.full((), 0, DTYPE)
-    elif DTYPE.is_floating():
-        value = tl.full((), float("inf") if KIND == "amin" else float("-inf"), DTYPE)
-    elif DTYPE.is_int64():
-        value = tl.full((), 2**63 - 1 if KIND == "amin" else -(2**63), DTYPE)
+        value = tl.full((), 0, like.dtype)
+    elif like.dtype.is_floating():
+        value = tl.full((), float("inf") if KIND == "amin" else float("-inf"), tl.float32)
+    elif like.dtype.is_int64():
+        value = tl.full((), 2**63 - 1 if KIND == "amin" else -(2**63), tl.int64)
     else:
-        value = tl.full((), 2**31 - 1 if KIND == "amin" else -(2**31), DTYPE)
+        value = tl.full((), 2**31 - 1 if KIND == "amin" else -(2**31), tl.int32)
     return value
 
 
@@ -189,7 +188,7 @@ def _across(KIND: tl.constexpr, lanes, AXIS: tl.constexpr):
 def reduce(KIND: tl.constexpr, value, in3, DTYPE: tl.constexpr, AXIS: tl.constexpr):
     """Reduce rows that one tile holds. Padding never reaches the result."""
     value = widen(value, DTYPE)
-    return _across(KIND, tl.where(in3, value, _identity(KIND, value.dtype)), AXIS)
+    return _across(KIND, tl.where(in3, value, _identity(KIND, value)), AXIS)
 
 
 @triton.jit
@@ -218,12 +217,12 @@ def start(
 ):
     """A tile of accumulators for rows that are read a chunk at a time."""
     lanes = widen(tl.zeros((ROWS if AXIS == 1 else COLS, COLS if AXIS == 1 else ROWS), tl.int32), DTYPE)
-    return tl.broadcast_to(_identity(KIND, lanes.dtype), lanes.shape)
+    return tl.broadcast_to(_identity(KIND, lanes), lanes.shape)
 
 
 @triton.jit
 def fold(KIND: tl.constexpr, lanes, value, in3):
-    value = tl.where(in3, value.to(lanes.dtype), _identity(KIND, lanes.dtype))
+    value = tl.where(in3, value.to(lanes.dtype), _identity(KIND, lanes))
     if KIND == "sum":
         lanes += value
     elif KIND == "amax":
