@@ -18,7 +18,7 @@ PEER_ERROR = 0.05  # peers round their intermediates to half precision, so only 
 
 
 def check_sample(op: Op, plan: Plan, tensors: Mapping[str, Any]) -> None:
-    """Judge the first, the last and a seeded sample of the points, or of the rows, by acceptance intervals."""
+    """Judge the first, the last and a seeded sample of the points or rows by their acceptance intervals."""
     count = math.prod(plan.kept)
     wanted = min(max(SAMPLED_ELEMENTS // math.prod(plan.reduced), 4), count)
     points = np.unique([0, count - 1, *np.random.default_rng(0).integers(count, size=wanted)])

@@ -48,7 +48,7 @@ class Run:
         return result.moved_bytes / self.copy_bytes_per_us
 
     def speedups(self) -> dict[str, tuple[float, int]]:
-        """By peer, and for the floor: the geometric mean of its time over ours, and over how many workloads."""
+        """For each peer and the floor: the geometric mean of its time over ours, and of how many."""
         ratios: dict[str, list[float]] = {}
         for result in (result for result in self.results if OURS in result.times):
             for name, time in {**result.times, "floor": self.floor(result)}.items():

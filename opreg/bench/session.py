@@ -1,13 +1,11 @@
 """Run workloads in worker processes: compile on all cores first, and then time on a quiet device."""
 
 import os
-import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from importlib import import_module, metadata
+from importlib import metadata
 from multiprocessing import get_context
-from pathlib import Path
 from typing import Any
 
 from opreg.bench.results import OURS, Result, Run
@@ -16,12 +14,14 @@ from opreg.board import Device, DeviceError, find_board, find_gpu
 
 _VERSIONED = ("torch", "torch_npu", "triton", "triton-ascend", "flag_gems", "liger_kernel")
 
+Loader = Callable[[str], Callable[..., Any]]  # an op's generated function, by name
+
 
 class Session:
     """Its own process never touches the device, so a kernel that ruins a context costs one workload."""
 
-    def __init__(self, folder: Path, peers: Collection[str]) -> None:
-        self._worker = _Worker(folder, peers)
+    def __init__(self, load: Loader, peers: Collection[str]) -> None:
+        self._worker = _Worker(load, peers)
         self._timer = _pool(1)
 
     def close(self) -> None:
@@ -59,8 +59,8 @@ class Session:
 
 
 class _Worker:
-    def __init__(self, folder: Path, peers: Collection[str]) -> None:
-        self.folder, self.peers = folder, peers
+    def __init__(self, load: Loader, peers: Collection[str]) -> None:
+        self.load, self.peers = load, peers
 
     def describe(self) -> Run:
         contest, clock = self._contest()
@@ -69,22 +69,17 @@ class _Worker:
 
     def warm_up(self, workload: Workload, scratch: str) -> None:
         os.environ["FLAGGEMS_CACHE_DIR"] = f"{scratch}/{os.getpid()}"  # see _set_up
-        self._contest()[0].warm_up(workload, self._generated(workload))
+        self._contest()[0].warm_up(workload, self.load(workload.op.name))
 
     def measure(self, workload: Workload) -> Result:
         contest, clock = self._contest()
-        result: Result = contest.measure(workload, self._generated(workload), clock)
+        result: Result = contest.measure(workload, self.load(workload.op.name), clock)
         contest.synchronize()
         return result
 
     def host_times(self, workload: Workload) -> Result:
-        result: Result = self._contest()[0].host_times(workload, self._generated(workload))
+        result: Result = self._contest()[0].host_times(workload, self.load(workload.op.name))
         return result
-
-    def _generated(self, workload: Workload) -> Any:
-        if str(self.folder.parent) not in sys.path:
-            sys.path.insert(0, str(self.folder.parent))
-        return getattr(import_module(self.folder.name), workload.op.name)
 
     def _contest(self) -> tuple[Any, Any]:
         from opreg.bench.measure import Contest

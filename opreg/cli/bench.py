@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from enum import StrEnum
 from fnmatch import fnmatch
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -46,6 +47,7 @@ def bench(
     """Time the generated Triton kernels on a board or a GPU, beside their peers and a plain copy."""
     from opreg.bench import report
     from opreg.bench.session import Session
+    from opreg_triton.loading import function_of
 
     suites = suite or [Suite.catalogue if ops else Suite.main]
     workloads = _select(ops, suites, only or ["*"], specs)
@@ -56,7 +58,7 @@ def bench(
         folder = generated_folder({workload.op.name: workload.op for workload in workloads}.values())
     results.parent.mkdir(parents=True, exist_ok=True)
 
-    with closing(Session(folder, list(map(str, peer or Peer)))) as session:
+    with closing(Session(partial(function_of, folder), list(map(str, peer or Peer)))) as session:
         try:
             run = session.start()
         except DeviceError as error:

@@ -15,7 +15,7 @@ from opreg_triton.ascend.compiler import Compiled, CompileError, Launch
 
 
 def compiled(launch: Launch, chip: Chip, simt: bool = False) -> Compiled:
-    """Looked up by the kernel's source, which is quick, and then by its IR, which outlives comments and moves."""
+    """Looked up by the kernel's source, which is quick, and then by its IR, which outlives a rewording."""
     target = (_toolchain(), chip.name, str(simt))
 
     def from_source() -> Compiled:

@@ -51,7 +51,7 @@ class Compiled:
         return self.error is not None and self.ub_bytes > 0
 
     def fits(self, chip: Chip) -> bool:
-        """Past half the UB, a single buffer means that the compiler has given up the second without a word."""
+        """Past half the UB, a single buffer means that the compiler has silently given up the second."""
         return self.ok and (self.double_buffered or 2 * self.ub_bytes <= chip.ub_bytes)
 
 
@@ -192,7 +192,7 @@ def _errors(log: str) -> list[str]:
 def _memory_plan(work: Path, log: str, ir: str) -> tuple[int, bool]:
     """The UB bytes in use, and whether loads and stores are double buffered.
 
-    The 950's compiler prints its figure. The 910B's writes its plan, in which such a buffer has two addresses.
+    The 950's compiler prints a figure. The 910B's writes a plan, in which such a buffer has two addresses.
     """
     if printed := re.findall(r"UB size = (\d+) bits", log):
         return max(map(int, printed)) // 8, "multi_buffer_counter" in ir

@@ -65,7 +65,7 @@ def build(launch: Launch) -> Callable[[Sequence[int], Sequence[Any]], None]:
         )
         ir = _pipe(ir, tool("bishengir-opt"), *_TO_LLVM)
         ir = _pipe(ir, LLVM_TOOLS[0], "--mlir-to-llvmir", "--allow-unregistered-dialect")
-        assembly = _pipe(ir, LLVM_TOOLS[1], "-O0", "-relocation-model=pic")
+        assembly = _pipe(_without_traps(ir), LLVM_TOOLS[1], "-O0", "-relocation-model=pic")
         _pipe(assembly, "cc", "-shared", "-x", "assembler", "-", "-lm", "-o", work / "kernel.so")
         function = getattr(ctypes.CDLL(str(work / "kernel.so")), launch.kernel.__name__)
     kinds = [launch.signature[name] for name in launch.kernel.arg_names if name not in launch.constexprs]
@@ -109,6 +109,20 @@ def _spell_out(ir: str) -> str:
         r"hfusion\.cast \{.*round_mode<(\w+)>.*\} ins\((\S+) : (tensor<\S*f32>)\) outs\(\S+ : \3\).*",
         lambda cast: f"math.{cast[1].replace('rint', 'roundeven')} {cast[2]} : {cast[3]}",
         ir,
+    )
+
+
+def _without_traps(llvm_ir: str) -> str:
+    """A masked lane divides by zero, which the chip survives and an x86 process does not."""
+    return re.sub(
+        r"%(\w+) = (sdiv|srem) (i\d+) (\S+), (%\w+)",
+        r"%zero\1 = icmp eq \3 \5, 0\n"
+        r"%by\1 = select i1 %zero\1, \3 1, \3 \5\n"
+        r"%a\1 = sext \3 \4 to i128\n"
+        r"%b\1 = sext \3 %by\1 to i128\n"
+        r"%q\1 = \2 i128 %a\1, %b\1\n"
+        r"%\1 = trunc i128 %q\1 to \3",
+        llvm_ir,
     )
 
 

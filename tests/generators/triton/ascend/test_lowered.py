@@ -1,0 +1,61 @@
+"""Every primitive, and the functions that the 910B's own versions get wrong, as its compiler emits them."""
+
+from functools import partial
+
+import pytest
+
+from opreg.cli.common import select
+from opreg.cli.triton_output import generated_folder
+from opreg.op import loads
+from opreg.testing import tier
+from opreg.testing.sketch import Sketch
+from opreg_triton.ascend import lowered, replay
+from opreg_triton.ascend.workers import for_each_op
+
+pytestmark = pytest.mark.skipif(not lowered.available(), reason="needs mlir-19-tools and llvm-19")
+
+INTEGERS = ["uint8", "int8", "int16", "int32", "int64"]
+ARITHMETIC = ["a + b", "a - b", "a * b", "-a", "abs(a)", "where(a < b, a, b)", "maximum(a, b)"]
+COMPARISONS = dict.fromkeys(["a == b", "a != b", "a < b", "a <= b"], "bool")
+CASTS = {f"cast(a, {dtype})": dtype for dtype in [*INTEGERS, "bool", "float16", "bfloat16", "float32"]}
+BITWISE = ["a & b", "a | b", "a ^ b", "~a"]
+ON_FLOATS = ["a / b", "sqrt(a)", "exp(a)", "log(a)", "floor(a)", "copysign(a, b)"]
+LOSE_SPECIAL_VALUES = ["tanh(a)", "erf(a)", "atan2(a, b)", "pow(a, b)"]
+
+
+def op_of(name, dtypes, formulas, others=None, shape=""):
+    """One kernel with an output for each formula, since building takes far longer than running."""
+    outputs = dict.fromkeys(formulas, f"T{shape}") | (others or {})
+    return loads(
+        f"name: {name}\nsummary: Many at once.\ndtypes: {{T: [{', '.join(dtypes)}]}}\n"
+        + ("inputs: {a: 'T[..., H]'}\n" if shape else "inputs: {a: T, b: T}\n")
+        + "outputs:\n"
+        + "".join(f"  y{k}: {dtype}\n" for k, dtype in enumerate(outputs.values()))
+        + "semantics: |\n"
+        + "".join(f"  y{k} = {formula}\n" for k, formula in enumerate(outputs))
+    )
+
+
+def assert_right(ops, sketches):
+    job = partial(replay.faults, folder=generated_folder(ops), sketches=sketches)
+    for op, cases in zip(ops, for_each_op(job, ops), strict=True):
+        assert len(cases) >= len(op.variants)
+        assert not any(cases.values()), "\n".join(cases.values())
+
+
+def test_every_primitive():
+    wide = INTEGERS if tier() == "full" else ["int8", "int32"]
+    ops = [
+        op_of("floats", ["float32"], ARITHMETIC + ON_FLOATS, COMPARISONS),
+        op_of("specials", ["float32"], LOSE_SPECIAL_VALUES),
+        op_of("integers", wide, [*ARITHMETIC, *BITWISE, "a << b", "a >> b", "a // b"], COMPARISONS),
+        op_of("bools", ["bool"], BITWISE, COMPARISONS),
+        op_of("casts", [*wide[1:], "bfloat16"], [], CASTS),
+        op_of("reductions", ["float32", "int64"], ["sum(a, H)", "amax(a, H)", "amin(a, H)"], shape="[...]"),
+    ]
+    assert_right(ops, [Sketch((64, 61))])
+
+
+@pytest.mark.skipif(tier() != "full", reason="takes about 20 minutes")
+def test_the_catalogue():
+    assert_right(select(None, None).ops, [Sketch((64, 61))])
