@@ -1,3 +1,4 @@
+import sys
 from functools import partial
 from typing import Annotated
 
@@ -35,9 +36,15 @@ def tune(
     ]
     if not kept:
         common.fail("there is no kernel to tune", common.CHECK_FAILED)
-    folder = generated_folder(kept)
+    folder, failures = generated_folder(kept), []
     for arch, target in targets.items():
         answers = for_each_op(partial(search.tune, folder=folder, target=target), kept, jobs)
         for op, tiles in with_progress(answers, kept, f"tuned for {target.name}"):
-            tuning.record(op, arch, tiles)
+            if isinstance(tiles, str):
+                failures.append(f"FAILED on {target.name}: {tiles}")
+                print(failures[-1], file=sys.stderr)
+            else:
+                tuning.record(op, arch, tiles)
+    if failures:
+        common.fail(f"{len(failures)} failed; the rest are in {tuning.PROJECT_FILE}", common.CHECK_FAILED)
     print(f"Wrote {tuning.PROJECT_FILE}. Run `opreg gen` to use the new tiles, and commit both.")

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from opreg.board import Chip
 from opreg.dtypes import ITEMSIZE
-from opreg.errors import ToolchainError
 from opreg.op import Op, Variant
 from opreg_triton.ascend import planner, tuning
 from opreg_triton.ascend.answers import compiled
-from opreg_triton.ascend.compiler import Compiled
+from opreg_triton.ascend.compiler import Compiled, CompileError
 from opreg_triton.ascend.tuning import Tile
 from opreg_triton.source import layouts_of
 from opreg_triton.variants import variants
@@ -18,17 +18,20 @@ from opreg_triton.variants import variants
 Trial = Callable[[], Compiled]
 
 
-def tune(op: Op, folder: Path, target: Chip) -> dict[str, dict[str, Tile]]:
-    """Tiles by the label of each variant, and by layout."""
-    tiles: dict[str, dict[str, Tile]] = {}
-    alike: dict[tuple[int, ...], dict[str, Tile]] = {}  # dtypes of one size mostly get the same answers
-    for variant in op.variants:
-        sizes = tuple(ITEMSIZE[dtype] for dtype in variant.tensors.values())
-        guesses = tuning.recorded(op, variant, target.family.arch) or alike.get(sizes, {})
-        tiles[variant.label] = alike[sizes] = {
-            layout: _tune_layout(op, variant, layout, folder, target, guesses.get(layout))
-            for layout in layouts_of(op)
-        }
+def tune(op: Op, folder: Path, target: Chip) -> dict[str, dict[str, Tile]] | str:
+    """Tiles by the label of each variant and by layout, or else why there are none."""
+    arch = target.family.arch
+    tiles: dict[str, dict[str, Tile]] = {variant.label: {} for variant in op.variants}
+    alike: dict[tuple[object, ...], Tile] = {}  # dtypes of one size mostly get the same answers
+    for variant, layout in product(op.variants, layouts_of(op)):
+        kind = (layout, *(ITEMSIZE[dtype] for dtype in variant.tensors.values()))
+        known = tuning.recorded(op, variant, arch).get(layout) or alike.get(kind)
+        guess = known.elements if known else 2 * planner.estimate(op, variant, layout, arch).elements
+        try:
+            tile = largest_tile(partial(_trials, op, variant, layout, folder, target), target, guess)
+        except CompileError as error:
+            return f"{op.name} {variant.label}, {layout}: {error}"
+        tiles[variant.label][layout] = alike[kind] = tile
     return tiles
 
 
@@ -46,7 +49,7 @@ def largest_tile(trials: Callable[[int], Sequence[Trial]], target: Chip, guess: 
         for k in order if every else order[:1]:
             answer = kernels[k]()
             if not answer.ok and not answer.overflowed:
-                raise ToolchainError(answer.error)
+                raise CompileError(answer.error)
             if not answer.fits(target):
                 suspect = k
                 return None
@@ -60,20 +63,9 @@ def largest_tile(trials: Callable[[int], Sequence[Trial]], target: Chip, guess: 
         if tile := attempt(elements, every=True):
             return tile
         elements //= 2
-    raise ToolchainError(f"not even {planner.SMALLEST_TILE} elements fit the UB of {target.name}")
+    raise CompileError(f"not even {planner.SMALLEST_TILE} elements fit the UB of {target.name}")
 
 
-def _tune_layout(
-    op: Op, variant: Variant, layout: str, folder: Path, target: Chip, guess: Tile | None
-) -> Tile:
-    def trials(elements: int) -> list[Trial]:
-        launches = variants(op, folder, elements, target.name, [variant.label], [layout])
-        return [partial(compiled, launch, target) for launch in launches]
-
-    start = (
-        guess.elements if guess else 2 * planner.estimate(op, variant, layout, target.family.arch).elements
-    )
-    try:
-        return largest_tile(trials, target, start)
-    except ToolchainError as error:
-        raise ToolchainError(f"{op.name} {variant.label}, {layout}: {error}") from None
+def _trials(op: Op, variant: Variant, layout: str, folder: Path, target: Chip, elements: int) -> list[Trial]:
+    launches = variants(op, folder, elements, target.name, [variant.label], [layout])
+    return [partial(compiled, launch, target) for launch in launches]

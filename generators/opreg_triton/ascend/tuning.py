@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import pydantic
 
@@ -17,8 +17,14 @@ FILE_NAME = "ascend-tiles.json"
 PROJECT_FILE = PROJECT_SPECS / FILE_NAME
 
 
+def _power_of_two(elements: int) -> int:
+    if elements < 32 or elements.bit_count() != 1:
+        raise ValueError("a tile is a power of two, from 32 up")
+    return elements
+
+
 class Tile(NamedTuple):
-    elements: pydantic.PositiveInt
+    elements: Annotated[int, pydantic.AfterValidator(_power_of_two)]
     ub_bytes: pydantic.NonNegativeInt
 
 
