@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opreg.emit import Names
-from opreg.functions import FUNCTIONS
-from opreg.ir import LEAVES, Graph, Node, match
+from opreg.ir import LEAVES, Graph, Node
 from opreg.schedule import identity, schedule
 from opreg_pypto import spelling
 from opreg_pypto.target import HELPERS
@@ -78,14 +77,6 @@ class _Code(NamedTuple):
         return self.text if self.binds >= binds else f"({self.text})"
 
 
-class _Step(NamedTuple):
-    """The instruction that computes a node, which may take in its neighbours."""
-
-    op: str
-    operands: Sequence[Node]
-    port: str = ""
-
-
 class _Block:
     """The statements of one loop body. A value has the shape of `tile`, or of `row` if it has one per row."""
 
@@ -105,7 +96,7 @@ class _Block:
         uses, steps = Counter(roots), {}
         for node in reversed(self.graph.nodes):
             if uses[node] and node not in self.code and node.op != "const":
-                steps[node] = _select(node)
+                steps[node] = spelling.select(node)
                 uses.update(steps[node].operands)
         for node, step in reversed(steps.items()):
             code = self._expression(node, step)
@@ -126,13 +117,13 @@ class _Block:
             return _Code(f"tile.spread({self.code[node].text})")
         return self.code[node]
 
-    def _expression(self, node: Node, step: _Step) -> _Code:
+    def _expression(self, node: Node, step: spelling.Step) -> _Code:
         wide = node.reduces or self._is_wide(node)
         if node.op in LEAVES:
             return _Code(f'{self._tile(wide)}.load("{node.value}")')
         operands = [
             _Code(spelling.number(operand.value, operand.dtype))
-            if spelling.takes_number(step.op, position, operand)
+            if spelling.takes_number(step, position)
             else self.operand(operand, wide)
             for position, operand in enumerate(step.operands)
         ]
@@ -154,19 +145,3 @@ class _Block:
     def _tile(self, wide: bool) -> str:
         self.uses_row |= not wide
         return "tile" if wide else "row"
-
-
-def _select(node: Node) -> _Step:
-    op, operands = node.op, node.args
-    if op == "where":
-        found = match(node, "where(x >= 0, x, w * x)", x="float32", w="float32")
-        if found and found["w"].op == "load":
-            return _Step("prelu", [found["x"]], found["w"].value)
-    if op == "bitwise_not" and operands[0].op == "eq":
-        op, operands = "ne", operands[0].args
-    if len(operands) == 2 and operands[0].op == "const":
-        if op in spelling.MIRRORED:
-            return _Step(spelling.MIRRORED[op], operands[::-1])
-        if op == "ne" or FUNCTIONS[op].commutes:
-            return _Step(op, operands[::-1])
-    return _Step(op, operands)

@@ -5,6 +5,7 @@ This is the only module that uses PyPTO's private names. They are those of pypto
 
 import ctypes
 import logging
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -29,11 +30,12 @@ Launch = Callable[[Any, Sequence[torch.Tensor], Any], None]
 
 
 @contextmanager
-def verifier(*, codegen: bool = False) -> Iterator[None]:
+def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
     """Inside, a `frontend.jit` program called on CPU tensors computes its results into them.
 
     Each call goes through PyPTO's passes, and fails if the graph that they end with gives other values
-    than the graph that they began with. With `codegen` it also goes through code generation.
+    than the graph that they began with: beyond PyPTO's tolerance, or at all if `exact`. (Tiling reorders
+    sums.) With `codegen` it also goes through code generation.
     """
     library = calculator()
     stage = pypto.CompStage.CODEGEN_INSTRUCTION if codegen else pypto.CompStage.EXECUTE_GRAPH
@@ -43,6 +45,8 @@ def verifier(*, codegen: bool = False) -> Iterator[None]:
     ) -> None:
         ctypes.CDLL(str(library), mode=ctypes.RTLD_GLOBAL)
         pypto.set_verify_options(pass_verify_save_tensor_dir=str(folder), pass_verify_pass_filter=[after])
+        if exact:
+            pypto.set_verify_options(pass_verify_error_tol=[0.0, 0.0])
         pypto.runtime._device_init()
         # Only a tensor that has a golden is dumped. The verdict against this one means nothing.
         pypto.set_verify_golden_data(list(tensors), list(tensors))
@@ -69,12 +73,13 @@ def verifier(*, codegen: bool = False) -> Iterator[None]:
 
 @contextmanager
 def cost_model() -> Iterator[list[int]]:
-    """Inside, each call of a `frontend.jit` program adds its model cycles to the list, and computes nothing."""
+    """Inside, a call of a `frontend.jit` program computes nothing, and adds its model cycles to the list."""
     cycles: list[int] = []
 
     def launch(program: Any, tensors: Sequence[torch.Tensor], declared: Any) -> None:
         def simulate(_: Path) -> None:
             pypto.set_verify_options(enable_pass_verify=False)
+            os.environ["MPLBACKEND"] = "none"  # stops the scripts that spend a minute drawing the schedule
             pypto.runtime._device_init()
             program._run_with_cpu(_compile(program, tensors, declared, pypto.CompStage.ALL_COMPLETE), [])
 

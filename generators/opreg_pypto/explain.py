@@ -22,10 +22,8 @@ def explain(op: Op, variant: Variant, soc: str) -> list[str]:
     program, target = lowered(op, variant), chip(soc)
     elements, per_element = program.tiling.elements, live_bytes(program.expanded)
     counts = Counter(node.op for node in program.expanded.nodes if node.op not in LEAVES)
-    lines = [
-        *program.notes,
-        f"instructions: {', '.join(f'{count} {name}' for name, count in sorted(counts.items())) or 'copies only'}",
-    ]
+    listed = ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
+    lines = [*program.notes, f"instructions: {listed or 'copies only'}"]
     if any(".prelu(" in line for line in bodies.resident(program.graph)):
         lines.append(
             "pypto.prelu does the selection when the call collapses to [rows, columns], a slope a column"

@@ -8,6 +8,7 @@ import ctypes
 import multiprocessing
 import os
 import resource
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,7 @@ def _confined(job: Callable[[Path], None], folder: Path) -> None:
     console = os.open("console.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(console, 1)
     os.dup2(console, 2)
+    sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115
     held = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_DATA, (held + MEMORY_LIMIT, held + MEMORY_LIMIT))
     _shrink_thread_stacks()
@@ -60,7 +62,10 @@ def _confined(job: Callable[[Path], None], folder: Path) -> None:
     try:
         job(folder)
     except BaseException as error:
-        os.write(console, f"\n{type(error).__name__}: {error}\n".encode())
+        # PyPTO compiles even a program that failed to record, and that second error hides the first.
+        while error.__context__:
+            error = error.__context__
+        (folder / "error.txt").write_text(f"{type(error).__name__}: {error}\n")
         status = 1
     ctypes.CDLL(None).fflush(None)
     os._exit(status)
@@ -75,7 +80,8 @@ def _shrink_thread_stacks() -> None:
 
 
 def _errors(folder: Path) -> str:
-    """The child's messages, without native stack frames and without mismatches against the stand-in golden."""
-    lines = (folder / "console.txt").read_text(errors="replace").splitlines()
-    kept = [line[:400] for line in lines if line.strip() and ".so(" not in line and "VERIFY" not in line]
+    """The child's messages, less native stack frames and mismatches against the stand-in golden."""
+    texts = [path.read_text(errors="replace") for path in sorted(folder.glob("*.txt"), reverse=True)]
+    lines = "\n".join(texts).splitlines()
+    kept = [line[:400] for line in lines if line.strip() and "[0x" not in line and "VERIFY" not in line]
     return "\n".join(kept if len(kept) <= 20 else [*kept[:10], "...", *kept[-10:]])

@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
@@ -29,28 +30,28 @@ def run(
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
 ) -> None:
-    function = getattr(import_module(f"{_package(folder)}.{module}"), name)
+    function = getattr(import_generated(folder, module), name)
     with device_for(function) as device:
         torch_kernel(function, str(device))(inputs, attrs, outputs)
 
 
 @contextmanager
-def device_for(function: Callable[..., Any], *, codegen: bool = False) -> Iterator[Device]:
-    """The device on which a generated op can be called inside this block."""
+def device_for(function: Callable[..., Any], **checks: bool) -> Iterator[Device]:
+    """The device on which a generated op can be called inside this block. `checks` are the verifier's."""
     if board := find_board():
         yield board
         return
     launch = import_module("._launch", sys.modules[function.__module__].__package__)
-    with cpu.verifier(codegen=codegen), patch.object(launch, "run", partial(_in_slabs, launch.run)):
+    with cpu.verifier(**checks), patch.object(launch, "run", partial(_in_slabs, launch.run)):
         yield CPU
 
 
-def _package(folder: Path) -> str:
+def import_generated(folder: Path, module: str) -> ModuleType:
     name = f"{folder.name}_{digest(str(folder))}"
     spec = spec_from_file_location(name, folder / "__init__.py")
     assert spec
     sys.modules.setdefault(name, module_from_spec(spec))
-    return name
+    return import_module(f"{name}.{module}")
 
 
 def _in_slabs(

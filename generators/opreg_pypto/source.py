@@ -13,9 +13,10 @@ from opreg.lower import lower_definition
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Signature
 from opreg_pypto import bodies
+from opreg_pypto.constants import confusable
 from opreg_pypto.lowering import lowered
 from opreg_pypto.support._forms import Tiling
-from opreg_pypto.target import HELPERS, WITH_HELPERS
+from opreg_pypto.target import HELPERS, TARGET, WITH_HELPERS
 
 TEMPLATES = Templates(Path(__file__).with_name("templates"))
 SUPPORT = Path(__file__).with_name("support")
@@ -37,6 +38,7 @@ def shared_files() -> dict[str, str]:
             bodies.helper(lower_definition(name, "float32", WITH_HELPERS)),
         )
         for name in HELPERS
+        if not confusable(lower_definition(name, "float32", TARGET))  # each program spells those out
     ]
     return {
         "__init__.py": '"""PyPTO programs, one module for each op."""\n',

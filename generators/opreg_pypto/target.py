@@ -18,7 +18,8 @@ NUMBERS = ("float32", "int16", "int32")
 NATIVE = {
     **dict.fromkeys(("add", "sub", "mul", "neg", "maximum", "minimum"), NUMBERS),
     **dict.fromkeys(("div", "abs", "sqrt", "exp", "log", "floor", "ceil", "trunc", "copysign"), FLOAT),
-    **dict.fromkeys(("eq", "lt", "le", "where", "sum", "amax", "amin"), FLOAT),
+    **dict.fromkeys(("eq", "lt", "le", "where", "amax", "amin"), FLOAT),
+    "sum": ("float32", "int32"),  # `narrow` admits only sums of 0 and 1, which a view adds in float32
     **dict.fromkeys(("bitwise_or", "bitwise_xor", "shift_left", "shift_right"), ("int16",)),
     **dict.fromkeys(("bitwise_and", "bitwise_not"), ("int16", "bool")),  # logical_and and logical_not
 }

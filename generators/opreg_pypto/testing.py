@@ -35,7 +35,8 @@ def trials(op: Op) -> list[Any]:
 
 def check(trial: Trial, function: Callable[..., Any], request: pytest.FixtureRequest) -> None:
     __tracebackhide__ = True
-    with device_for(function, codegen=trial.codegen) as device, board_rules():
+    exact = not any(node.op == "sum" for node in trial.case.variant.graph.nodes)
+    with device_for(function, codegen=trial.codegen, exact=exact) as device, board_rules():
         stage = "passes and code generation" if trial.codegen else "passes"
         place = (
             "on a board" if device.kind == "npu" else f"in a simulator (PyPTO's verifier, and its {stage})"

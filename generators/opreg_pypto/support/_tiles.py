@@ -111,6 +111,11 @@ class Tile:
         slopes = pypto.cast(self._view(slope), pypto.DT_FP32)
         return pypto.prelu(value, pypto.reshape(slopes, self.shape[1:], valid_shape=self.valid[1:]))
 
+    def count(self, flags: pypto.Tensor) -> pypto.Tensor:
+        """The sum of int32 zeros and ones. Only float32 has a sum, and that is exact over one view."""
+        total = pypto.sum(pypto.cast(flags, pypto.DT_FP32), self.axis, keepdim=True)
+        return to_integer(total, pypto.DT_INT32)
+
     @property
     def axis(self) -> int:
         """The reduced axis."""

@@ -1,0 +1,76 @@
+"""The CPU routes: isolation, the board's rules, and the cost model."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import opreg
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("pypto")
+
+from opreg_pypto import cpu  # noqa: E402
+from opreg_pypto.isolation import MEMORY_LIMIT, PyptoError, isolated  # noqa: E402
+
+SPECS = Path(__file__).parents[3] / "specs"
+MULTIPLY_ADD = "name: fma\ninputs: {x: 'float32[M, N]', y: 'float32[M, N]'}\noutputs: {z: 'float32[M, N]'}\n"
+MULTIPLY_ADD += "semantics: z = x * y + x\n"
+
+
+@pytest.mark.parametrize(
+    ("job", "message"),
+    [(lambda _: os.abort(), "status -6"), (lambda _: bytearray(2 * MEMORY_LIMIT), "MemoryError")],
+)
+def test_a_crash_or_too_much_memory_ends_only_the_child(job, message):
+    with pytest.raises(PyptoError, match=message), isolated(job):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "fault", "message"),
+    [
+        ("exp", "float32", ("exp.py", "exp(input)", "exp(input + float('inf'))"), "the scalar inf"),
+        (
+            "sum",
+            "float16",
+            ("sum.py", "pypto.sum(input,", "pypto.sum(pypto.cast(input, pypto.DT_FP16),"),
+            "FP16",
+        ),
+        ("neg", "int8", ("_tiles.py", "pypto.cast(value, pypto.DT_FP16)", "value"), "INT8 to INT16"),
+        ("isnan", "float32", ("_forms.py", "tuple(tile),", "(1, 4104),"), "no multiple of 32 bytes"),
+    ],
+)
+def test_what_only_a_board_would_reject_is_rejected(generate, verifier, op, dtype, fault, message):
+    function = getattr(generate(op, fault=fault), op)
+    with pytest.raises(PyptoError, match=f"on a board, .* does not take .*{message}"):
+        function(torch.ones(40, dtype=getattr(torch, dtype)))
+
+
+def test_a_call_too_large_for_the_verifier_runs_in_slabs():
+    x, weight = np.random.default_rng(0).standard_normal((2, 1601, 33), "float32")
+    y = opreg.load("prelu").run(x, weight[0], backend="pypto")
+    np.testing.assert_array_equal(y, np.where(x >= 0, x, x * weight[0]))
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "view"),
+    [
+        ("fma", [(1024, 1024)] * 2, 32),
+        ("softmax", [(1024, 1024)], 1024),
+        ("rms_norm", [(1024, 1024), (1024,)], 1024),
+    ],
+)
+def test_planned_tiles_take_at_most_a_quarter_of_the_model_cycles_of_32x32(generate, name, shapes, view):
+    spec = MULTIPLY_ADD if name == "fma" else next(SPECS.rglob(f"{name}.yaml")).read_text()
+    small = (
+        spec.replace(f"name: {name}", "name: small")
+        + f"tiling: {{pypto: {{view: [32, {view}], tile: [32, 32]}}}}"
+    )
+    functions = [getattr(generate(spec), name), generate(small).small]
+    with cpu.cost_model() as cycles:
+        for function in functions:
+            function(*map(torch.ones, shapes))
+    print(f"{name}: {cycles[0]} model cycles as planned, {cycles[1]} in 32x32 tiles")
+    assert 0 < 4 * cycles[0] <= cycles[1]
