@@ -1,8 +1,10 @@
 """The `opreg` command. Each module here holds the subcommand of its name."""
 
+import sys
 from importlib import import_module
 from importlib.metadata import version as installed_version
 from importlib.util import find_spec
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -42,6 +44,8 @@ def main(
     ] = False,
 ) -> None:
     """Generate and test NPU kernels from YAML specs. Exit status: 0 done, 1 a check failed, 2 bad input."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a summary may be in any script
 
 
 for _name in COMMANDS:

@@ -136,6 +136,10 @@ class Document:
         nearby = "\n".join(self.text.split("\n")[max(index - 1, 0) : index + 1])
         if "\t" in nearby:
             return "; indent with spaces, not tabs"
+        if "\xa0" in nearby:
+            return "; replace the non-breaking space with a plain one"
+        if "```" in nearby:
+            return "; remove the Markdown fence"
         if re.search("[\uff1a\uff0c\u3000]", nearby):
             return "; use ASCII colons, commas and spaces, not full-width ones"
         if re.search(r"\{.*\w\[", nearby):

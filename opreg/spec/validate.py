@@ -27,8 +27,11 @@ _EXPECTED = {
 def validate(document: Document) -> Spec:
     """Problems that leave the rest readable are only reported, so that later checks can add theirs."""
     data = document.parse()
-    if isinstance(data, dict) and isinstance(data.get("dtypes"), dict):
-        data["dtypes"] = [data["dtypes"]]
+    if isinstance(data, dict):
+        # A key with nothing after it, as when its entries are commented out, counts as left out.
+        data = {key: value for key, value in data.items() if value is not None}
+        if isinstance(data.get("dtypes"), dict):
+            data["dtypes"] = [data["dtypes"]]
     while True:
         try:
             return Spec.model_validate(data)

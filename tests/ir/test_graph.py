@@ -37,7 +37,7 @@ def test_the_two_zeros_are_different_constants():
 
 
 def test_a_forced_rounding_stays_unless_the_store_repeats_it():
-    assert ops(graph("y = cast(a, float16) + b", "float16")) == ["cast", "cast", "add"]
+    assert ops(graph("y = cast(a * b, float16) + b", "float16")) == ["mul", "cast", "cast", "add"]
     assert ops(graph("y = cast(a + b, float16)", "float16")) == ["add"]
 
 

@@ -38,8 +38,9 @@ def generated(path, content):
         "# \u6ce8\u91ca\n---\n" + CLEAN.rstrip(),
         CLEAN.replace("[float16, bfloat16, float32]", "[half, bf16, FP32]").replace("y: float32", "y: f32"),
         CLEAN.replace("[N, C]", " [ N,C ]"),
+        CLEAN + "cases:\n#  - {x: [2, 3]}\n",
     ],
-    ids=["crlf", "bom", "comment", "spellings", "spaces"],
+    ids=["crlf", "bom", "comment", "spellings", "spaces", "empty key"],
 )
 def test_the_output_is_the_same(tmp_path, typed):
     assert generated(tmp_path / "typed.yml", typed) == generated(tmp_path / "clean.yaml", CLEAN)

@@ -48,6 +48,7 @@ def problems(text):
         ("weight: T[H]", "lambda: T[H]", 7, "Python keyword"),
         ("  weight: T[H]", "\tweight: T[H]", 7, "indent with spaces"),
         ("  weight: T[H]", "  weight\uff1aT[H]", 7, "full-width"),
+        ("summary: ", "summary:\xa0", 2, "non-breaking space"),
         ("name: scale", "name: ../scale", 1, "is not a name"),
         ("name: scale", "format: 2\nname: scale", 1, "upgrade"),
         ("summary: Scale each row.", "summary: !!python/name:os.system x", 2, "no YAML tags"),
