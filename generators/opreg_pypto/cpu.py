@@ -24,6 +24,8 @@ with patch.object(logging, "basicConfig"):  # importing pypto would turn on ever
     import pypto
     from pypto.frontend.parser.entry import JitCallableWrapper
 
+__all__ = ["cost_model", "pypto", "verifier"]
+
 LAST_PASS, BEFORE_SPILLING = "CodegenPreproc", "InferParamIndex"
 
 Launch = Callable[[Any, Sequence[torch.Tensor], Any], None]

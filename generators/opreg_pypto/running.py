@@ -15,6 +15,7 @@ from unittest.mock import patch
 from opreg.board import CPU, Device, find_board
 from opreg.cache import digest
 from opreg.dtypes import Array
+from opreg.testing.memory import buffer_of
 from opreg.testing.tensors import torch_kernel
 from opreg_pypto import cpu
 from opreg_pypto.support._forms import ALIGNMENT, Tiling
@@ -31,8 +32,14 @@ def run(
     outputs: Mapping[str, Array],
 ) -> None:
     function = getattr(import_generated(folder, module), name)
+    compact = {name: None if array is None else _compact(array) for name, array in inputs.items()}
     with device_for(function) as device:
-        torch_kernel(function, str(device))(inputs, attrs, outputs)
+        torch_kernel(function, device)(compact, attrs, outputs)
+
+
+def _compact(array: Array) -> Array:
+    """An array goes to the device with all the memory that it lies in, so a small part is taken out first."""
+    return array.copy() if buffer_of(array)[0].nbytes > 4 * array.nbytes + (1 << 20) else array
 
 
 @contextmanager

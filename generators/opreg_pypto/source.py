@@ -43,9 +43,9 @@ def shared_files() -> dict[str, str]:
     return {
         "__init__.py": '"""PyPTO programs, one module for each op."""\n',
         "tests/__init__.py": "",
-        "_dispatch.py": dispatcher_source(),
         "_functions.py": TEMPLATES.render("functions.py.jinja", helpers=helpers).replace("functions.", ""),
         **{path.name: path.read_text(encoding="utf-8") for path in sorted(SUPPORT.glob("_[a-z]*.py"))},
+        "_dispatch.py": dispatcher_source(),
     }
 
 

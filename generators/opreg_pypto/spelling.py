@@ -27,8 +27,8 @@ PREFIX, ATOM = 3, 4
 MIRRORED = {"lt": "gt", "le": "ge"}
 COMBINE = {"sum": "{} + {}", "amax": "pypto.maximum({}, {})", "amin": "pypto.minimum({}, {})"}
 
-_NUMBER_SECOND = ("add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "maximum", "minimum")
-_NUMBER_SECOND += ("bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right")
+_NUMBER_SECOND = {"add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "maximum", "minimum"}
+_NUMBER_SECOND |= {"bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"}
 _RENAMED = {"shift_left": "bitwise_left_shift", "shift_right": "bitwise_right_shift"}
 
 

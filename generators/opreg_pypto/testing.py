@@ -1,10 +1,14 @@
 """What the generated tests call: their cases, and the check of one."""
 
+import inspect
 from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
 
+from opreg.cache import cache_root, digest
 from opreg.op import Op, Variant
 from opreg.testing import Case, check_case, derive_cases, tier
 from opreg.testing.tensors import torch_kernel
@@ -35,16 +39,24 @@ def trials(op: Op) -> list[Any]:
 
 def check(trial: Trial, function: Callable[..., Any], request: pytest.FixtureRequest) -> None:
     __tracebackhide__ = True
-    exact = not any(node.op == "sum" for node in trial.case.variant.graph.nodes)
-    with device_for(function, codegen=trial.codegen, exact=exact) as device, board_rules():
-        stage = "passes and code generation" if trial.codegen else "passes"
-        place = (
-            "on a board" if device.kind == "npu" else f"in a simulator (PyPTO's verifier, and its {stage})"
-        )
+    case, generated = trial.case, _codegen_record(trial.case, function)
+    codegen = trial.codegen and not generated.exists()
+    exact = not any(node.op == "sum" for node in case.variant.graph.nodes)
+    with device_for(function, codegen=codegen, exact=exact) as device, board_rules():
+        stages = "passes and code generation" if trial.codegen else "passes"
+        place = "on a board" if device.kind == "npu" else f"in a simulator (PyPTO's verifier and {stages})"
         request.node.user_properties.append(("place", place))
-        check_case(
-            trial.case, torch_kernel(function, device), f"pytest '{request.path}::{request.node.name}'"
-        )
+        check_case(case, torch_kernel(function, device), f"pytest '{request.path}::{request.node.name}'")
+    if codegen and device.kind == "cpu":
+        generated.parent.mkdir(parents=True, exist_ok=True)
+        generated.touch()
+
+
+def _codegen_record(case: Case, function: Callable[..., Any]) -> Path:
+    """A file that exists once these very sources have passed code generation for this case."""
+    module = Path(inspect.getfile(function))
+    sources = [path.read_bytes() for path in (module, *sorted(module.parent.glob("_*.py")))]
+    return cache_root() / "pypto" / "codegen" / digest(version("pypto"), case.name, repr(case.plan), *sources)
 
 
 def _tile(op: Op, variants: list[Variant], variant: Variant, layout: str) -> tuple[int, int]:
