@@ -1,16 +1,13 @@
 """The `numpy` backend: a golden function for each op, and its test against the oracle and the intervals."""
 
-import sys
 from collections.abc import Mapping, Sequence
-from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from typing import Any
 
 from opreg.backend import Backend, Report
-from opreg.cache import digest
 from opreg.dtypes import Array
 from opreg.op import Op, Variant
+from opreg.runtime.importing import import_generated
 from opreg_numpy import source
 
 
@@ -32,11 +29,8 @@ class NumpyBackend(Backend):
         attrs: Mapping[str, Any],
         outputs: Mapping[str, Array],
     ) -> None:
-        package, name = f"{folder.name}_{digest(str(folder))}", source.function_name(op)
-        spec = spec_from_file_location(package, folder / "__init__.py")
-        assert spec
-        sys.modules.setdefault(package, module_from_spec(spec))
-        getattr(import_module(f"{package}.{name}"), name)(**inputs, **attrs, out=tuple(outputs.values()))
+        name = source.function_name(op)
+        getattr(import_generated(folder, name), name)(**inputs, **attrs, out=tuple(outputs.values()))
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         from opreg.testing.pytest_run import run_pytest

@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from opreg.emit import Names, Templates, dispatcher_source, python_literal, signature_source
+from opreg.emit import Names, Templates, dispatcher_source, python_parameters, signature_source
 from opreg.emit.families import Family, choices, families
 from opreg.ir import LEAVES
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import Signature
 from opreg_numpy.spelling import TARGET, NumpyListing, type_name
 
 HERE = Path(__file__).parent
@@ -69,7 +68,7 @@ def _golden_source(op: Op, variants: Sequence[Variant]) -> str:
         function=function_name(op),
         modules=words.intersection(MODULES),
         signature=signature_source(op.signature),
-        public_parameters=_public_parameters(op.signature),
+        public_parameters=python_parameters(op.signature),
         reads={key: name for key, name in parameters.items() if name in words},
         per_row=[
             key
@@ -98,13 +97,3 @@ def _condition(members: Sequence[Variant], among: Sequence[Variant], parameters:
 
     tests = [" and ".join(test(*pair) for pair in choice.items()) for choice in choices(members, among)]
     return " or ".join(f"({text})" if " and " in text and tests[1:] else text for text in tests)
-
-
-def _public_parameters(signature: Signature) -> list[str]:
-    """A required parameter that follows an optional one can only be given by keyword."""
-    defaults = {o.name: "=None" * (o.default is not None) for o in signature.inputs}
-    defaults |= {a.name: f"={python_literal(a.default)}" * (not a.required) for a in signature.attrs}
-    parameters = [name + default for name, default in defaults.items()]
-    late = (k for k, text in enumerate(parameters) if "=" not in text and "=" in "".join(parameters[:k]))
-    parameters.insert(next(late, len(parameters)), "*")
-    return [*parameters, "out=None"]

@@ -46,7 +46,7 @@ def gtest_cases(op: Op, variants: Sequence[Variant], tile: Tile | TileOf = (8, 3
 def case_data(name: str, case: Case) -> CaseData:
     drawn = case.draw()
     outputs = {output: _expected(bounds) for output, bounds in acceptance(case.op, drawn, case.attrs).items()}
-    return CaseData(name, with_constants(case.plan, drawn), outputs, _arguments(case.plan))
+    return CaseData(name, with_constants(case.plan, drawn), outputs, plan_arguments(case.plan))
 
 
 def _name(case: Case) -> str:
@@ -81,7 +81,7 @@ def _expected(bounds: Bounds) -> Expected:
     return Expected(golden.astype(dtype), lower.astype(dtype), upper.astype(dtype), bounds.nan)
 
 
-def _arguments(plan: Plan) -> dict[str, Argument]:
+def plan_arguments(plan: Plan) -> dict[str, Argument]:
     scalars = {name: value for name, value in plan.scalars.items() if isinstance(value, int | float)}
     arguments: dict[str, Argument] = {
         "dtypes": list(plan.dtypes.values()),
@@ -98,3 +98,6 @@ def _arguments(plan: Plan) -> dict[str, Argument]:
             f"port.{name}.{key}": value for key, value in port._asdict().items() if value is not None
         }
     return arguments
+
+
+_arguments = plan_arguments

@@ -48,7 +48,7 @@ class Build:
     folder: Path
 
     def compile(self, targets: Sequence[str] = ()) -> None:
-        _check("cmake", "--build", self.folder, "--parallel", _jobs(), "--", *targets)
+        _check("cmake", "--build", self.folder, "--parallel", jobs(), "--", *targets)
 
     def test(self, names: Sequence[str]) -> list[Outcome]:
         """Run the CTest tests with these names."""
@@ -57,7 +57,7 @@ class Build:
         results.unlink(missing_ok=True)
         finished = _run(
             *("ctest", "--test-dir", self.folder, "--tests-from-file", listed, "--output-junit", results),
-            *("--parallel", _jobs(), "--timeout", SECONDS_PER_TEST),
+            *("--parallel", jobs(), "--timeout", SECONDS_PER_TEST),
             *("--test-output-size-passed", 2**30, "--test-output-size-failed", 2**30),
         )
         if not results.exists():
@@ -149,7 +149,7 @@ def _configure(source: Path, folder: Path, defines: Mapping[str, str | Path]) ->
     _check("cmake", "-S", source, "-B", folder, "-G", "Ninja", "--no-warn-unused-cli", *options)
 
 
-def _jobs() -> int:
+def jobs() -> int:
     return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or os.cpu_count() or 1)
 
 
@@ -170,3 +170,6 @@ def _check(tool: str, *arguments: object) -> None:
     finished = _run(tool, *arguments)
     if finished.returncode:
         raise BuildError(f"{tool} {' '.join(map(str, arguments))} failed:\n{finished.stdout[-8000:]}")
+
+
+_jobs = jobs
