@@ -1,6 +1,10 @@
 """Arrays of any strides, in poisoned buffers with guard bytes around them."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from opreg.dtypes import ITEMSIZE, Array, numpy_dtype
 from opreg.runtime.dispatch import View
@@ -9,22 +13,33 @@ GUARD_BYTES = 512  # a multiple of every alignment that a target asks for
 POISON = 0x7B  # repeated, it is a huge number in every dtype, and not a bool
 
 
+class _GuardedBytes(np.ndarray[Any, np.dtype[np.uint8]]):
+    """Tells these buffers from whatever else an array may be a view of."""
+
+
 def guarded(view: View, misaligned: bool = False) -> Array:
     itemsize = ITEMSIZE[view.dtype]
-    last = sum((extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True))
-    start = GUARD_BYTES + misaligned * itemsize
-    buffer = np.full(start + (0 not in view.shape) * (last + 1) * itemsize + GUARD_BYTES, POISON, np.uint8)
-    return np.ndarray(
-        view.shape, numpy_dtype(view.dtype), buffer, start, [s * itemsize for s in view.strides]
-    )
+    start, strides = GUARD_BYTES + misaligned * itemsize, [stride * itemsize for stride in view.strides]
+    buffer = _GuardedBytes(start + _span(view.shape, strides, itemsize) + GUARD_BYTES, np.uint8)
+    buffer.fill(POISON)
+    return np.ndarray(view.shape, numpy_dtype(view.dtype), buffer, start, strides)
 
 
 def buffer_of(array: Array) -> tuple[Array, int]:
-    """All the bytes that an array lies in, guards included, and the byte at which it starts."""
+    """The bytes that an array spans, with its guards if it has any, and the byte at which it starts."""
     owner = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    return owner.reshape(-1, order="A").view(np.uint8), array.ctypes.data - owner.ctypes.data
+    if isinstance(owner, _GuardedBytes):
+        return np.asarray(owner), array.ctypes.data - owner.ctypes.data
+    first = array[(*[slice(1)] * array.ndim, ...)].reshape(-1).view(f"u{array.itemsize}")
+    elements = _span(array.shape, array.strides, array.itemsize) // array.itemsize
+    return as_strided(first, [elements], [array.itemsize]).view(np.uint8), 0
+
+
+def _span(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> int:
+    last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    return 0 if 0 in shape else last + itemsize
 
 
 def is_poison(array: Array) -> Array:
