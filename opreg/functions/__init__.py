@@ -1,0 +1,18 @@
+"""Every function that a formula can call."""
+
+from opreg.functions import (
+    activations,
+    basic,
+    division,
+    exponential,
+    hyperbolic,
+    primitives,
+    special,
+    trigonometric,
+)
+from opreg.functions.table import Function
+
+_MODULES = (primitives, basic, division, exponential, trigonometric, hyperbolic, special, activations)
+FUNCTIONS = {function.name: function for module in _MODULES for function in module.FUNCTIONS}
+
+__all__ = ["FUNCTIONS", "Function"]
