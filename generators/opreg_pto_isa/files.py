@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE / "templates")
 
 # A folder's name is also a CMake target's, and these are taken by CMake or by libraries that we link.
-_TAKEN = {"all", "clean", "help", "install", "package", "test", "testcases", "a2a3", "bin", "lib"}
+_TAKEN = {"all", "clean", "help", "install", "package", "test", "testcases"}
 _TAKEN |= {"m", "dl", "pthread", "runtime", "platform", "ascendcl", "c_sec", "nnopbase", "tiling_api"}
 
 

@@ -13,12 +13,11 @@ from opreg.errors import Unsupported
 from opreg.ir import Graph
 from opreg.ir.frontend import axes_of
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import port_names
 from opreg_pto_isa.barriers import place_barriers
 from opreg_pto_isa.listing import Listing
 from opreg_pto_isa.program import Instruction, Program, Value
 from opreg_pto_isa.registers import LONGEST_LINE, USABLE_BYTES, Region, Register, allocate, lay_out
-from opreg_pto_isa.rewrite import with_partials, without_needless_narrowing
+from opreg_pto_isa.rewrite import simplified, with_partials
 from opreg_pto_isa.selection import PORT, select
 from opreg_pto_isa.target import lowered
 
@@ -48,15 +47,12 @@ class Kernel:
     regions: Mapping[str, Region]
 
 
-def line_ports(op: Op, graph: Graph) -> frozenset[str]:
+def line_ports(variant: Variant) -> frozenset[str]:
     """The output ports that have one element for each result of the reduction."""
-    if graph.reduced is None:
-        return frozenset()
-    is_named = any(graph.reduced in axes_of(operand) for operand in op.signature.inputs)
-    outputs = [
-        o for o in op.signature.outputs if (graph.reduced not in axes_of(o) if is_named else o.reduced)
-    ]
-    return frozenset(port for output in outputs for port in port_names(output))
+    graph = variant.graph
+    return frozenset(
+        port for port, node in graph.stores.items() if graph.reduced and not graph.per_element(node)
+    )
 
 
 def refusal(op: Op, variant: Variant) -> str | None:
@@ -75,22 +71,22 @@ def supported(op: Op) -> list[Variant]:
 def body_of(op: Op, variant: Variant) -> Body:
     """Raises `Unsupported` if the target lacks an instruction, or the tile does not fit."""
     port_dtypes = {port: variant.tensors[tensor] for port, tensor in op.port_tensors.items()}
-    graph = without_needless_narrowing(lowered(variant.graph).graph, port_dtypes)
-    body = _compile(op, graph)
+    graph = simplified(lowered(variant.graph).graph, port_dtypes)
+    body = _compile(op, graph, line_ports(variant))
     _fitting_lanes(op, body, variant)
     return body
 
 
 @lru_cache(maxsize=256)
-def _compile(op: Op, graph: Graph) -> Body:
+def _compile(op: Op, graph: Graph, lines: frozenset[str]) -> Body:
     named_axes = {axis for operand in op.signature.inputs for axis in axes_of(operand)}
-    program = select(with_partials(graph, named_axes), line_ports(op, graph))
+    program = select(with_partials(graph, named_axes), lines)
     registers = allocate(program)
     return Body(program, registers, place_barriers(program.body, registers))
 
 
 def regions_of(op: Op, body: Body, variant: Variant, lanes: int) -> dict[str, Region]:
-    lines, graph = line_ports(op, variant.graph), variant.graph
+    lines, graph = line_ports(variant), variant.graph
 
     def widest(ports: Iterable[str]) -> int:
         itemsizes = {port: ITEMSIZE[variant.tensors[op.port_tensors[port]]] for port in ports}
@@ -112,7 +108,8 @@ def _fitting_lanes(op: Op, body: Body, variant: Variant) -> int:
         if needed <= USABLE_BYTES:
             return lanes
     raise Unsupported(
-        f"a tile of {lanes} elements needs {needed:,} bytes of the unified buffer, and {USABLE_BYTES:,} are available"
+        f"a tile of {lanes} elements needs {needed:,} bytes of the unified buffer, "
+        f"and {USABLE_BYTES:,} are available"
     )
 
 

@@ -68,7 +68,7 @@ def _deaths(program: Program, instructions: list[Instruction]) -> dict[int, set[
     positions = {instruction: position for position, instruction in enumerate(instructions)}
     last = {first(v, v): positions[instruction] for instruction in instructions for v in instruction.operands}
     for loop in _loops(program.body):
-        inside, written = list(loop.instructions()), set()
+        inside, written = list(loop.instructions()), set[Value]()
         for instruction in inside:
             # What a loop reads before it writes must outlast the trip, for the next one.
             for value in {first(v, v) for v in instruction.reads} - written:

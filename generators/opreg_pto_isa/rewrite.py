@@ -1,8 +1,8 @@
-"""Rewrites of a lowered graph that reach more of PTO-ISA's own instructions."""
+"""Rewrites of a graph that save instructions, or reach more of PTO-ISA's own."""
 
 from collections.abc import Collection, Mapping
 
-from opreg.dtypes import HALVES, INTEGER_RANGES, ITEMSIZE, DType
+from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, DType
 from opreg.ir import LEAVES, Graph, Node, match
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
@@ -12,6 +12,7 @@ PARTIAL = "partial"
 # A float maximum has become its NaN-safe recipe by now, so TPARTMAX and TPARTMIN get integers only.
 _COMBINED = {"kAdd": "a + b", "kMul": "a * b", "kMax": "maximum(a, b)", "kMin": "minimum(a, b)"}
 _REGIONS = ("(i < m) & (j < n)", "i < m")
+_COMPARISONS = ("eq", "lt", "le")
 _LOW_BITS_SUFFICE = ("add", "sub", "mul", "bitwise_and", "bitwise_or", "bitwise_not", "where")
 
 
@@ -20,36 +21,45 @@ def wrapped_dtype(wrap: Node) -> DType:
     return next(dtype for dtype, limits in INTEGER_RANGES.items() if limits == (lowest, lowest + mask))
 
 
-def without_needless_narrowing(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
-    """Drops wraps whose high bits nothing reads, and roundings of what was loaded in that very dtype.
+def without_widening(graph: Graph) -> Graph:
+    """Compares and converts in int32 what is int64 only in name, such as the result of `argmax`."""
+    if not any(node.operand_dtype == "int64" for node in graph.nodes):
+        return graph
+    builder = Builder(graph.reduced)
 
-    A store wraps anyway, so without these the narrow dtypes mostly share the kernel of the wide one.
+    def narrow(node: Node) -> Node | None:
+        if node.op == "const" and abs(node.value) < 2**31:
+            return builder.const(node.value, "int32")
+        return node.args[0] if node.op == "cast" and node.operand_dtype == "int32" else None
+
+    def copy(node: Node, args: list[Node]) -> Node:
+        if node.op in ("cast", *_COMPARISONS) and node.operand_dtype == "int64":
+            narrowed = [inner for arg in args if (inner := narrow(arg))]
+            args = narrowed if len(narrowed) == len(args) else args
+        return args[0] if node.op == "cast" and args[0].dtype == node.dtype else _copy(builder, node, args)
+
+    return rebuild(graph, builder, copy)
+
+
+def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
+    """Drops wraps whose high bits nothing reads, and additions of zero before a comparison.
+
+    A store wraps anyway, so the narrow integers then mostly share the kernel of int32.
     """
     bytes_read = dict.fromkeys(graph.nodes, 0)
     for port, node in graph.stores.items():
         bytes_read[node] = max(bytes_read[node], ITEMSIZE[port_dtypes[port]])
     for node in reversed(graph.nodes):
         read = bytes_read[node] if node.op in _LOW_BITS_SUFFICE else ITEMSIZE["int64"]
-        for arg in node.args:
-            bytes_read[arg] = max(
-                bytes_read[arg], ITEMSIZE[wrapped_dtype(node)] if node.op == "wrap" else read
-            )
-
-    def is_needless(node: Node) -> bool:
-        if node.op == "wrap":
-            return bytes_read[node] <= ITEMSIZE[wrapped_dtype(node)]
-        if node.op != "cast" or node.operand_dtype not in HALVES:
-            return False
-        rounded = node.args[0].args[0]
-        return rounded.op == "load" and port_dtypes[rounded.value] == node.operand_dtype
-
-    if not any(map(is_needless, graph.nodes)):
-        return graph
+        read = ITEMSIZE[wrapped_dtype(node)] if node.op == "wrap" else read
+        bytes_read |= {arg: max(bytes_read[arg], read) for arg in node.args}
     builder = Builder(graph.reduced)
 
     def copy(node: Node, args: list[Node]) -> Node:
-        if is_needless(node):
-            return args[0] if node.op == "wrap" else args[0].args[0]
+        if node.op == "wrap" and bytes_read[node] <= ITEMSIZE[wrapped_dtype(node)]:
+            return args[0]
+        if node.op in _COMPARISONS:
+            args = [arg.args[0] if arg.op == "add" and arg.args[1].value == 0 else arg for arg in args]
         return _copy(builder, node, args)
 
     return rebuild(graph, builder, copy)

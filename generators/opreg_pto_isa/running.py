@@ -15,7 +15,6 @@ from opreg.errors import ToolchainError, Unsupported
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays, with_constants
 from opreg.testing import gtest
-from opreg.testing.gtest.cases import _arguments as plan_arguments
 from opreg_pto_isa.building import configured
 from opreg_pto_isa.data import SIMULATOR_PROGRAM, program_name
 from opreg_pto_isa.files import folder_name
@@ -32,7 +31,7 @@ def run(
 ) -> None:
     program, suite, plan = _built(op, folder), gtest.suite_name(op), bind_arrays(op.signature, inputs, attrs)
     anything = {name: _anything_like(output) for name, output in outputs.items()}
-    case = gtest.CaseData(CASE, with_constants(plan, inputs), anything, plan_arguments(plan))
+    case = gtest.CaseData(CASE, with_constants(plan, inputs), anything, gtest.plan_arguments(plan))
     with tempfile.TemporaryDirectory() as scratch:
         gtest.write_suite(Path(scratch), suite, [case], program.name)
         data = Path(scratch, f"{suite}.{CASE}")

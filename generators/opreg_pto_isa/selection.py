@@ -71,7 +71,7 @@ class _Selection(Emitter):
 
     @contextmanager
     def _pass(self, roots: list[Node], body: tuple[Node, ...]) -> Iterator[None]:
-        """A row of one chunk stays in registers from pass to pass. A longer one is loaded and worked again."""
+        """A row of one chunk stays in registers from pass to pass. A longer one is replayed."""
         at_hand = [node for node in self.graph.nodes if node in self.earlier or node not in body]
         fresh = self.graph.needed_for(roots, at_hand)
         wanted = {*roots, *(arg for node in fresh for arg in node.args)}

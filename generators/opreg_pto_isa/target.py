@@ -6,15 +6,16 @@ include/pto/npu/a2a3/TCvt.hpp. Every value is a float32, an int32 or a mask, so 
 
 import math
 import re
-from itertools import permutations
 
 import numpy as np
 
 from opreg.dtypes import HALVES
 from opreg.errors import Unsupported
 from opreg.functions import Function
+from opreg.functions.table import Value
 from opreg.ir import Graph
 from opreg.lower import Lowered, Target, lower
+from opreg_pto_isa.rewrite import without_widening
 
 FLOAT, INT, MASK = "float32", "int32", "bool"
 
@@ -46,12 +47,11 @@ _SEQUENCES = {"eq": "TCMPS", "lt": "TCMPS", "le": "TCMPS", "where": "TSEL"}
 _SEQUENCES |= {"sum": "TROWSUM", "amax": "TROWMAX", "amin": "TROWMIN"}
 
 
-def _intrinsic(signature: str, value: object, result: str | None = None) -> Function:
-    assert callable(value)
+def _intrinsic(signature: str, value: Value, result: str | None = None) -> Function:
     return Function(signature, value, result=result, ulps=math.inf)  # so that it is never folded
 
 
-def _on_bits(operation: np.ufunc) -> object:
+def _on_bits(operation: np.ufunc) -> Value:
     return lambda *values: operation(*(v.astype("f4").view("u4") for v in values)).view("f4")
 
 
@@ -64,6 +64,7 @@ _INTRINSICS = (
 
 _RECIPES = {
     **{("neg", dtype): "return x * -1" for dtype in (FLOAT, INT)},
+    ("abs", FLOAT): "return abs(x) + 0.0",  # The simulator's TABS keeps the sign of -0.
     ("abs", INT): "return maximum(x, -x)",
     **{("bitwise_xor", dtype): "return (a | b) & ~(a & b)" for dtype in (INT, MASK)},
     ("copysign", FLOAT): "return or_bits(abs(magnitude), and_bits(sign, -0.0))",
@@ -75,8 +76,8 @@ _RECIPES = {
         for end in ("maximum", "minimum")
     },
     **{(end, FLOAT): f"return {end}(x) - sum(where(x == x, 0, x))" for end in ("amax", "amin")},
-    # TDIV takes only floats. Its first estimate is off by less than 2**11, and the second makes that the nearest
-    # integer. Wrapped products cancel, because each remainder fits.
+    # TDIV takes only floats. Its first estimate is off by less than 2**11, and the second makes that
+    # the nearest integer. Wrapped products cancel, because each remainder fits.
     ("quotient", INT): """
         top = cast(a, float32)
         bottom = cast(b, float32)
@@ -86,6 +87,8 @@ _RECIPES = {
         return where(overshoots, where(top * bottom < 0, nearest + 1, nearest - 1), nearest)
     """,
 }
+
+_CONVERSIONS = [(INT, "int64"), *((FLOAT, other) for other in (INT, "int64", *HALVES))]
 
 TARGET = Target(
     name="PTO-ISA on A2/A3",
@@ -97,10 +100,7 @@ TARGET = Target(
     },
     recipes=_RECIPES,
     intrinsics=_INTRINSICS,
-    casts={
-        *permutations((FLOAT, INT, "int64"), 2),
-        *(pair for half in HALVES for pair in permutations((FLOAT, half))),
-    },
+    casts={*_CONVERSIONS, *((b, a) for a, b in _CONVERSIONS)},
     carriers=dict.fromkeys(("uint8", "int8", "int16"), INT),
 )
 
@@ -112,7 +112,7 @@ _MNEMONICS |= {"neg": "TNEG", "quotient": "TDIV"}
 def lowered(graph: Graph) -> Lowered:
     """Raises `Unsupported`, with the instruction that is missing."""
     try:
-        result = lower(graph, TARGET)
+        result = lower(without_widening(graph), TARGET)
     except Unsupported as error:
         named = re.sub(r"(?<=has no )\w+", lambda found: _MNEMONICS.get(found[0], found[0]), str(error))
         raise Unsupported(named) from None

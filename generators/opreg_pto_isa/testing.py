@@ -2,6 +2,7 @@
 
 import contextlib
 import runpy
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -12,7 +13,6 @@ from opreg.backend import Report
 from opreg.board import find_board
 from opreg.op import Op
 from opreg.testing import gtest
-from opreg.testing.gtest.cmake import _jobs as jobs
 from opreg_pto_isa import checker
 from opreg_pto_isa.building import configured
 from opreg_pto_isa.files import folder_name
@@ -23,21 +23,40 @@ FAULTS_SHOWN = 5
 
 
 def test(folder: Path, ops: Sequence[Op]) -> Report:
-    board, names = find_board(), [folder_name(op) for op in ops]
-    with configured(folder, ops, board) as build, ProcessPoolExecutor(jobs()) as pool:
+    board = find_board()
+    with configured(folder, ops, board) as build:
         print(f"pto-isa: building in {build.folder}", flush=True)
-        build.compile()
-        list(pool.map(partial(_write_data, build.folder), [folder / name / "gen_data.py" for name in names]))
-        outcomes = build.test(names)
+        outcomes = run_gtests(build, folder, ops)
         if board:
             return gtest.report(outcomes, "on a board")
-        outcomes = list(pool.map(partial(_with_trace_checked, build.folder), outcomes, chunksize=32))
-    report = gtest.report(outcomes, "in a simulator, with their synchronisation replayed")
-    # A compiler that lacks bfloat16 has checked float16 in its place.
-    dtypes = [variant.tensors.values() for op in ops for variant in supported(op)]
-    compiled = sum("bfloat16" not in used or not report.not_run for used in dtypes)
-    report.passed["through the compiler only, as kernels for the A2/A3 headers"] = compiled
-    return report
+        simulated = gtest.report(with_traces_checked(build, outcomes), "in a simulator")
+        return simulated + _compile_for_a2a3(build, ops, has_bfloat16=not simulated.not_run)
+
+
+def run_gtests(build: gtest.Build, folder: Path, ops: Sequence[Op]) -> list[gtest.Outcome]:
+    names = [folder_name(op) for op in ops]
+    build.compile()
+    with ProcessPoolExecutor(gtest.jobs()) as pool:
+        list(pool.map(partial(_write_data, build.folder), [folder / name / "gen_data.py" for name in names]))
+    return build.test(names)
+
+
+def with_traces_checked(build: gtest.Build, outcomes: Sequence[gtest.Outcome]) -> list[gtest.Outcome]:
+    """A case with the right values still fails if the replay of its instructions finds a fault."""
+    with ProcessPoolExecutor(gtest.jobs()) as pool:
+        return list(pool.map(partial(_with_trace_checked, build.folder), outcomes, chunksize=32))
+
+
+def _compile_for_a2a3(build: gtest.Build, ops: Sequence[Op], has_bfloat16: bool) -> Report:
+    """Counts each op once for each choice of dtypes."""
+    variants = [variant for op in ops for variant in supported(op)]
+    try:
+        build.compile(["a2a3-headers"])
+    except gtest.BuildError:
+        return Report(not_run=Counter({"these A2/A3 headers do not compile on the host": len(variants)}))
+    build.compile(["a2a3-kernels"])
+    compiled = sum(has_bfloat16 or "bfloat16" not in variant.tensors.values() for variant in variants)
+    return Report(Counter({"through the compiler only (A2/A3 headers)": compiled}))
 
 
 def _write_data(build: Path, script: Path) -> None:

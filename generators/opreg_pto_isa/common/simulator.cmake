@@ -20,12 +20,17 @@ function(pto_cpu_sim_st name)
     add_test(NAME ${name} COMMAND testcases --gtest_filter=${SUITE}.* WORKING_DIRECTORY "${CMAKE_BINARY_DIR}/bin")
 endfunction()
 
-# The target a2a3 checks the same kernels against the headers of the real chip.
+function(check_against_a2a3 name source)
+    file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${source}")
+    add_custom_command(OUTPUT ${name}.checked DEPFILE ${name}.d DEPENDS "${CMAKE_BINARY_DIR}/${name}.cpp" VERBATIM
+        COMMAND "${CMAKE_CXX_COMPILER}" ${standard} -fsyntax-only -MD -MF ${name}.d -MT ${name}.checked
+            -isystem "${PTO_ISA_INCLUDE}" -I "${PROJECT_SOURCE_DIR}" -include _common/a2a3.h ${name}.cpp
+        COMMAND "${CMAKE_COMMAND}" -E touch ${name}.checked)
+    add_custom_target(${name} DEPENDS ${name}.checked)
+endfunction()
+
+# These targets use the headers of the real chip: alone, which not every version allows, and with the kernels.
 list(TRANSFORM TEST_CASES REPLACE "(.+)" "#include \"\\1/\\1_kernel.cpp\"\n" OUTPUT_VARIABLE includes)
 string(JOIN "" includes ${includes})
-file(CONFIGURE OUTPUT a2a3.cpp CONTENT "${includes}")
-add_custom_command(OUTPUT a2a3.checked DEPFILE a2a3.d DEPENDS "${CMAKE_BINARY_DIR}/a2a3.cpp" VERBATIM
-    COMMAND "${CMAKE_CXX_COMPILER}" ${standard} -fsyntax-only -MD -MF a2a3.d -MT a2a3.checked
-        -isystem "${PTO_ISA_INCLUDE}" -I "${PROJECT_SOURCE_DIR}" -include "${CMAKE_CURRENT_LIST_DIR}/a2a3.h" a2a3.cpp
-    COMMAND "${CMAKE_COMMAND}" -E touch a2a3.checked)
-add_custom_target(a2a3 ALL DEPENDS a2a3.checked)
+check_against_a2a3(a2a3-headers "")
+check_against_a2a3(a2a3-kernels "${includes}")

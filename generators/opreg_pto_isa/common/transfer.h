@@ -6,8 +6,8 @@
 
 namespace opreg::isa {
 
-using Extent = Shape<1, 1, 1, DYNAMIC, DYNAMIC>;
-using RowStride = Stride<1, 1, 1, DYNAMIC, 1>;
+using Extent = pto::Shape<1, 1, 1, DYNAMIC, DYNAMIC>;
+using RowStride = pto::Stride<1, 1, 1, DYNAMIC, 1>;
 
 // The part of a tile that a port has in memory: one row or one column where the port is broadcast.
 AICORE inline Frame Stored(Frame frame, const Port &port)
