@@ -42,23 +42,22 @@ class TritonBackend(Backend):
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         """On a GPU under both schedules. Without a device, also through Ascend's compiler."""
+        from opreg.bench.after_tests import time_if_asked
         from opreg.testing.pytest_run import run_pytest
+        from opreg_triton.ascend.check import compile_report
         from opreg_triton.loading import find_device
 
         ops = [op for op in ops if self.variants(op)]
         files, device = [folder / "tests" / f"test_{op.name}.py" for op in ops], find_device()
-        if device.kind == "cuda":
-            schedules = [chosen] if (chosen := os.environ.get("OPREG_SCHEDULE")) else ["cuda", "ascend"]
-            return sum((run_pytest(files, {"OPREG_SCHEDULE": schedule}) for schedule in schedules), Report())
-        report = run_pytest(files)
+        chosen = os.environ.get("OPREG_SCHEDULE", "")
+        schedules = ["cuda", "ascend"] if device.kind == "cuda" and not chosen else [chosen]
+        report = sum((run_pytest(files, {"OPREG_SCHEDULE": schedule}) for schedule in schedules), Report())
         if device.kind == "cpu":
-            from opreg_triton.ascend.check import compile_report
-
             report += compile_report(folder, ops)
-        return report
+        return report + time_if_asked(folder, ops, device)
 
     def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
-        return [*source.lowering_notes(variant), *planner.explain(op, variant, soc)]
+        return [*source.lowering_notes(variant), *planner.explain(op, variant, soc, source.layouts_of(op))]
 
 
 backend = TritonBackend()

@@ -204,7 +204,7 @@ class _Writer:
                 yield from _call(f"{name} = tiles.index", self.ports[node.value], at)
             elif node.op == "load":
                 masks = "in2, in3" if self._sees_columns(node) else "in2, in2"
-                rest = f"{at}, {masks}, {self.speller.dtype(node.dtype)}" + ', "evict_first"' * evicts
+                rest = f"{at}, {masks}, {self.speller.dtype(node.dtype)}" + ", EVICT=True" * evicts
                 yield from _call(f"{name} = tiles.load", self.ports[node.value], rest)
             elif node.reduces:
                 value, dtype = self.speller.text(node.args[0]), self.speller.dtype(node.dtype)

@@ -61,7 +61,7 @@ def explain(op: Op, variant: Variant, soc: str, layouts: Sequence[str] = ()) -> 
         source = "scaled to the spec's tile" if elements < planned.elements else "from the compiler"
         lines.append(
             f"{layout}: {elements:,} elements a tile, in {used:,} of {target.ub_bytes:,} UB bytes "
-            f"({source if tuned else 'estimated; `opreg tune` asks the compiler'})"
+            f"({source if layout in tuned else 'estimated; `opreg tune` asks the compiler'})"
         )
     return lines
 

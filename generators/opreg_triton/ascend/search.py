@@ -27,8 +27,11 @@ def tune(op: Op, folder: Path, target: Chip) -> dict[str, dict[str, Tile]] | str
         kind = (layout, *(ITEMSIZE[dtype] for dtype in variant.tensors.values()))
         known = tuning.recorded(op, variant, arch).get(layout) or alike.get(kind)
         guess = known.elements if known else 2 * planner.estimate(op, variant, layout, arch).elements
+        trials = partial(_trials, op, variant, layout, folder, target)
+        if not trials(guess):  # no usual call has this layout, as with interleaved pairs: the estimate stays
+            continue
         try:
-            tile = largest_tile(partial(_trials, op, variant, layout, folder, target), target, guess)
+            tile = largest_tile(trials, target, guess)
         except CompileError as error:
             return f"{op.name} {variant.label}, {layout}: {error}"
         tiles[variant.label][layout] = alike[kind] = tile
@@ -54,7 +57,7 @@ def largest_tile(trials: Callable[[int], Sequence[Trial]], target: Chip, guess: 
                 suspect = k
                 return None
             used[k] = answer.ub_bytes
-        return Tile(elements, max(used.values(), default=0))
+        return Tile(elements, max(used.values()))
 
     elements = guess
     while elements < planner.LARGEST_TILE and attempt(2 * elements, every=False):

@@ -232,8 +232,11 @@ class _Call:
         """The arguments, in the order of the kernel's parameters."""
         args: list[Any] = []
         reach = 2 * tiling.columns * (tiling.rows or 1) + max(count, *(axis.extent for axis in box))
+        is_lone_row = self.machine.arch == "cuda" and self.kernels.reads and box[2].extent == tiling.axis == 1
         for name, origin in self.origins.items():
             strides: list[int | None] = [axis.strides.get(name) or None for axis in box]
+            if is_lone_row and strides[3]:
+                strides[2] = strides[3] * box[3].extent  # a single row is read as one of many would be
             if name in self.written:  # a store needs an address for each lane
                 for k in (3,) if tiling.rows is None else (2, 3):
                     strides[k] = strides[k] or int(box[k].extent <= 1)

@@ -132,7 +132,7 @@ def widen(value, DTYPE: tl.constexpr):
 
 
 @triton.jit
-def load(source, s0, s1, s2, s3, i0, i1, i2, i3, in2, in3, DTYPE: tl.constexpr, EVICT: tl.constexpr = ""):
+def load(source, s0, s1, s2, s3, i0, i1, i2, i3, in2, in3, DTYPE: tl.constexpr, EVICT: tl.constexpr = False):
     """Reads only along the axes on which the operand varies. A plain number may stand for a pointer."""
     value = source
     if value.dtype.is_ptr():
@@ -144,7 +144,7 @@ def load(source, s0, s1, s2, s3, i0, i1, i2, i3, in2, in3, DTYPE: tl.constexpr, 
         elif s3 is None:
             value = tl.load(at, in2)
         else:
-            value = tl.load(at, in2 & in3, eviction_policy=EVICT)
+            value = tl.load(at, in2 & in3, eviction_policy="evict_first" if EVICT else "")
     return widen(value, DTYPE)
 
 
@@ -201,13 +201,14 @@ def share(KIND: tl.constexpr, value, mail, parts, NUMBER: tl.constexpr):
     if mail is not None:
         box = mail + (NUMBER * tl.num_programs(0) + tl.program_id(0)) // parts * (parts + 1)
         posts = box.to(tl.pointer_type(value.dtype))
-        tl.store(posts + tl.program_id(0) % parts + tl.zeros((1, 1), tl.int32), value)
+        tl.store(posts + tl.program_id(0) % parts, tl.sum(value))  # the sum of one, as a scalar
         tl.debug_barrier()
         arrived = tl.atomic_add(box + parts, 1) + 1
         while arrived < parts:
             arrived = tl.atomic_add(box + parts, 0, sem="acquire")
-        part, is_part = columns(0, parts, 128, 1)
-        value = reduce(KIND, tl.load(posts + part, is_part, volatile=True), is_part, value.dtype, 1)
+        part = tl.arange(0, 128)
+        posted = tl.load(posts + part, part < parts, volatile=True)
+        value = tl.sum(reduce(KIND, posted, part < parts, value.dtype, 0))
     return value
 
 

@@ -1,5 +1,6 @@
 """Every primitive, and the functions that the 910B's own versions get wrong, as its compiler emits them."""
 
+import shutil
 from functools import partial
 
 import pytest
@@ -59,3 +60,23 @@ def test_every_primitive():
 @pytest.mark.skipif(tier() != "full", reason="takes about 20 minutes")
 def test_the_catalogue():
     assert_right(select(None, None).ops, [Sketch((64, 61))])
+
+
+@pytest.mark.parametrize(
+    ("formula", "dtype", "helper", "plain"),
+    [
+        ("a // b", "int32", "quotient(a, b)", "a // b"),
+        ("-a", "float32", "neg(x)", "-x"),
+        ("maximum(a, b)", "float32", "maximum(a, b)", "tl.maximum(a, b)"),
+        ("tanh(a)", "float32", "tanh(x)", "tl.math.tanh(x)"),
+        ("erf(a)", "float32", "erf(x)", "tl.math.erf(x)"),
+        ("pow(a, b)", "float32", "pow(a, b)", "tl.math.pow(a, b)"),
+    ][: None if tier() == "full" else 1],
+)
+def test_tritons_own_spelling_is_wrong_on_the_910b(formula, dtype, helper, plain, tmp_path):
+    op = op_of("plain", [dtype], [formula])
+    folder = shutil.copytree(generated_folder([op]), tmp_path / "triton_ops")
+    with (folder / "_functions.py").open("a") as functions:
+        functions.write(f"\n\n@triton.jit\ndef {helper}:\n    return {plain}\n")
+    (cases,) = for_each_op(partial(replay.faults, folder=folder, sketches=[Sketch((64, 61))]), [op])
+    assert all("elements" in fault for fault in cases.values()), cases

@@ -1,0 +1,188 @@
+"""The launcher on torch tensors. test_launcher.py runs this in its own process, which may become an interpreter."""
+
+import math
+
+import pytest
+import torch
+from torch.autograd import forward_ad
+
+import opreg
+from opreg.emit.generate import render
+from opreg.emit.writer import write_files
+from opreg_triton import backend
+from opreg_triton.loading import choose_device, function_of
+
+DEVICE = torch.device(str(choose_device()))
+OPS = (
+    ["add", "addcmul", "add_rms_norm", "argmax", "cast", "clamp", "layer_norm", "masked_fill", "mul", "rope", "softmax", "sum", "tril", "var"]
+)
+
+on_a_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs a GPU")
+
+
+@pytest.fixture(scope="module")
+def ops(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    write_files(folder, render(map(opreg.load, OPS), [backend]).files)
+    return {name: function_of(folder / backend.folder, name) for name in OPS}
+
+
+def whole(*shape, dtype=torch.float32):
+    """Small whole numbers, so that sums are exact in any order."""
+    generator = torch.Generator(DEVICE.type).manual_seed(math.prod(shape))
+    return torch.randint(-9, 10, shape, generator=generator, device=DEVICE, dtype=dtype)
+
+
+def test_more_axes_than_a_kernel_has(ops):
+    a, b = whole(2, 1, 3, 1, 2, 5), whole(1, 3, 1, 2, 1, 5)
+    assert torch.equal(ops["add"](a, b), a + b)
+    x = whole(3, 2, 3, 2, 3, 2, 3).transpose(0, 4)
+    assert torch.equal(ops["tril"](x[::2, :, ::2]), x[::2, :, ::2].tril())
+
+
+@pytest.mark.parametrize("dim", [(0, 2, 4), (1, 3), None])
+def test_reduced_axes_that_do_not_collapse(ops, dim):
+    x = whole(3, 4, 3, 4, 7)[:, ::2, :, ::2, ::2]
+    assert torch.equal(ops["sum"](x, dim), x.sum(dim))
+    torch.testing.assert_close(ops["var"](x, dim), x.var(dim))
+    assert ops["argmax"](x) == x.argmax()
+
+
+def test_a_row_that_programs_share(ops):
+    x = whole(1, 70_001)
+    x[0, 50_000] = x[0, 60_000] = 12
+    assert ops["argmax"](x, -1).item() == 50_000
+    assert ops["sum"](x.to(torch.int8)).item() == x.sum().item()
+    torch.testing.assert_close(ops["softmax"](x), x.softmax(-1), rtol=1e-5, atol=0)
+
+
+def test_numbers_keep_the_dtype_of_the_tensor_that_they_stand_for(ops):
+    one = torch.ones(1, dtype=torch.int64, device=DEVICE)
+    assert ops["addcmul"](one, 2**20, 2**20, 1).item() == 2**40 + 1
+    assert ops["mul"](one, 1).item() == 1
+    assert ops["masked_fill"](one, one.bool(), 2**31 + 5).item() == 2**31 + 5
+    assert ops["add"](-one.half(), 1.0004).item() == 0
+    assert [math.copysign(1, ops["mul"](one.float(), zero).item()) for zero in (0.0, -0.0)] == [1, -1]
+
+
+def test_in_place(ops):
+    x, residual = whole(5, 20_000), whole(5, 20_000)
+    expected = ops["add_rms_norm"](x, residual, whole(20_000))
+    version = x._version
+    ops["add_rms_norm"](x, residual, whole(20_000), out=(x, torch.empty_like(expected[1]), residual))
+    assert torch.equal(x, expected[0]) and torch.equal(residual, expected[2])
+    assert x._version > version
+
+
+def test_a_repeated_call_reads_its_own_tensors(ops):
+    memory = whole(3, 65)
+    for x in (memory[0, :64], memory[1, :64], memory.flatten()[128:192]):  # the second is not aligned
+        assert torch.equal(ops["add"](x, x), 2 * x)
+
+
+def test_bad_calls_raise_before_any_launch(ops):
+    x = whole(4, 4)
+    with pytest.raises(ValueError, match="does not fit"):
+        ops["add"](x, whole(3))
+    with pytest.raises(TypeError, match="nothing is promoted"):
+        ops["add"](x, x.half())
+    with pytest.raises(ValueError, match="one device"):
+        ops["add"](x, x.to("meta"))
+    with pytest.raises(ValueError, match="overlaps"):
+        ops["add"](x.T, 1, out=x)
+    with pytest.raises(TypeError, match="out must hold tensors"):
+        ops["add"](x, x, out=[[0]])
+
+
+CALLS = {
+    "add": lambda: (whole(2, 3, 4).permute(2, 0, 1), whole(3)),
+    "add_rms_norm": lambda: (whole(2, 8), whole(2, 8), whole(8)),
+    "cast": lambda: (whole(5), torch.int8),
+    "layer_norm": lambda: (whole(2, 8), None, whole(8)),
+    "masked_fill": lambda: (whole(5), whole(5) > 0, -2.5),
+    "rope": lambda: (whole(2, 3, 8), whole(3, 8), whole(3, 8)),
+    "softmax": lambda: (whole(2, 8),),
+    "sum": lambda: (whole(2, 3, 4), [0, 2], True),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_opcheck(ops, name):
+    op, args = getattr(torch.ops.opreg, name), CALLS[name]()
+    assert set(torch.library.opcheck(op, args).values()) == {"SUCCESS"}
+    torch.testing.assert_close(op(*args), ops[name](*args), rtol=0, atol=0)
+
+
+def test_one_compiled_graph_serves_every_token_count(ops):
+    def model(x, weight):
+        y, _, total = ops["add_rms_norm"](x, x.relu(), weight)
+        scores = torch.ops.opreg.softmax(ops["clamp"](y, max=0.5), dim=-1)
+        return ops["sum"](ops["mul"](scores, total), 1) + 1
+
+    compiled = torch.compile(
+        model, fullgraph=True, dynamic=True, backend="aot_eager" if DEVICE.type == "cpu" else "inductor"
+    )
+    compiled(whole(3, 16), whole(16))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for tokens in (5, 40):
+            assert torch.equal(compiled(whole(tokens, 16), whole(16)), model(whole(tokens, 16), whole(16)))
+
+
+def test_asking_for_a_gradient_is_an_error(ops):
+    x = whole(2, 8).requires_grad_()
+    for softmax in (ops["softmax"], torch.ops.opreg.softmax):
+        y = softmax(x)
+        assert y.requires_grad
+        with pytest.raises(RuntimeError, match="softmax has no gradient"):
+            y.sum().backward()
+        with forward_ad.dual_level(), pytest.raises(RuntimeError, match="softmax has no gradient"):
+            softmax(forward_ad.make_dual(x.detach(), x.detach()))
+    with torch.no_grad():
+        assert not ops["softmax"](x).requires_grad
+
+
+@on_a_gpu
+def test_calls_can_be_captured_in_a_graph(ops):
+    x = whole(8, 151_936)
+
+    def calls():
+        return ops["softmax"](x), ops["sum"](x), ops["clamp"](x, 0), ops["var"](x, 0), ops["layer_norm"](x)
+
+    calls()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = calls()
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        assert all(map(torch.equal, captured, calls()))
+
+
+@on_a_gpu
+def test_results_are_the_same_each_time(ops):
+    x = torch.randn(300, 151_936, device=DEVICE)
+    for call in (lambda: ops["softmax"](x), lambda: ops["sum"](x), lambda: ops["var"](x, 0)):
+        first = call()
+        assert all(torch.equal(call(), first) for _ in range(30))
+    torch.testing.assert_close(ops["softmax"](x), x.softmax(-1), rtol=1e-5, atol=0)
+
+
+@on_a_gpu
+def test_strided_and_broadcast_inputs_are_not_copied(ops):
+    a, b = whole(2048, 4096)[:, ::2].T, whole(2048, 1).expand(2048, 2048)
+    for call in (lambda: ops["add"](a, b), lambda: ops["softmax"](a), lambda: ops["sum"](a)):
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        size = call().nbytes
+        assert torch.cuda.max_memory_allocated() - before <= size + 2**16
+
+
+@on_a_gpu
+def test_tensors_past_32_bits(ops):
+    x = whole(2**16 + 3, 2**15 + 1, dtype=torch.int8)
+    assert torch.equal(ops["add"](x, x[0]), x + x[0])
+    assert torch.equal(ops["mul"](x.T, x.T.contiguous()), (x * x).T)
+    assert torch.equal(ops["tril"](x, -40_000), x.tril(-40_000))
+    assert torch.equal(ops["argmax"](x, 1), x.argmax(1))
+    for dim in (0, 1, None):
+        assert torch.equal(ops["sum"](x, dim), x.sum(dim))
