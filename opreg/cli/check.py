@@ -1,8 +1,15 @@
+import sys
+
 from opreg.cli import common
 
 
 def check(ops: common.OpsArgument = None, specs: common.SpecsOption = None) -> None:
-    """Validate specs, and write nothing."""
+    """Validate specs, and warn of ill-conditioned formulas. Writes nothing."""
+    from opreg.verify.conditioning import ill_conditioned
+
     selection = common.select(ops, specs)
+    for op in common.progress(selection.ops, "Probing formulas"):
+        for warning in ill_conditioned(op):
+            print(f"warning: {op.name}: {warning}", file=sys.stderr)
     print(f"{len(selection.ops)} valid")
     selection.raise_problems()

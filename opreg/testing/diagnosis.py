@@ -1,15 +1,20 @@
 """Say how an output is wrong: how much of it, the worst element, and what the wrong ones have in common."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
-from opreg.dtypes import Array
+from opreg.dtypes import FLOATS, Array
 from opreg.runtime.arrays import port_array, with_constants
 from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
 from opreg.testing.memory import is_poison
+
+CHANCE = 0.02  # a pattern that is likelier than this by accident goes unsaid
 
 _CONDITIONS: Mapping[str, Callable[[Array], Any]] = {
     "is NaN": np.isnan,
@@ -28,22 +33,26 @@ def describe(
     with np.errstate(all="ignore"):
         index = np.unravel_index(np.argmax(np.where(wrong, miss(got, bounds), -1)), got.shape)
         sources = _Sources(case, inputs, name)
-        read = ", ".join(f"{port}={_shown(values[index])}" for port, values in sources.elements().items())
-        patterns = "; ".join(_patterns(got, wrong, sources))
+        read = [f"{port}={_shown(values[index])}" for port, values in sources.elements().items()]
+        read += [
+            f"a row of {port} ({_summary(sources.row_at(port, index))})" for port in list(sources.rows())[:1]
+        ]
+        where = [] if wrong.all() else [*_places(wrong), *_cause(wrong, sources)]
+        patterns = "; ".join([*_manner(got, bounds, wrong), *where])
     lines = [
         f"{name}: {wrong.sum():,} of {wrong.size:,} elements are wrong" + f": {patterns}" * bool(patterns),
         f"  worst at {list(map(int, index))}: got {_shown(got[index])}, allowed {_allowed(bounds, index)}",
     ]
-    return "\n".join(lines + [f"  from {read}"] * bool(read))
+    return "\n".join(lines + [f"  from {', '.join(read)}"] * bool(read))
 
 
 def miss(got: Array, bounds: Bounds) -> Array:
-    """How far each value lies outside its interval, relative to the interval's size; infinite for a stray NaN."""
+    """How far each value lies outside its interval, relative to the ends; infinite for a stray NaN."""
     value, lower, upper = (array.astype(np.float64) for array in (got, bounds.lower, bounds.upper))
-    size = np.maximum(np.maximum(abs(lower), abs(upper)), np.finfo(np.float32).tiny)
-    return np.asarray(
-        np.nan_to_num(np.maximum(np.maximum(lower - value, value - upper), 0) / size, nan=np.inf)
-    )
+    least = float(ml_dtypes.finfo(got.dtype).tiny) if got.dtype.name in FLOATS else 1
+    size = np.maximum(np.maximum(abs(lower), abs(upper)), least)
+    distance = np.maximum(np.maximum(lower - value, value - upper), 0) / size
+    return np.where(np.isnan(distance), np.inf, distance)
 
 
 class _Sources:
@@ -64,16 +73,33 @@ class _Sources:
         single = [port for port in self.ports if spans_row or not any(self.plan.ports[port].reduced)]
         return {port: self._spread(port_array(self.plan, port, self.tensors)) for port in single}
 
-    def conditions(self) -> Iterator[tuple[str, Array]]:
+    def rows(self) -> dict[str, Array]:
+        """Ports that vary along the reduced axis, as they are."""
+        spanning = (port for port in self.ports if any(self.plan.ports[port].reduced))
+        return {port: port_array(self.plan, port, self.tensors) for port in spanning}
+
+    def row_at(self, port: str, index: tuple[Any, ...]) -> Array:
+        values = self.rows()[port]
+        values = values.reshape(-1, math.prod(values.shape[len(self.plan.kept) :]))
+        shape = self.rows()[port].shape[: len(self.plan.kept)] + (1,) * len(self.row_axes)
+        return np.asarray(values[self._spread(np.arange(len(values)).reshape(shape))[index]])
+
+    def conditions(self) -> Iterator[tuple[str, Array, int]]:
+        """Each with the output elements that it holds for, and the number of values or rows behind them."""
+        singles = {port: port_array(self.plan, port, self.tensors) for port in self.elements()}
         for text, test in _CONDITIONS.items():
-            for port, values in self.elements().items():
-                yield f"only where {port} {text}", test(values.astype(np.float64))
-            for port in self.ports if self.row_axes else ():
-                holds = test(port_array(self.plan, port, self.tensors).astype(np.float64))
-                yield (
-                    f"only in rows where some {port} {text}",
-                    self._spread(holds.any(self.row_axes, keepdims=True)),
-                )
+            for port, values in singles.items():
+                holds = test(values.astype(np.float64))
+                yield f"only where {port} {text}", self._spread(holds), holds.sum()
+            for port, values in self.rows().items():
+                holds = test(values.astype(np.float64)).any(self.row_axes, keepdims=True)
+                yield f"only in rows where some {port} {text}", self._spread(holds), holds.sum()
+        for (port, values), (other, others) in itertools.combinations(singles.items(), 2):
+            yield (
+                f"only where {port} equals {other}",
+                self._spread(values == others),
+                (values == others).sum(),
+            )
 
     def _spread(self, values: Array) -> Array:
         result = np.zeros(self.plan.tensors[self.output].shape, values.dtype)
@@ -82,27 +108,59 @@ class _Sources:
         return result
 
 
-def _patterns(got: Array, wrong: Array, sources: _Sources) -> Iterator[str]:
-    if is_poison(got)[wrong].all():
-        yield "never written"
-    if wrong.all():
-        return
-    for axis, extent in enumerate(got.shape):
-        hit = np.flatnonzero(wrong.any(tuple(other for other in range(got.ndim) if other != axis)))
-        first, last = int(hit[0]), int(hit[-1])
+def _manner(got: Array, bounds: Bounds, wrong: Array) -> Iterator[str]:
+    """What the wrong values themselves have in common."""
+    values, lower, upper = (array[wrong].astype(np.float64) for array in (got, bounds.lower, bounds.upper))
+    is_float, unwritten = got.dtype.name in FLOATS, is_poison(got)[wrong]
+    # A one-byte result may equal the poison by chance.
+    if unwritten.all() or (unwritten.any() and got.itemsize > 1):
+        yield "never written" if unwritten.all() else f"{unwritten.sum():,} were never written"
+    elif ((lower <= values) & (values <= upper)).all() and not values.any():
+        yield "only the sign of zero"
+    elif np.isnan(values).all():
+        yield "all NaN"
+    elif not values.any() and values.size > 2:
+        yield "all zero"
+    elif is_float and bounds.lower.dtype == got.dtype:
+        nearest = np.clip(values, lower, upper).astype(got.dtype)
+        if (np.nextafter(got[wrong], nearest) == nearest).all():
+            yield "each by one rounding step"
+
+
+def _places(wrong: Array) -> Iterator[str]:
+    for axis, extent in enumerate(wrong.shape):
+        hit = np.flatnonzero(wrong.any(tuple(other for other in range(wrong.ndim) if other != axis)))
+        first, last, step = int(hit[0]), int(hit[-1]), int(np.gcd.reduce(np.diff(hit), initial=0))
         # A few wrong elements always lie somewhere: a place counts only if they fill much of it.
-        if last - first + 1 < extent and wrong.take(range(first, last + 1), axis).mean() > 0.25:
-            tail = next(
-                (extent % 2**k for k in range(2, 20) if extent > 2**k and extent % 2**k >= extent - first), 0
-            )
-            if tail and 2 * len(hit) > tail:
-                yield f"only the last partial tile of axis {axis} (from index {extent - tail})"
-            else:
-                yield f"only at index {first}{f' to {last}' * (last > first)} of axis {axis}"
-    for text, holds in sources.conditions():
-        if holds[wrong].all() and holds.mean() ** wrong.sum() < 0.02:  # unlikely by chance
-            yield text
-            return
+        if len(hit) == extent or wrong.take(range(first, last + 1, step or 1), axis).mean() <= 0.25:
+            continue
+        tails = (extent % 2**k for k in range(2, extent.bit_length()))
+        tail = next((tail for tail in tails if tail >= extent - first), 0)
+        if tail and 2 * len(hit) > tail and step <= 1:
+            yield f"only the last partial tile of axis {axis} (from index {extent - tail})"
+        elif step > 1 and len(hit) > 3:
+            yield f"only at index {first}, {first + step}, {first + 2 * step}... of axis {axis}"
+        elif 0.9 * (last - first + 1) < len(hit) and last - first + 1 < extent:
+            yield f"only at index {first}{f' to {last}' * (last > first)} of axis {axis}"
+
+
+def _cause(wrong: Array, sources: _Sources) -> Iterator[str]:
+    """The narrowest condition on the inputs that all wrong elements meet, unless chance explains it."""
+    fitting = {
+        text: holds.mean()
+        for text, holds, count in sources.conditions()
+        if holds[wrong].all()
+        and (holds.mean() ** min(wrong.sum(), count) < CHANCE or wrong[holds].mean() > 0.5 > holds.mean())
+    }
+    yield from sorted(fitting, key=fitting.__getitem__)[:1]
+
+
+def _summary(row: Array) -> str:
+    numbers = row[row == row]
+    span = [f"{_shown(numbers.min())} to {_shown(numbers.max())}"] if numbers.size else []
+    return ", ".join(
+        [f"{row.size:,} values", *span, *[f"{row.size - numbers.size} NaN"] * (numbers.size < row.size)]
+    )
 
 
 def _shown(value: Any) -> str:

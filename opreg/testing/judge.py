@@ -1,6 +1,6 @@
 """Run a kernel on a case, and fail with an explanation if anything is amiss."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,14 @@ Kernel = Callable[[Mapping[str, Array | None], Mapping[str, Any], Mapping[str, A
 
 
 def check_case(case: Case, kernel: Kernel, repeat: str = "") -> None:
-    """`kernel(inputs, attrs, outputs)` fills the outputs. `repeat` is the command that runs this case alone."""
+    """`kernel(inputs, attrs, outputs)` fills the outputs. `repeat` is the command for this case alone."""
     __tracebackhide__ = True
+    inputs, outputs, faults = run_guarded(case, kernel)
+    _raise_if_any(case, faults + _wrong_values(case, inputs, outputs), repeat)
+
+
+def run_guarded(case: Case, kernel: Kernel) -> tuple[dict[str, Array | None], dict[str, Array], list[str]]:
+    """The inputs as drawn, the kernel's outputs, and what else it wrote."""
     inputs, outputs = case.draw(), case.poisoned_outputs()
     before = {name: buffer_of(array)[0].copy() for name, array in inputs.items() if array is not None}
     kernel(inputs, case.attrs, outputs)
@@ -31,7 +37,14 @@ def check_case(case: Case, kernel: Kernel, repeat: str = "") -> None:
                 f"{-stray[0]} before its start" if stray[0] < 0 else f"{stray[0] - array.nbytes} past its end"
             )
             faults.append(f"{name}: {stray.size} bytes outside the tensor were written, from byte {place}")
-    _raise_if_any(case, faults + _wrong_values(case, case.draw() if faults else inputs, outputs), repeat)
+    return case.draw() if faults else inputs, outputs, faults
+
+
+def failure_text(case: Case, faults: Sequence[str], repeat: str) -> str:
+    details = [f"{case.plan.layout} layout"] * (case.op.spec.semantics is not None)
+    details += [f"{name}={value}" for name, value in case.attrs.items()]
+    heading = f"{case.op.name} {case.name}" + f" ({', '.join(details)})" * bool(details)
+    return "\n".join([heading, *faults, *[f"repeat: {repeat}"] * bool(repeat)])
 
 
 def check_outputs(
@@ -57,6 +70,4 @@ def _wrong_values(case: Case, inputs: Mapping[str, Array | None], outputs: Mappi
 def _raise_if_any(case: Case, faults: list[str], repeat: str) -> None:
     __tracebackhide__ = True
     if faults:
-        attrs = "".join(f", {name}={value}" for name, value in case.attrs.items())
-        heading = f"{case.op.name} {case.name} ({case.plan.layout} layout{attrs})"
-        raise AssertionError("\n".join([heading, *faults, *[f"repeat: {repeat}"] * bool(repeat)]))
+        raise AssertionError(failure_text(case, faults, repeat))

@@ -39,8 +39,10 @@ def check_oracle(case: Case) -> int:
     return left_out
 
 
-def run_oracle(op: Op, inputs: Mapping[str, Array | None], attrs: Mapping[str, Any]) -> dict[str, Array]:
-    """The oracle's outputs, with floats left in float64."""
+def run_oracle(
+    op: Op, inputs: Mapping[str, Array | None], attrs: Mapping[str, Any], widen: bool = True
+) -> dict[str, Array]:
+    """The oracle's outputs, with floats in float64. Without `widen` it computes in the inputs' dtypes."""
     import torch
 
     plan = bind_arrays(op.signature, inputs, attrs)
@@ -50,15 +52,16 @@ def run_oracle(op: Op, inputs: Mapping[str, Array | None], attrs: Mapping[str, A
     }
     folding = _Folding(op, plan)
     for name, array in inputs.items():
-        if array is not None and op.signature.broadcast == "axis":
+        if array is None:
+            values[name] = None
+            continue
+        if op.signature.broadcast == "axis":
             before = rank - array.ndim if values["axis"] == -1 else min(values["axis"], rank - array.ndim)
             array = array.reshape((1,) * before + array.shape + (1,) * (rank - array.ndim - before))
-        wide = (
-            None
-            if array is None
-            else array.astype(np.float64 if array.dtype.name in FLOATS else array.dtype, "C")
-        )
-        values[name] = None if wide is None else torch.from_numpy(folding.fold(wide))
+        with np.errstate(invalid="ignore"):  # signalling NaNs
+            wide = array.astype(np.float64 if array.dtype.name in FLOATS else array.dtype, "C")
+        tensor = torch.from_numpy(folding.fold(wide))
+        values[name] = tensor if widen else tensor.to(getattr(torch, array.dtype.name))
     scope = {"torch": torch, "math": math, **{v: getattr(torch, d) for v, d in plan.dtypes.items()}}
     scope |= values | folding.attrs
     with warnings.catch_warnings(action="ignore"):

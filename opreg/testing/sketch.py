@@ -1,9 +1,10 @@
 """A case described without reference to any op, and how it is fitted to one."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -22,6 +23,7 @@ BROADCASTS: Mapping[str, Callable[[int, int], bool]] = {
     "scalar": lambda k, axis: k == 0,
     "first_scalar": lambda k, axis: k > 0,
 }
+STORAGES: tuple[Storage, ...] = get_args(Storage)
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,21 @@ class Sketch:
     dim: int | tuple[int, ...] | None = -1  # for an axis attribute
     defaults: bool = False  # leave out optional inputs, and attributes that have a default
 
+    @classmethod
+    def named(cls, name: str) -> "Sketch | None":
+        """The reverse of the naming in `fit`, for a name without its dtypes."""
+        size, *details = name.split("-")
+        if not re.fullmatch(r"0d|\d+(x\d+)*", size):
+            return None
+        dims = [int(dim) for word in details if word.startswith("dim") for dim in re.findall(r"\d+", word)]
+        return cls(
+            () if size == "0d" else tuple(map(int, size.split("x"))),
+            next((broadcast for broadcast in BROADCASTS if broadcast in details), "full"),
+            next((storage for storage in STORAGES if storage in details), "dense"),
+            None if "all" in details else tuple(dims) if len(dims) > 1 else dims[0] if dims else -1,
+            "defaults" in details,
+        )
+
     def fit(self, op: Op, variant: Variant) -> Case | None:
         """None if the op does not allow such a call."""
         signature = op.signature
@@ -41,7 +58,7 @@ class Sketch:
         size = "x".join(map(str, self.extents)) or "0d"
         name = "-".join([variant.label, size, *details, *["defaults"] * self.defaults])
 
-        extents = self._axis_extents(signature)
+        extents = self.axis_extents(signature)
         rng = np.random.default_rng(seed(op, name))
         attrs = {
             attribute.name: self._attribute(attribute, variant, extents, rng)
@@ -61,7 +78,7 @@ class Sketch:
         except ValueError:
             return None
 
-    def _axis_extents(self, signature: Signature) -> dict[str, int]:
+    def axis_extents(self, signature: Signature) -> dict[str, int]:
         widest_first = sorted(signature.inputs, key=lambda operand: -len(operand.shape))
         groups = [[f for t in o.shape for f in factors_of(t) if not f.isdigit()] for o in widest_first]
         axes = list(dict.fromkeys(axis for group in groups for axis in group))

@@ -131,7 +131,7 @@ def _mixture(dtype: DType, count: int, rng: Generator) -> Array:
 
 
 def _fill_rows(ports: Sequence[Array], kept_rank: int, rng: Generator) -> None:
-    """The first port gets every kind of row. The others stay ordinary, or one NaN weight would spoil all rows."""
+    """The first port gets every kind of row. The others stay ordinary: one NaN weight would spoil all."""
     for position, port in enumerate(ports):
         rows, length = math.prod(port.shape[:kept_rank]), math.prod(port.shape[kept_rank:])
         values = _row("plain", port.dtype.name, (rows, length), rng)

@@ -1,0 +1,143 @@
+"""Load a user's function, and call it as the judge's kernels are called."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from opreg.dtypes import Array
+from opreg.errors import suggest
+from opreg.runtime.dispatch import Signature
+from opreg.testing.memory import GUARD_BYTES, POISON, buffer_of
+from opreg.testing.tensors import copy_back, to_torch
+from opreg.verify.claims import Parameters
+
+_ALLOCATORS = (torch.empty, torch.empty_like, torch.Tensor.new_empty)
+
+
+class WrongResult(Exception):
+    """The function returned something other than the op's outputs."""
+
+
+def load_function(reference: str) -> Callable[..., Any]:
+    """`FILE.py:FUNCTION`, or `MODULE:FUNCTION` for an installed one."""
+    source, _, name = reference.rpartition(":")
+    module = (
+        _import_file(Path(source).resolve()) if source.endswith(".py") else importlib.import_module(source)
+    )
+    if not callable(function := getattr(module, name, None)):
+        known = (key for key, value in vars(module).items() if callable(value))
+        raise WrongResult(f"{source} has no function `{name}`{suggest(name, known)}")
+    return function  # type: ignore[no-any-return]
+
+
+def _import_file(path: Path) -> Any:
+    """A file may import its neighbours, and may be part of a package."""
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+    sys.path.insert(0, str(root))
+    if root != path.parent:
+        return importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts))
+    spec = importlib.util.spec_from_file_location("opreg_verified_kernel", path)
+    assert spec and spec.loader
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def parameters_of(function: Callable[..., Any], signature: Signature) -> Parameters:
+    attrs = frozenset(attribute.name for attribute in signature.attrs)
+    try:
+        declared = inspect.signature(function).parameters
+    except ValueError:  # a built-in function, which does not say
+        return Parameters(len(signature.inputs), 0, attrs, False)
+    kinds = {parameter.kind for parameter in declared.values()}
+    tensors = [
+        parameter
+        for parameter in takewhile(lambda p: p.name not in (*attrs, "out"), declared.values())
+        if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+    ]
+    return Parameters(
+        len(signature.inputs) if inspect.Parameter.VAR_POSITIONAL in kinds else len(tensors),
+        sum(parameter.default is parameter.empty for parameter in tensors),
+        attrs if inspect.Parameter.VAR_KEYWORD in kinds else attrs & declared.keys(),
+        "out" in declared,
+    )
+
+
+def call(
+    function: Callable[..., Any],
+    signature: Signature,
+    device: str,
+    inputs: Mapping[str, Array | None],
+    attrs: Mapping[str, Any],
+    outputs: Mapping[str, Array],
+) -> None:
+    """Afterwards the arrays, and the bytes around them, are as the function left them."""
+    parameters = parameters_of(function, signature)
+    arrays = {name: array for name, array in {**inputs, **outputs}.items() if array is not None}
+    tensors = {name: to_torch(array, device) for name, array in arrays.items()}
+    targets = [tensors[name] for name in outputs]
+    keywords = {
+        a.name: getattr(torch, attrs[a.name]) if a.sets else attrs[a.name]
+        for a in signature.attrs
+        if a.name in parameters.attrs
+    }
+    if parameters.takes_out:
+        keywords["out"] = tuple(targets) if len(targets) > 1 else targets[0]
+    with torch.no_grad():
+        with _GuardedAllocations(targets) as allocations:
+            returned = function(*map(tensors.get, list(inputs)[: parameters.inputs]), **keywords)
+        results = targets if returned is None and parameters.takes_out else _checked(returned, outputs)
+        for result, target in zip(results, targets, strict=True):
+            target.copy_(result)
+    for name, array in arrays.items():
+        copy_back(tensors[name], array)
+    for result, array in zip(results, outputs.values(), strict=True):
+        if (block := allocations.blocks.get(result.untyped_storage().data_ptr())) is not None:
+            buffer, _ = buffer_of(array)
+            for guard in (slice(GUARD_BYTES), slice(-GUARD_BYTES, None)):
+                buffer[guard] = block[guard].cpu().numpy()
+
+
+def _checked(returned: Any, outputs: Mapping[str, Array]) -> list[Any]:
+    results = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if len(results) != len(outputs):
+        raise WrongResult(f"returned {len(results)} values, but the outputs are {', '.join(outputs)}")
+    for result, (name, array) in zip(results, outputs.items(), strict=True):
+        found = type(result).__name__
+        if isinstance(result, torch.Tensor):
+            found = f"{str(result.dtype).removeprefix('torch.')}{list(result.shape)}"
+        if found != (expected := f"{array.dtype}{list(array.shape)}"):
+            raise WrongResult(f"returned {found} for {name}, which is {expected}")
+    return results
+
+
+class _GuardedAllocations(TorchFunctionMode):  # type: ignore[misc]
+    """An uninitialised tensor that could become an output starts poisoned, between guard bytes.
+
+    Otherwise an element that is never written may hold the right value from an earlier call.
+    """
+
+    def __init__(self, outputs: list[Any]) -> None:
+        super().__init__()
+        self.sizes = {(output.dtype, output.numel()) for output in outputs if output.numel()}
+        self.blocks: dict[int, Any] = {}  # by address
+
+    def __torch_function__(self, function: Any, _types: Any, args: Any = (), keywords: Any = None) -> Any:
+        result = function(*args, **(keywords or {}))
+        if function not in _ALLOCATORS or torch.compiler.is_compiling() or result.is_meta:
+            return result
+        if (result.dtype, result.numel()) not in self.sizes:
+            return result
+        block = torch.full([result.nbytes + 2 * GUARD_BYTES], POISON, dtype=torch.uint8, device=result.device)
+        self.blocks[block.data_ptr()] = block
+        return result.set_(
+            block.untyped_storage(), GUARD_BYTES // result.itemsize, result.shape, result.stride()
+        )

@@ -1,0 +1,171 @@
+"""Cases for a kernel whose tiles are unknown: they straddle each power of two that a tile may be."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opreg.dtypes import FLOATS, Array
+from opreg.op import Op, Variant
+from opreg.testing import Case, spec_cases
+from opreg.testing.case import seed
+from opreg.testing.derive import ROOM_FOR_ROW_KINDS
+from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
+from opreg.verify.claims import Claims, Layout, Values
+
+POWERS = tuple(2**k for k in range(3, 16))
+MODERATE = (2.0**-14, 2.0**12)
+MOST_ELEMENTS = 2**26  # of one tensor; the judge holds several copies in float64
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trial(Case):
+    """A case within a kernel's claims."""
+
+    sketch: Sketch | None = None  # None for one of the spec's own
+    values: Values = Values.ALL
+
+    @property
+    def layout(self) -> Layout:
+        given = {name: shape for name, shape in self.shapes.items() if shape is not None}
+        if any(0 in shape for shape in given.values()):
+            return Layout.EMPTY
+        for storage in set(self.storage.values()) - {"dense"}:
+            return Layout(storage)
+        full = Sketch(tuple(self.plan.extents[axis] for axis in self.axes)).fit(self.op, self.variant)
+        is_full = not full or all(math.prod(full.shapes[n] or ()) == math.prod(given[n]) for n in given)
+        return Layout.CONTIGUOUS if is_full else Layout.BROADCAST
+
+    @property
+    def axes(self) -> list[str]:
+        """The op's axes in this case, in the order of a sketch's extents."""
+        return list(Sketch((1,) * len(self.plan.extents)).axis_extents(self.op.signature))
+
+    @property
+    def arguments(self) -> dict[str, object]:
+        """Every attribute, with the spec's default where the case gives none."""
+        return {attribute.name: self.plan.scalars[attribute.name] for attribute in self.op.signature.attrs}
+
+    def draw(self) -> dict[str, Array | None]:
+        inputs = super().draw()
+        rng = np.random.default_rng(seed(self.op, self.name))
+        for name, array in inputs.items() if self.values != Values.ALL else ():
+            if array is not None and array.dtype.name in FLOATS and not self.op.spec.inputs[name].range:
+                size = abs(array.astype(np.float32))
+                least, most = MODERATE if self.values == Values.MODERATE else (0, np.inf)
+                unclaimed = ~((size == 0) | ((least <= size) & (size < most)))
+                array[unclaimed] = rng.choice([-1, 1], unclaimed.sum()) * rng.uniform(0.5, 2, unclaimed.sum())
+        return inputs
+
+
+def trials(claims: Claims) -> list[Trial]:
+    found: dict[object, Trial] = {}
+    for variant in claims.variants:
+        own = [] if claims.shapes else [_claimed(case, claims) for case in spec_cases(claims.op, variant)]
+        for trial in (*own, *(fit(sketch, variant, claims) for sketch in _sketches(claims))):
+            # An op with one input cannot broadcast, so several sketches may give one call.
+            if trial:
+                call = (*trial.plan.tensors.values(), trial.plan.kept, *trial.attrs)
+                found.setdefault(call, trial)
+    return list({trial.name: trial for trial in found.values()}.values())
+
+
+def named(name: str, claims: Claims) -> Trial:
+    """The case that has this name, though only shrinking may have made it."""
+    for variant in claims.variants:
+        sketch = Sketch.named(name.removeprefix(f"{variant.label}-"))
+        own = [_claimed(case, claims) for case in spec_cases(claims.op, variant)]
+        for trial in (*own, sketch and fit(sketch, variant, claims)):
+            if trial and trial.name == name:
+                return trial
+    raise ValueError(f"{claims.op.name} has no case `{name}` within these options")
+
+
+def fit(sketch: Sketch, variant: Variant, claims: Claims) -> Trial | None:
+    """The claimed case nearest to a sketch, if there is one."""
+    signature = claims.op.signature
+    if claims.rank is not None:
+        spare = len(sketch.extents) - claims.rank
+        padded = (1,) * -spare + sketch.extents[max(spare, 0) :]
+        sketch = replace(sketch, extents=padded)
+    sketch = replace(sketch, extents=claims.nearest(sketch.axis_extents(signature)))
+    if any(attribute.type == "axis" and attribute.name in claims.attrs for attribute in signature.attrs):
+        sketch = replace(sketch, dim=-1)  # which the name leaves out; the claim then overrides it
+    case = sketch.fit(claims.op, variant)
+    return case and _claimed(case, claims, sketch)
+
+
+def _claimed(case: Case, claims: Claims, sketch: Sketch | None = None) -> Trial | None:
+    shapes = dict(case.shapes)
+    whole = sketch and replace(sketch, defaults=False).fit(case.op, case.variant)
+    taken, required = claims.parameters[:2] if claims.parameters else (len(shapes), 0)
+    for position, name in enumerate(shapes):
+        if position >= taken:
+            shapes[name] = None
+        elif shapes[name] is None and position < required:
+            if not whole:
+                return None
+            shapes[name] = whole.shapes[name]
+    attrs = {**case.attrs, **claims.attrs}
+    trial = Trial(
+        case.op, case.variant, case.name, shapes, attrs, case.storage, not sketch, sketch, claims.values
+    )
+    try:
+        extents = {axis: trial.plan.extents[axis] for axis in trial.axes}
+    except ValueError:
+        return None
+    is_claimed = (
+        trial.plan.dtypes == case.variant.dtypes
+        and claims.nearest(extents) == tuple(extents.values())
+        and (not claims.shapes or not sketch or sketch.extents == tuple(extents.values()))
+        and claims.rank in (None, len(extents))
+        and all(math.prod(view.shape) <= MOST_ELEMENTS for view in trial.plan.tensors.values())
+        and trial.layout in claims.layouts
+    )
+    return trial if is_claimed else None
+
+
+def _sketches(claims: Claims) -> Iterator[Sketch]:
+    op = claims.op
+    if claims.shapes:
+        yield from _forms(claims.shapes)
+    elif op.spec.semantics is None:
+        yield from _axis_by_axis(op)
+    else:
+        edges = [power + step for power in POWERS for step in (-1, 0, 1)]
+        # Short rows are many, so that they hold every kind of values; long ones are few, to save time.
+        yield from (Sketch((ROOM_FOR_ROW_KINDS if width < 2000 else 6, width)) for width in edges)
+        yield from (Sketch((height, 24)) for height in (63, 64, 65, 257))
+        yield from (
+            Sketch(shape) for shape in [(), (1, 1), (23, 1), (1, 100), (4099,), (2, 3, 4, 5), (4, 50257)]
+        )
+        if any(a.type == "axis" and claims.attrs.get(a.name, 0) == 0 for a in op.signature.attrs):
+            yield from (Sketch((height, 24), dim=0) for height in (64, 1025, 8193))
+        yield from (Sketch((0, 8)), Sketch((8, 0)), Sketch((9, 24), defaults=True))
+        yield from _forms([(ROOM_FOR_ROW_KINDS + 12, 136), (3, 11, 40)])
+
+
+def _forms(shapes: Iterable[tuple[int, ...]]) -> Iterator[Sketch]:
+    """Every way to broadcast, lay out and reduce a shape."""
+    for shape in shapes:
+        yield from (Sketch(shape, broadcast) for broadcast in BROADCASTS)
+        yield from (Sketch(shape, storage=storage) for storage in STORAGES)
+        yield from (Sketch(shape, dim=dim) for dim in range(len(shape) - 1))
+
+
+def _axis_by_axis(op: Op) -> Iterator[Sketch]:
+    """Without a formula any axis may be the tiled one, so the last three take turns at being long."""
+    rank = len(Sketch((1, 1, 1)).axis_extents(op.signature))
+    base = (*(2, 3, 2, 1, 1, 1, 1, 1)[: max(rank - 3, 0)], *(19, 40, 24)[-rank:])
+    outer, inner = base[:-3], range(rank)[-3:]
+    yield from (Sketch((*outer, *[extent] * len(inner))) for extent in (1, 16, 64, 129))
+    for axis in inner:
+        edges = [power + step for power in POWERS[2:6] for step in (-1, 0, 1)] + [1, 1025, 4096, 16385]
+        yield from (Sketch((*base[:axis], extent, *base[axis + 1 :])) for extent in edges)
+    kept = set(op.signature.outputs[0].shape)
+    axes = Sketch(base).axis_extents(op.signature)
+    first = next((axis for axis in axes if axis in kept or axis.startswith("...")), None)
+    yield Sketch(tuple(0 if axis == first else extent for axis, extent in axes.items()))
+    yield Sketch(base, defaults=True)
+    yield from _forms([base])

@@ -1,0 +1,142 @@
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+from typer.testing import CliRunner
+
+from opreg.cli import app
+from opreg.runtime.tensor_files import read_tensors
+
+PLANTED = Path(__file__).with_name("planted.py")
+EXAMPLES = Path(__file__).parents[2] / "examples"
+DENSE = "--dtype float32 --layout contiguous"
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def opreg(command, status=0):
+    result = CliRunner().invoke(app, command, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def verify(op, function, options="", status=0, file=PLANTED):
+    return opreg(f"verify {op} --kernel {shlex.quote(f'{file}:{function}')} --device cpu {options}", status)
+
+
+def example(name):
+    return shlex.quote(str(EXAMPLES / "specs" / f"{name}.yaml"))
+
+
+@pytest.mark.parametrize("function", ["relu", "relu_into"])
+def test_a_right_kernel_passes_in_every_layout(function):
+    output = verify("relu", function, "--dtype bf16 --axis all=0..40")
+    assert re.search(r"contiguous +pitched +stepped +transposed +expanded +empty", output)
+    assert " 0 failed on the CPU" in output
+    assert not Path("failures").exists()
+
+
+def test_a_lost_tail_is_named_shrunk_drawn_and_repeated():
+    output = verify("relu", "relu_without_tail", f"{DENSE} --shape 20x200 --plot", 1)
+    assert "160 of 4,000 elements are wrong: never written; only the last partial tile of axis 1" in output
+    assert "smallest failing shape: relu float32-1x65" in output
+
+    is_black = (imread("failures/relu-float32-20x200.png")[..., :3] < 0.1).all(-1)
+    (columns,) = np.nonzero(is_black.mean(0) > 0.5)
+    assert (columns > 0.8 * is_black.shape[1]).sum() > 30 > (columns < 0.8 * is_black.shape[1]).sum()
+
+    for command in re.findall("repeat: opreg (.*)", output):
+        assert "0 passed and 1 failed" in opreg(command, 1)
+
+
+def test_opreg_run_reads_the_saved_case():
+    output = verify("rms_norm", "rms_norm_without_eps", f"{DENSE} --shape 2x9", 1)
+    saved = re.search("for `opreg run`: (.*)", output)[1]
+    opreg(f"run rms_norm {saved} golden.safetensors")
+    golden = read_tensors(Path("golden.safetensors"))[0]["y"]
+    judged, _ = read_tensors(Path(saved).with_suffix(".outputs.safetensors"))
+    assert ((judged["y.lower"] <= golden) & (golden <= judged["y.upper"])).all()
+    assert (judged["y"] != golden)[judged["y.wrong"]].all()
+
+
+@pytest.mark.parametrize(
+    ("function", "fault"),
+    [
+        ("relu_past_the_end", "4 bytes outside the tensor were written"),
+        ("relu_in_place", "was changed"),
+        ("relu_ignoring_strides", "FAILED float32-5x9-transposed"),
+    ],
+)
+def test_faults_of_memory_fail(function, fault):
+    assert fault in verify("relu", function, "--dtype float32 --shape 5x9 --no-shrink", 1)
+
+
+def test_an_accident_costs_one_case():
+    shapes = " ".join(f"--shape {width}" for width in range(1, 8))
+    output = verify("relu", "relu_with_accidents", f"{DENSE} {shapes} --timeout 3 --no-shrink", 1)
+    assert "float32-2: crashed: Segmentation fault" in output
+    assert "float32-3: hung" in output
+    assert "float32-4: raised RuntimeError: no kernel for four columns" in output
+    assert "float32-5: crashed: exit status 0" in output
+    assert "float32-6: returned float64[6] for y, which is float32[6]" in output
+    assert "2 passed and 5 failed" in output
+
+
+def test_half_precision_steps_pass_only_the_cann_standard():
+    options = "--dtype bfloat16 --layout contiguous --shape 21x200 --no-shrink"
+    assert "one rounding step" in verify("rms_norm", "rms_norm_in_half", options, 1)
+    verify("rms_norm", "rms_norm_in_half", f"{options} --standard cann")
+    assert "MARE" in verify("rms_norm", "rms_norm_without_eps", f"{options} --standard cann", 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "function", "status"),
+    [
+        ("matmul", "matmul", 0),
+        ("matmul", "matmul_without_last_term", 1),
+        ("attention", "attention", 0),
+        ("embedding", "embedding", 0),
+        ("embedding", "embedding_without_last_row", 1),
+    ],
+)
+def test_a_spec_needs_only_an_oracle(op, function, status):
+    output = verify(example(op), function, "--dtype float16 --axis all=0..33 --no-shrink", status)
+    assert "by cann" in output
+    assert "; 0 not run" in output
+
+
+def test_a_triton_kernel_runs_in_the_interpreter():
+    options, file = "--dtype bfloat16 --layout contiguous --shape 6x33", EXAMPLES / "kernels" / "softmax.py"
+    output = verify("softmax", "softmax", options, file=file)
+    assert "It takes no `dim`" in output
+    assert "1 passed and 0 failed in a simulator (Triton's interpreter)" in output
+
+
+@pytest.mark.parametrize(
+    ("op", "function", "options", "message"),
+    [
+        ("relu", "rellu", "", "did you mean `relu`"),
+        ("add", "relu", "", "must be those of add("),
+        ("relu", "relu", "--dtype float61", "did you mean `float16`"),
+        ("relu", "relu", "--axis Z=4", "no axis `Z`"),
+        ("relu", "relu", "--axis last=many", "not a set of extents"),
+        ("relu", "relu", "--shape 4,4", "not a shape"),
+        ("relu", "relu", "--attr eps=1", "no attribute `eps`"),
+        ("relu", "relu", "--case float32-huge", "no case"),
+        ("relu", "relu", "--shape 9x9 --layout empty", "no call of relu fits"),
+        (example("matmul"), "matmul", "--standard intervals", "no `semantics`"),
+    ],
+)
+def test_bad_input_is_refused_by_name(op, function, options, message):
+    assert message in verify(op, function, options, 2)
+
+
+def test_a_file_that_does_not_load_is_bad_input():
+    Path("broken.py").write_text("import a_package_that_is_missing\n")
+    assert "ModuleNotFoundError" in verify("relu", "relu", status=2, file="broken.py")
