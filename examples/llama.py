@@ -1,4 +1,4 @@
-"""Swap generated rms_norm, swiglu and rope into a Llama-style Hugging Face model, and compare it with the stock one.
+"""Swap generated rms_norm, swiglu and rope into a Llama-style model, and compare it with the stock one.
 
     pip install transformers
     opreg gen rms_norm swiglu rope --backend triton

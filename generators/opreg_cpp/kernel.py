@@ -53,7 +53,8 @@ class Kernel:
             "[[maybe_unused]] " * (not all(key in keys for keys in read)) + f"{c_type} {names[key]}"
             for key, c_type in self.parameters.items()
         ]
-        lines, among = [], list(self.variants)
+        lines: list[str] = []
+        among = list(self.variants)
         for family in found:
             if family is not found[-1]:
                 lines.append("} else " * bool(lines) + f"if constexpr ({self._condition(family, among)}) {{")

@@ -9,7 +9,7 @@ from opreg.emit import PYTHON_RESERVED, Names
 from opreg.ir import Graph, Node
 from opreg.lower import lower
 from opreg.op import Op, Variant
-from opreg.schedule import schedule
+from opreg.schedule import gates, schedule
 from opreg_triton.spelling import OpenDtype, Speller, triton_dtype, without_implied_casts
 from opreg_triton.target import TRITON
 
@@ -20,8 +20,8 @@ _KERNEL_NAMES = """
 # Triton binds a kernel's parameters in one scope with its launch options and its own variables.
 _TRITON_NAMES = """
     backend compute_spec_key debug enable_reflect_ftz excess_kwargs force_simt_only grid instrumentation_mode
-    mangle_type maxnreg multibuffer num_ctas num_stages num_warps options params specialization specialize_impl
-    stream warmup
+    mangle_type maxnreg multibuffer num_ctas num_stages num_warps options params specialization
+    specialize_impl stream warmup
 """
 _RESERVED = (PYTHON_RESERVED - {"input"}) | {*_KERNEL_NAMES.split(), *_TRITON_NAMES.split()}
 _AT = "i0, i1, i2, i3"
@@ -95,6 +95,7 @@ class _Writer:
         self.schedule = schedule(self.graph)
         self.reductions = [node for each in self.schedule.reducing for node in each.reductions]
         self.reads = len(self.schedule.reducing) + bool(self.reductions and self.schedule.storing.body)
+        self.gates = {} if self.reductions else gates(self.graph)
         self.names = Names(_RESERVED)
         self.speller = Speller(self.graph, self.names)
         self.formula = [ast.unparse(statement) for statement in ast.parse(op.spec.semantics or "").body]
@@ -144,7 +145,10 @@ class _Writer:
 
     def _tiled(self) -> Iterator[str]:
         only_reads = bool(self.reductions) and not self.schedule.storing.body
-        yield from self._statements(self.graph.nodes, self.graph.stores.values(), evicts=only_reads)
+        regions = self.graph.needed_for(gate.condition for gate in self.gates.values())
+        yield from self._statements(regions, ())
+        rest = [node for node in self.graph.nodes if node not in regions]
+        yield from self._statements(rest, self.graph.stores.values(), evicts=only_reads)
         if not self.commented:  # the loads and stores do it all
             yield from (f"# {line}" for line in self.formula)
         yield from self._stores(list(self.graph.stores))
@@ -159,15 +163,15 @@ class _Writer:
             }
             for node in each.reductions:
                 yield from self._comment(node)
-                yield f'{lanes[node]} = tiles.start("{node.op}", {self.speller.dtype(node.dtype)}, ROWS, COLS, AXIS)'
+                dtype = self.speller.dtype(node.dtype)
+                yield f'{lanes[node]} = tiles.start("{node.op}", {dtype}, ROWS, COLS, AXIS)'
             body = list(
                 self._statements(each.body, [n.args[0] for n in each.reductions], number == self.reads - 1)
             )
             for node in each.reductions:
                 body += self._comment(node)
-                body.append(
-                    f'{lanes[node]} = tiles.fold("{node.op}", {lanes[node]}, {self.speller.text(node.args[0])}, in3)'
-                )
+                value = self.speller.text(node.args[0])
+                body.append(f'{lanes[node]} = tiles.fold("{node.op}", {lanes[node]}, {value}, in3)')
             yield f"if PASSES & {2**number}:"
             yield from _indented(_row_loop(body))
             for node in each.reductions:
@@ -205,12 +209,15 @@ class _Writer:
             elif node.op == "load":
                 masks = "in2, in3" if self._sees_columns(node) else "in2, in2"
                 rest = f"{at}, {masks}, {self.speller.dtype(node.dtype)}" + ", EVICT=True" * evicts
+                if gate := self.gates.get(node):
+                    rest += f", region={'~' * (not gate.when)}{self.speller.name(gate.condition)}"
                 yield from _call(f"{name} = tiles.load", self.ports[node.value], rest)
             elif node.reduces:
                 value, dtype = self.speller.text(node.args[0]), self.speller.dtype(node.dtype)
                 yield f'{name} = tiles.reduce("{node.op}", {value}, in3, {dtype}, AXIS)'
                 if self.reads > 1:
-                    yield f'{name} = tiles.share("{node.op}", {name}, mail, parts, {self.reductions.index(node)})'
+                    number = self.reductions.index(node)
+                    yield f'{name} = tiles.share("{node.op}", {name}, mail, parts, {number})'
 
     def _stores(self, ports: Sequence[str]) -> Iterator[str]:
         for port in ports:
@@ -237,7 +244,7 @@ class _Writer:
 
 
 def _call(function: str, *groups: str) -> list[str]:
-    """A call that would fill more than a line gets one for each group, where ruff would give each argument one."""
+    """A long call gets a line for each group, where ruff would give each argument one."""
     arguments = ", ".join(groups)
     if len(arguments) <= _ROOM_FOR_ARGUMENTS or max(map(len, groups)) > _ROOM_FOR_ARGUMENTS:
         return [f"{function}({arguments})"]

@@ -17,7 +17,7 @@ from opreg_triton.source import function_name
 
 
 def find_device() -> Device:
-    """A GPU if OPREG_DEVICE is cuda or Triton is upstream's; else a board; else the CPU, for the interpreter."""
+    """A GPU if OPREG_DEVICE is cuda or Triton is upstream's; else a board; else the CPU."""
     if os.environ.get("OPREG_DEVICE") == "cuda":
         return find_gpu()
     if board := find_board():
@@ -29,7 +29,7 @@ def find_device() -> Device:
         return find_gpu()
     except (DeviceError, ImportError) as error:
         raise ToolchainError(
-            f"Triton kernels need triton-ascend or a CUDA GPU, and there is neither ({error}). Run `opreg doctor`."
+            f"Triton kernels need triton-ascend or a CUDA GPU ({error}). Run `opreg doctor`."
         ) from error
 
 

@@ -54,7 +54,7 @@ def triton_dtype(dtype: DType) -> str:
 
 
 def without_implied_casts(graph: Graph, stored_as: Mapping[str, DType]) -> Graph:
-    """A store converts to its tensor's dtype and a reduction to its own, so neither needs a cast before it."""
+    """A store converts to its tensor's dtype and a reduction to its own, so neither needs a cast."""
 
     def source(node: Node, dtype: DType) -> Node:
         while _converts_to(node) in (dtype, computed_in(dtype)):
@@ -128,8 +128,10 @@ class Speller:
     def _expression(self, node: Node) -> _Text:
         first = node.args[0]
         if dtype := _converts_to(node):
-            text = f"{self._operand(first).within(_ATOM)}.to({self.dtype(dtype, is_exact=True)})"
-            return _Text(text + ".to(tl.int32)" * (node.op == "wrap"))
+            value, target = self._operand(first), self.dtype(dtype, is_exact=True)
+            if node.op == "wrap":
+                return _Text(f"tiles.wrap({value.text}, {target})")
+            return _Text(f"{value.within(_ATOM)}.to({target})")
         if node.op in _OPERATORS:
             return self._binary(*_OPERATORS[node.op], node.args)
         if node.op == "bitwise_not" and first.op == "eq" and self._texts[first].precedence == _COMPARISON:
@@ -150,7 +152,7 @@ class Speller:
         left, right = self._operand(args[0], args[1].op != "const"), self._operand(args[1], True)
         if precedence == _COMPARISON and args[0].op == "const":
             symbol, left, right = _MIRRORED[symbol], right, left
-        # Operands of comparisons and bitwise operators get brackets that Python does not need, but readers do.
+        # Operands of comparisons and bitwise operators get brackets for the reader's sake.
         floor = max(precedence, 5 if precedence == _COMPARISON else _UNARY if precedence < 5 else 0)
         return _Text(f"{left.within(floor)} {symbol} {right.within(max(floor, precedence + 1))}", precedence)
 

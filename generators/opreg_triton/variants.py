@@ -50,15 +50,12 @@ def variants(
                 layout, elements if layout != "chunks" else max(budgets), bool(op.signature.reduced)
             )
             for label, case in ((label, sketch.fit(op, variant)) for label, sketch in sketches.items()):
-                work = case and operator.work(case.plan, machine, budgets)
-                for launch in (
-                    (each for each in work.launches if each.tiling.layout == layout) if work else ()
-                ):
-                    stored_as = {
-                        **variant.tensors,
-                        **{name: dtype for name, (dtype, _) in work.scratch.items()},
-                    }
-                    signature, constexprs = _specialised(launch, stored_as)
+                if case is None:
+                    continue
+                work = operator.work(case.plan, machine, budgets)
+                stored_as = {**variant.tensors, **{name: dtype for name, (dtype, _) in work.scratch.items()}}
+                for launch in (each for each in work.launches if each.tiling.layout == layout):
+                    signature, constexprs = specialised(launch, stored_as)
                     if (signature, constexprs) not in seen:
                         seen.append((signature, constexprs))
                         name = f"{launch.kernel.__name__} {layout} {label}".strip()
@@ -92,7 +89,7 @@ def _sketches(layout: str, elements: int, reduces: bool) -> dict[str, Sketch]:
     }[layout]
 
 
-def _specialised(launch: Any, stored_as: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
+def specialised(launch: Any, stored_as: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
     """Sort the arguments as Triton's launcher does."""
     signature, constexprs = {}, {}
     for parameter, value in zip(launch.kernel.params, launch.args, strict=True):

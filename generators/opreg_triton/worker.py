@@ -78,14 +78,15 @@ def _packed(arrays: Mapping[str, Array | None]) -> dict[str, _Packed | None]:
 def _worker(_parent: int) -> "subprocess.Popen[bytes]":
     command = [sys.executable, "-P", "-c", f"import {__name__} as worker; worker.serve()"]
     worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    atexit.register(lambda: (worker.kill(), worker.communicate()))
+    atexit.register(worker.communicate)
+    atexit.register(worker.kill)  # runs first
     return worker
 
 
 def serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # vendors print
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         request = pickle.load(sys.stdin.buffer)
         try:
             answer: object = _answer(*request)

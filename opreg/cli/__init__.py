@@ -3,7 +3,6 @@
 import sys
 from importlib import import_module
 from importlib.metadata import version as installed_version
-from importlib.util import find_spec
 from io import TextIOWrapper
 from typing import Annotated
 
@@ -49,6 +48,5 @@ def main(
 
 
 for _name in COMMANDS:
-    if find_spec(f"{__name__}.{_name}"):
-        _module = import_module(f"{__name__}.{_name}")
-        app.command(_name)(exits_on_errors(getattr(_module, f"{_name}_", None) or getattr(_module, _name)))
+    _module = import_module(f"{__name__}.{_name}")
+    app.command(_name)(exits_on_errors(getattr(_module, f"{_name}_", None) or getattr(_module, _name)))

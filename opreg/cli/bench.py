@@ -86,9 +86,8 @@ def _select(
 ) -> "list[Workload]":
     from opreg.bench.workloads import suite
 
-    selection = (
-        common.select(names, specs) if names or Suite.catalogue in suites else common.Selection([], [])
-    )
+    needs_specs = names or Suite.catalogue in suites
+    selection = common.select(names, specs) if needs_specs else common.Selection([], [], [])
     selection.raise_problems()
     wanted = {op.name for op in selection.ops}
     try:

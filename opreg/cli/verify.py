@@ -104,7 +104,8 @@ def verify(
         for failure in session.run(common.progress(trials, "Verifying")):
             print(f"FAILED {failure.trial.name}: {failure.summary}", flush=True)
 
-        options = {"--kernel": [kernel], "--specs": [specs], "--standard": [standard], "--device": [device]}
+        options: dict[str, Sequence[object]] = {"--kernel": [kernel], "--specs": [specs]}
+        options |= {"--standard": [standard], "--device": [device]}
         options |= {"--attr": attr or [], "--values": [values] * (values != Values.ALL)}
         options |= {"--timeout": [timeout] * (timeout != 60)}
         words = [str(word) for flag, given in options.items() for v in given if v for word in (flag, v)]

@@ -1,8 +1,8 @@
 """Carry each function's stated error through a formula, to the values that an output may hold."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -117,6 +117,8 @@ class Evaluation:
                 )
             return result
         function = FUNCTIONS[node.op]
+        if not node.reduces and any(arg in fuses for arg in node.args):
+            function = replace(function, real=partial(interval.sticky_sum, negates=node.op == "sub"))
         if function.ulps > 0.5 and args[-1].is_float:
             args = [interval.flushed(arg) for arg in args]
         true = (

@@ -143,7 +143,7 @@ def _fitted(sketches: Iterable[Sketch], op: Op, variant: Variant) -> Iterator[Ca
 
 
 def _distinct(cases: Iterable[Case]) -> Iterator[Case]:
-    seen = set()
+    seen: set[object] = set()
     for case in cases:
         call = (tuple(case.plan.tensors.values()), case.plan.kept, case.plan.reduced, tuple(case.attrs))
         if not {call, case.name} & seen:

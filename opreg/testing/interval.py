@@ -77,6 +77,19 @@ def rounded(x: Interval) -> Interval:
     return Interval(low, low if x.high is x.low else _nearest(x.high), x.nan)
 
 
+def sticky_sum(a: Array, b: Array, negates: bool = False) -> Array:
+    """a + b, or a - b, rounded to odd, so that rounding it again to float32 gives what rounding once would.
+
+    An unrounded product may lie on a tie, and an addend far below float64's last bit then decides it.
+    """
+    b = -b if negates else b
+    total = np.asarray(a + b)
+    from_b = total - a
+    lost = (a - (total - from_b)) + (b - from_b)
+    moves = (abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
+    return np.where(moves, np.nextafter(total, np.copysign(np.inf, lost)), total)
+
+
 def within_ulps(x: Interval, ulps: float) -> Interval:
     """The float32 values within `ulps` of a member. An error changes no sign, zero or infinity."""
     return flushed(Interval(_lowest_within(x.low, ulps), -_lowest_within(-x.high, ulps), x.nan))

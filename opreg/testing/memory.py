@@ -32,7 +32,8 @@ def buffer_of(array: Array) -> tuple[Array, int]:
         owner = owner.base
     if isinstance(owner, _GuardedBytes):
         return np.asarray(owner), array.ctypes.data - owner.ctypes.data
-    first = array[(*[slice(1)] * array.ndim, ...)].reshape(-1).view(f"u{array.itemsize}")
+    corner: tuple[Any, ...] = (*[slice(1)] * array.ndim, ...)
+    first = array[corner].reshape(-1).view(f"u{array.itemsize}")
     elements = _span(array.shape, array.strides, array.itemsize) // array.itemsize
     return as_strided(first, [elements], [array.itemsize]).view(np.uint8), 0
 

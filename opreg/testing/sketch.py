@@ -102,7 +102,7 @@ class Sketch:
             axis: extent
             if BROADCASTS[self.broadcast](k, position) or axis.partition("-")[0] not in loose
             else 1
-            for position, (axis, extent) in enumerate(reversed(extents.items()))
+            for position, (axis, extent) in enumerate([*extents.items()][::-1])
         }
         shape = shape_of(operand.shape, own)
         if self.broadcast != "full" and (operand.bare or operand.shape[:1] == ("...|1",)):

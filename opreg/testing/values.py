@@ -26,9 +26,8 @@ ROW_KINDS = tuple(
 
 def fill(op: Op, plan: Plan, arrays: Mapping[str, Array], rng: Generator) -> None:
     with np.errstate(all="ignore"):
-        names = [
-            name for name, port in plan.ports.items() if port.tensor in arrays and arrays[port.tensor].size
-        ]
+        filled = {name for name, array in arrays.items() if array.size}
+        names = [name for name, port in plan.ports.items() if port.tensor in filled]
         ports = [port_array(plan, name, arrays) for name in names]
         if op.spec.semantics is None:
             # Without a formula there is no telling what mixes with what, so the values stay moderate.
@@ -102,8 +101,8 @@ def _fill_elements(ports: Sequence[Array], rng: Generator) -> None:
         specials = [special_values(values.dtype.name) for values in group]
         pairs = rng.permutation(list(itertools.product(*(range(len(s)) for s in specials[:2]))))[: size // 2]
         places = rng.choice(size, len(pairs), replace=False)
-        for k, (values, choices) in enumerate(zip(group, specials, strict=True)):
-            values[places] = choices[pairs[:, k]] if k < 2 else rng.choice(choices, len(places))
+        for k, (target, choices) in enumerate(zip(group, specials, strict=True)):
+            target[places] = choices[pairs[:, k]] if k < 2 else rng.choice(choices, len(places))
     for port, values in zip(ports, drawn, strict=True):
         port[...] = values
 
@@ -143,7 +142,8 @@ def _fill_rows(ports: Sequence[Array], kept_rank: int, rng: Generator) -> None:
 
 def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Array:
     (rows, length), is_float = shape, dtype not in INTEGER_RANGES
-    lowest, highest = INTEGER_RANGES.get(dtype, (-math.inf, math.inf))
+    limits: tuple[Any, Any] = INTEGER_RANGES.get(dtype, (-math.inf, math.inf))
+    lowest, highest = limits
     if is_float:
         exponents = {"large": (6, 11), "small": (-12, -6)}.get(kind, (-2, 3))
         values = rng.standard_normal(shape) * 2.0 ** rng.integers(*exponents, (rows, 1))

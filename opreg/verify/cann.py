@@ -76,10 +76,8 @@ def judge(got: Array, true: Array, reference: Callable[[], Array], counted: Arra
                 wrong = usual & (relative >= limits.mere)
                 reasons.append(f"MERE {mere:.3g} (limit {limits.mere:.3g})")
         center = rounded.astype(np.float64)
-        ends = (np.asarray(end) for end in (center - allowed, center + allowed))
-        return Ruling(
-            reasons, np.asarray(wrong), Bounds(*ends, np.asarray(np.isnan(center)), False, ~counted)
-        )
+        lower, upper, nan = map(np.asarray, (center - allowed, center + allowed, np.isnan(center)))
+        return Ruling(reasons, np.asarray(wrong), Bounds(lower, upper, nan, False, ~counted))
 
 
 def _saturated(values: Array, dtype: np.dtype[np.generic]) -> Array:

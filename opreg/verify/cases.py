@@ -93,7 +93,7 @@ def fit(sketch: Sketch, variant: Variant, claims: Claims) -> Trial | None:
     if any(attribute.type == "axis" and attribute.name in claims.attrs for attribute in signature.attrs):
         sketch = replace(sketch, dim=-1)  # which the name leaves out; the claim then overrides it
     case = sketch.fit(claims.op, variant)
-    return case and _claimed(case, claims, sketch)
+    return _claimed(case, claims, sketch) if case else None
 
 
 def _claimed(case: Case, claims: Claims, sketch: Sketch | None = None) -> Trial | None:

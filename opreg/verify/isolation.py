@@ -66,8 +66,9 @@ class IsolatedKernel:
             self._start()
         self._log.truncate(0)
         self._connection.send((_packed(inputs), dict(attrs), _packed(outputs)))
+        arrays = {name: array for name, array in {**inputs, **outputs}.items() if array is not None}
         for name, buffer in self._answer(self.timeout).items():
-            buffer_of({**inputs, **outputs}[name])[0][...] = buffer
+            buffer_of(arrays[name])[0][...] = buffer
 
     def stop(self) -> None:
         if self._process is not None:
@@ -165,12 +166,12 @@ def _detach(log: str) -> None:
     """Form a process group that can be ended as a whole, and that ends if opreg does."""
 
     def outlive_nothing() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent
         parent.join()
         os.killpg(0, signal.SIGKILL)
 
     os.setpgid(0, 0)
-    parent = multiprocessing.parent_process()
-    assert parent
     threading.Thread(target=outlive_nothing, daemon=True).start()
     for stream in (1, 2):
         os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)

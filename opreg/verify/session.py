@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from opreg.dtypes import Array
 from opreg.runtime.tensor_files import write_tensors
 from opreg.testing.judge import failure_text
 from opreg.verify.cases import Trial
@@ -120,7 +121,7 @@ def _save(verdict: Verdict, folder: Path) -> Iterator[str]:
     inputs = {name: array for name, array in trial.draw().items() if array is not None}
     write_tensors(path := _path(folder, trial, ".safetensors"), inputs, trial.arguments)
     yield f"inputs, for `opreg run`: {path}"
-    outputs = {}
+    outputs: dict[str, Array] = {}
     for name, (got, bounds, wrong) in verdict.mismatches.items():
         outputs |= {
             name: got,

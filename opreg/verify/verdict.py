@@ -82,7 +82,7 @@ def _by_cann(
     @cache
     def golden(widen: bool) -> Mapping[str, Array]:
         if op.spec.oracle is None:
-            results: Any = op.run(**inputs, **trial.attrs)
+            results: Any = op.run(*inputs.values(), **trial.attrs)
             return dict(zip(outputs, results if len(outputs) > 1 else [results], strict=True))
         try:
             return run_oracle(op, inputs, trial.attrs, widen)

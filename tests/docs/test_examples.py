@@ -1,7 +1,8 @@
 """The docs' examples work. Each page runs in order, in an empty folder.
 
-A `yaml` block that starts with `name:` is saved as a spec, a `python` block is executed, and each line of an `sh`
-block is an opreg command. What needs tox, a device or the reader's own files stands in `console` and `py` blocks.
+A `yaml` block that starts with `name:` is saved as a spec, a `python` block is executed, and each line of
+an `sh` block is an opreg command. What needs tox, a device or the reader's own files stands in `console` and
+`py` blocks.
 """
 
 import re

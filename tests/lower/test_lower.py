@@ -67,7 +67,8 @@ def test_a_recipe_can_mend_the_instruction_that_it_replaces():
     ],
 )
 def test_carried_integers_wrap_at_their_own_width(dtype, formula):
-    spec = f"name: f\ninputs: {{a: {dtype}, b: {dtype}}}\noutputs: {{y: int32}}\nsemantics: y = cast({formula}, int32)"
+    spec = f"name: f\ninputs: {{a: {dtype}, b: {dtype}}}\noutputs: {{y: int32}}\n"
+    spec += f"semantics: y = cast({formula}, int32)"
     a, b = np.array(list(itertools.product(range(256), repeat=2))).astype(dtype).T
     lowered = lower(loads(spec).variants[0].graph, WIDE).graph
     assert dtype not in {node.dtype for node in lowered.nodes}

@@ -66,6 +66,8 @@ class Tile:
 
     def load(self, name: str) -> pypto.Tensor:
         """A tensor's part of this view, broadcast to the view's shape, in the dtype that it computes in."""
+        if self.tensors[name].dtype == pypto.DT_INT64:  # it cannot be broadcast, so it arrives whole
+            return pypto.view(self.tensors[name], self.shape, self._origin(name), valid_shape=self.valid)
         value = self._view(name)
         if value.dtype in _HALVES:
             value = pypto.cast(value, pypto.DT_FP32)
@@ -93,6 +95,8 @@ class Tile:
             return -self.full(0.0)
         if dtype == pypto.DT_BOOL:
             return pypto.gt(self.full(float(value)), 0.0)
+        if dtype == pypto.DT_INT16:  # documented, but code generation rejects it
+            return to_integer(self.full(float(value)), dtype)
         return pypto.full(self.shape, value, dtype, valid_shape=self.valid)
 
     def spread(self, value: pypto.Tensor, valid: list[Any] | None = None) -> pypto.Tensor:

@@ -14,7 +14,7 @@ from opreg_triton.ascend import tuning
 from opreg_triton.ascend.tuning import Tile
 
 SMALLEST_TILE, LARGEST_TILE = 32, 2**17
-UB_BYTES = {family.arch: family.ub_bytes for family in FAMILIES}
+UB_BYTES: dict[str, int] = {family.arch: family.ub_bytes for family in FAMILIES}
 
 _PRIMITIVES = Target("triton", {function.name: DTYPES for function in primitives.FUNCTIONS})
 _BLOCK_BYTES = 32  # the unit in which the chip moves memory

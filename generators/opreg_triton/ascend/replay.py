@@ -15,7 +15,7 @@ from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered
 from opreg_triton.ascend.compiler import CompileError
 from opreg_triton.loading import import_generated
-from opreg_triton.variants import Variant, _specialised
+from opreg_triton.variants import Variant, specialised
 
 
 def faults(
@@ -52,7 +52,7 @@ def _run(
         return arrays[value.tensor].ctypes.data + value.offset * arrays[value.tensor].itemsize
 
     for launch in work.launches:
-        signature, constexprs = _specialised(launch, {name: x.dtype.name for name, x in arrays.items()})
+        signature, constexprs = specialised(launch, {name: x.dtype.name for name, x in arrays.items()})
         run = lowered.build(Variant(op.name, "", "", "", launch.kernel, signature, constexprs))
         named = zip(launch.kernel.arg_names, launch.args, strict=True)
         run((launch.programs,), [argument(value) for name, value in named if name in signature])

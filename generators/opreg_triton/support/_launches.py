@@ -76,6 +76,7 @@ class _Call:
     ) -> None:
         self.kernels, self.plan, self.machine = kernels, plan, machine
         self.scratch: dict[str, tuple[str, int]] = {}
+        self.origins: dict[str, Pointer | float | None]
         self.origins = {name: self._origin(plan.ports[name]) for name in kernels.ports}
         self.memory = {name: at.tensor for name, at in self.origins.items() if isinstance(at, Pointer)}
         self.written = {name for name, tensor in self.memory.items() if tensor in outputs}
@@ -273,7 +274,7 @@ def _kept(axes: Sequence[_Axis]) -> list[_Axis]:
 
 
 def _boxes(axes: Sequence[_Axis], aligns: bool = False) -> Iterator[tuple[list[_Axis], dict[str, int]]]:
-    """Cover the axes with boxes of four, each with its ports' offsets. The shortest others are looped over."""
+    """Cover the axes with boxes of four, each with its ports' offsets, by looping over the shortest."""
     surplus = sorted(range(len(axes) - 2), key=lambda k: axes[k].extent)[: max(len(axes) - 4, 0)]
     box = [*[_UNIT] * 2, *(axis for k, axis in enumerate(axes) if k not in surplus)][-4:]
     for position in itertools.product(*(range(axes[k].extent) for k in surplus)):
@@ -285,7 +286,7 @@ def _boxes(axes: Sequence[_Axis], aligns: bool = False) -> Iterator[tuple[list[_
 
 
 def _aligned(box: list[_Axis], shifts: dict[str, int]) -> list[tuple[list[_Axis], dict[str, int]]]:
-    """CUDA's wide accesses need a size that 16 divides, so a large odd box gives its tail to a second launch."""
+    """CUDA's wide accesses need a size that 16 divides, so a large box's tail gets its own launch."""
     size = math.prod(axis.extent for axis in box)
     if size < _WORTH_A_LAUNCH or size % 16 == 0:
         return [(box, shifts)]

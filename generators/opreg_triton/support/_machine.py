@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
-# triton-ascend installs as `triton` too. Its extensions are `extra.ascend`, or `extra.cann` in newer releases.
+# triton-ascend installs as `triton` too. It has `extra.ascend`, or `extra.cann` in newer releases.
 FOR_CUDA = not (INTERPRETED or hasattr(tl.extra, "ascend") or hasattr(tl.extra, "cann"))
 SCHEDULE = os.environ.get("OPREG_SCHEDULE") or ("cuda" if FOR_CUDA else "ascend")
 SIMT = os.environ.get("OPREG_SIMT") == "1"

@@ -58,7 +58,7 @@ def choose(problem: Problem, machine: Machine, budgets: Mapping[str, int]) -> Ti
 
 
 def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
-    """`budgets` has the elements that fit the unified buffer, by layout. Short rows are batched to fill it."""
+    """`budgets` has the elements that fit the unified buffer, by layout. Short rows are batched."""
     if not problem.reads and problem.dense_columns and problem.matrices == problem.rows == 1:
         return Tiling(None, budgets["flat"], layout="flat")
     axis = 0 if problem.reads and problem.is_transposed and problem.dense_rows else 1

@@ -11,6 +11,10 @@ import triton
 import triton.language as tl
 
 from . import _functions as fn
+from ._machine import FOR_CUDA, INTERPRETED, SCHEDULE
+
+SKIPS_TILES = tl.constexpr(SCHEDULE == "cuda")
+COMPILES_FOR_ASCEND = tl.constexpr(not (FOR_CUDA or INTERPRETED))
 
 # Arguments whose values must not set off a new compilation.
 COUNTS = ("count", "span", "parts", "slots", "n1")
@@ -124,7 +128,7 @@ def widen(value, DTYPE: tl.constexpr):
     """A value of DTYPE as kernels compute with it: floats as float32, and narrow integers as int32."""
     if tl.full((), 0, DTYPE).dtype.is_floating():
         value = value.to(tl.float32)
-    elif DTYPE == tl.int1 or DTYPE == tl.int64:  # noqa: SIM300
+    elif DTYPE == tl.int1 or DTYPE == tl.int64:
         value = value.to(DTYPE)
     else:
         value = value.to(tl.int32)
@@ -132,8 +136,18 @@ def widen(value, DTYPE: tl.constexpr):
 
 
 @triton.jit
-def load(source, s0, s1, s2, s3, i0, i1, i2, i3, in2, in3, DTYPE: tl.constexpr, EVICT: tl.constexpr = False):
-    """Reads only along the axes on which the operand varies. A plain number may stand for a pointer."""
+def load(
+    source, s0, s1, s2, s3,
+    i0, i1, i2, i3, in2, in3, DTYPE: tl.constexpr, EVICT: tl.constexpr = False, region=None,
+):  # fmt: skip
+    """Reads only along the axes on which the operand varies. A plain number may stand for a pointer.
+
+    Values outside `region` go unused. CUDA skips whole tiles of them; a finer mask would narrow its loads.
+    """
+    if SKIPS_TILES and region is not None:
+        is_needed = tl.max((region & in3).to(tl.int32)) > 0
+        in2 &= is_needed
+        in3 &= is_needed
     value = source
     if value.dtype.is_ptr():
         at = value + offset(0, s0, s1, s2, s3, i0, i1, i2, i3)
@@ -149,11 +163,35 @@ def load(source, s0, s1, s2, s3, i0, i1, i2, i3, in2, in3, DTYPE: tl.constexpr, 
 
 
 @triton.jit
+def wrap(value, DTYPE: tl.constexpr):
+    """An int32 brought into the range of a narrower DTYPE, by dropping its high bits."""
+    value = value.to(tl.int32)
+    if DTYPE == tl.uint8:
+        value &= 255
+    elif DTYPE == tl.int8:
+        value = ((value + 128) & 255) - 128
+    else:
+        value = ((value + 32768) & 65535) - 32768
+    return value
+
+
+@triton.jit
+def narrow(value, DTYPE: tl.constexpr):
+    """The 910B's wrapping cast pads a tile's axes to 32 and overflows the buffer, so this one saturates."""
+    if COMPILES_FOR_ASCEND and (DTYPE == tl.int16 or (DTYPE == tl.int8 or DTYPE == tl.uint8)):
+        value = value.to(tl.int32) if value.dtype.is_floating() else wrap(value, DTYPE)
+        value = tl.cast(value, DTYPE, overflow_mode="saturate")
+    else:
+        value = widen(value, DTYPE)
+    return value
+
+
+@triton.jit
 def store(target, s0, s1, s2, s3, i0, i1, i2, i3, mask, value):
     """Rounds or wraps to the target's dtype. An empty tensor has no pointer."""
     if target.dtype.is_ptr():
         at = target + offset(0, s0, s1, s2, s3, i0, i1, i2, i3)
-        tl.store(at, widen(value, target.dtype.element_ty), mask)
+        tl.store(at, narrow(value, target.dtype.element_ty), mask)
 
 
 # Reductions. KIND is "sum", "amax" or "amin".

@@ -1,4 +1,4 @@
-"""The launcher on torch tensors. test_launcher.py runs this in its own process, which may become an interpreter."""
+"""The launcher on torch tensors. test_launcher.py gives this a process, which may become an interpreter."""
 
 import math
 
@@ -13,9 +13,8 @@ from opreg_triton import backend
 from opreg_triton.loading import choose_device, function_of
 
 DEVICE = torch.device(str(choose_device()))
-OPS = (
-    ["add", "addcmul", "add_rms_norm", "argmax", "cast", "clamp", "layer_norm", "masked_fill", "mul", "rope", "softmax", "sum", "tril", "var"]
-)
+OPS = ["add", "addcmul", "cast", "clamp", "masked_fill", "mul", "rope", "tril"]
+OPS += ["add_rms_norm", "argmax", "layer_norm", "softmax", "sum", "var"]
 
 on_a_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs a GPU")
 
