@@ -60,7 +60,7 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def code(text: str) -> str:
-    return f"```python\n{textwrap.dedent(text).strip()}\n```"
+    return f"```py\n{textwrap.dedent(text).strip()}\n```"
 
 
 def ops_page() -> Iterator[str]:

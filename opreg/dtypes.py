@@ -2,7 +2,6 @@
 
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -48,4 +47,12 @@ def compute_dtype(dtype: DType) -> DType:
 
 
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
+    if dtype == "bfloat16":
+        import ml_dtypes  # noqa: F401  (it adds the name to NumPy, and takes longer than all of `gen`)
+    return np.dtype(dtype)
+
+
+def float_info(dtype: np.dtype[Any]) -> Any:
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)

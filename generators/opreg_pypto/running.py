@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
 from opreg.board import CPU, Device, find_board
-from opreg.cache import digest
 from opreg.dtypes import Array
+from opreg.runtime.importing import import_generated
 from opreg.testing.memory import buffer_of
 from opreg.testing.tensors import torch_kernel
 from opreg_pypto import cpu
@@ -51,14 +49,6 @@ def device_for(function: Callable[..., Any], **checks: bool) -> Iterator[Device]
     launch = import_module("._launch", sys.modules[function.__module__].__package__)
     with cpu.verifier(**checks), patch.object(launch, "run", partial(_in_slabs, launch.run)):
         yield CPU
-
-
-def import_generated(folder: Path, module: str) -> ModuleType:
-    name = f"{folder.name}_{digest(str(folder))}"
-    spec = spec_from_file_location(name, folder / "__init__.py")
-    assert spec
-    sys.modules.setdefault(name, module_from_spec(spec))
-    return import_module(f"{name}.{module}")
 
 
 def _in_slabs(

@@ -25,13 +25,17 @@ class Trial(NamedTuple):
 
 
 def trials(op: Op) -> list[Any]:
-    """Code generation takes most of a case's time, so the quick tier asks for it once for each body."""
+    """Code generation takes most of a case's time, so one case for each body asks for it.
+
+    In the full tier that is one for each body, dtype and layout.
+    """
     variants, seen, chosen = backend.variants(op), set(), []
     for case in derive_cases(op, variants, lambda variant, layout: _tile(op, variants, variant, layout)):
         program = lowered(op, case.variant)
         is_long = bool(case.plan.reduced) and case.plan.reduced[-1] > RESIDENT_TILES * program.tiling.elements
-        body = None if case.plan.empty else (program.graph, is_long)
-        codegen = body is not None and (tier() == "full" or body not in seen)
+        finer = (case.variant.label, case.plan.layout) if tier() == "full" else ()
+        body = None if case.plan.empty else (program.graph, is_long, finer)
+        codegen = body is not None and body not in seen
         chosen.append(pytest.param(Trial(case, codegen), id=case.name))
         seen.add(body)
     return chosen

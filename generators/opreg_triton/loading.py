@@ -1,18 +1,15 @@
 """Choose where generated kernels run, and import them from an output folder."""
 
 import os
-import sys
 from collections.abc import Callable
 from functools import cache
-from importlib import import_module
-from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from opreg.board import CPU, Device, DeviceError, find_board, find_gpu
-from opreg.cache import digest
 from opreg.errors import ToolchainError
+from opreg.runtime.importing import import_generated
 from opreg_triton.source import function_name
 
 
@@ -42,15 +39,6 @@ def choose_device() -> Device:
 
         interpreter.install()
     return device
-
-
-def import_generated(folder: Path, module: str) -> ModuleType:
-    """Each folder is a package of its own, so several outputs can be loaded at once."""
-    package = f"{folder.name}_{digest(str(folder.absolute()))}"
-    spec = spec_from_file_location(package, folder / "__init__.py")
-    assert spec
-    sys.modules.setdefault(package, module_from_spec(spec))
-    return import_module(f"{package}.{module}")
 
 
 def function_of(folder: Path, op_name: str) -> Callable[..., Any]:

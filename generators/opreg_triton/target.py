@@ -22,15 +22,15 @@ HELPERS = {
 }
 
 # The helpers that CUDA takes from libdevice, with its name for each and its greatest error in ULP, from
-# "Mathematical Functions" in the CUDA C++ Programming Guide. Its erf is slower than our definition.
+# "Mathematical Functions" in the CUDA C++ Programming Guide. The others that it has are slower than ours.
 LIBDEVICE = {
     name: ({"round": "rint"}.get(name, name), ulps)
     for ulps, names in {
         0: "ceil trunc round fmod",
-        1: "expm1 log2 log1p",
-        2: "exp2 log10 rsqrt sin cos asin acos atan cosh tanh",
-        3: "atan2 sinh asinh atanh hypot",
-        4: "tan acosh erfc pow",
+        1: "log2 log1p",
+        2: "exp2 log10 rsqrt sin cos asin acos cosh tanh",
+        3: "atanh hypot",
+        4: "tan erfc pow",
     }.items()
     for name in names.split()
     if ulps <= FUNCTIONS[name].ulps

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from opreg.board import DEFAULT_SOC, chip
 from opreg.op import Op
+from opreg.runtime.importing import import_generated
 from opreg.testing.sketch import Sketch
-from opreg_triton.loading import import_generated
 from opreg_triton.source import dtypes_key, layouts_of
 
 _POINTERS = {"bool": "*i1", "uint8": "*u8", "int8": "*i8", "int16": "*i16", "int32": "*i32", "int64": "*i64"}

@@ -41,8 +41,9 @@ FUNCTIONS = (
         np.arcsinh,
         floats="""
             is_huge = abs(x) > 1e9
-            excess = where(is_huge, 0, x * x / (1 + sqrt(1 + x * x)))
-            return copysign(log1p(abs(x) + excess) + where(is_huge, 0.6931472, 0.0), x)
+            far = log(abs(x) + where(is_huge, 0, sqrt(1 + x * x))) + where(is_huge, 0.6931472, 0.0)
+            ratio = poly(x * x, 1, -0.16665955, 0.07480908, -0.04294096, 0.023404503, -0.0076079257)
+            return where(abs(x) < 0.75, x * ratio, copysign(far, x))
         """,
         ulps=12,
     ),

@@ -23,15 +23,14 @@ def check_suffix(path: Path) -> None:
 def read_tensors(path: Path) -> tuple[dict[str, Array], dict[str, str]]:
     """The arrays, and the metadata that a .safetensors file may have."""
     check_suffix(path)
+    bfloat16 = numpy_dtype("bfloat16")  # from here on safetensors knows the name too
     try:
         if path.suffix == ".safetensors":
             with safetensors.safe_open(path, "numpy") as file:
                 return {name: file.get_tensor(name) for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             # NumPy saves bfloat16 as two raw bytes.
-            return {
-                k: x.view(numpy_dtype("bfloat16")) if x.dtype == "V2" else x for k, x in archive.items()
-            }, {}
+            return {k: x.view(bfloat16) if x.dtype == "V2" else x for k, x in archive.items()}, {}
     except (safetensors.SafetensorError, zipfile.BadZipFile, ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{path}: cannot read tensors: {error}") from None
 

@@ -18,6 +18,7 @@ from opreg.testing.interval import LARGEST, ROUNDOFF, SMALLEST_NORMAL, Interval,
 from opreg.testing.ranges import cast_range, function_range, reduction_range
 
 DOUBLE_SLACK = 2.0**-40  # far above float64's own error, and far below float32's
+FAST_EXP_SLACK = 1.173 * 2.0**-23  # CUDA's guide gives __expf an error of 2 + floor(abs(1.173 * x)) ULP
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,12 @@ class Bounds:
 
 
 def acceptance(
-    op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any], doubles: bool = False
+    op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any], doubles: bool = False, fast_exp: bool = False
 ) -> dict[str, Bounds]:
-    """With `doubles`, the intervals also hold what an evaluation in float64 gives, as an oracle's does."""
+    """With `doubles`, the intervals also hold what an evaluation in float64 gives, as an oracle's does.
+
+    With `fast_exp`, `exp` may round its argument, as `tl.exp` does on a GPU. No generated kernel gets that.
+    """
     # Row-major copies make the intervals independent of how the dispatcher treats strides.
     dense = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in inputs.items()}
     plan = bind_arrays(op.signature, dense, attrs)
@@ -57,7 +61,7 @@ def acceptance(
     )
     if not plan.empty:
         with np.errstate(all="ignore"):
-            evaluation = Evaluation(graph, plan, with_constants(plan, dense), doubles)
+            evaluation = Evaluation(graph, plan, with_constants(plan, dense), doubles, fast_exp)
             for port, node in graph.stores.items():
                 value = evaluation.values[node]
                 ends = [end.astype(np.float32) if value.is_float else end for end in (value.low, value.high)]
@@ -78,8 +82,10 @@ def _is_about_signs(node: Node) -> bool:
 
 
 class Evaluation:
-    def __init__(self, graph: Graph, plan: Plan, tensors: Mapping[str, Array], doubles: bool) -> None:
-        self.plan, self.tensors, self.doubles = plan, tensors, doubles
+    def __init__(
+        self, graph: Graph, plan: Plan, tensors: Mapping[str, Array], doubles: bool, fast_exp: bool = False
+    ) -> None:
+        self.plan, self.tensors, self.doubles, self.fast_exp = plan, tensors, doubles, fast_exp
         self.values: dict[Node, Interval] = {}
         self.products: dict[Node, Interval] = {}  # rounded or not, as a fused multiply-add sees them
         self.out_of_range: dict[Node, Array] = {}
@@ -119,6 +125,8 @@ class Evaluation:
         function = FUNCTIONS[node.op]
         if not node.reduces and any(arg in fuses for arg in node.args):
             function = replace(function, real=partial(interval.sticky_sum, negates=node.op == "sub"))
+        if node.op == "exp" and self.fast_exp:
+            args = [_loosened(args[0], FAST_EXP_SLACK)]
         if function.ulps > 0.5 and args[-1].is_float:
             args = [interval.flushed(arg) for arg in args]
         true = (
@@ -130,7 +138,7 @@ class Evaluation:
             return true
         result = interval.within_ulps(true, function.ulps) if function.ulps > 0.5 else interval.rounded(true)
         if self.doubles:
-            result = hull([result, _loosened(true) if function.ulps else true])
+            result = hull([result, _loosened(true, DOUBLE_SLACK) if function.ulps else true])
             self.out_of_range[node] = self.out_of_range[node] | _leaves_range(
                 true, [] if node.reduces else args
             )
@@ -150,9 +158,8 @@ class Evaluation:
         return reduce(np.logical_or, flags)
 
 
-def _loosened(x: Interval) -> Interval:
-    low, high = (x.low * (1 - np.sign(x.low) * DOUBLE_SLACK), x.high * (1 + np.sign(x.high) * DOUBLE_SLACK))
-    return Interval(low, high, x.nan)
+def _loosened(x: Interval, share: float) -> Interval:
+    return Interval(x.low * (1 - np.sign(x.low) * share), x.high * (1 + np.sign(x.high) * share), x.nan)
 
 
 def _leaves_range(true: Interval, args: Sequence[Interval]) -> Array:

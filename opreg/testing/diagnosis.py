@@ -5,10 +5,9 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from opreg.dtypes import FLOATS, Array
+from opreg.dtypes import FLOATS, Array, float_info
 from opreg.runtime.arrays import port_array, with_constants
 from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
@@ -49,7 +48,7 @@ def describe(
 def miss(got: Array, bounds: Bounds) -> Array:
     """How far each value lies outside its interval, relative to the ends; infinite for a stray NaN."""
     value, lower, upper = (array.astype(np.float64) for array in (got, bounds.lower, bounds.upper))
-    least = float(ml_dtypes.finfo(got.dtype).tiny) if got.dtype.name in FLOATS else 1
+    least = float(float_info(got.dtype).tiny) if got.dtype.name in FLOATS else 1
     size = np.maximum(np.maximum(abs(lower), abs(upper)), least)
     distance = np.maximum(np.maximum(lower - value, value - upper), 0) / size
     return np.where(np.isnan(distance), np.inf, distance)

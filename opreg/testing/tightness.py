@@ -3,10 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 
-from opreg.dtypes import FLOATS, Array
+from opreg.dtypes import FLOATS, Array, float_info
 from opreg.testing.acceptance import Bounds, acceptance
 from opreg.testing.case import Case
 
@@ -37,7 +36,7 @@ def tightness(bounds: Bounds) -> Tightness:
             (lower == upper) & ((lower == 0) | np.isinf(lower)) & ~bounds.nan
         )
         if bounds.lower.dtype.name in FLOATS:
-            width = max(TIGHT, 2 * float(ml_dtypes.finfo(bounds.lower.dtype).eps))
+            width = max(TIGHT, 2 * float(float_info(bounds.lower.dtype).eps))
             is_tight = (upper - lower <= width * np.minimum(abs(lower), abs(upper))) & ~bounds.nan
         else:
             is_tight = bounds.lower == bounds.upper

@@ -5,11 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.random import Generator
 
-from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, Array, DType, numpy_dtype
+from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, Array, DType, float_info, numpy_dtype
 from opreg.op import Op
 from opreg.runtime.arrays import port_array
 from opreg.runtime.dispatch import Plan
@@ -62,7 +61,7 @@ def special_values(dtype: DType) -> Array:
         ]
         values = {value for size in sizes for value in (size, -size, low) if low <= value <= high}
         return np.array(sorted(values), dtype)
-    info = ml_dtypes.finfo(numpy_dtype(dtype))
+    info = float_info(numpy_dtype(dtype))
     tiny, normal, step, largest = map(float, (info.smallest_subnormal, info.tiny, info.eps, info.max))
     magnitudes = [
         0.0,
@@ -180,7 +179,7 @@ def _within(low: float, high: float, like: Array, rng: Generator) -> Array:
         values = rng.integers(first, last, like.size, endpoint=True)
         values[:2] = [last, first][: like.size]
         return values.reshape(like.shape)
-    largest = float(ml_dtypes.finfo(like.dtype).max)
+    largest = float(float_info(like.dtype).max)
     drawn = np.asarray(rng.uniform(max(low, -largest), min(high, largest), like.shape)).astype(like.dtype)
     rounded = drawn.astype(float)
     return (

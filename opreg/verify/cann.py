@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from opreg.dtypes import Array
+from opreg.dtypes import Array, float_info
 from opreg.testing import Bounds
 
 FLOOR = 1e-7  # added to the golden, so that a relative error is always defined
@@ -82,7 +81,7 @@ def judge(got: Array, true: Array, reference: Callable[[], Array], counted: Arra
 
 def _saturated(values: Array, dtype: np.dtype[np.generic]) -> Array:
     """An infinity counts as the largest finite value, so that rounding up to it is a small error."""
-    largest = float(ml_dtypes.finfo(dtype).max)
+    largest = float(float_info(dtype).max)
     return np.asarray(np.clip(values.astype(dtype).astype(np.float64), -largest, largest))
 
 

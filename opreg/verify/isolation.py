@@ -56,7 +56,10 @@ class IsolatedKernel:
         self._start()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
+        if self._process is not None and error is None:  # let it release what the kernel's package holds
+            self._connection.close()
+            self._process.join(2)
         self.stop()
 
     def __call__(
@@ -151,7 +154,10 @@ def _serve(setup: Setup, connection: Connection, log: str) -> None:
             connection.send((_fault(error, (calling.WrongResult, DeviceError)), False))
             return
         while True:
-            inputs, attrs, outputs = connection.recv()
+            try:
+                inputs, attrs, outputs = connection.recv()
+            except EOFError:
+                return
             inputs, outputs = _unpacked(inputs), _unpacked(outputs)
             try:
                 calling.call(function, setup.signature, str(device), inputs, attrs, outputs)

@@ -30,6 +30,7 @@ class Session:
     not_run: Counter[str] = field(default_factory=Counter)  # by reason
     examples: dict[str, Verdict] = field(default_factory=dict)  # by kind of fault
     widths: dict[int, bool] = field(default_factory=dict)  # last extents of contiguous cases: did all pass?
+    near_misses: int = 0
 
     def judge(self, trial: Trial) -> Verdict:
         verdict = judge(trial, self.kernel, self.standard)
@@ -51,6 +52,7 @@ class Session:
                 self.widths[width] = self.widths.get(width, True) and not verdict.faults
             if verdict.faults:
                 self.failed[trial.variant.label, trial.layout] += 1
+                self.near_misses += "one rounding step" in verdict.summary
                 rival = self.examples.get(verdict.kind, verdict)
                 self.examples[verdict.kind] = min(rival, verdict, key=_awkwardness)
                 yield verdict
@@ -75,6 +77,8 @@ class Session:
 
     def hints(self) -> Iterator[str]:
         """What only the cases together can tell."""
+        if self.standard == Standard.INTERVALS and self.near_misses >= 5:
+            yield "Some cases miss by one rounding step. If intermediates are rounded, try --standard cann."
         good, bad = (
             [width for width, passed in self.widths.items() if passed == side] for side in (True, False)
         )

@@ -69,7 +69,7 @@ def judge(trial: Trial, kernel: Kernel, standard: Standard) -> Verdict:
 def _by_intervals(
     trial: Trial, inputs: Mapping[str, Array | None], outputs: Mapping[str, Array]
 ) -> Iterator[tuple[str, cann.Ruling]]:
-    for name, bounds in acceptance(trial.op, inputs, trial.attrs).items():
+    for name, bounds in acceptance(trial.op, inputs, trial.attrs, fast_exp=True).items():
         yield name, cann.Ruling([], np.asarray(~bounds.accepts(outputs[name])), bounds)
 
 

@@ -5,6 +5,7 @@ an `sh` block is an opreg command. What needs tox, a device or the reader's own 
 `py` blocks.
 """
 
+import importlib
 import re
 from pathlib import Path
 
@@ -27,9 +28,11 @@ def examples(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path / "generated")
     scope = {}
     for kind, text in examples(page):
         if kind == "python":
+            importlib.invalidate_caches()
             exec(text, scope)
         elif kind == "yaml":
             path = Path("specs", f"{text.split()[1]}.yaml")

@@ -93,3 +93,11 @@ def test_elements_that_overflow_in_float32_are_counted_and_left_out():
     op = formula("y = sqrt(a * a)", oracle="y = a.abs()")
     case = derive_cases(op)[0]
     assert 0 < check_oracle(case) < case.draw()["a"].size / 4
+
+
+def test_only_a_foreign_kernel_may_round_the_argument_of_exp():
+    x = np.linspace(-80, 80, 999, dtype=f32)
+    got = np.exp2((x * f32(np.log2(np.e))).astype(float)).astype(f32)
+    strict, loose = (acceptance(formula("y = exp(a)"), {"a": x}, {}, fast_exp=f)["y"] for f in (False, True))
+    assert loose.accepts(got).all() and not strict.accepts(got).all()
+    assert not loose.accepts(got * f32(1 + 2**-15)).any()

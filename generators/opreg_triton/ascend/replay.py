@@ -10,11 +10,11 @@ import numpy as np
 from opreg.dtypes import Array
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays
+from opreg.runtime.importing import import_generated
 from opreg.testing import check_case
 from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered
 from opreg_triton.ascend.compiler import CompileError
-from opreg_triton.loading import import_generated
 from opreg_triton.variants import Variant, specialised
 
 

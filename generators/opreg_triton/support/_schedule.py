@@ -92,7 +92,8 @@ def _cuda_pointwise(problem: Problem) -> Tiling:
         return Tiling(rows, elements // rows, warps=16)
     # A flat tile wastes no lane on a short or odd row. Each thread moves about 16 bytes of each operand.
     per_thread = min(16 // min(problem.itemsizes), max(16 // max(problem.itemsizes), 8))
-    return Tiling(None, 256 * per_thread, warps=8)
+    warps = 4 if per_thread >= 8 else 8
+    return Tiling(None, 32 * warps * per_thread, warps=warps)
 
 
 def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
@@ -101,7 +102,8 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
         return 1 if row_tiles >= 0.75 * machine.cores else per_core * machine.cores // row_tiles
 
     def held(rows: int, columns: int, axis: int = 1) -> Tiling:
-        return Tiling(rows, columns, axis, warps=power_of_two(rows * columns // 512, 4, 32))
+        elements = rows * columns
+        return Tiling(rows, columns, axis, warps=4 if elements <= 2048 else max(elements // 1024, 8))
 
     whole, can_hold = power_of_two(problem.columns), not problem.is_scattered
     if problem.is_transposed:
@@ -112,12 +114,17 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
         return _streamed(problem, Tiling(rows, 8192 // rows, axis=0, warps=32), sharers(rows, 2))
 
     if can_hold and whole <= LONGEST_HELD:
-        # With enough rows to fill the GPU, idle lanes cost more than reading a row again from the cache.
-        is_wasteful = (
-            whole > 2048 and problem.columns < 0.7 * whole and problem.row_tiles(1) > 4 * machine.cores
-        )
-        if is_wasteful:
-            return _streamed(problem, Tiling(1, 1024, warps=8 if problem.reads < 3 else 4), 1)
+        # With enough rows to fill the GPU, idle lanes may cost more than reading a row again from the cache:
+        # where each lane is loaded on its own, or where many operands crowd the registers.
+        if whole > 2048 and problem.row_tiles(1) > 4 * machine.cores:
+            filled = problem.columns / whole
+            if problem.columns % 16 and filled < 0.7:
+                columns = max(whole // 16, 512)
+                warps = columns // (128 if problem.reads > 1 else 256)
+                return _streamed(problem, Tiling(1, columns, warps=warps), 1)
+            if len(problem.itemsizes) > 3 and filled < 0.8:
+                columns = max(whole // 8, 1024)
+                return _streamed(problem, Tiling(1, columns, warps=columns // 256), 1)
         return held(max((2048 if whole >= 16 else 1024) // whole, 1), whole)
 
     # A row that would be read again is held by several programs, if they can all run at once.
@@ -125,4 +132,4 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
     if can_hold and problem.reads > 1 and part <= LONGEST_HELD and machine.kind == "cuda":
         return Tiling(1, part, warps=part // 1024)
     columns = min(whole, 4096)
-    return _streamed(problem, Tiling(4096 // columns, columns, warps=8), sharers(4096 // columns, 4))
+    return _streamed(problem, Tiling(4096 // columns, columns, warps=16), sharers(4096 // columns, 32))

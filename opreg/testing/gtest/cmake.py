@@ -170,6 +170,3 @@ def _check(tool: str, *arguments: object) -> None:
     finished = _run(tool, *arguments)
     if finished.returncode:
         raise BuildError(f"{tool} {' '.join(map(str, arguments))} failed:\n{finished.stdout[-8000:]}")
-
-
-_jobs = jobs

@@ -11,7 +11,7 @@ from opreg_pypto import backend
 def generate(tmp_path):
     """Writes an op, given by name or as a spec's text, and imports one of its modules."""
     pytest.importorskip("pypto")
-    from opreg_pypto.running import import_generated
+    from opreg.runtime.importing import import_generated
 
     def generated(spec, module="{}", fault=None):
         op = loads(spec) if "\n" in spec else opreg.load(spec)

@@ -21,7 +21,10 @@ MULTIPLY_ADD += "semantics: z = x * y + x\n"
 
 @pytest.mark.parametrize(
     ("job", "message"),
-    [(lambda _: os.abort(), "status -6"), (lambda _: bytearray(2 * MEMORY_LIMIT), "MemoryError")],
+    [
+        (lambda _: os.kill(os.getpid(), 9), "status -9"),
+        (lambda _: bytearray(2 * MEMORY_LIMIT), "MemoryError"),
+    ],
 )
 def test_a_crash_or_too_much_memory_ends_only_the_child(job, message):
     with pytest.raises(PyptoError, match=message), isolated(job):

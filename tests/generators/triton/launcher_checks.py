@@ -1,6 +1,8 @@
 """The launcher on torch tensors. test_launcher.py gives this a process, which may become an interpreter."""
 
 import math
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,6 +11,7 @@ from torch.autograd import forward_ad
 import opreg
 from opreg.emit.generate import render
 from opreg.emit.writer import write_files
+from opreg.runtime.dispatch import View, bind, dense_strides
 from opreg_triton import backend
 from opreg_triton.loading import choose_device, function_of
 
@@ -91,6 +94,34 @@ def test_bad_calls_raise_before_any_launch(ops):
         ops["add"](x.T, 1, out=x)
     with pytest.raises(TypeError, match="out must hold tensors"):
         ops["add"](x, x, out=[[0]])
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes", "most"),
+    [
+        ("add", lambda n: [(n, 4096), (4096,)], 2),
+        ("rope", lambda n: [(1, 32, n, 128), (n, 128), (n, 128)], 4),
+        ("layer_norm", lambda n: [(n, 5120), (5120,), (5120,)], 5),
+        ("softmax", lambda n: [(n, 4096)], 3),
+        ("softmax", lambda n: [(n, 151_936)], 3),
+        ("sum", lambda n: [(n, 4096)], 6),
+    ],
+)
+def test_few_cuda_kernels_serve_every_token_count(ops, name, shapes, most):
+    def as_triton_sees(parameter, value):
+        is_specialised = isinstance(value, int) and not parameter.isupper()
+        if parameter in ("count", "span", "parts", "slots", "n1") or isinstance(value, float):
+            return value is None
+        return (value == 1, value % 16 == 0) if is_specialised else value
+
+    operator, kernels = sys.modules[ops[name].__module__].OPERATOR, set()
+    for tokens in range(1, 4097):
+        views = [View("bfloat16", shape, dense_strides(shape)) for shape in shapes(tokens)]
+        h100 = SimpleNamespace(kind="cuda", arch="cuda", cores=132)
+        for launch in operator.work(bind(operator.signature, views, {}), h100).launches:
+            seen = map(as_triton_sees, launch.kernel.arg_names, launch.args)
+            kernels.add((launch.kernel.fn, launch.tiling.warps, *map(str, seen)))
+    assert len(kernels) <= most
 
 
 CALLS = {
