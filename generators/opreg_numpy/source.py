@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from opreg.emit import Names, Templates, dispatcher_source, python_parameters, signature_source
+from opreg.emit import Names, Templates, python_package, python_parameters, signature_source
 from opreg.emit.families import Family, choices, families
 from opreg.ir import LEAVES
 from opreg.op import Op, Variant
@@ -23,13 +23,9 @@ def function_name(op: Op) -> str:
 
 def shared_files() -> dict[str, str]:
     return {
-        "__init__.py": '"""NumPy goldens. Each op has a module with a function of its name."""\n',
-        "_dispatch.py": dispatcher_source(),
-        "_functions.py": (HERE / "support" / "_functions.py").read_text(encoding="utf-8"),
-        "_golden.py": (HERE / "support" / "_golden.py")
-        .read_text(encoding="utf-8")
-        .replace("from opreg.runtime import dispatch", "from . import _dispatch as dispatch"),
-        "tests/__init__.py": "",
+        **python_package(
+            "NumPy goldens. Each op has a module with a function of its name.", HERE / "support"
+        ),
         "tests/conftest.py": TEMPLATES.verbatim("conftest.py.j2"),
     }
 

@@ -6,12 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from opreg.dtypes import FLOATS
-from opreg.emit import Names, Templates, dispatcher_source, python_literal, signature_source
+from opreg.emit import (
+    Names,
+    Templates,
+    python_literal,
+    python_package,
+    python_parameters,
+    signature_source,
+)
 from opreg.functions import FUNCTIONS
 from opreg.ir import Graph
 from opreg.lower import lower_definition
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import Signature
 from opreg_pypto import bodies
 from opreg_pypto.constants import confusable
 from opreg_pypto.lowering import lowered
@@ -41,11 +47,8 @@ def shared_files() -> dict[str, str]:
         if not confusable(lower_definition(name, "float32", TARGET))  # each program spells those out
     ]
     return {
-        "__init__.py": '"""PyPTO programs, one module for each op."""\n',
-        "tests/__init__.py": "",
+        **python_package("PyPTO programs, one module for each op.", SUPPORT),
         "_functions.py": TEMPLATES.render("functions.py.jinja", helpers=helpers).replace("functions.", ""),
-        **{path.name: path.read_text(encoding="utf-8") for path in sorted(SUPPORT.glob("_[a-z]*.py"))},
-        "_dispatch.py": dispatcher_source(),
     }
 
 
@@ -82,7 +85,7 @@ def program_source(op: Op, variants: Sequence[Variant]) -> str:
         kernels=kernels,
         signature=signature_source(op.signature),
         function=function_name(op),
-        parameters=_parameters(op.signature),
+        parameters=python_parameters(op.signature),
         inputs=[operand.name for operand in op.signature.inputs],
         attrs=[attribute.name for attribute in op.signature.attrs],
     )
@@ -110,14 +113,3 @@ def _operands(op: Op, graphs: Sequence[Graph]) -> tuple[str, ...]:
         node.value for kind in ("load", "index", "scalar") for graph in graphs for node in graph.leaves(kind)
     )
     return tuple(dict.fromkeys([*read, *graphs[0].stores]))
-
-
-def _parameters(signature: Signature) -> list[str]:
-    defaults = {operand.name: None if operand.default is None else "None" for operand in signature.inputs}
-    defaults |= {a.name: None if a.required else python_literal(a.default) for a in signature.attrs}
-    parameters: list[str] = []
-    for name, default in defaults.items():
-        # A required one may follow an optional one, and the dispatcher rejects its None.
-        is_bare = default is None and not any("=" in parameter for parameter in parameters)
-        parameters.append(name if is_bare else f"{name}={default}")
-    return parameters

@@ -4,11 +4,16 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from opreg.emit import Names, Templates, dispatcher_source, python_literal, signature_source
+from opreg.emit import (
+    Names,
+    Templates,
+    python_package,
+    python_parameters,
+    signature_source,
+)
 from opreg.functions import FUNCTIONS
 from opreg.lower import lower, lower_definition
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import Signature
 from opreg_triton.ascend.planner import UB_BYTES, tile_elements
 from opreg_triton.kernels import Kernels, kernels_of
 from opreg_triton.spelling import Speller, triton_dtype
@@ -36,19 +41,15 @@ def dtypes_key(variant: Variant) -> str:
 
 @cache
 def shared_files() -> dict[str, str]:
-    copied = {path.name: path.read_text(encoding="utf-8") for path in sorted(SUPPORT.glob("_[a-z]*.py"))}
     helpers = [
         (helper, FUNCTIONS[name], _definition(name, dtype)) for (name, dtype), helper in HELPERS.items()
     ]
     natives = [(FUNCTIONS[name], native) for name, (native, _) in LIBDEVICE.items()]
     return {
-        "__init__.py": '"""Triton kernels for Ascend and CUDA, one module for each op."""\n',
-        "tests/__init__.py": "",
+        **python_package("Triton kernels for Ascend and CUDA, one module for each op.", SUPPORT),
         "tests/conftest.py": TEMPLATES.render("conftest.py.jinja"),
-        "_dispatch.py": dispatcher_source(),
         "_functions.py": TEMPLATES.render("functions.py.jinja", helpers=helpers),
         "_libdevice.py": TEMPLATES.render("libdevice.py.jinja", natives=natives),
-        **{name: _with_own_dispatcher(text) for name, text in copied.items()},
     }
 
 
@@ -63,7 +64,7 @@ def op_source(op: Op, variants: Sequence[Variant]) -> str:
         calls_functions=any("fn." in line.partition("#")[0] for group in groups for line in group.tiled),
         signature=signature_source(op.signature),
         function=function_name(op.name),
-        parameters=_parameters(op.signature),
+        parameters=python_parameters(op.signature),
     )
 
 
@@ -83,10 +84,6 @@ def lowering_notes(variant: Variant) -> list[str]:
             if (name, dtype) in HELPERS
         ),
     ]
-
-
-def _with_own_dispatcher(text: str) -> str:
-    return text.replace("from opreg.runtime import dispatch\n\n", "from . import _dispatch as dispatch\n")
 
 
 def _definition(name: str, dtype: str) -> list[str]:
@@ -110,14 +107,3 @@ def _budgets(op: Op, group: Kernels) -> dict[str, dict[str, tuple[int, ...]]]:
         )
         alike.setdefault(tuple(tiles), []).append(dtypes_key(variant))
     return {" ".join(keys): dict(zip(UB_BYTES, tiles, strict=True)) for tiles, keys in alike.items()}
-
-
-def _parameters(signature: Signature) -> list[str]:
-    defaults = {operand.name: None if operand.default is None else "None" for operand in signature.inputs}
-    defaults |= {a.name: None if a.required else python_literal(a.default) for a in signature.attrs}
-    parameters: list[str] = []
-    for name, default in defaults.items():
-        # A required one may follow an optional one, and the dispatcher rejects its None.
-        is_bare = default is None and not any("=" in parameter for parameter in parameters)
-        parameters.append(name if is_bare else f"{name}={default}")
-    return parameters

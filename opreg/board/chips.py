@@ -14,7 +14,6 @@ class Family:
     name: str
     arch: Literal["a2a3", "a5"]
     ub_bytes: int
-    ub_alignment: int = 32
 
 
 @dataclass(frozen=True)

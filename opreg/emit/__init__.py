@@ -1,8 +1,8 @@
 """What generators share to spell source files, and the code that puts those files on disk."""
 
 from opreg.emit.names import CPP_RESERVED, PYTHON_RESERVED, Names
+from opreg.emit.packages import python_package
 from opreg.emit.spelling import (
-    dispatcher_source,
     float32_digits,
     python_literal,
     python_parameters,
@@ -15,9 +15,9 @@ __all__ = [
     "PYTHON_RESERVED",
     "Names",
     "Templates",
-    "dispatcher_source",
     "float32_digits",
     "python_literal",
+    "python_package",
     "python_parameters",
     "signature_source",
 ]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,3 @@ def python_parameters(signature: dispatch.Signature) -> list[str]:
         is_bare = default is None and not any("=" in parameter for parameter in parameters)
         parameters.append(name if is_bare else f"{name}={default}")
     return parameters
-
-
-def dispatcher_source() -> str:
-    return Path(dispatch.__file__).read_text(encoding="utf-8")

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import pypto
 import torch
 
-from . import _dispatch as dispatch
+from opreg.runtime import dispatch
+
 from ._forms import Form, Tiling
 from ._operands import Operand, run
 
