@@ -33,6 +33,15 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
             sketches = [*ALIGNED] if tier() == "full" else [ALIGNED[turn % 2]]
             sketches += [MANY_ODD_ROWS] * (tier() == "full" and bool(op.signature.reduced) and not turn)
             cases += filter(None, (sketch.fit(op, variant) for sketch in sketches))
+    elif not op.signature.reduced:
+        # Ascend's tile grows to fit a row, so only a row longer than the whole tile meets its last column.
+        for variant in variants if tier() == "full" else variants[-1:]:
+            _, dense, strided = operator.by_dtypes[dtypes_key(variant)][1]["a2a3"]
+            sketches = [
+                Sketch((2, dense + 5), storage="pitched"),
+                Sketch((2, strided + 5), storage="stepped"),
+            ]
+            cases += filter(None, (sketch.fit(op, variant) for sketch in sketches))
     return list({case.name: case for case in cases}.values())
 
 

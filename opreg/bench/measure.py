@@ -1,6 +1,7 @@
 """Measure one workload in this process."""
 
 import functools
+import gc
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -95,6 +96,7 @@ class Contest:
         if self.device.kind == "cpu":
             return _several(call()), 0
         memory = getattr(torch, self.device.kind)
+        gc.collect()  # or an earlier workload's tensors may go during the call, and count as its scratch
         memory.reset_peak_memory_stats()
         outputs = _several(call())
         return outputs, memory.max_memory_allocated() - memory.memory_allocated()

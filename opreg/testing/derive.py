@@ -118,6 +118,8 @@ def _at_edges(layout: str, rows: int, columns: int) -> list[Sketch]:
         return [Sketch(shape[1:]) for shape in shapes]
     if layout == "tiles":
         return [Sketch(shape, "row", "pitched") for shape in shapes]
+    if layout == "rows":  # long rows have code of their own, which must meet every kind of row too
+        shapes.append((ROOM_FOR_ROW_KINDS, _past(columns, 2 * columns)))
     return [Sketch(shape, dim=0 if layout == "columns" else -1) for shape in shapes]
 
 

@@ -154,6 +154,7 @@ def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Arr
         case "negative, peak last" | "positive, trough last":
             values = abs(values) + 2
             values[:, -1] = 1
+            values *= 128 if is_float else 1  # so far from a padding of zero that exp underflows
             values = -values if kind.startswith("negative") else values
         case "ties":
             values = rng.integers(max(lowest, -2), 3, shape)

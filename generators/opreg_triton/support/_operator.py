@@ -21,7 +21,7 @@ class _Replay(NamedTuple):
     """A compiled launch that lacks only its addresses."""
 
     run: Callable[..., None]
-    args: list[Any]
+    args: list[Any]  # the grid, the stream, the binary, and then the kernel's own
     pointers: list[tuple[int, int, int]]  # position in `args`, index of the tensor, offset in bytes
 
 
@@ -98,9 +98,10 @@ class Operator:
             stream = triton.runtime.driver.active.get_current_stream(device.index)
             for run, args, pointers in prepared.replays:
                 args = args.copy()
+                args[3] = stream
                 for position, tensor, offset in pointers:
                     args[position] = tensors[tensor].data_ptr() + offset
-                run(*args, stream=stream)
+                run(*args)
         elif device.type == "cpu":
             _launch(prepared, tensors)
         else:
@@ -169,9 +170,11 @@ def _view(tensor: Any, offset: int) -> Any:
 
 
 def _replay(launch: Launch, compiled: Any, order: dict[str, int], tensors: Sequence[Any]) -> _Replay:
+    """Calls the binary's launcher as TorchInductor does. Triton's own hooks would add a fifth to the time."""
+    head = [launch.programs, 1, 1, None, compiled.function, compiled.packed_metadata, None, None, None]
     pointers = [
         (position, order[arg.tensor], arg.offset * tensors[order[arg.tensor]].itemsize)
-        for position, arg in enumerate(launch.args)
+        for position, arg in enumerate(launch.args, len(head))
         if isinstance(arg, Pointer)
     ]
-    return _Replay(compiled[launch.programs, 1, 1], list(launch.args), pointers)
+    return _Replay(compiled.run, [*head, *launch.args], pointers)

@@ -1,0 +1,1 @@
+"""Plant single faults in generated kernels, and count how many their generated tests catch."""

@@ -1,0 +1,84 @@
+"""Find where each fault fits, and draw a fixed sample of the places."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from pathlib import Path
+
+from benchmarks.mutants.faults import FAULTS, OWN_FILE, Fault
+from opreg.backend import get_backend
+from opreg.cache import digest
+from opreg.spec.catalogue import CATALOGUE, spec_files
+
+# How many to draw in the ops' own files, and in shared ones. A shared C++ header takes a whole new build.
+SAMPLE = {"triton": (220, 110), "pypto": (130, 40), "cpp": (90, 20)}
+
+_OWN_FILES = {"triton": "{}.py", "pypto": "{}.py", "cpp": "ops/{}.h"}
+_KERNELS = {
+    "triton": r"\n    first, last = .*?\n\n\n",
+    "pypto": r"\ndef _\w+\((tile|row)\):.*?\n\n\n",
+    "cpp": r"\n    ForEach.*\n}\n|\n    if constexpr.*\n}\n",
+}
+_COMMENT = re.compile(r'\s*(#|//|""")')
+# Numbers and operators on these lines steer passes and name ports. They are not part of a formula.
+_BOOKKEEPING = re.compile(r"PASSES|tiles\.share|i0, i1")
+
+
+@dataclass(frozen=True)
+class Mutant:
+    name: str  # stays the same as long as the line does
+    backend: str
+    op: str
+    family: str
+    kind: str
+    path: str  # within the generated folder
+    text: str  # of the whole file, with the fault
+
+
+def sample(generated: Path, backend: str) -> list[Mutant]:
+    """Kinds of fault and families of ops take turns, so that rare ones are drawn too."""
+    found = sorted(_every_mutant(generated, backend), key=lambda mutant: digest(mutant.name))
+    chosen: list[Mutant] = []
+    for is_own, count in zip((True, False), SAMPLE[backend], strict=True):
+        strata: dict[tuple[str, str], list[Mutant]] = {}
+        for mutant in (m for m in found if m.path.endswith(f"/{_OWN_FILES[backend].format(m.op)}") == is_own):
+            strata.setdefault((mutant.kind, mutant.family), []).append(mutant)
+        chosen += [*filter(None, chain.from_iterable(zip_longest(*strata.values())))][:count]
+    return chosen
+
+
+def _every_mutant(generated: Path, backend: str) -> Iterator[Mutant]:
+    folder = get_backend(backend).folder
+    for spec in spec_files(CATALOGUE):
+        own_file = _OWN_FILES[backend].format(spec.stem)
+        own_text = (generated / folder / own_file).read_text(encoding="utf-8")
+        code = "".join(line for line in own_text.splitlines(keepends=True) if not _COMMENT.match(line))
+        for fault in (fault for fault in FAULTS[backend] if re.search(fault.needs, code)):
+            path = f"{folder}/{fault.file or own_file}"
+            text = (generated / path).read_text(encoding="utf-8")
+            for place, mutated in _applied(fault, text, _KERNELS[backend]):
+                name = f"{backend} {spec.stem}: {place}"
+                yield Mutant(name, backend, spec.stem, spec.parent.name, fault.kind, path, mutated)
+
+
+def _applied(fault: Fault, text: str, kernels: str) -> Iterator[tuple[str, str]]:
+    """For each place: its line with the edit marked, and the edited text."""
+    bodies = [range(*match.span()) for match in re.finditer(kernels, text, re.DOTALL)]
+    seen: list[str] = []
+    for match in re.finditer(fault.pattern, text):
+        start, end = match.span()
+        before, after = text[:start].rpartition("\n")[2], text[end:].partition("\n")[0]
+        if _COMMENT.match(before) or (fault.file == OWN_FILE and not any(start in body for body in bodies)):
+            continue
+        if fault.kind in ("operator", "constant") and _BOOKKEEPING.search(before + after):
+            continue
+        new = (
+            match.expand(fault.replacement)
+            if isinstance(fault.replacement, str)
+            else fault.replacement(match)
+        )
+        function = "".join(f"in {name}, " for name in re.findall(r"^def (\w+)", text[:start], re.M)[-1:])
+        edit = f"{before.lstrip()[-24:]}[{match[0][:40]} => {new[:50]}]{after[:12]}"
+        seen.append(place := function + edit.strip())
+        yield place + f" ({seen.count(place)})" * (seen.count(place) > 1), text[:start] + new + text[end:]
