@@ -31,7 +31,7 @@ def summary(results: Results) -> Iterator[str]:
     yield "| Mutants | Count | Quick tier | Full tier | Hand-written style |"
     yield "| --- | ---: | ---: | ---: | ---: |"
     keys: list[Callable[[Mutant], str]] = [lambda m: m.backend, lambda m: m.kind, lambda m: m.family]
-    groups = {
+    groups: dict[str, Results] = {
         group: {mutant: result for mutant, result in counted.items() if key(mutant) == group}
         for key in keys
         for group in sorted(set(map(key, counted)))
