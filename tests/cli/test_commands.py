@@ -63,6 +63,13 @@ def test_init_and_new_replace_nothing(opreg_cli):
     assert opreg.load("mine").variants[0].graph == opreg.load("rms_norm").variants[0].graph
 
 
+def test_tox_accepts_the_file_that_init_writes(opreg_cli):
+    opreg_cli("init")
+    command = [sys.executable, "-m", "tox", "config", "-e", "npu-pto", "-k", "pass_env", "deps"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    assert {"PTO_ISA_PATH", "PYTEST_*", "pypto==0.2.0"} <= set(shown)
+
+
 def test_test_generates_an_edited_spec_first_and_fails_where_nothing_ran(opreg_cli, monkeypatch):
     monkeypatch.setenv("PYTEST_XDIST_AUTO_NUM_WORKERS", "0")
     opreg_cli("init")
