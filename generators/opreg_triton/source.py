@@ -42,7 +42,9 @@ def dtypes_key(variant: Variant) -> str:
 @cache
 def shared_files() -> dict[str, str]:
     helpers = [
-        (helper, FUNCTIONS[name], _definition(name, dtype)) for (name, dtype), helper in HELPERS.items()
+        (helper, FUNCTIONS[name], _definition(name, dtype))
+        for (name, dtype), helper in HELPERS.items()
+        if helper not in HANDWRITTEN
     ]
     natives = [(FUNCTIONS[name], native) for name, (native, _) in LIBDEVICE.items()]
     return {

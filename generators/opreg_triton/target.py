@@ -8,8 +8,8 @@ from opreg.lower import Target
 CARRIERS: dict[DType, DType] = {"uint8": "int32", "int8": "int32", "int16": "int32"}
 COMPUTED = ("bool", "int32", "int64", "float32")
 
-# Written by hand in the template of `_functions.py`, for every dtype.
-HANDWRITTEN = ("neg", "copysign", "quotient", "maximum", "minimum", "exp")
+# Written by hand in the template of `_functions.py`, for every dtype unless the name has one.
+HANDWRITTEN = ("neg", "copysign", "quotient", "maximum", "minimum", "exp", "pow_int64")
 
 # Written there once from their definitions. The 910B's own tanh, erf, atan2 and pow are wrong at NaN,
 # infinities or zeros, and its libdevice has moved between releases, so Ascend uses no libdevice at all.
