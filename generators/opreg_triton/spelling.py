@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opreg.dtypes import INTEGER_RANGES, DType, compute_dtype
+from opreg.dtypes import HALVES, INTEGER_RANGES, DType, compute_dtype
 from opreg.emit import Names, float32_digits
 from opreg.ir import LEAVES, Graph, Node
 from opreg_triton.target import CARRIERS, HANDWRITTEN, HELPERS
@@ -131,6 +131,8 @@ class Speller:
             value, target = self._operand(first), self.dtype(dtype, is_exact=True)
             if node.op == "wrap":
                 return _Text(f"tiles.wrap({value.text}, {target})")
+            if dtype in HALVES and first.op == "cast" and first.operand_dtype in INTEGER_RANGES:
+                value = _Text(f"({value.text} + 0.0)")  # or Triton merges the two roundings into one
             return _Text(f"{value.within(_ATOM)}.to({target})")
         if node.op in _OPERATORS:
             return self._binary(*_OPERATORS[node.op], node.args)

@@ -181,6 +181,8 @@ def narrow(value, DTYPE: tl.constexpr):
     if COMPILES_FOR_ASCEND and (DTYPE == tl.int16 or (DTYPE == tl.int8 or DTYPE == tl.uint8)):
         value = value.to(tl.int32) if value.dtype.is_floating() else wrap(value, DTYPE)
         value = tl.cast(value, DTYPE, overflow_mode="saturate")
+    elif DTYPE == tl.bfloat16 and value.dtype.is_int():
+        value = value.to(tl.float32) + 0.0  # PyTorch rounds twice, and Triton would merge the two casts
     else:
         value = widen(value, DTYPE)
     return value

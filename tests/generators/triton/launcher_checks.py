@@ -67,6 +67,11 @@ def test_numbers_keep_the_dtype_of_the_tensor_that_they_stand_for(ops):
     assert [math.copysign(1, ops["mul"](one.float(), zero).item()) for zero in (0.0, -0.0)] == [1, -1]
 
 
+def test_an_integer_becomes_bfloat16_by_way_of_float32(ops):
+    x = torch.tensor([2**24 + 2**16 + 1, -96_731_139], dtype=torch.int32, device=DEVICE)
+    assert ops["cast"](x, torch.bfloat16).tolist() == [2**24, -96_468_992]
+
+
 def test_in_place(ops):
     x, residual = whole(5, 20_000), whole(5, 20_000)
     expected = ops["add_rms_norm"](x, residual, whole(20_000))
