@@ -63,11 +63,22 @@ def test_init_and_new_replace_nothing(opreg_cli):
     assert opreg.load("mine").variants[0].graph == opreg.load("rms_norm").variants[0].graph
 
 
-def test_tox_accepts_the_file_that_init_writes(opreg_cli):
+@pytest.mark.parametrize(
+    ("environment", "package"),
+    [
+        ("cpu-ref", "torch==2.13.0"),
+        ("npu-pto", "pypto==0.2.0"),
+        ("npu-triton", "pybind11"),
+        ("gpu-triton", "torch>=2.11"),
+    ],
+)
+def test_tox_accepts_the_file_that_init_writes(opreg_cli, monkeypatch, environment, package):
+    monkeypatch.delenv("OPREG_TORCH", raising=False)
     opreg_cli("init")
-    command = [sys.executable, "-m", "tox", "config", "-e", "npu-pto", "-k", "pass_env", "deps"]
+    command = [sys.executable, "-m", "tox", "config", "-e", environment, "-k", "pass_env", "deps"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert {"PTO_ISA_PATH", "PYTEST_*", "pypto==0.2.0"} <= set(shown)
+    assert {"PTO_ISA_PATH", "PYTEST_*", package} <= set(shown)
+    assert sum(word.startswith("torch") for word in shown) == 1
 
 
 def test_test_generates_an_edited_spec_first_and_fails_where_nothing_ran(opreg_cli, monkeypatch):
