@@ -9,6 +9,10 @@
 #define PTO_COMM_NOT_SUPPORTED
 #include <pto/pto-inst.hpp>
 
+namespace pto {
+using float32_t = float;  // or the name clashes with C++23's std::float32_t
+}
+
 // That mode leaves these out.
 #include <pto/npu/a2a3/TAnd.hpp>
 #include <pto/npu/a2a3/TBitwiseSOp.hpp>
