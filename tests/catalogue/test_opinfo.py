@@ -97,7 +97,8 @@ def check_sample(op, variant, entry, sample):
         raise LeftOut("no operand is a tensor")
     inputs = {n: as_array(attrs.pop(n), variant.tensors[n]) if n in attrs else None for n in op.spec.inputs}
     for name in (name for name in attrs if op.spec.attrs[name].type == "T"):
-        attrs[name] = as_array(attrs[name], variant.dtype).item()
+        rounded = as_array(attrs[name], variant.dtype).item()
+        attrs[name] = attrs[name] if isinstance(attrs[name], float) else rounded  # halves take a float32
     expected = pytorchs_result(entry, sample, getattr(torch, variant.dtype))
 
     got = op.run(**inputs, **attrs, backend="triton")
