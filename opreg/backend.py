@@ -1,17 +1,24 @@
 """The door through which every generator comes in: the entry point group `opreg.backends`."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal, Self
 
+from opreg.board import Chip, Finding
 from opreg.dtypes import Array
-from opreg.errors import suggest
+from opreg.errors import Unsupported, suggest
 from opreg.op import Op, Variant
+from opreg.settings import Settings
+
+CUDA: Final = "cuda"
+ExportTarget = Chip | Literal["cuda"]
 
 
 @dataclass
@@ -29,6 +36,12 @@ class Report:
 class Backend(ABC):
     name: str  # as in `--backend`
     folder: str  # under the output folder; it must not shadow a package that generated code imports
+    settings = Settings()  # the project's, on the copy that `configured` gives
+
+    def configured(self, settings: Settings) -> Self:
+        twin = copy.copy(self)
+        object.__setattr__(twin, "settings", settings)  # a subclass may be a frozen dataclass
+        return twin
 
     def refusal(self, op: Op, variant: Variant) -> str | None:
         """Why these dtypes cannot be generated, naming what the target lacks; None if they can."""
@@ -67,6 +80,32 @@ class Backend(ABC):
     def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
         """Lines on lowering, tiles and buffer use."""
         return ()
+
+    def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:
+        """Text by path: one kernel and its test, as if written by hand. Neither may need opreg.
+
+        No variant was refused, and there is at least one. The core formats the files and adds the licence.
+        """
+        raise Unsupported(f"the {self.name} backend cannot export; `opreg gen` writes its code")
+
+    def commands(self) -> Mapping[str, Callable[..., None]]:
+        """Subcommands of `opreg` that this backend brings, as functions that Typer can read."""
+        return {}
+
+    def findings(self) -> Sequence[Finding]:
+        """What `opreg doctor` should say of the headers and tools that only this backend needs."""
+        return ()
+
+    def cpu_route(self) -> AbstractContextManager[str | None]:
+        """Within it, a user's kernel that has imported this backend's vendor package runs on the CPU.
+
+        It gives the name of that route, or None if the package is not in use.
+        """
+        return nullcontext()
+
+    def torch_function(self, folder: Path, op_name: str) -> Callable[..., Any]:
+        """The function on torch tensors that was generated in `folder`."""
+        raise Unsupported(f"the {self.name} backend has no functions on torch tensors")
 
     def variants(self, op: Op) -> list[Variant]:
         return [v for v in op.variants if v.formula is not None and self.refusal(op, v) is None]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from opreg.backend import Backend, Report
+from opreg.board import Finding
 from opreg.dtypes import Array
 from opreg.op import Op, Variant
 from opreg_pto_isa import files, kernels
@@ -44,6 +45,18 @@ class PtoIsaBackend(Backend):
         from opreg_pto_isa.explain import explain
 
         return explain(op, variant, soc)
+
+    def findings(self) -> Sequence[Finding]:
+        from opreg_pto_isa import headers
+
+        try:
+            own = headers.installed()
+        except RuntimeError as error:
+            return [Finding("PTO-ISA headers", "not found", str(error), is_fault=True)]
+        if own is None:
+            advice = f"tests fetch the copy in {headers.WHEEL}; set PTO_ISA_PATH to use your own"
+            return [Finding("PTO-ISA headers", "none of your own", advice)]
+        return [Finding("PTO-ISA headers", f"{own.include}, from {own.origin}")]
 
 
 backend = PtoIsaBackend()

@@ -1,6 +1,8 @@
 """The PyPTO backend: programs with dynamic shapes in the `frontend.jit` style, and their pytest files."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,16 @@ class PyptoBackend(Backend):
         from opreg_pypto.explain import explain
 
         return explain(op, variant, soc)
+
+    @contextmanager
+    def cpu_route(self) -> Iterator[str | None]:
+        if "pypto" not in sys.modules:
+            yield None
+            return
+        from opreg_pypto.cpu import verifier
+
+        with verifier():
+            yield "PyPTO's verifier"
 
 
 backend = PyptoBackend()

@@ -1,7 +1,9 @@
 """The Triton backend: kernels and launchers for Ascend and for CUDA, and their pytest files."""
 
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +60,27 @@ class TritonBackend(Backend):
 
     def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
         return [*source.lowering_notes(variant), *planner.explain(op, variant, soc, source.layouts_of(op))]
+
+    def commands(self) -> Mapping[str, Callable[..., None]]:
+        from opreg_triton.commands.compile import compile_
+        from opreg_triton.commands.tune import tune
+
+        return {"compile": compile_, "tune": tune}
+
+    def cpu_route(self) -> AbstractContextManager[str | None]:
+        triton = sys.modules.get("triton")
+        if triton is None:
+            return nullcontext()
+        if hasattr(triton.language.extra, "ascend"):
+            from opreg_triton.ascend import interpreter
+
+            interpreter.install()
+        return nullcontext("Triton's interpreter")
+
+    def torch_function(self, folder: Path, op_name: str) -> Callable[..., Any]:
+        from opreg_triton.loading import function_of
+
+        return function_of(folder, op_name)
 
 
 backend = TritonBackend()

@@ -2,6 +2,7 @@
 
 from opreg.board.chips import CHIPS, DEFAULT_SOC, FAMILIES, Chip, Family, UnknownChip, chip
 from opreg.board.devices import CPU, Device, DeviceError, find_board, find_gpu
+from opreg.board.finding import Finding
 
 __all__ = [
     "CHIPS",
@@ -12,6 +13,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Family",
+    "Finding",
     "UnknownChip",
     "chip",
     "find_board",

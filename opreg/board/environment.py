@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from opreg.board.chips import UnknownChip, chip
+from opreg.board.finding import Finding
 
 # The releases that the vendors pair with each other, and on whose private names the CPU routes lean.
 CANN = "8.5"
@@ -31,15 +32,6 @@ class Machine:
     boards: int = 0  # as the driver shows them
     cann: str | None = None  # its version, if its environment is set up
     compiler: str | None = None
-
-
-@dataclass(frozen=True)
-class Finding:
-    subject: str
-    found: str
-    advice: str = ""
-    is_fault: bool = False  # it breaks something that is installed; other advice only adds a backend
-    pip: tuple[tuple[str, ...], ...] = ()  # the pip commands that mend it
 
 
 def this_machine() -> Machine:

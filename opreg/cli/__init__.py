@@ -1,13 +1,16 @@
-"""The `opreg` command. Each module here holds the subcommand of its name."""
+"""The `opreg` command. Each module here holds the subcommand of its name, and backends may add more."""
 
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version as installed_version
 from io import TextIOWrapper
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from opreg.backend import backend_names, get_backend
 from opreg.cli.common import exits_on_errors
 
 COMMANDS = (
@@ -20,14 +23,37 @@ COMMANDS = (
     "run",
     "test",
     "verify",
-    "compile",
-    "tune",
     "bench",
     "doctor",
     "schema",
 )
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+class _WithBackendsCommands(TyperGroup):
+    """Backends are asked for their commands only when the core lacks the one that is wanted."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        self._add_backends_commands()
+        return super().list_commands(ctx)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in self.commands:
+            self._add_backends_commands()
+        return super().get_command(ctx, cmd_name)
+
+    def _add_backends_commands(self) -> None:
+        for backend in map(get_backend, backend_names()):
+            for name, function in backend.commands().items():
+                self.commands.setdefault(name, _as_command(name, function))
+
+
+def _as_command(name: str, function: Callable[..., None]) -> Any:
+    single = typer.Typer(add_completion=False)
+    single.command(name)(exits_on_errors(function))
+    return typer.main.get_command(single)
+
+
+app = typer.Typer(cls=_WithBackendsCommands, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
 def _show_version(wanted: bool) -> None:

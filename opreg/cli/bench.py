@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from opreg.backend import get_backend
 from opreg.board import DeviceError
 from opreg.cli import common
-from opreg.cli.triton_output import announce, generated_folder
+from opreg.emit.cached import cached_output
 
 if TYPE_CHECKING:
     from opreg.bench.results import Run
@@ -47,27 +46,27 @@ def bench(
     """Time the generated Triton kernels on a board or a GPU, beside their peers and a plain copy."""
     from opreg.bench import report
     from opreg.bench.session import Session
-    from opreg_triton.loading import function_of
 
     suites = suite or [Suite.catalogue if ops else Suite.main]
     workloads = _select(ops, suites, only or ["*"], specs)
     with_host = Suite.main in suites and not (only or ops)
+    (backend,) = common.select_backends(["triton"])
     if generated:
-        folder = generated.absolute() / get_backend("triton").folder
+        folder = generated.absolute() / backend.folder
     else:
-        folder = generated_folder({workload.op.name: workload.op for workload in workloads}.values())
+        folder = cached_output({workload.op.name: workload.op for workload in workloads}.values(), backend)
     results.parent.mkdir(parents=True, exist_ok=True)
 
-    with closing(Session(partial(function_of, folder), list(map(str, peer or Peer)))) as session:
+    with closing(Session(partial(backend.torch_function, folder), list(map(str, peer or Peer)))) as session:
         try:
             run = session.start()
         except DeviceError as error:
             common.fail(error, common.CHECK_FAILED)
         if min(jobs, len(workloads)) > 1:
             for position, workload in enumerate(session.warm_up(workloads, jobs), 1):
-                announce("compiled", position, len(workloads), workload.name)
+                common.announce("compiled", position, len(workloads), workload.name)
         for position, workload in enumerate(workloads, 1):
-            announce("timing", position, len(workloads), workload.name)
+            common.announce("timing", position, len(workloads), workload.name)
             run.results.append(session.measure(workload))
             _save(run, results)
         run.host = session.host_times() if with_host else None

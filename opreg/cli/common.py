@@ -85,6 +85,12 @@ def progress(items: Sequence[Item], description: str) -> Iterable[Item]:
     return track(items, description, console=Console(stderr=True), transient=True)
 
 
+def announce(verb: str, position: int, count: int, name: str) -> None:
+    """Progress in plain lines, for a run so long that it usually goes to a log."""
+    if count > 1:
+        print(f"{verb} {position}/{count}: {name}", file=sys.stderr, flush=True)
+
+
 @dataclass(frozen=True)
 class Selection:
     """The specs that loaded, and the problems of those that did not."""

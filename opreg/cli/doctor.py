@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from opreg.board.environment import Finding, examine, examine_chip, this_machine
+from opreg.board import Finding
+from opreg.board.environment import examine, examine_chip, this_machine
 from opreg.cli import common
 
 
@@ -21,25 +22,13 @@ def doctor(
     findings = examine(machine)
     if machine.boards and "torch_npu" in machine.packages:
         findings.append(examine_chip())
-    findings.append(_headers())
+    for backend in common.select_backends(None):
+        findings += backend.findings()
     # Before each test run, only what is wrong is worth the space.
     for finding in (finding for finding in findings if finding.is_fault or not fix):
         _show(finding)
     if any(finding.is_fault for finding in findings):
         raise typer.Exit(common.CHECK_FAILED)
-
-
-def _headers() -> Finding:
-    from opreg_pto_isa import headers
-
-    try:
-        own = headers.installed()
-    except RuntimeError as error:
-        return Finding("PTO-ISA headers", "not found", str(error), True)
-    if own is None:
-        advice = f"tests fetch the copy in {headers.WHEEL}; set PTO_ISA_PATH to use your own"
-        return Finding("PTO-ISA headers", "none of your own", advice)
-    return Finding("PTO-ISA headers", f"{own.include}, from {own.origin}")
 
 
 def _mend() -> None:

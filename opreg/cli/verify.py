@@ -1,6 +1,5 @@
 import os
 import shlex
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from opreg.backend import backend_names, get_backend
 from opreg.cli import common
 from opreg.cli.run import _value
 from opreg.errors import suggest
@@ -137,15 +137,7 @@ def cpu_routes(load: Callable[[], Callable[..., Any]]) -> Iterator[tuple[Callabl
     function = load()
     routes = []
     with ExitStack() as stack:
-        if triton := sys.modules.get("triton"):
-            routes.append("Triton's interpreter")
-            if hasattr(triton.language.extra, "ascend"):
-                from opreg_triton.ascend import interpreter
-
-                interpreter.install()
-        if "pypto" in sys.modules:
-            from opreg_pypto.cpu import verifier
-
-            routes.append("PyPTO's verifier")
-            stack.enter_context(verifier())
+        for name in backend_names():
+            if route := stack.enter_context(get_backend(name).cpu_route()):
+                routes.append(route)
         yield function, f"in a simulator ({' and '.join(routes)})" if routes else "on the CPU"

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 import opreg
 from opreg.board import chip
 from opreg.cli import app
-from opreg.cli.triton_output import generated_folder
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.check import check
 from opreg_triton.ascend.workers import for_each_op
+from opreg_triton.commands.shared import generated_folder
 
 SPEC = "name: twice\nsummary: s\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = 2 * x\n"
 

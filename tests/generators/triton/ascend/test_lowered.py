@@ -6,12 +6,12 @@ from functools import partial
 import pytest
 
 from opreg.cli.common import select
-from opreg.cli.triton_output import generated_folder
 from opreg.op import loads
 from opreg.testing import tier
 from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered, replay
 from opreg_triton.ascend.workers import for_each_op
+from opreg_triton.commands.shared import generated_folder
 
 pytestmark = pytest.mark.skipif(not lowered.available(), reason="needs mlir-19-tools and llvm-19")
 

@@ -6,8 +6,8 @@ import typer
 
 from opreg.board import UnknownChip, chip
 from opreg.cli import common
-from opreg.cli.triton_output import JobsOption, generated_folder, with_progress
 from opreg.op import Op
+from opreg_triton.commands.shared import JobsOption, generated_folder, with_progress
 
 
 def tune(

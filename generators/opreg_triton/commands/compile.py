@@ -7,7 +7,7 @@ import typer
 
 from opreg.board import DEFAULT_SOC, Chip, UnknownChip, chip
 from opreg.cli import common
-from opreg.cli.triton_output import JobsOption, generated_folder, with_progress
+from opreg_triton.commands.shared import JobsOption, generated_folder, with_progress
 
 if TYPE_CHECKING:
     from opreg_triton.ascend.check import Checked

@@ -1,0 +1,1 @@
+"""The subcommands that this backend adds to `opreg`."""

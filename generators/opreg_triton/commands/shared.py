@@ -1,0 +1,27 @@
+"""What `compile` and `tune` share: fresh Triton output, and word of their progress."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from opreg.cli import common
+from opreg.emit.cached import cached_output
+from opreg.op import Op
+
+Answer = TypeVar("Answer")
+JobsOption = Annotated[
+    int | None, typer.Option(min=1, show_default="all cores", help="Processes that compile.")
+]
+
+
+def generated_folder(ops: Iterable[Op]) -> Path:
+    (backend,) = common.select_backends(["triton"])
+    return cached_output(ops, backend)
+
+
+def with_progress(answers: Iterable[Answer], ops: Sequence[Op], verb: str) -> Iterator[tuple[Op, Answer]]:
+    for position, (op, answer) in enumerate(zip(ops, answers, strict=True), 1):
+        common.announce(verb, position, len(ops), op.name)
+        yield op, answer
