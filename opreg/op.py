@@ -8,7 +8,7 @@ from typing import Any
 
 from opreg.dtypes import DType
 from opreg.ir import Graph
-from opreg.runtime.dispatch import Plan, Signature, port_names
+from opreg.runtime.dispatch import Plan, Signature
 from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
 from opreg.spec.document import Document
 from opreg.spec.model import Spec
@@ -49,7 +49,7 @@ class Op:
     def port_tensors(self) -> Mapping[str, str]:
         """The tensor behind each port: inputs first, then outputs."""
         operands = (*self.signature.inputs, *self.signature.outputs)
-        return {port: operand.name for operand in operands for port in port_names(operand)}
+        return {port: operand.name for operand in operands for port in operand.ports}
 
     def variant(self, label: str) -> Variant:
         return {variant.label: variant for variant in self.variants}[label]

@@ -11,7 +11,6 @@ from opreg.dtypes import ITEMSIZE, DType, kind_of
 from opreg.emit import Names
 from opreg.errors import Unsupported
 from opreg.ir import Graph
-from opreg.ir.frontend import axes_of
 from opreg.op import Op, Variant
 from opreg_pto_isa.barriers import place_barriers
 from opreg_pto_isa.listing import Listing
@@ -79,7 +78,7 @@ def body_of(op: Op, variant: Variant) -> Body:
 
 @lru_cache(maxsize=256)
 def _compile(op: Op, graph: Graph, lines: frozenset[str]) -> Body:
-    named_axes = {axis for operand in op.signature.inputs for axis in axes_of(operand)}
+    named_axes = {axis for operand in op.signature.inputs for axis in operand.axes}
     program = select(with_partials(graph, named_axes), lines)
     registers = allocate(program)
     return Body(program, registers, place_barriers(program.body, registers))

@@ -25,7 +25,7 @@ def without_widening(graph: Graph) -> Graph:
     """Compares and converts in int32 what is int64 only in name, such as the result of `argmax`."""
     if not any(node.operand_dtype == "int64" for node in graph.nodes):
         return graph
-    builder = Builder(graph.reduced)
+    builder = Builder(graph.space)
 
     def narrow(node: Node) -> Node | None:
         if node.op == "const" and abs(node.value) < 2**31:
@@ -53,7 +53,7 @@ def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
         read = bytes_read[node] if node.op in _LOW_BITS_SUFFICE else ITEMSIZE["int64"]
         read = ITEMSIZE[wrapped_dtype(node)] if node.op == "wrap" else read
         bytes_read |= {arg: max(bytes_read[arg], read) for arg in node.args}
-    builder = Builder(graph.reduced)
+    builder = Builder(graph.space)
 
     def copy(node: Node, args: list[Node]) -> Node:
         if node.op == "wrap" and bytes_read[node] <= ITEMSIZE[wrapped_dtype(node)]:
@@ -68,7 +68,7 @@ def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
 def _copy(builder: Builder, node: Node, args: list[Node]) -> Node:
     if node.op in LEAVES:
         return builder.leaf(node.op, node.dtype, node.value, node.along)
-    return builder.node(node.op, node.dtype, args, node.reduces)
+    return builder.node(node.op, node.dtype, args, node.over)
 
 
 def with_partials(graph: Graph, named_axes: Collection[str]) -> Graph:
@@ -78,7 +78,7 @@ def with_partials(graph: Graph, named_axes: Collection[str]) -> Graph:
     """
     if not graph.leaves("index"):
         return graph
-    builder = Builder(graph.reduced)
+    builder = Builder(graph.space)
 
     def copy(node: Node, args: list[Node]) -> Node:
         plain = _copy(builder, node, args)

@@ -27,11 +27,11 @@ def confusable(graph: Graph) -> set[float]:
 
 def separate(graph: Graph) -> Graph:
     """Builds each confusable constant from a whole number and powers of two, which PyPTO tells apart."""
-    builder, built = Builder(graph.reduced), confusable(graph)
+    builder, built = Builder(graph.space), confusable(graph)
 
     def copy(node: Node, args: list[Node]) -> Node:
         if node.op not in LEAVES:
-            return builder.node(node.op, node.dtype, args, node.reduces)
+            return builder.node(node.op, node.dtype, args, node.over)
         if not (node.op == "const" and node.dtype == "float32" and node.value in built):
             return builder.leaf(node.op, node.dtype, node.value, node.along)
         fraction, exponent = math.frexp(node.value)

@@ -15,7 +15,7 @@ LOWEST, HIGHEST = INTEGER_RANGES["int32"]
 
 def narrow(graph: Graph) -> Graph:
     """Raises `Unsupported` for a sum of integers other than 0 and 1, which float32 would not add exactly."""
-    builder = Builder(graph.reduced)
+    builder = Builder(graph.space)
     ranges: dict[Node, Range] = {}
 
     def copy(node: Node, args: list[Node]) -> Node:
@@ -24,7 +24,7 @@ def narrow(graph: Graph) -> Graph:
             ranges[new] = low, high = _range(node, [ranges.get(arg, (0, 0)) for arg in args])
             fits = all(a >= LOWEST and b <= HIGHEST for a, b in (ranges.get(n, (0, 0)) for n in (new, *args)))
             if node.dtype == "int64" and node.op not in (*LEAVES, "cast") and fits:
-                small = builder.node(node.op, "int32", [*map(in_int32, args)], node.reduces)
+                small = builder.node(node.op, "int32", [*map(in_int32, args)], node.over)
                 new = builder.convert(small, "int64")
                 ranges[new] = low, high
         return new
@@ -40,7 +40,7 @@ def narrow(graph: Graph) -> Graph:
             args = [builder.cast(arg, "float32") for arg in args]  # rounding keeps the sign, and zero
         if node.op == "sum" and node.dtype != "float32" and ranges[args[0]] != (0, 1):
             raise Unsupported(f"PyPTO has no sum for {node.dtype}")
-        return builder.node(node.op, node.dtype, args, node.reduces)
+        return builder.node(node.op, node.dtype, args, node.over)
 
     def in_int32(node: Node) -> Node:
         if node.dtype != "int64":

@@ -8,7 +8,7 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1}
 
 
 def simplify(graph: Graph) -> Graph:
-    builder = Builder(graph.reduced)
+    builder = Builder(graph.space)
     shorts: set[Node] = set()  # floats that int16 holds exactly
     flags: set[Node] = set()  # floats that are 0 or 1
 
@@ -16,9 +16,7 @@ def simplify(graph: Graph) -> Graph:
         if node.op in LEAVES:
             new = builder.leaf(node.op, node.dtype, node.value, node.along)
         else:
-            new = _shortcut(node, args, shorts, flags) or builder.node(
-                node.op, node.dtype, args, node.reduces
-            )
+            new = _shortcut(node, args, shorts, flags) or builder.node(node.op, node.dtype, args, node.over)
         if new.dtype == "float32":
             if _is(new, 0.0) or _is(new, 1.0) or (new.op == "where" and flags.issuperset(new.args[1:])):
                 flags.add(new)

@@ -68,7 +68,7 @@ def without_implied_casts(graph: Graph, stored_as: Mapping[str, DType]) -> Graph
         name = node.name or names.get(node, node).name
         copies[node] = replace(node, args=tuple(copies[arg] for arg in args), name=name)
     stores = {port: copies[source(node, stored_as[port])] for port, node in graph.stores.items()}
-    return Graph(Graph(tuple(copies.values()), stores).needed_for(stores.values()), stores, graph.reduced)
+    return Graph(Graph(tuple(copies.values()), stores).needed_for(stores.values()), stores, graph.space)
 
 
 def _converts_to(node: Node) -> DType | None:

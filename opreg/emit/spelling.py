@@ -21,15 +21,19 @@ def python_literal(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key!r}: {python_literal(item)}" for key, item in value.items()) + "}"
     if hasattr(value, "_field_defaults"):
-        defaults = value._field_defaults
-        arguments = (
-            f"{field}=" * (field in defaults) + python_literal(item)
-            for field, item in value._asdict().items()
-            if field not in defaults or repr(item) != repr(defaults[field])
-        )
+        arguments = []
+        for field, item in value._asdict().items():
+            if field not in value._field_defaults:
+                arguments.append(python_literal(item))
+            elif repr(item) != repr(value._field_defaults[field]):
+                arguments.append(f"{field}={python_literal(item)}")
         return f"dispatch.{type(value).__name__}({', '.join(arguments)})"
+    if isinstance(value, tuple) and value and isinstance(value[0], dispatch.Dim):
+        return f"dispatch.dims({dispatch.spell_dims(value)!r})"
+    if isinstance(value, tuple) and len(value) == 1:
+        return f"({python_literal(value[0])},)"
     if isinstance(value, tuple):
-        return f"({', '.join(map(python_literal, value))}{',' * (len(value) == 1)})"
+        return f"({', '.join(map(python_literal, value))})"
     return repr(value)
 
 

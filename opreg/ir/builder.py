@@ -10,7 +10,7 @@ import numpy as np
 from opreg.dtypes import HALVES, INTEGER_RANGES, ITEMSIZE, DType, Kind, compute_dtype, kind_of
 from opreg.functions import FUNCTIONS, Function
 from opreg.ir.formula import Element, Interpreter
-from opreg.ir.graph import Graph, Node
+from opreg.ir.graph import NO_SPACE, Graph, Node, Space
 from opreg.ir.syntax import FormulaError
 
 MOST_NODES = 20_000
@@ -22,8 +22,9 @@ class Builder:
 
     functions: Mapping[str, Function] = FUNCTIONS
 
-    def __init__(self, reduced: str | None = None) -> None:
-        self.reduced = reduced
+    def __init__(self, space: Space = NO_SPACE) -> None:
+        self.space = space
+        self.over: frozenset[str] = frozenset()  # the axes of the reduction that is being built
         self.line = ""
         self.names: dict[Node, str] = {}
         self.inner_names: dict[Node, str] = {}  # from definitions; the formula's own come first
@@ -35,11 +36,11 @@ class Builder:
         for node in Graph(tuple(self._nodes.values()), stores).needed_for(stores.values()):
             name = self.names.get(node) or self.inner_names.get(node)
             copies[node] = replace(node, args=tuple(copies[arg] for arg in node.args), name=name)
-        return Graph(tuple(copies.values()), {port: copies[n] for port, n in stores.items()}, self.reduced)
+        return Graph(tuple(copies.values()), {port: copies[n] for port, n in stores.items()}, self.space)
 
-    def node(self, op: str, dtype: DType, args: Sequence[Node], reduces: bool = False) -> Node:
-        along = frozenset[str]().union(*(arg.along for arg in args)) - {self.reduced if reduces else None}
-        return self._shared(Node(op, dtype, tuple(args), None, along, reduces, line=self.line))
+    def node(self, op: str, dtype: DType, args: Sequence[Node], over: frozenset[str] = frozenset()) -> Node:
+        along = frozenset[str]().union(*(arg.along for arg in args)) - over
+        return self._shared(Node(op, dtype, tuple(args), None, along, over, line=self.line))
 
     def leaf(self, op: str, dtype: DType, value: Any, along: frozenset[str] = frozenset()) -> Node:
         node = self._shared(Node(op, dtype, (), value, along))
@@ -93,7 +94,8 @@ class Builder:
             with np.errstate(all="ignore"):
                 arrays = [np.array([a.value], "float64" if a.dtype == "float32" else a.dtype) for a in args]
                 return self.const(value(*arrays)[0].item(), function.result or dtype)
-        return self.node(function.name, function.result or dtype, args, function.reduces)
+        over = self.over if function.reduces else frozenset()
+        return self.node(function.name, function.result or dtype, args, over)
 
     def expand(self, function: Function, definition: str, args: Sequence[Node]) -> Node:
         dtype = args[-1].dtype
@@ -134,7 +136,7 @@ class Builder:
     def _shared(self, node: Node) -> Node:
         if len(self._nodes) >= MOST_NODES:
             raise FormulaError(f"the formula expands to more than {MOST_NODES:,} operations")
-        return self._nodes.setdefault((node.op, node.dtype, node.args, repr(node.value)), node)
+        return self._nodes.setdefault((node.op, node.dtype, node.args, repr(node.value), node.over), node)
 
     def _condition(self, function: Function, value: Element) -> Node:
         if isinstance(value, Node) and value.dtype != "bool":

@@ -127,7 +127,8 @@ class Interpreter:
         return f"unknown function `{name}`{suggest(name, [*self.functions, *self.forms])}"
 
     def axis(self, *args: ast.expr) -> str:
-        return self.builder.reduced or ""
+        (axis,) = self.builder.over
+        return axis
 
     def cast(self, value: Element, dtype: DType) -> Element:
         return self.builder.cast(value, dtype)

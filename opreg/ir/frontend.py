@@ -12,7 +12,7 @@ from opreg.ir.builder import Builder
 from opreg.ir.formula import Element, Interpreter, Value
 from opreg.ir.graph import Graph, Node
 from opreg.ir.syntax import FormulaError, parse
-from opreg.runtime.dispatch import ALL_AXES, Operand, Signature, factors_of, is_unrolled, port_names
+from opreg.runtime.dispatch import ALL_AXES, REST, Operand, Signature
 
 LONGEST_NAME = 64
 
@@ -20,6 +20,7 @@ LONGEST_NAME = 64
 @dataclass(frozen=True)
 class Translation:
     graph: Graph
+    reduced: str | None
     keepdim: str | None
     needs_elements: bool
 
@@ -31,11 +32,6 @@ class FormulaErrors(Exception):
 
 class _AlreadyReported(Exception):
     """A statement reads a name whose own statement failed."""
-
-
-def axes_of(operand: Operand) -> list[str]:
-    """The axes of the iteration space that a tensor spans, `...` among them."""
-    return [factor for term in operand.shape for factor in factors_of(term) if not is_unrolled(factor)]
 
 
 def translate(
@@ -67,8 +63,9 @@ class _Frontend(Interpreter):
         super().__init__(Builder(), {}, {**dtypes, **chosen})
         self.signature, self.valid = signature, valid
         self.forms |= {"unbind": self._unbind, "stack": self._stack, "valid": self._valid}
-        self.named_axes = {axis for o in signature.inputs for axis in axes_of(o)} - {"..."}
+        self.named_axes = {axis for o in signature.inputs for axis in o.axes} - {REST}
         self.axis_attrs = {a.name for a in signature.attrs if a.type == "axis"}
+        self.reduced: str | None = None
         self.keepdim: str | None = None
         self.needs_elements = False
         self.failed: set[str] = set()
@@ -79,9 +76,9 @@ class _Frontend(Interpreter):
         # Any axis of a bare input may be the one that is chosen at the call.
         chosen_at_call = {ALL_AXES, *self.axis_attrs}
         for operand in signature.inputs:
-            along = frozenset({*axes_of(operand), *chosen_at_call})
+            along = frozenset({*operand.axes, *chosen_at_call})
             dtype = compute_dtype(self._dtype_of(operand))
-            parts = tuple(self.builder.leaf("load", dtype, port, along) for port in port_names(operand))
+            parts = tuple(self.builder.leaf("load", dtype, port, along) for port in operand.ports)
             self.loaded_from |= dict.fromkeys(parts, self._dtype_of(operand))
             self.scope[operand.name] = parts if len(parts) > 1 else parts[0]
         scalar_dtypes = {"float": "float32", "int": "int32", "bool": "bool", **dtypes}
@@ -102,7 +99,8 @@ class _Frontend(Interpreter):
                 self._statement(statement)
             except (FormulaError, _AlreadyReported) as error:
                 self.failed.update(targets)
-                errors += [FormulaError(str(error), statement.lineno)] * isinstance(error, FormulaError)
+                if isinstance(error, FormulaError):
+                    errors.append(FormulaError(str(error), statement.lineno))
         for output in (o for o in self.signature.outputs if o.name not in self.failed):
             try:
                 if output.name in lines:
@@ -113,7 +111,7 @@ class _Frontend(Interpreter):
                 errors.append(FormulaError(str(error), lines.get(output.name, 1)))
         if errors:
             raise FormulaErrors(errors)
-        return Translation(self.builder.finish(stores), self.keepdim, self.needs_elements)
+        return Translation(self.builder.finish(stores), self.reduced, self.keepdim, self.needs_elements)
 
     def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
@@ -168,20 +166,16 @@ class _Frontend(Interpreter):
         return values
 
     def _reduce_along(self, axis: str, function: Function, operand: Value) -> None:
-        if axis == ALL_AXES and any(
-            len(o.shape) != 1 or axes_of(o) != ["..."] for o in self.signature.inputs
-        ):
+        if axis == ALL_AXES and not all(operand.is_unnamed for operand in self.signature.inputs):
             raise FormulaError(
                 f"name the axis, as in `{function.name}(x, H)`; only bare inputs reduce over all"
             )
-        if self.builder.reduced not in (None, axis):
-            raise FormulaError(
-                f"an op reduces along one axis, and this one already uses `{self.builder.reduced}`"
-            )
+        if self.reduced not in (None, axis):
+            raise FormulaError(f"an op reduces along one axis, and this one already uses `{self.reduced}`")
         for part in operand if isinstance(operand, tuple) else (operand,):
             if not (isinstance(part, Node) and axis in part.along):
                 raise FormulaError(f"the operand of `{function.name}` does not vary along `{axis}`")
-        self.builder.reduced = axis
+        self.reduced, self.builder.over = axis, frozenset([axis])
         self.needs_elements |= function.needs_elements
 
     def _statement(self, statement: ast.stmt) -> None:
@@ -194,7 +188,7 @@ class _Frontend(Interpreter):
         return self.dtypes.get(operand.dtype, operand.dtype)
 
     def _stores(self, output: Operand) -> dict[str, Node]:
-        ports, value = port_names(output), self.scope[output.name]
+        ports, value = output.ports, self.scope[output.name]
         parts = value if isinstance(value, tuple) else (value,) * len(ports)
         if len(parts) != len(ports):
             raise FormulaError(f"`{output.name}` is declared with {len(ports)} parts, but gets {len(parts)}")
@@ -209,7 +203,7 @@ class _Frontend(Interpreter):
             raise FormulaError(
                 f"`{output.name}` is {dtype} but gets {found}; write `cast(..., {output.dtype})`"
             )
-        if missing := sorted((value.along & {"...", *self.named_axes}) - set(axes_of(output))):
+        if missing := sorted((value.along & {REST, *self.named_axes}) - set(output.axes)):
             raise FormulaError(
                 f"`{output.name}` varies along `{missing[0]}`, which its type lacks; reduce it"
             )
@@ -239,5 +233,5 @@ class _Frontend(Interpreter):
             )
         operand = next(o for o in self.signature.inputs if o.name == name)
         bounds = zip(operand.shape[-len(self.valid[name]) :], self.valid[name], strict=True)
-        inside = [self.call("lt", self.builder.index(axis), self.scope[bound]) for axis, bound in bounds]
+        inside = [self.call("lt", self.builder.index(str(dim)), self.scope[bound]) for dim, bound in bounds]
         return reduce(lambda a, b: self.call("bitwise_and", a, b), inside)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from opreg.dtypes import DType
+from opreg.runtime.dispatch import Group
 
 LEAVES = ("load", "index", "scalar", "const")
 
@@ -24,9 +25,13 @@ class Node:
     args: tuple["Node", ...] = ()
     value: Any = None
     along: frozenset[str] = frozenset()  # the axes along which it varies
-    reduces: bool = False
+    over: frozenset[str] = frozenset()  # the axes that it reduces
     name: str | None = None  # the formula's name for it; not unique, and not always a safe identifier
     line: str = ""  # the statement that it belongs to
+
+    @property
+    def reduces(self) -> bool:
+        return bool(self.over)
 
     @property
     def operand_dtype(self) -> DType:
@@ -37,13 +42,34 @@ class Node:
         return f"<{self.name or self.op}: {self.dtype}>"
 
 
+@dataclass(frozen=True)
+class Space:
+    """What a graph's loops must cover. An output may span axes along which its value does not vary."""
+
+    groups: tuple[Group, ...] = ()
+    outputs: tuple[tuple[str, frozenset[str]], ...] = ()  # ports, each with its axes
+
+    def spanning(self, axes: frozenset[str]) -> tuple[Group, ...]:
+        return tuple(group for group in self.groups if axes.intersection(group.axes))
+
+    def axes_of(self, port: str) -> frozenset[str]:
+        return dict(self.outputs)[port]
+
+
+NO_SPACE = Space()  # of a function's definition, and of a formula until its outputs' axes are known
+
+
 @dataclass(frozen=True, eq=False)
 class Graph:
     """Graphs that compute the same are equal, so dtypes that compute alike can share a kernel."""
 
     nodes: tuple[Node, ...]  # each after its arguments
     stores: Mapping[str, Node]  # by output port
-    reduced: str | None = None
+    space: Space = NO_SPACE
+
+    @property
+    def reduced(self) -> str | None:
+        return next((group.axes[0] for group in self.space.groups if group.reduced), None)
 
     def leaves(self, op: str) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if node.op == op)
@@ -71,8 +97,10 @@ class Graph:
     @cached_property
     def _structure(self) -> tuple[Any, ...]:
         position = {node: k for k, node in enumerate(self.nodes)}
-        nodes = tuple((n.op, n.dtype, repr(n.value), n.along, *map(position.get, n.args)) for n in self.nodes)
-        return nodes, tuple((port, position[node]) for port, node in self.stores.items()), self.reduced
+        nodes = [
+            (n.op, n.dtype, repr(n.value), n.along, n.over, *map(position.get, n.args)) for n in position
+        ]
+        return *nodes, *((port, position[node]) for port, node in self.stores.items()), self.space
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and self._structure == other._structure

@@ -17,7 +17,7 @@ def rebuild(graph: Graph, builder: Builder, copy: Callable[[Node, list[Node]], N
     """Replace each node by `copy(node, its new arguments)`, keeping names and formula lines."""
     copies: dict[Node, Node] = {}
     for node in graph.nodes:
-        builder.line = node.line
+        builder.line, builder.over = node.line, node.over
         copies[node] = new = copy(node, [copies[arg] for arg in node.args])
         if node.name and new.op != "const":
             builder.names.setdefault(new, node.name)
@@ -26,7 +26,7 @@ def rebuild(graph: Graph, builder: Builder, copy: Callable[[Node, list[Node]], N
 
 def carry(graph: Graph, carriers: Mapping[DType, DType]) -> Graph:
     """Loads of a carried dtype give the carrier, and stores get a value that is in range."""
-    builder = Builder(graph.reduced)
+    builder = Builder(graph.space)
 
     def copy(node: Node, args: list[Node]) -> Node:
         dtype = carriers.get(node.dtype, node.dtype)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from opreg.dtypes import DType, kind_of
 from opreg.errors import Unsupported
 from opreg.functions import FUNCTIONS, Function
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import LEAVES, Graph, Node, Space
 from opreg.ir.builder import Builder
 from opreg.lower.carry import WRAP, carry, rebuild
 from opreg.lower.target import Target
@@ -31,7 +31,7 @@ def lower_definition(name: str, dtype: DType, target: Target) -> Graph:
 
     The graph loads each parameter, and stores `result`.
     """
-    lowering, function = _Lowering(target, None), FUNCTIONS[name]
+    lowering, function = _Lowering(target, Space()), FUNCTIONS[name]
     args = [lowering.leaf("load", dtype, parameter) for parameter in function.parameters]
     text = target.recipes.get((name, dtype)) or function.definition(kind_of(dtype)) or ""
     return lowering.finish({"result": lowering.expand(function, text, args)})
@@ -39,7 +39,7 @@ def lower_definition(name: str, dtype: DType, target: Target) -> Graph:
 
 @lru_cache(maxsize=512)
 def _lower(graph: Graph, target: Target, _labels: object) -> Lowered:
-    lowering = _Lowering(target, graph.reduced)
+    lowering = _Lowering(target, graph.space)
     for dtype in dict.fromkeys(node.dtype for node in graph.nodes if node.dtype in target.carriers):
         lowering.notes[f"{dtype} is carried in {target.carriers[dtype]}, and wraps at its own width"] = None
     if lowering.notes:
@@ -48,8 +48,8 @@ def _lower(graph: Graph, target: Target, _labels: object) -> Lowered:
 
 
 class _Lowering(Builder):
-    def __init__(self, target: Target, reduced: str | None) -> None:
-        super().__init__(reduced)
+    def __init__(self, target: Target, space: Space) -> None:
+        super().__init__(space)
         self.target = target
         self.functions = {**FUNCTIONS, **{function.name: function for function in (WRAP, *target.intrinsics)}}
         self.notes: dict[str, None] = {}

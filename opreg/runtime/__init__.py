@@ -1,1 +1,1 @@
-"""What runs at each call. `dispatch.py` is copied into the output, so it imports nothing of opreg."""
+"""What runs at each call. `dispatch` is copied into the output, so it imports nothing of opreg."""

@@ -9,13 +9,13 @@ strided  any number of kept and reduced axes, with any strides
 Index ports are not memory, and may have any stride in any layout.
 """
 
-from opreg.runtime.dispatch import ALL_AXES, Signature, factors_of
+from opreg.runtime.dispatch import ALL_AXES, Signature
 
 
 def layouts_for(signature: Signature) -> tuple[str, ...]:
     if signature.reduced is None:
         return ("flat", "tiles", "strided")
-    last_axes = {factors_of(operand.shape[-1])[-1] for operand in signature.inputs if operand.shape}
+    last_axes = {operand.shape[-1].factors[-1] for operand in signature.inputs if operand.shape}
     if signature.reduced in (ALL_AXES, *last_axes):
         return ("rows", "strided")
     return ("rows", "columns", "strided")

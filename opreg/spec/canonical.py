@@ -7,14 +7,14 @@ from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString
 
 from opreg.spec.model import Spec
-from opreg.spec.tensor_type import parse_type, spell_type
+from opreg.spec.tensor_type import parse_type
 
 
 def canonical_yaml(spec: Spec) -> str:
     data: dict[str, Any] = spec.model_dump(exclude_unset=True)
     for section in ("inputs", "outputs"):
         for name, tensor in data[section].items():
-            tensor["type"] = spell_type(*parse_type(tensor["type"]))
+            tensor["type"] = str(parse_type(tensor["type"]))
             data[section][name] = tensor if len(tensor) > 1 else tensor["type"]
     for key in ("semantics", "oracle"):
         if data.get(key):

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, dtype_spelt
 from opreg.errors import suggest
-from opreg.runtime.dispatch import ALL_AXES, Attribute, Operand, Signature, factors_of, port_names
+from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, Signature
 from opreg.spec.document import Document
-from opreg.spec.model import Attr, Spec
-from opreg.spec.tensor_type import parse_type
+from opreg.spec.model import Attr, Output, Spec
+from opreg.spec.tensor_type import TensorType, parse_type
 
 MOST_VARIANTS = 256
 ATTRIBUTE_TYPES = ("float", "int", "bool", "axis", "dtype")
@@ -43,11 +43,14 @@ class _Declarations:
     def signature(self) -> Signature:
         rows = tuple(row for k in range(len(self.spec.dtypes)) for row in self.rows(k))
         inputs, outputs = self.operands()
-        self.axes = {f for o in inputs for term in o.shape for f in factors_of(term) if f[0].isalpha()}
+        self.axes = {axis for operand in inputs for axis in operand.axes if axis[0].isalpha()}
         attrs = tuple(self.attribute(name, attr) for name, attr in self.spec.attrs.items())
         if self.spec.broadcast == "axis":
             attrs += (Attribute("axis", "int", -1),)
-        signature = Signature(self.spec.name, inputs, outputs, rows, attrs, self.spec.broadcast)
+        bounds = tuple((name, axis.max) for name, axis in self.spec.axes.items())
+        signature = Signature(
+            self.spec.name, inputs, outputs, rows, attrs, self.spec.broadcast, bounds=bounds
+        )
         if self.usable:
             self.check_names(signature)
             self.check_variables(signature)
@@ -80,30 +83,35 @@ class _Declarations:
             fixed = free | {leader: (dtype,) for leader, dtype in zip(leaders, chosen, strict=True)}
             yield {variable: fixed[follows.get(variable, variable)] for variable in row}
 
+    def types(self, section: str, tensors: Mapping[str, Output]) -> dict[str, TensorType]:
+        types = {}
+        for name, tensor in tensors.items():
+            try:
+                types[name] = parse_type(tensor.type)
+                if (dtype := types[name].dtype) not in (known := (*DTYPES, *self.variables)):
+                    raise ValueError(f"unknown dtype or type variable `{dtype}`{suggest(dtype, known)}")
+            except ValueError as error:
+                self.fail(section, name, "type", message=str(error))
+        return types
+
     def operands(self) -> tuple[tuple[Operand, ...], tuple[Operand, ...]]:
-        parsed: dict[tuple[str, str], tuple[str, tuple[str, ...] | None]] = {}
-        for section, tensors in (("inputs", self.spec.inputs), ("outputs", self.spec.outputs)):
-            for name, tensor in tensors.items():
-                try:
-                    dtype, _ = parsed[section, name] = parse_type(tensor.type)
-                    if dtype not in (known := (*DTYPES, *self.variables)):
-                        raise ValueError(f"unknown dtype or type variable `{dtype}`{suggest(dtype, known)}")
-                except ValueError as error:
-                    self.fail(section, name, "type", message=str(error))
+        input_types = self.types("inputs", self.spec.inputs)
         # A bare tensor has the axes of the widest input that names any.
-        named = [terms for (section, _), (_, terms) in parsed.items() if terms and section == "inputs"]
-        widest = max(named, key=lambda terms: len(terms) + 8 * ("..." in "".join(terms)), default=("...",))
-        whole = tuple(term.removesuffix("|1") for term in widest)
-        strict = self.spec.broadcast == "none"
+        named = [shape for _, shape in input_types.values() if shape]
+        widest = max(named, key=lambda shape: (any(d.is_rest for d in shape), len(shape)), default=None)
+        whole = tuple(Dim(dim.factors) for dim in widest) if widest else (Dim((REST,)),)
         inputs, outputs = [], []
-        for (section, name), (dtype, terms) in parsed.items():
-            if section == "outputs":
-                outputs.append(Operand(name, dtype, whole if terms is None else terms, bare=terms is None))
+        for name, (dtype, shape) in input_types.items():
+            default = self.spec.inputs[name].default
+            if shape is not None:
+                inputs.append(Operand(name, dtype, shape, default))
+            elif self.spec.broadcast == "none":
+                inputs.append(Operand(name, dtype, whole, default))
             else:
-                shape = terms if terms is not None else whole if strict else tuple(f"{t}|1" for t in whole)
-                inputs.append(
-                    Operand(name, dtype, shape, self.spec.inputs[name].default, terms is None and not strict)
-                )
+                loose = tuple(dim._replace(broadcasts=True) for dim in whole)
+                inputs.append(Operand(name, dtype, loose, default, bare=True))
+        for name, (dtype, shape) in self.types("outputs", self.spec.outputs).items():
+            outputs.append(Operand(name, dtype, whole if shape is None else shape, bare=shape is None))
         return tuple(inputs), tuple(outputs)
 
     def attribute(self, name: str, attr: Attr) -> Attribute:
@@ -130,8 +138,8 @@ class _Declarations:
         return Attribute(name, attr.type, default, required, low, high, tuple(attr.choices), attr.sets)
 
     def bounded_axis(self, tensor_type: str, bounds: list[str], name: str) -> str | None:
-        terms = (parse_type(tensor_type)[1] or ()) if self.usable else ()
-        return dict(zip(reversed(bounds), reversed(terms), strict=False)).get(name)
+        shape = (parse_type(tensor_type).shape or ()) if self.usable else ()
+        return dict(zip(reversed(bounds), map(str, reversed(shape)), strict=False)).get(name)
 
     def check_names(self, signature: Signature) -> None:
         taken = {"axis": "the keyword that `broadcast: axis` adds"} if signature.broadcast == "axis" else {}
@@ -141,7 +149,7 @@ class _Declarations:
                 "dtypes", 0, variable, message=f"`{variable}` is a type; call the variable something else"
             )
         operands = {"inputs": signature.inputs, "outputs": signature.outputs}
-        declared = [(s, o.name, {o.name, *port_names(o)}) for s in operands for o in operands[s]]
+        declared = [(s, o.name, {o.name, *o.ports}) for s in operands for o in operands[s]]
         for section, name, names in [*declared, *(("attrs", name, {name}) for name in self.spec.attrs)]:
             if name in self.axes and not (section == "attrs" and self.spec.attrs[name].type == "int"):
                 self.fail(
@@ -173,25 +181,29 @@ class _Declarations:
         required = [o for o in signature.inputs if o.default is None]
         if not required:
             self.fail("inputs", message="at least one input must be required")
-        terms = sorted((term for o in required for term in o.shape), key=lambda t: ("|" in t, "*" in t))
         known = set(self.spec.attrs)
-        for term in terms:
-            unknown = [f for f in factors_of(term) if f not in known and not f.isdigit()]
+
+        def unknown_in(dim: Dim) -> list[str]:
+            return [factor for factor in dim.factors if isinstance(factor, str) and factor not in known]
+
+        uses = [(operand, dim) for operand in required for dim in operand.shape]
+        for operand, dim in sorted(uses, key=lambda use: (use[1].broadcasts, len(use[1].factors) > 1)):
+            unknown = unknown_in(dim)
             if len(unknown) > 1:
                 message = f"nothing tells `{unknown[0]}` from `{unknown[1]}`; make one an int attribute"
-                self.fail("inputs", next(o.name for o in required if term in o.shape), message=message)
+                self.fail("inputs", operand.name, message=message)
             known.update(unknown)
         for section, operands in (("inputs", signature.inputs), ("outputs", signature.outputs)):
-            for operand, term in ((o, term) for o in operands for term in o.shape):
-                for axis in (f for f in factors_of(term) if f not in known and not f.isdigit()):
-                    self.fail(
-                        section,
-                        operand.name,
-                        message=f"no required input has axis `{axis}`{suggest(axis, known)}",
-                    )
-                if section == "outputs" and "|" in term:
+            for operand, dim in ((o, dim) for o in operands for dim in o.shape):
+                for axis in unknown_in(dim):
+                    message = f"no required input has axis `{axis}`{suggest(axis, known)}"
+                    self.fail(section, operand.name, message=message)
+                if section == "outputs" and dim.broadcasts:
                     self.fail(section, operand.name, message="only an input's axis may be `|1`")
-        if any(o.shape not in (("...",), ("...|1",)) for o in signature.inputs):
+        for axis in self.spec.axes:
+            if axis not in self.axes:
+                self.fail("axes", axis, message=f"no input has axis `{axis}`{suggest(axis, self.axes)}")
+        if not all(operand.is_unnamed for operand in signature.inputs):
             if signature.broadcast == "axis":
                 self.fail("broadcast", message="`broadcast: axis` is for inputs without named axes")
             for attribute in (a for a in signature.attrs if a.type == "axis"):
@@ -207,7 +219,8 @@ class _Declarations:
                 self.fail(
                     *at, "valid", message=f"`{bound}` is not an int attribute{suggest(bound, integers)}"
                 )
-            if len(self.axes.intersection(operand.shape[::-1][: len(tensor.valid)])) < len(tensor.valid):
+            last_dims = map(str, operand.shape[::-1][: len(tensor.valid)])
+            if len(self.axes.intersection(last_dims)) < len(tensor.valid):
                 self.fail(
                     *at, "valid", message="each entry of `valid` bounds one named axis at the end of the type"
                 )

@@ -93,6 +93,11 @@ class Attr(Strict):
         return data
 
 
+class Axis(Strict):
+    max: Annotated[int, Field(gt=0)]
+    """The greatest extent. Calls are checked against it, and programs for longer rows are left out."""
+
+
 class Tiling(Strict):
     tile: Extents | None = None
     """The extent of the innermost axes after collapsing."""
@@ -121,6 +126,8 @@ class Spec(Strict):
         BeforeValidator(_listed, json_schema_input_type=list[Row] | Row),
     ] = [{}]
     """The dtypes of each type variable, or a list of such rows. `U: T` makes U follow T."""
+    axes: dict[Name, Axis] = Field(default={}, max_length=MOST_NAMES)
+    """What is known of a named axis."""
     inputs: dict[Name, Annotated[Input, BeforeValidator(_expanded, json_schema_input_type=Input | str)]] = (
         Field(min_length=1, max_length=MOST_NAMES)
     )

@@ -1,19 +1,28 @@
-"""Parse a tensor's type, such as `T[B, N|1, ..., (2, H)]`, into the dispatcher's terms."""
+"""Parse a tensor's type, such as `T[B, N|1, ..., (2, H)]`."""
 
 import re
+from typing import NamedTuple
 
 from opreg.dtypes import dtype_spelt
-from opreg.runtime.dispatch import MAX_RANK, factors_of, is_unrolled
+from opreg.runtime.dispatch import MAX_RANK, Dim, dims, is_parts, spell_dims
 from opreg.spec.model import NAME_PATTERN
 
 _FACTOR = rf"(?:{NAME_PATTERN}|[1-9][0-9]{{0,8}})"
-_TERM = re.compile(rf"(?:\.\.\.|{_FACTOR})(?:\|1)?|\({_FACTOR}(?:,{_FACTOR})+\)")
+_DIM = re.compile(rf"(?:\.\.\.|{_FACTOR})(?:\|1)?|\({_FACTOR}(?:,{_FACTOR})+\)")
 _TYPE = re.compile(rf"(?P<dtype>{NAME_PATTERN})(?:\[(?P<axes>.*)\])?")
 LONGEST_TYPE = 400
 
 
-def parse_type(text: str) -> tuple[str, tuple[str, ...] | None]:
-    """The dtype or type variable, and the terms of the shape; None if it is bare. Raises ValueError."""
+class TensorType(NamedTuple):
+    dtype: str  # a dtype or a type variable
+    shape: tuple[Dim, ...] | None  # None if it is bare
+
+    def __str__(self) -> str:
+        return self.dtype if self.shape is None else f"{self.dtype}[{spell_dims(self.shape)}]"
+
+
+def parse_type(text: str) -> TensorType:
+    """Raises ValueError."""
     packed = re.sub(r"\s*([][(),|])\s*", r"\1", text.strip()[:LONGEST_TYPE])
     if not (found := _TYPE.fullmatch(packed)):
         raise ValueError(
@@ -21,22 +30,18 @@ def parse_type(text: str) -> tuple[str, tuple[str, ...] | None]:
         )
     dtype = dtype_spelt(found["dtype"]) or found["dtype"]
     if found["axes"] is None:
-        return dtype, None
+        return TensorType(dtype, None)
     written = re.split(r",(?![^(]*\))", found["axes"]) if found["axes"] else []
-    for term in (term for term in written if not _TERM.fullmatch(term)):
-        raise ValueError(f"`{term}` is not an axis; write `C`, `C|1`, `...` or a product such as `(2, H)`")
-    terms = tuple(term.strip("()").replace(",", "*") for term in written)
-    factors = [factor for term in terms for factor in factors_of(term) if factor != "1"]
-    if sum(map(is_unrolled, factors)) > 1:
+    for dim in written:
+        if not _DIM.fullmatch(dim):
+            raise ValueError(f"`{dim}` is not an axis; write `C`, `C|1`, `...` or a product such as `(2, H)`")
+    shape = dims(found["axes"])
+    factors = [factor for dim in shape for factor in dim.factors if factor != 1]
+    if sum(map(is_parts, factors)) > 1:
         raise ValueError("a tensor can have only one short literal axis; name the others")
-    for factor in (factor for factor in factors if factors.count(factor) > 1):
-        raise ValueError(f"`{factor}` appears twice in one type")
-    if len(terms) > MAX_RANK:
-        raise ValueError(f"this type has {len(terms)} axes, and the limit is {MAX_RANK}")
-    return dtype, terms
-
-
-def spell_type(dtype: str, terms: tuple[str, ...] | None) -> str:
-    if terms is None:
-        return dtype
-    return f"{dtype}[{', '.join(f'({t})'.replace('*', ', ') if '*' in t else t for t in terms)}]"
+    for factor in factors:
+        if factors.count(factor) > 1:
+            raise ValueError(f"`{factor}` appears twice in one type")
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"this type has {len(shape)} axes, and the limit is {MAX_RANK}")
+    return TensorType(dtype, shape)

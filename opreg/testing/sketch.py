@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.dtypes import INTEGER_RANGES
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import Attribute, Operand, Signature, factors_of, shape_of
+from opreg.runtime.dispatch import Attribute, Operand, Signature, dims, shape_of
 from opreg.testing.case import Case, Storage, seed
 
 # Whether input k keeps an axis that it may broadcast along; axes count from the innermost, which is 0.
@@ -80,7 +80,7 @@ class Sketch:
 
     def axis_extents(self, signature: Signature) -> dict[str, int]:
         widest_first = sorted(signature.inputs, key=lambda operand: -len(operand.shape))
-        groups = [[f for t in o.shape for f in factors_of(t) if not f.isdigit()] for o in widest_first]
+        groups = [[axis for axis in o.axes if not axis.isdigit()] for o in widest_first]
         axes = list(dict.fromkeys(axis for group in groups for axis in group))
         if "..." in axes:
             at, rank = axes.index("..."), len(self.extents) - len(axes) + 1
@@ -97,7 +97,7 @@ class Sketch:
     def _shape(self, k: int, operand: Operand, extents: Mapping[str, int]) -> tuple[int, ...] | None:
         if self.defaults and operand.default is not None:
             return None
-        loose = {f for term in operand.shape if "|" in term for f in factors_of(term)}
+        loose = {axis for dim in operand.shape if dim.broadcasts for axis in dim.axes}
         own = {
             axis: extent
             if BROADCASTS[self.broadcast](k, position) or axis.partition("-")[0] not in loose
@@ -105,7 +105,7 @@ class Sketch:
             for position, (axis, extent) in enumerate([*extents.items()][::-1])
         }
         shape = shape_of(operand.shape, own)
-        if self.broadcast != "full" and (operand.bare or operand.shape[:1] == ("...|1",)):
+        if self.broadcast != "full" and (operand.bare or operand.shape[:1] == dims("...|1")):
             required = 0 if operand.bare else len(operand.shape) - 1
             while len(shape) > required and shape[0] == 1:
                 shape = shape[1:]

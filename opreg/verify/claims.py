@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from opreg.dtypes import dtype_spelt
 from opreg.errors import suggest
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import factors_of
 
 LONGEST_AXIS = 2**24
 EVERY_AXIS, LAST_AXIS = "all", "last"
@@ -89,7 +88,7 @@ def variants_named(op: Op, dtypes: Sequence[str]) -> list[Variant]:
 
 
 def parse_axes(op: Op, pairs: Sequence[str]) -> dict[str, Sequence[int]]:
-    named = (factor for x in op.signature.inputs for term in x.shape for factor in factors_of(term))
+    named = (axis for x in op.signature.inputs for axis in x.axes)
     known = {EVERY_AXIS, LAST_AXIS, *filter(str.isidentifier, named)}
     extents = {}
     for axis, _, rule in (pair.partition("=") for pair in pairs):

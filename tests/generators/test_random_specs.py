@@ -218,13 +218,13 @@ def cases(draw, op):
             attrs["dim"] = draw(
                 st.integers(-rank, rank - 1) | st.sets(st.integers(0, rank - 1), min_size=1).map(tuple)
             )
-    elif "*" in x.shape[-1]:
+    elif len(x.shape[-1].factors) > 1:
         shapes = {"x": (*shape[:-1], 2 * shape[-1]), "w": (shape[-1],)}
     else:
-        own = [shape[x.shape.index(term[0])] for term in w.shape]
+        own = [shape[x.axes.index(axis)] for axis in w.axes]
         shapes = {
             "x": tuple(shape),
-            "w": squeezed(own) if "|" in w.shape[0] else tuple(own),
+            "w": squeezed(own) if w.shape[0].broadcasts else tuple(own),
             "mask": tuple(shape),
         }
         attrs["limit"] = draw(st.integers(-1, 40))

@@ -43,7 +43,7 @@ class Launcher(NamedTuple):
         tensors = {name: value for name, value in named if isinstance(value, torch.Tensor)}
         if given:
             dispatch.check_overlap(signature, plan, {name: t.data_ptr() for name, t in tensors.items()})
-            if sum(len(dispatch.port_names(output)) for output in signature.outputs) > 1:
+            if sum(len(output.ports) for output in signature.outputs) > 1:
                 # PyPTO does not know which tensors are one, and may store a result before another's loads.
                 for name in (operand.name for operand in signature.inputs if operand.name in tensors):
                     if any(tensors[name].data_ptr() == result.data_ptr() for result in results):

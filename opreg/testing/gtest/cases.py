@@ -8,7 +8,7 @@ import numpy as np
 from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
 from opreg.runtime.arrays import with_constants
-from opreg.runtime.dispatch import Plan, port_names
+from opreg.runtime.dispatch import Plan
 from opreg.testing.acceptance import Bounds, acceptance
 from opreg.testing.case import Case
 from opreg.testing.derive import Tile, TileOf, derive_cases, spec_cases
@@ -58,7 +58,7 @@ def _in_place(case: Case, data: CaseData) -> dict[str, Expected]:
     """The first output that is walked just as an input is, set to overwrite that input."""
     plan, signature = case.plan, case.op.signature
     walks = {
-        operand.name: (plan.tensors[operand.name], [plan.ports[port][1:] for port in port_names(operand)])
+        operand.name: (plan.tensors[operand.name], [plan.ports[port][1:4] for port in operand.ports])
         for operand in (*signature.inputs, *signature.outputs)
     }
     for output, expected in data.outputs.items():

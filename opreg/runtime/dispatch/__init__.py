@@ -1,0 +1,50 @@
+"""The dispatcher checks a call against an op's signature, and plans it."""
+
+from .binding import bind
+from .overlap import check_overlap
+from .plan import Plan, Port, Run, View, collapse, dense_strides
+from .shapes import axes_meant, rest_axes, shape_of
+from .signature import (
+    ALL_AXES,
+    INTEGER_RANGES,
+    ITEMSIZE,
+    LARGEST_FLOATS,
+    MAX_RANK,
+    REST,
+    Attribute,
+    Dim,
+    Group,
+    Operand,
+    Signature,
+    dims,
+    is_parts,
+    spell_dims,
+)
+
+__all__ = [
+    "ALL_AXES",
+    "INTEGER_RANGES",
+    "ITEMSIZE",
+    "LARGEST_FLOATS",
+    "MAX_RANK",
+    "REST",
+    "Attribute",
+    "Dim",
+    "Group",
+    "Operand",
+    "Plan",
+    "Port",
+    "Run",
+    "Signature",
+    "View",
+    "axes_meant",
+    "bind",
+    "check_overlap",
+    "collapse",
+    "dense_strides",
+    "dims",
+    "is_parts",
+    "rest_axes",
+    "shape_of",
+    "spell_dims",
+]

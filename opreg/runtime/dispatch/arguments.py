@@ -1,0 +1,93 @@
+"""Check a call's dtypes, attributes and numbers."""
+
+import math
+import operator
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from .plan import View
+from .signature import INTEGER_RANGES, ITEMSIZE, LARGEST_FLOATS, Attribute, Operand, Signature
+
+
+def with_defaults(signature: Signature, attrs: Mapping[str, Any]) -> dict[str, Any]:
+    known = {attribute.name: attribute for attribute in signature.attrs}
+    if unknown := attrs.keys() - known.keys():
+        raise TypeError(f"there is no attribute {min(unknown)}; it has {', '.join(known) or 'none'}")
+    for name, attribute in known.items():
+        if attribute.required and name not in attrs:
+            raise TypeError(f"attribute {name} is required")
+    return {name: attrs.get(name, attribute.default) for name, attribute in known.items()}
+
+
+def _dtype_name(dtype: Any) -> str:
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+
+def bind_dtypes(
+    signature: Signature, views: Mapping[Operand, View], attrs: Mapping[str, Any]
+) -> dict[str, str]:
+    uses = [(operand.name, operand.dtype, view.dtype) for operand, view in views.items()]
+    uses += [(a.name, a.sets, _dtype_name(attrs[a.name])) for a in signature.attrs if a.sets]
+    bound: dict[str, str] = {}
+    for name, declared, actual in uses:
+        expected = declared if declared in ITEMSIZE else bound.setdefault(declared, actual)
+        if actual != expected:
+            raise TypeError(f"{name} is {actual}, but must be {expected} here; nothing is promoted silently")
+    for row in signature.dtypes:
+        if all(dtype in row[variable] for variable, dtype in bound.items()):
+            for variable, options in row.items():
+                if variable not in bound and len(options) > 1:
+                    raise TypeError(f"at least one input of type {variable} must be a tensor")
+            return {variable: bound.get(variable, options[0]) for variable, options in row.items()}
+    found = ", ".join(f"{name} is {actual}" for name, declared, actual in uses if declared in bound)
+    rows = (", ".join(f"{v} in {'/'.join(row[v])}" for v in bound) for row in signature.dtypes)
+    raise TypeError(f"{found}, but the spec has only {'; '.join(rows)}")
+
+
+def _number(name: str, value: Any, dtype: str) -> float:
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if dtype not in INTEGER_RANGES:
+        return float(value)
+    number: Any = value
+    low, high = INTEGER_RANGES[dtype]
+    if not low <= number <= high or number != int(number):
+        raise ValueError(f"{name} is {value}, which {dtype} cannot hold")
+    return bool(number) if dtype == "bool" else int(number)
+
+
+def constant_of(operand: Operand, value: Any, dtype: str) -> float:
+    if value is not None:
+        return _number(operand.name, value, dtype)
+    if operand.default is None:
+        raise TypeError(f"input {operand.name} is required")
+    low, high = INTEGER_RANGES.get(dtype, (-math.inf, math.inf))
+    if isinstance(operand.default, str):
+        sign, end = (1, high) if operand.default == "highest" else (-1, low)
+        return sign * LARGEST_FLOATS[dtype] if dtype in LARGEST_FLOATS else _number(operand.name, end, dtype)
+    return _number(operand.name, min(max(operand.default, low), high), dtype)
+
+
+def convert_attribute(attribute: Attribute, value: Any, dtypes: Mapping[str, str]) -> Any:
+    if attribute.type == "dtype":
+        return _dtype_name(value)
+    if attribute.type != "axis":
+        dtype = {"float": "float32", "int": "int32", "bool": "bool", **dtypes}[attribute.type]
+        return _number(attribute.name, value, dtype)
+    try:
+        if isinstance(value, list | tuple):
+            return tuple(map(operator.index, value))
+        return None if value is None else operator.index(value)
+    except TypeError:
+        raise TypeError(f"{attribute.name} must be an integer, a tuple of them, or None") from None
+
+
+def check_bounds(attribute: Attribute, value: Any, extents: Mapping[str, int]) -> None:
+    low, high = (extents[b] if isinstance(b, str) else b for b in (attribute.min, attribute.max))
+    if low is not None and not value >= low:
+        raise ValueError(f"{attribute.name} is {value}, but must be at least {low}")
+    if high is not None and not value <= high:
+        raise ValueError(f"{attribute.name} is {value}, but must be at most {high}")
+    if attribute.choices and value not in attribute.choices:
+        raise ValueError(f"{attribute.name} is {value}, but must be one of {list(attribute.choices)}")

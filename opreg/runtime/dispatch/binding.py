@@ -1,0 +1,154 @@
+"""Check a call against an op's signature, and turn it into a plan."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .arguments import bind_dtypes, check_bounds, constant_of, convert_attribute, with_defaults
+from .layouts import with_layout
+from .plan import Plan, Port, View, dense_strides
+from .shapes import Aligned, align, axes_meant, checked_output, is_dense, rest_rank, solve_extents, spelt_out
+from .signature import Dim, Operand, Signature, is_parts
+
+
+def bind(
+    signature: Signature,
+    inputs: Sequence[View | float | None],
+    attrs: Mapping[str, Any],
+    outputs: Sequence[View | None] | None = None,
+    contiguous: bool = False,
+) -> Plan:
+    """Plan one call, or raise TypeError or ValueError.
+
+    The plan says how to allocate each output that is not given: in the memory order of the first input
+    of the same shape, or row-major if `contiguous`.
+    """
+    try:
+        return _bind(signature, inputs, attrs, outputs, contiguous)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{signature.name}: {error}") from None
+
+
+def _bind(
+    signature: Signature,
+    inputs: Sequence[View | float | None],
+    attrs: Mapping[str, Any],
+    outputs: Sequence[View | None] | None,
+    contiguous: bool,
+) -> Plan:
+    given = dict(zip(signature.inputs, inputs, strict=True))
+    views = {operand: view for operand, view in given.items() if isinstance(view, View)}
+    scalars = with_defaults(signature, attrs)
+    dtypes = bind_dtypes(signature, views, scalars)
+    scalars = {a.name: convert_attribute(a, scalars[a.name], dtypes) for a in signature.attrs}
+
+    tensors, constants = {}, {}
+    for operand, value in given.items():
+        dtype = dtypes.get(operand.dtype, operand.dtype)
+        tensors[operand.name] = views.get(operand, View(dtype, (), ()))
+        if operand not in views:
+            constants[operand.name] = constant_of(operand, value, dtype)
+
+    aligned = align(signature, views, scalars)
+    extents = solve_extents(signature, aligned, scalars)
+    for attribute in signature.attrs:
+        check_bounds(attribute, scalars[attribute.name], extents)
+    reduced = axes_meant(signature.reduced, extents, scalars) if signature.reduced else []
+
+    if outputs is None:
+        outputs = [None] * len(signature.outputs)
+    if len(outputs) != len(signature.outputs):
+        raise ValueError(f"out has {len(outputs)} tensors, not {len(signature.outputs)}")
+    models = [] if contiguous else [view for view in views.values() if is_dense(view)]
+    for operand, target in zip(signature.outputs, outputs, strict=True):
+        declared = spelt_out(operand.shape, rest_rank(extents))
+        if operand.reduced:
+            declared = _without(reduced, declared, keepdim=bool(scalars.get(signature.keepdim or "")))
+        shape = tuple(dim.extent(extents) for dim in declared)
+        view = View(dtypes.get(operand.dtype, operand.dtype), shape, _strides_like(models, shape))
+        if target is not None:
+            view = checked_output(operand.name, target, view)
+        tensors[operand.name] = view
+        aligned[operand] = list(map(Aligned, declared, shape, view.strides))
+
+    empty = all(0 in tensors[operand.name].shape for operand in signature.outputs)
+    if signature.needs_elements and not empty and any(extents[axis] == 0 for axis in reduced):
+        raise ValueError("the reduced axis is empty, and this reduction has no value for that")
+    for name in signature.sized:
+        size = math.prod(extents[axis] for axis in axes_meant(name, extents, scalars))
+        scalars |= {f"size_{name}": size, f"count_{name}": float(size)}
+
+    ports: dict[str, Port] = {}
+    for operand in (*signature.inputs, *signature.outputs):
+        ports |= _ports_of(operand, aligned.get(operand, []), extents)
+    for name in signature.indexed:
+        ports[f"index_{name}"] = _index_port(signature, name, reduced, extents, scalars)
+    groups = _groups(signature, reduced, extents)
+    return with_layout(
+        signature, Plan(dtypes, tensors, constants, scalars, extents, groups, "", (), (), ports, empty)
+    )
+
+
+def _without(reduced: Sequence[str], shape: Sequence[Dim], keepdim: bool) -> list[Dim]:
+    gone = {Dim((axis,)) for axis in reduced}
+    if keepdim:
+        return [Dim((1,)) if dim in gone else dim for dim in shape]
+    return [dim for dim in shape if dim not in gone]
+
+
+def _strides_like(models: Sequence[View], shape: tuple[int, ...]) -> tuple[int, ...]:
+    for model in models:
+        if model.shape == shape and 0 not in shape:
+            return model.strides
+    return dense_strides(shape)
+
+
+def _groups(
+    signature: Signature, reduced: Sequence[str], extents: Mapping[str, int]
+) -> dict[str, tuple[str, ...]]:
+    """Where an attribute chooses the reduced axes, `...` keeps the others."""
+    groups = {}
+    for group in signature.groups:
+        if group.reduced:
+            groups[group.name] = tuple(reduced)
+        else:
+            meant = [axis for name in group.axes for axis in axes_meant(name, extents, {})]
+            groups[group.name] = tuple(axis for axis in meant if axis not in reduced)
+    return groups
+
+
+def _ports_of(operand: Operand, aligned: Sequence[Aligned], extents: Mapping[str, int]) -> dict[str, Port]:
+    strides, between_parts = {}, 0
+    for dim, extent, stride in aligned:
+        if extent == 1:
+            continue
+        for factor in reversed(dim.factors):
+            length = factor if isinstance(factor, int) else extents[factor]
+            if length != 1 and is_parts(factor):
+                between_parts = stride
+            elif length != 1 and stride:
+                strides[str(factor)] = stride
+            stride *= length
+    return {
+        name: Port(operand.name, part * between_parts, (), (), part, strides)
+        for part, name in enumerate(operand.ports)
+    }
+
+
+def _index_port(
+    signature: Signature,
+    name: str,
+    reduced: Sequence[str],
+    extents: Mapping[str, int],
+    attrs: Mapping[str, Any],
+) -> Port:
+    axes = axes_meant(name, extents, attrs)
+    shape = [extents[axis] for axis in axes]
+    if math.prod(shape) >= 2**31:
+        raise ValueError(f"an index along {name} would not fit 32 bits")
+    strides = {
+        axis: step for axis, step in zip(axes, dense_strides(shape), strict=True) if extents[axis] != 1
+    }
+    if name != signature.reduced and strides.keys() & set(reduced):
+        raise ValueError(f"{name} names an axis that is reduced; there, write index({signature.reduced})")
+    return Port(None, 0, (), (), 0, strides)

@@ -1,0 +1,145 @@
+"""Match a call's shapes with the declared ones, and find each axis's extent."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from .plan import View
+from .signature import MAX_RANK, REST, Dim, Operand, Signature, spell_dims
+
+
+class Aligned(NamedTuple):
+    """A declared dim, with the tensor's extent and stride there."""
+
+    dim: Dim
+    extent: int
+    stride: int
+
+
+def rest_axes(rank: int) -> list[str]:
+    """The axes that `...` stands for, numbered from the right as broadcasting aligns them."""
+    return [f"{REST}{k}" for k in range(-rank, 0)]
+
+
+def rest_rank(extents: Mapping[str, int]) -> int:
+    return sum(axis.startswith(REST) for axis in extents)
+
+
+def spelt_out(shape: Sequence[Dim], rank: int) -> list[Dim]:
+    """With `rank` axes in place of `...`."""
+    spelt = []
+    for dim in shape:
+        if dim.is_rest:
+            spelt += [Dim((axis,), dim.broadcasts) for axis in rest_axes(rank)]
+        else:
+            spelt.append(dim)
+    return spelt
+
+
+def shape_of(shape: Sequence[Dim], extents: Mapping[str, int]) -> tuple[int, ...]:
+    return tuple(dim.extent(extents) for dim in spelt_out(shape, rest_rank(extents)))
+
+
+def align(
+    signature: Signature, views: Mapping[Operand, View], attrs: Mapping[str, Any]
+) -> dict[Operand, list[Aligned]]:
+    """Give each dimension of each input the dim that describes it."""
+    ranks = [len(view.shape) for view in views.values()]
+    if max(ranks, default=0) > MAX_RANK:
+        raise ValueError(f"an input has {max(ranks)} axes, and the limit is {MAX_RANK}")
+    axis = attrs["axis"] if signature.broadcast == "axis" else -1
+    if axis != -1 and not 0 <= axis <= max(ranks) - min(ranks):
+        raise ValueError(f"axis is {axis}, but must be -1 or from 0 to {max(ranks) - min(ranks)}")
+    aligned = {}
+    for operand, (_, shape, strides) in views.items():
+        named = sum(not dim.is_rest for dim in operand.shape)
+        before = max(named - len(shape), 0) if operand.bare else 0
+        after = 0 if axis == -1 else max(max(ranks) - len(shape) - axis, 0)
+        shape, strides = (1,) * before + shape + (1,) * after, (0,) * before + strides + (0,) * after
+        declared = spelt_out(operand.shape, max(len(shape) - named, 0))
+        if len(declared) != len(shape):
+            raise ValueError(f"{operand.name} has shape {list(shape)}, not [{spell_dims(operand.shape)}]")
+        aligned[operand] = list(map(Aligned, declared, shape, strides))
+    return aligned
+
+
+def solve_extents(
+    signature: Signature, aligned: Mapping[Operand, list[Aligned]], attrs: Mapping[str, Any]
+) -> dict[str, int]:
+    def mismatch(operand: Operand) -> ValueError:
+        found = (
+            f"{o.name} {[each.extent for each in aligned[o]]} as [{spell_dims(o.shape)}]" for o in aligned
+        )
+        return ValueError(f"the shape of {operand.name} does not fit: {', '.join(found)}")
+
+    ranks = {o: len(aligned[o]) - sum(not dim.is_rest for dim in o.shape) for o in aligned}
+    rank = max(ranks.values(), default=0)
+    for operand in aligned:
+        if Dim((REST,)) in operand.shape and ranks[operand] != rank:
+            raise mismatch(operand)
+
+    declared = [dim for o in (*signature.outputs, *signature.inputs) for dim in spelt_out(o.shape, rank)]
+    axes = dict.fromkeys(axis for dim in declared for axis in dim.axes)
+    known = {axis: int(axis) for axis in axes if axis.isdigit()}
+    known |= {axis: attrs[axis] for axis in axes if axis in attrs}
+    uses = [(operand, each.dim, each.extent) for operand in aligned for each in aligned[operand]]
+    # Axes that may be 1 cannot fix an extent for the others, and a product needs all factors but one.
+    for operand, dim, extent in sorted(uses, key=lambda use: (use[1].broadcasts, len(use[1].factors) > 1)):
+        if extent == 1 and dim.broadcasts:
+            continue
+        unknown = [axis for axis in dim.axes if axis not in known]
+        product = dim.extent(known | dict.fromkeys(unknown, 1))
+        quotient = extent // max(product, 1) if unknown else 1
+        if len(unknown) > 1 or product * quotient != extent:
+            raise mismatch(operand)
+        known |= dict.fromkeys(unknown, quotient)
+
+    extents = {axis: known.get(axis, 1) for axis in axes}
+    for axis, most in signature.bounds:
+        if extents[axis] > most:
+            raise ValueError(f"axis {axis} has {extents[axis]} elements, but the spec's `axes` allows {most}")
+    return extents
+
+
+def axes_meant(name: str, extents: Mapping[str, int], attrs: Mapping[str, Any]) -> list[str]:
+    """The axes that a named axis, `...`, an axis attribute or ALL_AXES stands for in this call."""
+    if name in extents:
+        return [name]
+    if name == REST:
+        return rest_axes(rest_rank(extents))
+    axes, chosen = list(extents), attrs.get(name)
+    if chosen is None or chosen == ():
+        return axes
+    rank = max(len(axes), 1)
+    numbers = chosen if isinstance(chosen, tuple) else (chosen,)
+    if not all(-rank <= number < rank for number in numbers):
+        raise ValueError(f"{name} is {chosen}, but must be from {-rank} to {rank - 1}")
+    positions = {number % rank for number in numbers}
+    if len(positions) < len(numbers):
+        raise ValueError(f"{name} is {chosen}, which names an axis twice")
+    return [axis for position, axis in enumerate(axes) if position in positions]
+
+
+def is_dense(view: View) -> bool:
+    """Whether the elements fill their memory, in some order of the axes."""
+    axes = _by_stride(view)
+    return all(stride == math.prod(extent for _, extent in axes[:k]) for k, (stride, _) in enumerate(axes))
+
+
+def checked_output(name: str, given: View, expected: View) -> View:
+    if given.dtype != expected.dtype:
+        raise TypeError(f"output {name} is {given.dtype}, but must be {expected.dtype}")
+    if given.shape != expected.shape:
+        raise ValueError(f"output {name} has shape {list(given.shape)}, but must have {list(expected.shape)}")
+    if 0 in given.shape:
+        return given
+    reach = 0
+    for stride, extent in _by_stride(given):
+        if stride <= reach:
+            raise ValueError(f"output {name} has elements that share memory")
+        reach += stride * (extent - 1)
+    return given
+
+
+def _by_stride(view: View) -> list[tuple[int, int]]:
+    return sorted((stride, n) for n, stride in zip(view.shape, view.strides, strict=True) if n > 1)
