@@ -7,11 +7,11 @@ from typing import Annotated, Literal, NamedTuple
 
 import pydantic
 
-from opreg.cache import digest
 from opreg.emit.writer import locked
 from opreg.errors import Problem, SpecError
 from opreg.op import Op, Variant
 from opreg.spec.catalogue import CATALOGUE, PROJECT_SPECS
+from opreg_triton.ascend import fingerprint
 
 FILE_NAME = "ascend-tiles.json"
 PROJECT_FILE = PROJECT_SPECS / FILE_NAME
@@ -29,12 +29,20 @@ class Tile(NamedTuple):
 
 
 class Entry(pydantic.BaseModel, extra="forbid"):
-    fingerprint: str
+    fingerprint: str  # of the formula and the dtypes
+    definitions: str | None = None  # of the functions that it calls; an entry of version 1 has none
     tiles: dict[str, dict[str, Tile]] = {}  # by architecture, then layout
+
+    def holds_for(self, variant: Variant) -> bool:
+        if self.fingerprint != fingerprint.of_formula(variant):
+            return False
+        if self.definitions is None:
+            return fingerprint.has_definitions_of_version_1(variant)
+        return self.definitions == fingerprint.of_definitions(variant)
 
 
 class _File(pydantic.BaseModel, extra="forbid"):
-    version: Literal[1]
+    version: Literal[1, 2]
     entries: dict[str, Entry]
 
 
@@ -42,16 +50,11 @@ def key_of(op: Op, variant: Variant) -> str:
     return f"{op.name} {variant.label}"
 
 
-def fingerprint(variant: Variant) -> str:
-    """An entry holds only as long as the formula and the dtypes stay what they were."""
-    return digest(str(variant.graph), *variant.tensors.values())[:8]
-
-
 def recorded(op: Op, variant: Variant, arch: str) -> Mapping[str, Tile]:
     """Tiles by layout, from the project's file or else the catalogue's. Empty if there are none."""
     for path in (PROJECT_FILE, CATALOGUE / FILE_NAME):
         entry = read(path).get(key_of(op, variant))
-        if entry and arch in entry.tiles and entry.fingerprint == fingerprint(variant):
+        if entry and arch in entry.tiles and entry.holds_for(variant):
             return entry.tiles[arch]
     return {}
 
@@ -63,10 +66,14 @@ def record(op: Op, arch: str, tiles: Mapping[str, dict[str, Tile]]) -> None:
         old = read(PROJECT_FILE)
         entries = {key: entry for key, entry in old.items() if key.partition(" ")[0] != op.name}
         for variant in op.variants:
-            key, mark = key_of(op, variant), fingerprint(variant)
-            kept = old[key].tiles if key in old and old[key].fingerprint == mark else {}
+            key = key_of(op, variant)
+            kept = old[key].tiles if key in old and old[key].holds_for(variant) else {}
             by_arch = {**kept, arch: tiles[variant.label]}
-            entries[key] = Entry(fingerprint=mark, tiles=dict(sorted(by_arch.items())))
+            entries[key] = Entry(
+                fingerprint=fingerprint.of_formula(variant),
+                definitions=fingerprint.of_definitions(variant),
+                tiles=dict(sorted(by_arch.items())),
+            )
         _write(PROJECT_FILE, entries)
 
 
@@ -79,9 +86,11 @@ def read(path: Path) -> Mapping[str, Entry]:
 
 def _write(path: Path, entries: Mapping[str, Entry]) -> None:
     """One line for each entry, so that a change shows plainly in a diff."""
-    lines = ",\n".join(f'"{key}": {entries[key].model_dump_json()}' for key in sorted(entries))
+    lines = ",\n".join(
+        f'"{key}": {entries[key].model_dump_json(exclude_none=True)}' for key in sorted(entries)
+    )
     staged = path.with_suffix(".partial")
-    staged.write_text(f'{{"version": 1, "entries": {{\n{lines}\n}}}}\n', encoding="utf-8")
+    staged.write_text(f'{{"version": 2, "entries": {{\n{lines}\n}}}}\n', encoding="utf-8")
     staged.replace(path)
 
 

@@ -50,7 +50,7 @@ def test_a_spec_tile_is_used_if_it_fits_and_refused_in_bytes_if_not():
     "text",
     [
         "<<<<<<< HEAD",
-        json.dumps({"version": 2, "entries": {}}),
+        json.dumps({"version": 99, "entries": {}}),
         '{"version": 1, "entries": {"a b": {"fingerprint": "", "tiles": {"a5": {"flat": [100, 1]}}}}}',
     ],
 )

@@ -1,0 +1,63 @@
+"""When a tuning entry applies, and when it lapses."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import opreg
+from opreg.functions import FUNCTIONS
+from opreg.ir import Graph
+from opreg_triton.ascend import fingerprint, tuning
+
+VERSION_1 = Path(__file__).with_name("tiles-version-1.json")  # as opreg 0.1.0 wrote it; never regenerate it
+# Their float definitions or formulas have changed since.
+CHANGED = {f"{name} float16" for name in ("cos", "fmod", "layer_norm", "remainder", "sin", "tan", "var")}
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tuning, "CATALOGUE", tmp_path / "none")
+    tuning.PROJECT_FILE.parent.mkdir()
+    shutil.copy(VERSION_1, tuning.PROJECT_FILE)
+    yield
+    fingerprint._of_definition.cache_clear()
+
+
+def applies(key):
+    name, label = key.split()
+    op = opreg.load(name)
+    return bool(tuning.recorded(op, op.variant(label), "a2a3"))
+
+
+def redefine(monkeypatch, name, floats):
+    monkeypatch.setitem(FUNCTIONS, name, replace(FUNCTIONS[name], floats=floats))
+    fingerprint._of_definition.cache_clear()
+
+
+def test_a_file_of_version_1_applies_however_graphs_are_printed(monkeypatch):
+    monkeypatch.setattr(Graph, "__str__", lambda graph: "another printing")
+    assert {key for key in tuning.read(VERSION_1) if not applies(key)} <= CHANGED
+
+
+@pytest.mark.parametrize("is_retuned", [False, True])
+def test_an_entry_lapses_with_a_definition_that_it_uses_at_any_depth(monkeypatch, is_retuned):
+    for op in map(opreg.load, ["gelu", "rms_norm"] if is_retuned else []):
+        tuning.record(op, "a2a3", {v.label: {"flat": tuning.Tile(64, 1024)} for v in op.variants})
+    assert applies("gelu float16")
+    redefine(monkeypatch, "copysign", "return 1.0")  # gelu calls erf, which calls this
+    assert not applies("gelu float16")
+    assert applies("rms_norm float16")
+
+
+def test_comments_in_a_definition_do_not_count(monkeypatch):
+    redefine(monkeypatch, "tanh", FUNCTIONS["tanh"].floats.rstrip() + "  # a remark")
+    assert applies("tanh float16")
+
+
+def test_tuning_one_op_keeps_the_older_entries():
+    op, before = opreg.load("neg"), tuning.read(VERSION_1)
+    tuning.record(op, "a5", {variant.label: {"flat": tuning.Tile(64, 1024)} for variant in op.variants})
+    assert {key: tuning.read(tuning.PROJECT_FILE)[key] for key in before} == before
