@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opreg.backend import Backend, get_backend
-from opreg.cache import cache_root, cached_folder, digest
-from opreg.emit.generate import render
-from opreg.emit.writer import write_files
+from opreg.cache import cache_root
+from opreg.dtypes import Array
+from opreg.emit.cached import cached_output
 from opreg.errors import Unsupported
 from opreg.op import Op
 from opreg.runtime.arrays import allocate_outputs, bind_arrays, with_constants
@@ -28,24 +29,43 @@ def run(op: Op, backend_name: str, args: Sequence[Any], keywords: Mapping[str, A
     inputs = {
         operand.name: _as_input(operand.name, attrs.pop(operand.name, None)) for operand in signature.inputs
     }
-    targets = None if out is None else list(out) if isinstance(out, tuple | list) else [out]
-    if not all(isinstance(target, np.ndarray) and target.flags.writeable for target in targets or ()):
-        raise TypeError(f"{op.name}: out must be a writable array, or a tuple of them")
-    plan = bind_arrays(signature, inputs, attrs, targets and [np.empty_like(target) for target in targets])
+    targets = _targets(op, out)
+    plan = bind_arrays(signature, inputs, attrs)
     variant = op.variant_of(plan)
     if reason := backend.refusal(op, variant):
         raise Unsupported(f"{op.name} on {backend.name} in {variant.label}: {reason}")
 
     results = allocate_outputs(signature, plan)
+    if targets:
+        # Only shapes and dtypes matter: results are copied in, so any strides will do.
+        alike = [results[n] if n not in targets else np.empty_like(targets[n]) for n in results]
+        bind_arrays(signature, inputs, attrs, alike)
     if not plan.empty:
         arrays = with_constants(plan, inputs)
         given = {name: None if value is None else arrays[name] for name, value in inputs.items()}
         values = {attribute.name: plan.scalars[attribute.name] for attribute in signature.attrs}
         backend.run(op, _generated(op, backend, cache_root()), given, values, results)
-    for target, result in zip(targets or (), results.values(), strict=False):
-        target[...] = result
-    outputs = tuple(targets or results.values())
+    for name, target in targets.items():
+        target[...] = results[name]
+    outputs = tuple((results | targets).values())
     return outputs if len(outputs) > 1 else outputs[0]
+
+
+def _targets(op: Op, out: Any) -> dict[str, Array]:
+    """The caller's arrays, by output. An output for which `out` has None is left out."""
+    if out is None:
+        return {}
+    names = [output.name for output in op.signature.outputs]
+    given = out if isinstance(out, tuple | list) else [out]
+    if len(given) != len(names):
+        raise ValueError(f"{op.name}: out has {len(given)} tensors, not {len(names)}")
+    targets = {name: target for name, target in zip(names, given, strict=True) if target is not None}
+    if not all(isinstance(target, np.ndarray) and target.flags.writeable for target in targets.values()):
+        raise TypeError(f"{op.name}: out must be a writable array, or a tuple of them")
+    for name, other in combinations(targets, 2):
+        if np.shares_memory(targets[name], targets[other]):
+            raise ValueError(f"{op.name}: output {name} overlaps {other}; pass a separate tensor")
+    return targets
 
 
 def _as_input(name: str, value: Any) -> Any:
@@ -63,6 +83,4 @@ def _as_input(name: str, value: Any) -> Any:
 
 @lru_cache(maxsize=256)
 def _generated(op: Op, backend: Backend, _cache_root: Path) -> Path:
-    files = render([op], [backend]).files
-    key = digest(*(part for file in files for part in (file.path, file.text)))
-    return cached_folder("generated", key, lambda folder: write_files(folder, files)) / backend.folder
+    return cached_output([op], backend)

@@ -22,7 +22,7 @@ class TritonBackend(Backend):
         return planner.refusal(op, variant)
 
     def shared_files(self) -> Mapping[str, str]:
-        return source.shared_files()
+        return source.shared_files(self.settings.namespace)
 
     def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
         return {

@@ -10,6 +10,7 @@ from opreg.emit import (
     python_package,
     python_parameters,
     signature_source,
+    spec_digest,
 )
 from opreg.functions import FUNCTIONS
 from opreg.lower import lower, lower_definition
@@ -40,7 +41,7 @@ def dtypes_key(variant: Variant) -> str:
 
 
 @cache
-def shared_files() -> dict[str, str]:
+def shared_files(namespace: str) -> dict[str, str]:
     helpers = [
         (helper, FUNCTIONS[name], _definition(name, dtype))
         for (name, dtype), helper in HELPERS.items()
@@ -48,7 +49,12 @@ def shared_files() -> dict[str, str]:
     ]
     natives = [(FUNCTIONS[name], native) for name, (native, _) in LIBDEVICE.items()]
     return {
-        **python_package("Triton kernels for Ascend and CUDA, one module for each op.", SUPPORT),
+        **python_package(
+            "Triton kernels for Ascend and CUDA, one module for each op.",
+            SUPPORT,
+            torch=True,
+            namespace=namespace,
+        ),
         "tests/conftest.py": TEMPLATES.render("conftest.py.jinja"),
         "_functions.py": TEMPLATES.render("functions.py.jinja", helpers=helpers),
         "_libdevice.py": TEMPLATES.render("libdevice.py.jinja", natives=natives),
@@ -65,6 +71,7 @@ def op_source(op: Op, variants: Sequence[Variant]) -> str:
         ],
         calls_functions=any("fn." in line.partition("#")[0] for group in groups for line in group.tiled),
         signature=signature_source(op.signature),
+        spec_digest=spec_digest(op),
         function=function_name(op.name),
         parameters=python_parameters(op.signature),
     )

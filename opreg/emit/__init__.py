@@ -1,7 +1,7 @@
 """What generators share to spell source files, and the code that puts those files on disk."""
 
 from opreg.emit.names import CPP_RESERVED, PYTHON_RESERVED, Names
-from opreg.emit.packages import python_package
+from opreg.emit.packages import python_package, spec_digest
 from opreg.emit.spelling import (
     float32_digits,
     python_literal,
@@ -20,4 +20,5 @@ __all__ = [
     "python_package",
     "python_parameters",
     "signature_source",
+    "spec_digest",
 ]

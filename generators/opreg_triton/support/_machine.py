@@ -27,10 +27,13 @@ class Machine(NamedTuple):
 def machine_of(device: Any) -> Machine:
     kind = "cpu" if INTERPRETED else "cuda" if FOR_CUDA else "npu"
     if device.type != kind:
-        hint = ". TRITON_INTERPRET=1 runs them on the CPU" * (device.type == "cpu")
-        raise ValueError(f"the tensors are on {device}, but this Triton runs kernels on {kind}{hint}")
+        message = f"the tensors are on {device}, but this Triton runs kernels on {kind}"
+        if device.type == "cpu":
+            message += ". With opreg installed, start Python with TRITON_INTERPRET=1 to run them on the CPU"
+        raise ValueError(message)
     arch = "cuda" if SCHEDULE == "cuda" else "a2a3"
     if kind == "cpu":
+        _mend_interpreter()
         return Machine(kind, arch, 3)  # so few that small tests loop over tiles, and split rows
     driver = triton.runtime.driver.active
     properties = driver.utils.get_device_properties(device.index)
@@ -38,6 +41,17 @@ def machine_of(device: Any) -> Machine:
         return Machine(kind, arch, properties["multiprocessor_count"] if arch == "cuda" else 40)
     is_a5 = driver.get_current_target().arch.startswith(("Ascend950", "Ascend910_95"))
     return Machine(kind, "a5" if is_a5 else "a2a3", properties["num_vectorcore"])
+
+
+def _mend_interpreter() -> None:
+    try:
+        from opreg_triton.ascend import interpreter
+    except ModuleNotFoundError as error:
+        raise RuntimeError(
+            "with TRITON_INTERPRET=1 these kernels need opreg, which mends the interpreter's bfloat16, loops "
+            "and NaN. Install opreg, or unset the variable and pass tensors that are on a device."
+        ) from error
+    interpreter.install()
 
 
 def compile_options(machine: Machine, warps: int) -> dict[str, Any]:

@@ -1,20 +1,15 @@
-"""Call an op's kernels on torch tensors."""
+"""Launch an op's kernels on torch tensors."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 import triton
-from torch.autograd import forward_ad
 
-from opreg.runtime import dispatch
+from opreg.runtime import dispatch, torch_op
 
-from . import _torch_op
 from ._launches import MAIL, Kernels, Launch, Pointer, Work, work_for
 from ._machine import Machine, compile_options, machine_of
-
-_REMEMBERED_CALLS = 1024
-_PLAIN = frozenset([torch.Tensor, torch.nn.Parameter])
 
 
 class _Replay(NamedTuple):
@@ -25,21 +20,10 @@ class _Replay(NamedTuple):
     pointers: list[tuple[int, int, int]]  # position in `args`, index of the tensor, offset in bytes
 
 
-class _Prepared(NamedTuple):
-    """All that follows from a call's shapes, strides, dtypes and attributes."""
-
-    plan: dispatch.Plan
-    work: Work
-    device: Any
-    machine: Machine
-    outputs: list[tuple[tuple[int, ...], tuple[int, ...], Any]]
-    replays: list[_Replay]
-
-
 class Operator:
-    """One op. Making it also registers `torch.ops.opreg.NAME`."""
+    """One op. Making it also registers its `torch.ops` form."""
 
-    def __init__(self, signature: dispatch.Signature, *kernels: Kernels) -> None:
+    def __init__(self, signature: dispatch.Signature, spec_digest: str, *kernels: Kernels) -> None:
         self.signature = signature
         self.by_dtypes = {
             label: (group, budgets)
@@ -47,13 +31,7 @@ class Operator:
             for labels, budgets in group.budgets.items()
             for label in labels.split(" ")
         }
-        self._prepared: dict[tuple[Any, ...], _Prepared] = {}
-        self._torch_op = _torch_op.register(signature, self._run)
-
-    def __call__(self, inputs: Sequence[Any], attrs: Sequence[Any], out: Any) -> Any:
-        if torch.compiler.is_compiling() or _needs_dispatcher(inputs):
-            return _torch_op.call(self._torch_op, self.signature, inputs, attrs, out)
-        return self._run(inputs, attrs, out)
+        self.function = torch_op.TorchOp(signature, spec_digest, self._prepare)
 
     def work(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Work:
         kernels, by_arch = self.by_dtypes["-".join(plan.dtypes.values())]
@@ -62,105 +40,47 @@ class Operator:
         outputs = [output.name for output in self.signature.outputs]
         return work_for(kernels, plan, outputs, machine, budgets or by_arch.get(machine.arch, (0, 0, 0)))
 
-    def _run(self, inputs: Sequence[Any], attrs: Sequence[Any], out: Any = None) -> Any:
-        outputs = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
-        if forward_ad._current_level >= 0:
-            _torch_op.refuse_tangents(self.signature, inputs)
-        # `repr` tells 0.0 from -0.0. Triton compiles for the alignment of an address.
-        key = (
-            repr(attrs),
-            *[
-                (t.shape, t.stride(), t.dtype, t.device, t.data_ptr() & 15)
-                if isinstance(t, torch.Tensor)
-                else repr(t)
-                for t in (*inputs, *outputs)
-            ],
-        )
-        prepared = self._prepared.get(key)
-        if prepared is None:
-            if len(self._prepared) >= _REMEMBERED_CALLS:
-                self._prepared.clear()
-            prepared = self._prepared[key] = self._prepare(inputs, attrs, None if out is None else outputs)
-        device = prepared.device
+    def _prepare(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
+        machine = machine_of(device)
+        return _Launcher(plan, self.work(plan, machine), machine, device).launch
 
-        if out is None:
-            outputs = tuple(
-                [torch.empty_strided(n, s, dtype=d, device=device) for n, s, d in prepared.outputs]
-            )
-        else:
-            self._claim(prepared.plan, inputs, outputs)
-        tensors = [*inputs, *outputs]
-        for name, (dtype, size) in prepared.work.scratch.items():
+
+class _Launcher:
+    """Runs one kind of call. On CUDA, calls after the first replay what Triton compiled for it."""
+
+    def __init__(self, plan: dispatch.Plan, work: Work, machine: Machine, device: Any) -> None:
+        self.work, self.machine, self.device = work, machine, device
+        self.order = {name: k for k, name in enumerate((*plan.tensors, *work.scratch))}
+        self.replays: list[_Replay] = []
+
+    def launch(self, tensors: list[Any]) -> None:
+        for name, (dtype, size) in self.work.scratch.items():
             allocate = torch.zeros if name == MAIL else torch.empty
-            tensors.append(allocate(size, dtype=getattr(torch, dtype), device=device))
+            tensors.append(allocate(size, dtype=getattr(torch, dtype), device=self.device))
+        if not self.replays:
+            self._launch_through_triton(tensors)
+            return
+        stream = triton.runtime.driver.active.get_current_stream(self.device.index)
+        for run, args, pointers in self.replays:
+            args = args.copy()
+            args[3] = stream
+            for position, tensor, offset in pointers:
+                args[position] = tensors[tensor].data_ptr() + offset
+            run(*args)
 
-        if prepared.replays and device.index == torch.cuda.current_device():
-            stream = triton.runtime.driver.active.get_current_stream(device.index)
-            for run, args, pointers in prepared.replays:
-                args = args.copy()
-                args[3] = stream
-                for position, tensor, offset in pointers:
-                    args[position] = tensors[tensor].data_ptr() + offset
-                run(*args)
-        elif device.type == "cpu":
-            _launch(prepared, tensors)
-        else:
-            # Triton launches on the current stream of the current device.
-            with getattr(torch, device.type).device(device):
-                _launch(prepared, tensors)
-        return outputs if len(outputs) > 1 else outputs[0]
-
-    def _prepare(
-        self, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any] | None
-    ) -> _Prepared:
-        plan, device = _torch_op.bind(self.signature, inputs, attrs, outputs)
-        try:
-            machine = machine_of(device)
-        except ValueError as error:
-            raise ValueError(f"{self.signature.name}: {error}") from None
-        # A number is passed by value, so it is rounded here to what a tensor would hold.
-        dtypes = {name: getattr(torch, view.dtype) for name, view in plan.tensors.items()}
-        constants = {
-            n: torch.tensor(v, dtype=dtypes[n], device="cpu").item() for n, v in plan.constants.items()
-        }
-        work = self.work(plan._replace(constants=constants), machine)
-        views = [(*plan.tensors[output.name][1:], dtypes[output.name]) for output in self.signature.outputs]
-        return _Prepared(plan, work, device, machine, views, [])
-
-    def _claim(self, plan: dispatch.Plan, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """Check that the caller's own outputs may be written, and tell autograd that they change."""
-        if torch.is_grad_enabled() and any(output.requires_grad for output in outputs):
-            raise _torch_op.no_gradient(self.signature)
-        named = zip(plan.tensors, (*inputs, *outputs), strict=True)
-        addresses = {name: tensor.data_ptr() for name, tensor in named if isinstance(tensor, torch.Tensor)}
-        dispatch.check_overlap(self.signature, plan, addresses)
-        torch.autograd.graph.increment_version(outputs)
-
-
-def _needs_dispatcher(inputs: Sequence[Any]) -> bool:
-    """Whether the call must go through PyTorch: for autograd, or for a tensor that has no plain memory."""
-    for value in inputs:
-        if isinstance(value, torch.Tensor) and (
-            type(value) not in _PLAIN or value.is_meta or (value.requires_grad and torch.is_grad_enabled())
-        ):
-            return True
-    return False
-
-
-def _launch(prepared: _Prepared, tensors: Sequence[Any]) -> None:
-    """Launch through Triton, which compiles what it lacks. On CUDA, later calls replay the result."""
-    order = {name: k for k, name in enumerate((*prepared.plan.tensors, *prepared.work.scratch))}
-    replays = []
-    for launch in prepared.work.launches:
-        args = [
-            _view(tensors[order[a.tensor]], a.offset) if isinstance(a, Pointer) else a for a in launch.args
-        ]
-        compiled = launch.kernel[(launch.programs,)](
-            *args, **compile_options(prepared.machine, launch.tiling.warps)
-        )
-        if prepared.machine.kind == "cuda":
-            replays.append(_replay(launch, compiled, order, tensors))
-    prepared.replays[:] = replays
+    def _launch_through_triton(self, tensors: Sequence[Any]) -> None:
+        replays = []
+        for launch in self.work.launches:
+            args = [
+                _view(tensors[self.order[a.tensor]], a.offset) if isinstance(a, Pointer) else a
+                for a in launch.args
+            ]
+            compiled = launch.kernel[(launch.programs,)](
+                *args, **compile_options(self.machine, launch.tiling.warps)
+            )
+            if self.machine.kind == "cuda":
+                replays.append(_replay(launch, compiled, self.order, tensors))
+        self.replays = replays
 
 
 def _view(tensor: Any, offset: int) -> Any:

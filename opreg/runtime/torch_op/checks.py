@@ -1,0 +1,107 @@
+"""Check a call on torch tensors. Every route to a kernel does so here, so all refuse the same calls."""
+
+import operator
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from opreg.runtime import dispatch
+
+_INT64_END = 2**63
+
+
+def outputs_of(signature: dispatch.Signature, out: Any) -> tuple[Any, ...]:
+    """`out` as one entry for each output: a tensor, or None for one to allocate."""
+    outputs = tuple(out) if isinstance(out, (tuple, list)) else (out,)
+    if len(outputs) != len(signature.outputs):
+        raise ValueError(f"{signature.name}: out has {len(outputs)} tensors, not {len(signature.outputs)}")
+    for output in outputs:
+        if output is not None and not isinstance(output, torch.Tensor):
+            raise TypeError(f"{signature.name}: out must hold tensors, not {type(output).__name__}")
+    return outputs
+
+
+def plain_arguments(
+    signature: dispatch.Signature, inputs: Sequence[Any], attrs: Sequence[Any]
+) -> tuple[list[Any], list[Any]]:
+    """The same inputs and attributes, in the few types that PyTorch's dispatcher can carry."""
+    if not any(isinstance(value, torch.Tensor) for value in inputs):
+        raise TypeError(f"{signature.name}: at least one input must be a tensor")
+    plain_inputs = [
+        value if isinstance(value, torch.Tensor) else _plain_number(signature, operand.name, value)
+        for operand, value in zip(signature.inputs, inputs, strict=True)
+    ]
+    plain_attrs = [
+        _plain_attribute(signature, attribute, value)
+        for attribute, value in zip(signature.attrs, attrs, strict=True)
+    ]
+    return plain_inputs, plain_attrs
+
+
+def _plain_number(signature: dispatch.Signature, name: str, value: Any) -> Any:
+    if value is None or isinstance(value, (bool, float, torch.SymInt, torch.SymFloat)):
+        return value
+    if isinstance(value, (int, Integral)) and -_INT64_END <= int(value) < _INT64_END:
+        return int(value)
+    if isinstance(value, Real):
+        return float(value)
+    raise TypeError(f"{signature.name}: {name} must be a number, not {type(value).__name__}")
+
+
+def _plain_attribute(signature: dispatch.Signature, attribute: dispatch.Attribute, value: Any) -> Any:
+    if attribute.type == "dtype":
+        return value.__name__ if isinstance(value, type) else str(value)
+    if attribute.type != "axis":
+        return _plain_number(signature, attribute.name, value)
+    if value is None:
+        return None
+    axes = value if isinstance(value, (tuple, list)) else [value]
+    try:
+        return [operator.index(axis) for axis in axes]
+    except TypeError:
+        raise TypeError(
+            f"{signature.name}: {attribute.name} must be an integer, a tuple of them, or None"
+        ) from None
+
+
+def device_of(signature: dispatch.Signature, values: Sequence[Any]) -> Any:
+    devices = {value.device for value in values if isinstance(value, torch.Tensor)}
+    if len(devices) > 1:
+        found = " and ".join(sorted(map(str, devices)))
+        raise ValueError(f"{signature.name}: the tensors must be on one device, but are on {found}")
+    return devices.pop()
+
+
+def view_of(value: Any) -> Any:
+    """A tensor's layout. Anything else stays as it is."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    return dispatch.View(str(value.dtype).removeprefix("torch."), tuple(value.shape), value.stride())
+
+
+def bind(
+    signature: dispatch.Signature, inputs: Sequence[Any], attrs: Sequence[Any], outputs: Sequence[Any] = ()
+) -> dispatch.Plan:
+    """Plan a call on views and plain arguments. Outputs that are None or left out get a layout."""
+    named = {}
+    for attribute, value in zip(signature.attrs, attrs, strict=True):
+        is_one_axis = isinstance(value, list) and len(value) == 1  # a schema turns `dim=1` into [1]
+        named[attribute.name] = value[0] if is_one_axis else value
+    return dispatch.bind(signature, inputs, named, outputs or None)
+
+
+def no_gradient(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"{name} has no gradient. Call it under torch.no_grad(), detach its inputs, "
+        "or wrap it in a torch.autograd.Function that has a backward."
+    )
+
+
+def refuse_tangents(signature: dispatch.Signature, inputs: Sequence[Any]) -> None:
+    """Forward-mode differentiation would take the result for a constant."""
+    for value in inputs:
+        if isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:
+            raise no_gradient(signature.name)

@@ -1,0 +1,144 @@
+"""An op as a function on torch tensors: straight to the kernel if it can be, else through PyTorch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.autograd import forward_ad
+from torch.utils._device import DeviceContext
+
+from opreg.runtime import dispatch
+
+from . import checks
+from .private import PrivateOp
+from .public import publish
+
+NAMESPACE = "opreg"
+
+# Runs the kernels on the inputs and then the outputs, all on the current device. It never gets an empty call.
+# An input that is no tensor here is in `plan.constants`.
+Launch = Callable[[list[Any]], None]
+# Called once for each kind of call. It refuses one by raising TypeError or ValueError.
+Prepare = Callable[[dispatch.Plan, Any], Launch]
+
+_REMEMBERED_CALLS = 1024
+_PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter])
+
+
+class _Prepared(NamedTuple):
+    """All that follows from a call's shapes, strides, dtypes and attributes."""
+
+    plan: dispatch.Plan
+    launch: Launch
+    device: Any
+    device_module: Any  # such as `torch.npu`; None for the CPU
+    layouts: list[tuple[tuple[int, ...], tuple[int, ...], Any]]  # each output's shape, strides and dtype
+
+
+class TorchOp:
+    """Making one also registers `torch.ops.NAMESPACE.NAME`. `spec_digest` tells apart ops of one name."""
+
+    def __init__(self, signature: dispatch.Signature, spec_digest: str, prepare: Prepare) -> None:
+        self.signature = signature
+        self._prepare_launch = prepare
+        self._prepared: dict[tuple[Any, ...], _Prepared] = {}
+        package = __name__.rsplit(".", 2)[0]
+        self._private = PrivateOp(NAMESPACE, package, signature, spec_digest, self._run)
+        publish(NAMESPACE, package, signature, spec_digest, self._run)
+
+    def __call__(self, inputs: Sequence[Any], attrs: Sequence[Any], out: Any) -> Any:
+        outputs = () if out is None else checks.outputs_of(self.signature, out)
+        if torch.compiler.is_compiling() or _is_watched() or not _are_plain((*inputs, *outputs)):
+            return self._private(inputs, attrs, outputs)
+        return self._run(inputs, attrs, outputs)
+
+    def _run(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any] = ()) -> Any:
+        if forward_ad._current_level >= 0:
+            checks.refuse_tangents(self.signature, inputs)
+        # `repr` tells 0.0 from -0.0. A kernel may be compiled for the alignment of an address.
+        key = (
+            repr(attrs),
+            *[
+                (t.shape, t.stride(), t.dtype, t.device, t.data_ptr() & 15)
+                if isinstance(t, torch.Tensor)
+                else repr(t)
+                for t in (*inputs, *given)
+            ],
+        )
+        prepared = self._prepared.get(key)
+        if prepared is None:
+            if len(self._prepared) >= _REMEMBERED_CALLS:
+                self._prepared.clear()
+            prepared = self._prepared[key] = self._prepare(inputs, attrs, given)
+        plan, launch, device, device_module, layouts = prepared
+
+        if given:
+            outputs = self._claim(prepared, inputs, given)
+        else:
+            outputs = [torch.empty_strided(n, s, dtype=d, device=device) for n, s, d in layouts]
+        if not plan.empty:
+            if device_module is None or device_module.current_device() == device.index:
+                launch([*inputs, *outputs])
+            else:
+                with device_module.device(device):
+                    launch([*inputs, *outputs])
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+    def _prepare(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any]) -> _Prepared:
+        signature = self.signature
+        inputs, attrs = checks.plain_arguments(signature, inputs, attrs)
+        device = checks.device_of(signature, (*inputs, *given))
+        plan = checks.bind(signature, [*map(checks.view_of, inputs)], attrs, [*map(checks.view_of, given)])
+        plan = plan._replace(constants=_rounded_constants(plan))
+        try:
+            launch = self._prepare_launch(plan, device)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{signature.name}: {error}") from None
+        device_module = None if device.type == "cpu" else getattr(torch, device.type)
+        views = [plan.tensors[output.name] for output in signature.outputs]
+        layouts = [(view.shape, view.strides, getattr(torch, view.dtype)) for view in views]
+        return _Prepared(plan, launch, device, device_module, layouts)
+
+    def _claim(self, prepared: _Prepared, inputs: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+        """Check that the caller's outputs may be written, tell autograd that they change, add the rest."""
+        named = zip(prepared.plan.tensors, (*inputs, *given), strict=True)
+        addresses = {name: tensor.data_ptr() for name, tensor in named if isinstance(tensor, torch.Tensor)}
+        dispatch.check_overlap(self.signature, prepared.plan, addresses)
+        torch.autograd.graph.increment_version([tensor for tensor in given if tensor is not None])
+        return [
+            torch.empty_strided(n, s, dtype=d, device=prepared.device) if tensor is None else tensor
+            for tensor, (n, s, d) in zip(given, prepared.layouts, strict=True)
+        ]
+
+
+def _rounded_constants(plan: dispatch.Plan) -> dict[str, float]:
+    """A number given for an input becomes what a tensor of the input's dtype would hold."""
+    return {
+        name: torch.tensor(value, dtype=getattr(torch, plan.tensors[name].dtype), device="cpu").item()
+        for name, value in plan.constants.items()
+    }
+
+
+def _is_watched() -> bool:
+    """Whether a tracer, a transform or a mode expects to see each op."""
+    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+        return True
+    if torch._C._is_torch_function_mode_enabled():
+        # `torch.set_default_device` is a mode too, but it only concerns new tensors.
+        modes = torch.overrides._get_current_function_mode_stack()
+        if not all(type(mode) is DeviceContext for mode in modes):
+            return True
+    return bool(torch._C._is_tracing())
+
+
+def _are_plain(values: Sequence[Any]) -> bool:
+    """Whether each tensor is just the values in its memory, and autograd has no interest in it."""
+    for value in values:
+        if isinstance(value, torch.Tensor) and (
+            type(value) not in _PLAIN_TYPES
+            or (value.requires_grad and torch.is_grad_enabled())
+            or value.is_neg()  # as `z.conj().imag` is: its memory has the opposite sign
+            or (not value.data_ptr() and (value.is_meta or value.numel()))
+        ):
+            return False
+    return True

@@ -1,0 +1,78 @@
+"""`torch.ops.NAMESPACE.NAME`: an op under its spec's own name, with its spec's parameters."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+
+from opreg.runtime import dispatch
+
+from .library import Run, define
+
+_SCHEMA_TYPES = {"float": "float", "int": "int", "bool": "bool", "axis": "int[1]?", "dtype": "ScalarType"}
+
+
+def publish(namespace: str, package: str, signature: dispatch.Signature, spec_digest: str, run: Run) -> None:
+    """Of packages with the same spec, the first serves the name. If their specs differ, calling it raises.
+
+    A package that is imported again takes its own place.
+    """
+    ops, name = getattr(torch.ops, namespace), signature.name
+    earlier = getattr(ops, name, None)
+    if earlier is not None and not isinstance(earlier, torch._ops.OpOverloadPacket):
+        return  # `torch.ops.NAMESPACE.name` is the namespace's own name
+    # Each package has its own copy of this module, so the record is kept on the op.
+    before = getattr(earlier, "opreg_owners", {})
+    owners = {**before, package: (spec_digest, run)}
+    is_ambiguous = len({digest for digest, _ in owners.values()}) > 1
+    if is_ambiguous or package in before or not before:
+        _, serve = next(iter(owners.values()))
+        if is_ambiguous:
+            serve = partial(_refuse_ambiguous, f"torch.ops.{namespace}.{name}", list(owners))
+        define(f"{namespace}::{name}", _parameters(signature), signature, partial(_split, signature), serve)
+    getattr(ops, name).opreg_owners = owners
+
+
+def _refuse_ambiguous(
+    name: str, packages: Sequence[str], inputs: Sequence[Any], attrs: Sequence[Any]
+) -> None:
+    raise RuntimeError(
+        f"{name} could mean the op of {' or of '.join(packages)}, and their specs differ. Call the package's "
+        "own function, or give each project a `namespace` under [tool.opreg] in its pyproject.toml."
+    )
+
+
+def _split(signature: dispatch.Signature, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """PyTorch leaves out trailing defaults. It has none for a dtype or an infinity, so None stands in."""
+    given = dict(zip(signature.parameters, args, strict=False))
+    attrs = []
+    for attribute in signature.attrs:
+        value = given.get(attribute.name, attribute.default)
+        if value is None and attribute.type != "axis":
+            value = attribute.default
+        attrs.append(value)
+    return [given.get(operand.name) for operand in signature.inputs], attrs
+
+
+def _parameters(signature: dispatch.Signature) -> list[str]:
+    declared = [*map(_input, signature.inputs), *map(_attribute, signature.attrs)]
+    # A default may not come before a parameter that has none.
+    last_required = max((k for k, (_, default) in enumerate(declared) if default is None), default=-1)
+    return [f"{text}={default}" if k > last_required else text for k, (text, default) in enumerate(declared)]
+
+
+def _input(operand: dispatch.Operand) -> tuple[str, str | None]:
+    if operand.default is None:
+        return f"Tensor {operand.name}", None
+    return f"Tensor? {operand.name}", "None"
+
+
+def _attribute(attribute: dispatch.Attribute) -> tuple[str, str | None]:
+    kind, default = _SCHEMA_TYPES.get(attribute.type, "Scalar"), attribute.default
+    if attribute.required:
+        return f"{kind} {attribute.name}", None
+    if isinstance(default, str) or (isinstance(default, float) and not math.isfinite(default)):
+        return f"{kind}? {attribute.name}", "None"
+    return f"{kind} {attribute.name}", repr(list(default) if isinstance(default, tuple) else default)
