@@ -32,8 +32,8 @@ def applies(key):
     return bool(tuning.recorded(op, op.variant(label), "a2a3"))
 
 
-def redefine(monkeypatch, name, floats):
-    monkeypatch.setitem(FUNCTIONS, name, replace(FUNCTIONS[name], floats=floats))
+def redefine(monkeypatch, name, **definitions):
+    monkeypatch.setitem(FUNCTIONS, name, replace(FUNCTIONS[name], **definitions))
     fingerprint._of_definition.cache_clear()
 
 
@@ -44,16 +44,16 @@ def test_a_file_of_version_1_applies_however_graphs_are_printed(monkeypatch):
 
 @pytest.mark.parametrize("is_retuned", [False, True])
 def test_an_entry_lapses_with_a_definition_that_it_uses_at_any_depth(monkeypatch, is_retuned):
-    for op in map(opreg.load, ["gelu", "rms_norm"] if is_retuned else []):
+    for op in map(opreg.load, ["remainder", "rms_norm"] if is_retuned else []):
         tuning.record(op, "a2a3", {v.label: {"flat": tuning.Tile(64, 1024)} for v in op.variants})
-    assert applies("gelu float16")
-    redefine(monkeypatch, "copysign", "return 1.0")  # gelu calls erf, which calls this
-    assert not applies("gelu float16")
+    assert applies("remainder int32")
+    redefine(monkeypatch, "fmod", integers="return a - b")  # remainder calls it
+    assert not applies("remainder int32")
     assert applies("rms_norm float16")
 
 
 def test_comments_in_a_definition_do_not_count(monkeypatch):
-    redefine(monkeypatch, "tanh", FUNCTIONS["tanh"].floats.rstrip() + "  # a remark")
+    redefine(monkeypatch, "tanh", floats=FUNCTIONS["tanh"].floats.rstrip() + "  # a remark")
     assert applies("tanh float16")
 
 
