@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from opreg.dtypes import INTEGERS, DType
 from opreg.emit import float32_digits
-from opreg.emit.infix import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, Listing, call, infix, prefix
+from opreg.emit.forms import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, call, infix, prefix
 from opreg.functions import FUNCTIONS
 from opreg.ir import Node
 from opreg.lower import Target
@@ -59,27 +59,24 @@ TARGET = Target(
 )
 
 
-class CppListing(Listing):
-    comment = "//"
+def form(node: Node) -> Form:
+    if node.op != "cast":
+        return FORMS[node.operand_dtype][node.op]
+    truncates = node.operand_dtype == "float32" and node.dtype in INTEGERS
+    return Form("f32::truncate<{type}>({0})" if truncates else "{type}({0})")
 
-    def form(self, node: Node) -> Form:
-        if node.op != "cast":
-            return FORMS[node.operand_dtype][node.op]
-        truncates = node.operand_dtype == "float32" and node.dtype in INTEGERS
-        return Form("f32::truncate<{type}>({0})" if truncates else "{type}({0})")
 
-    def literal(self, node: Node) -> str:
-        value, c_type = node.value, self.types[node]
-        if node.dtype == "bool":
-            return str(value).lower()
-        if node.dtype != "float32":
-            return str(value) if c_type == "int32_t" and value > -(2**31) else f"{c_type}({_integer(value)})"
-        if math.isfinite(value):
-            return f"{float32_digits(value)}f"
-        return "kNan" if math.isnan(value) else "kInfinity" if value > 0 else "-kInfinity"
-
-    def assignment(self, node: Node, name: str, value: str) -> str:
-        return f"const {self.types[node]} {name} = {value};"
+def literal(node: Node, c_type: str) -> str:
+    value = node.value
+    if node.dtype == "bool":
+        return str(value).lower()
+    if node.dtype != "float32":
+        return str(value) if c_type == "int32_t" and value > -(2**31) else f"{c_type}({_integer(value)})"
+    if math.isnan(value):
+        return "kNan"
+    if math.isinf(value):
+        return "kInfinity" if value > 0 else "-kInfinity"
+    return f"{float32_digits(value)}f"
 
 
 def _integer(value: int) -> str:

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opreg.emit import Names, Templates, python_package, python_parameters, signature_source
-from opreg.emit.families import Family, choices, families
+from opreg.emit.families import choices, families
+from opreg.emit.walker import Quotes
 from opreg.ir import LEAVES
+from opreg.lower import lower
 from opreg.op import Op, Variant
-from opreg_numpy.spelling import TARGET, NumpyListing, type_name
+from opreg_numpy.formula import axes_key, formula_lines
+from opreg_numpy.spelling import TARGET
 
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE / "templates")
@@ -18,7 +21,7 @@ MODULES = ("np", "fn", "dispatch")
 
 def function_name(op: Op) -> str:
     """Also the name of its module."""
-    return op.name + "_" * (op.name in (*MODULES, "tests"))
+    return f"{op.name}_" if op.name in (*MODULES, "Golden", "tests") else op.name
 
 
 def shared_files() -> dict[str, str]:
@@ -39,16 +42,24 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
 
 
 def _golden_source(op: Op, variants: Sequence[Variant]) -> str:
-    found = families(variants, TARGET)
-    leaves = {
-        n.value: (n, f.graph) for f in found for n in f.graph.nodes if n.op in LEAVES and n.op != "const"
-    }
-    names = Names([*keyword.kwlist, *MODULES])
-    parameters = {key: names.of(key, key) for key in (*leaves, *variants[0].dtypes)}
+    found = families({variant: lower(variant.graph, TARGET).graph for variant in variants})
+    nodes = [node for family in found for node in family.graph.nodes]
+    wanted = {node.value: node.value for node in nodes if node.op in LEAVES and node.op != "const"}
+    wanted |= {axes_key(node): "_".join(node.over) for node in nodes if node.reduces}
+    wanted |= {variable: variable for variable in variants[0].dtypes}
 
+    def scope() -> Names:
+        names = Names([*keyword.kwlist, *MODULES])
+        for key, name in wanted.items():
+            names.of(key, name)
+        return names
+
+    names = scope()
+    parameters = {key: names[key] for key in wanted}
     bodies: dict[tuple[str, ...], list[Variant]] = {}
     for family in found:
-        bodies.setdefault(_body(op, family, parameters), []).extend(family.variants)
+        lines = formula_lines(family.graph, Quotes(op.spec.semantics, family.graph), scope())
+        bodies.setdefault(tuple(lines), []).extend(family.variants)
     # The commonest body comes last, where it needs no condition.
     *special, usual = sorted(bodies, key=lambda body: len(bodies[body]))
     branches, among = {}, list(variants)
@@ -66,25 +77,9 @@ def _golden_source(op: Op, variants: Sequence[Variant]) -> str:
         signature=signature_source(op.signature),
         public_parameters=python_parameters(op.signature),
         reads={key: name for key, name in parameters.items() if name in words},
-        per_row=[
-            key
-            for key, (n, graph) in leaves.items()
-            if n.along and graph.reduced and not graph.per_element(n)
-        ],
         branches=branches,
         usual=usual,
     )
-
-
-def _body(op: Op, family: Family, parameters: dict[str, str]) -> tuple[str, ...]:
-    graph, names = family.graph, Names([*keyword.kwlist, *MODULES])
-    for key in parameters:
-        names.of(key, key)
-    types = {node: type_name(parameters.get(dtype, dtype)) for node, dtype in family.types.items()}
-    listing = NumpyListing(op.spec.semantics or "", graph, types, names)
-    statements = list(listing.statements(graph.nodes))
-    results = (listing.value(graph.stores[port]) for port in op.port_tensors if port in graph.stores)
-    return *statements, *listing.closing_comments, f"return {', '.join(results)}"
 
 
 def _condition(members: Sequence[Variant], among: Sequence[Variant], parameters: dict[str, str]) -> str:

@@ -1,11 +1,11 @@
-"""NumPy's functions, and how a graph is written in them."""
+"""NumPy's functions, and how a node is written in them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
-from opreg.dtypes import DTYPES, INTEGERS, DType
+from opreg.dtypes import INTEGERS, DType
 from opreg.emit import float32_digits
-from opreg.emit.infix import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, Listing, call, infix, prefix
+from opreg.emit.forms import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, call, infix, prefix
 from opreg.functions import FUNCTIONS
 from opreg.ir import Node
 from opreg.lower import Target
@@ -19,7 +19,7 @@ _ANY_NUMBER = {
     **ARITHMETIC,
     **COMPARISONS,
     **_calls("np", "abs where maximum minimum fmod remainder"),
-    **_calls("fn", "sum amax amin"),
+    **{name: call(f"fn.{name}", 2) for name in ("sum", "amax", "amin")},  # the second is the axis
 }
 _BITS = {**BITWISE, "bitwise_not": prefix("~")}
 _INTEGER = {
@@ -45,33 +45,15 @@ FORMS: Mapping[DType, Mapping[str, Form]] = {
 TARGET = Target("NumPy", {op: [d for d in FORMS if op in FORMS[d]] for op in {*_INTEGER, *_FLOAT}})
 
 
-def type_name(dtype: DType) -> str:
-    return f'"{dtype}"' if dtype in DTYPES else dtype
+def form(node: Node) -> Form:
+    if node.op == "cast":
+        return Form("{0}.astype({type})", needs=(Binding.ATOM,))
+    return FORMS[node.operand_dtype][node.op]
 
 
-class NumpyListing(Listing):
-    comment = "#"
-
-    def form(self, node: Node) -> Form:
-        if node.op == "cast":
-            return Form("{0}.astype({type})", needs=(Binding.ATOM,))
-        return FORMS[node.operand_dtype][node.op]
-
-    def literal(self, node: Node) -> str:
-        if node.dtype != "float32":
-            return repr(node.value)
-        return (
-            float32_digits(node.value)
-            if math.isfinite(node.value)
-            else f"{node.value}".replace("inf", "np.inf").replace("nan", "np.nan")
-        )
-
-    def assignment(self, node: Node, name: str, value: str) -> str:
-        return f"{name} = {value}"
-
-    def operands(self, node: Node, needs: Iterable[Binding]) -> list[str]:
-        """A literal takes the dtype of an array beside it. Where there is none, the last becomes one."""
-        operands, last = super().operands(node, needs), node.args[-1]
-        if all(arg.op == "const" for arg in node.args[node.op == "where" :]):
-            operands[-1] = f"np.array([{self.literal(last)}], {self.types[last]})"
-        return operands
+def literal(node: Node) -> str:
+    if node.dtype != "float32":
+        return repr(node.value)
+    if math.isfinite(node.value):
+        return float32_digits(node.value)
+    return f"{node.value}".replace("inf", "np.inf").replace("nan", "np.nan")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from opreg.dtypes import HALVES
 from opreg.ir import LEAVES, Graph, Node
-from opreg.schedule import identity, schedule
+from opreg.schedule.passes import identity, schedule
 from opreg_pto_isa.instructions import BANKS, Emitter, Operand, Scalar, constant
 from opreg_pto_isa.program import COPY, Bank, Block, Program, Value
 from opreg_pto_isa.rewrite import PARTIAL, wrapped_dtype

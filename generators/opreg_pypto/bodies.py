@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opreg.emit import Names
 from opreg.ir import LEAVES, Graph, Node
-from opreg.schedule import identity, schedule
+from opreg.schedule.passes import identity, schedule
 from opreg_pypto import spelling
 from opreg_pypto.target import HELPERS
 

@@ -9,7 +9,8 @@ from opreg.emit import PYTHON_RESERVED, Names
 from opreg.ir import Graph, Node
 from opreg.lower import lower
 from opreg.op import Op, Variant
-from opreg.schedule import gates, schedule
+from opreg.schedule import gates
+from opreg.schedule.passes import schedule
 from opreg_triton.spelling import OpenDtype, Speller, triton_dtype, without_implied_casts
 from opreg_triton.target import TRITON
 

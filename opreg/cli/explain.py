@@ -54,12 +54,6 @@ def _formula(op: Op) -> list[str]:
         half for half in HALVES if any(half in variant.tensors.values() for variant in op.variants)
     ]:
         lines.append(f"Widened to float32 when loaded, and rounded once when stored: {', '.join(halves)}.")
-    lines.append(f"Layouts: {', '.join(signature.layouts)}.")
-    if signature.reduced:
-        plan = schedule(op.variants[0].graph)
-        steps = [" and ".join(node.op for node in each.reductions) for each in plan.reducing]
-        steps += ["store"] * bool(plan.storing.body)
-        lines.append(
-            f"Passes along {signature.reduced} where a row does not fit on chip: {', '.join(steps)}."
-        )
+    for program in schedule(op.variants[0].graph).programs():
+        lines += ["", f"The {program.name} program", *(f"  {line}" for line in str(program).splitlines())]
     return lines

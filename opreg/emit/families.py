@@ -1,11 +1,10 @@
-"""Group the variants whose graphs differ only in dtypes that a type variable can stand for."""
+"""Group an op's variants into families: those that one piece of code can serve."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from opreg.dtypes import HALVES, INTEGERS, DType
+from opreg.dtypes import HALVES, INTEGERS, DType, kind_of
 from opreg.ir import Graph, Node
-from opreg.lower import Target, lower
 from opreg.op import Variant
 
 Choice = Mapping[str, tuple[DType, ...]]  # holds where each of these type variables has one of its dtypes
@@ -13,24 +12,36 @@ Choice = Mapping[str, tuple[DType, ...]]  # holds where each of these type varia
 
 @dataclass(frozen=True)
 class Family:
-    """One piece of generic code serves all of a family."""
-
     variants: tuple[Variant, ...]
-    graph: Graph  # that of the first variant
-    types: Mapping[Node, str]  # a dtype, or the type variable that gives it
+    graph: Graph  # the first variant's. A node whose dtype differs in the others has a `variable`
+
+    @property
+    def name(self) -> str:
+        """Such as "float", or "int8_float" for two type variables. Two families may have the same."""
+        words: list[str] = []
+        for dtypes in zip(*(variant.dtypes.values() for variant in self.variants), strict=True):
+            kinds = {kind_of(dtype) for dtype in dtypes}
+            if len(set(dtypes)) == 1:
+                words.append(dtypes[0])
+            elif len(kinds) == 1:
+                words.append(kinds.pop())
+        return "_".join(dict.fromkeys(words)) or "mixed"
 
 
-def families(variants: Sequence[Variant], target: Target) -> list[Family]:
-    graphs = {variant: lower(variant.graph, target).graph for variant in variants}
-    alike: dict[object, list[Variant]] = {}
-    for variant, graph in graphs.items():
-        alike.setdefault(_outline(graph), []).append(variant)
+def families(
+    graphs: Mapping[Variant, Graph], generic: bool = True, computed_in: Callable[[DType], DType] = str
+) -> list[Family]:
+    """Variants with equal lowered graphs are one family.
+
+    If the target's code can be `generic`, so are those that differ only where a type variable tells the
+    dtype. A variable tells the dtype that its own is `computed_in`.
+    """
     found = []
-    for group in alike.values():
-        if family := _generic(group, graphs):
+    for alike in _grouped(graphs, lambda variant: _outline(graphs[variant])):
+        if generic and (family := _generic(alike, graphs, computed_in)):
             found.append(family)
         else:
-            found += filter(None, (_generic([variant], graphs) for variant in group))
+            found += [Family(equal, graphs[equal[0]]) for equal in _grouped(alike, graphs.__getitem__)]
     return found
 
 
@@ -57,21 +68,36 @@ def choices(members: Sequence[Variant], among: Sequence[Variant]) -> list[Choice
     return found
 
 
-def _outline(graph: Graph) -> object:
+def _grouped(variants: Iterable[Variant], key: Callable[[Variant], Hashable]) -> list[tuple[Variant, ...]]:
+    groups: dict[Hashable, list[Variant]] = {}
+    for variant in variants:
+        groups.setdefault(key(variant), []).append(variant)
+    return [tuple(group) for group in groups.values()]
+
+
+def _outline(graph: Graph) -> Hashable:
     kinds = dict.fromkeys(INTEGERS, "integer") | dict.fromkeys(HALVES, "half")
     position = {node: k for k, node in enumerate(graph.nodes)}
     nodes = [(n.op, kinds.get(n.dtype, n.dtype), repr(n.value), *map(position.get, n.args)) for n in position]
     return *nodes, *map(position.get, graph.stores.values())
 
 
-def _generic(group: Sequence[Variant], graphs: Mapping[Variant, Graph]) -> Family | None:
-    variables = {
-        tuple(v.dtypes[variable] for v in group): variable for variable in reversed(list(group[0].dtypes))
-    }
-    types = {}
-    for nodes in zip(*(graphs[variant].nodes for variant in group), strict=True):
-        dtypes = tuple(node.dtype for node in nodes)
-        if not (found := dtypes[0] if len(set(dtypes)) == 1 else variables.get(dtypes)):
+def _generic(
+    variants: tuple[Variant, ...], graphs: Mapping[Variant, Graph], computed_in: Callable[[DType], DType]
+) -> Family | None:
+    variables: dict[tuple[DType, ...], str] = {}  # by the dtype in each variant
+    for variable in variants[0].dtypes:
+        dtypes = tuple(variant.dtypes[variable] for variant in variants)
+        variables.setdefault(dtypes, variable)
+        variables.setdefault(tuple(map(computed_in, dtypes)), variable)
+    copies: dict[Node, Node] = {}
+    for nodes in zip(*(graphs[variant].nodes for variant in variants), strict=True):
+        node, dtypes = nodes[0], tuple(node.dtype for node in nodes)
+        varies = len(set(dtypes)) > 1
+        if varies and dtypes not in variables:
             return None
-        types[nodes[0]] = found
-    return Family(tuple(group), graphs[group[0]], types)
+        args = tuple(copies[arg] for arg in node.args)
+        copies[node] = replace(node, args=args, variable=variables[dtypes] if varies else None)
+    first = graphs[variants[0]]
+    stores = {port: copies[node] for port, node in first.stores.items()}
+    return Family(variants, Graph(tuple(copies.values()), stores, first.space))

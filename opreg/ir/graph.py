@@ -28,6 +28,7 @@ class Node:
     over: frozenset[str] = frozenset()  # the axes that it reduces
     name: str | None = None  # the formula's name for it; not unique, and not always a safe identifier
     line: str = ""  # the statement that it belongs to
+    variable: str | None = None  # in code for a family of dtypes: the type variable that gives its dtype
 
     @property
     def reduces(self) -> bool:
@@ -53,7 +54,7 @@ class Space:
         return tuple(group for group in self.groups if axes.intersection(group.axes))
 
     def axes_of(self, port: str) -> frozenset[str]:
-        return dict(self.outputs)[port]
+        return dict(self.outputs).get(port, frozenset())
 
 
 NO_SPACE = Space()  # of a function's definition, and of a formula until its outputs' axes are known

@@ -1,7 +1,38 @@
-"""Decide, for every backend alike, which layouts an op needs and in how many passes it reads a row."""
+"""Turn a graph into loops over tiles, for every backend alike."""
 
-from opreg.schedule.gates import gates
+from opreg.schedule.gates import Gate, gates
 from opreg.schedule.layouts import layouts_for
-from opreg.schedule.passes import Pass, Schedule, identity, schedule
+from opreg.schedule.program import (
+    Finish,
+    Fold,
+    Let,
+    Loop,
+    Program,
+    Stage,
+    Start,
+    Statement,
+    Store,
+    Temporary,
+    flattened,
+)
+from opreg.schedule.scheduler import Schedule, identity, schedule
 
-__all__ = ["Pass", "Schedule", "gates", "identity", "layouts_for", "schedule"]
+__all__ = [
+    "Finish",
+    "Fold",
+    "Gate",
+    "Let",
+    "Loop",
+    "Program",
+    "Schedule",
+    "Stage",
+    "Start",
+    "Statement",
+    "Store",
+    "Temporary",
+    "flattened",
+    "gates",
+    "identity",
+    "layouts_for",
+    "schedule",
+]

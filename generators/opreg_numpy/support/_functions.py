@@ -1,4 +1,4 @@
-"""Functions that NumPy lacks, or computes to an accuracy that depends on the CPU. Rows are the last axis."""
+"""Functions that NumPy lacks, or computes to an accuracy that depends on the CPU."""
 
 import math
 from collections.abc import Callable
@@ -53,15 +53,15 @@ def quotient(a: Any, b: Any) -> Array:
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
-def sum(x: Array) -> Array:
-    return np.asarray(x.sum(-1, np.float64 if x.dtype == np.float32 else x.dtype, keepdims=True), x.dtype)
+def sum(x: Array, axes: tuple[int, ...]) -> Array:
+    return np.asarray(x.sum(axes, np.float64 if x.dtype == np.float32 else x.dtype, keepdims=True), x.dtype)
 
 
-def amax(x: Array) -> Array:
+def amax(x: Array, axes: tuple[int, ...]) -> Array:
     lowest = -np.inf if x.dtype == np.float32 else np.iinfo(x.dtype).min
-    return np.asarray(x.max(-1, keepdims=True, initial=lowest))
+    return np.asarray(x.max(axes, keepdims=True, initial=lowest))
 
 
-def amin(x: Array) -> Array:
+def amin(x: Array, axes: tuple[int, ...]) -> Array:
     highest = np.inf if x.dtype == np.float32 else np.iinfo(x.dtype).max
-    return np.asarray(x.min(-1, keepdims=True, initial=highest))
+    return np.asarray(x.min(axes, keepdims=True, initial=highest))

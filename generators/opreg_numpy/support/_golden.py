@@ -1,4 +1,7 @@
-"""Check a call, line its arrays up for a formula, and round the results into the outputs."""
+"""Check a call, line its arrays up for a formula, and round the results into the outputs.
+
+The dispatcher checks the call and finds the extents. Lining up is NumPy's own work: no stride is computed.
+"""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,67 +19,115 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Golden:
-    """The formula gets arrays that broadcast together, with floats in float32 and any reduced axis last."""
+    """The formula gets arrays that have the op's axes in one order, with floats in float32."""
 
     signature: dispatch.Signature
     formula: Callable[..., Any]
-    reads: Sequence[str]  # the formula's arguments: ports, scalars and type variables
-    per_row: Sequence[str] = ()  # ports that lack the reduced axis
+    reads: Sequence[str]  # the formula's arguments
 
     def __call__(self, inputs: Sequence[Any], attrs: Mapping[str, Any], out: Any) -> Any:
-        given = [np.asarray(x, order="C") if isinstance(x, (np.ndarray, np.generic)) else x for x in inputs]
-        targets = None if out is None else list(out) if isinstance(out, (tuple, list)) else [out]
-        views = [_view(x) if isinstance(x, np.ndarray) else x for x in given]
-        plan = dispatch.bind(
-            self.signature, views, attrs, targets and [*map(_view, targets)], contiguous=True
-        )
-        results = {
-            o.name: np.empty(plan.tensors[o.name].shape, plan.tensors[o.name].dtype)
-            for o in self.signature.outputs
-        }
+        given = [np.asarray(x) if isinstance(x, np.generic) else x for x in inputs]
+        if out is None:
+            targets = [None] * len(self.signature.outputs)
+        else:
+            targets = list(out) if isinstance(out, (tuple, list)) else [out]
+        if not all(target is None or isinstance(target, np.ndarray) for target in targets):
+            raise TypeError(f"{self.signature.name}: out must be an array, or a tuple of them")
+        plan = dispatch.bind(self.signature, [*map(_view, given)], attrs, [*map(_view, targets)])
+        views = [plan.tensors[output.name] for output in self.signature.outputs]
+        results = [np.empty(view.shape, view.dtype) for view in views]
         if not plan.empty:
             with np.errstate(all="ignore"):
-                self._fill(
-                    plan, {o.name: x for o, x in zip(self.signature.inputs, given, strict=True)}, results
-                )
-        for target, result in zip(targets or (), results.values(), strict=False):
-            target[...] = result
-        outputs = tuple(targets or results.values())
-        return outputs if len(outputs) > 1 else outputs[0]
+                self._fill(_Call(self.signature, plan), given, results)
+        for k, target in enumerate(targets):
+            if target is not None:
+                target[...] = results[k]
+                results[k] = target
+        return tuple(results) if len(results) > 1 else results[0]
 
-    def _fill(self, plan: dispatch.Plan, inputs: dict[str, Array], results: Mapping[str, Array]) -> None:
-        inputs |= {name: np.array(value, plan.tensors[name].dtype) for name, value in plan.constants.items()}
-        values = self.formula(*(self._read(plan, name, inputs) for name in self.reads))
-        ports = [port for port in plan.ports.values() if port.tensor in results]
-        for port, value in zip(ports, values if isinstance(values, tuple) else [values], strict=True):
-            if (result := results[str(port.tensor)]).size:
-                result.reshape(-1)[_offsets(plan, port, whole_row=any(port.reduced))] = value
-
-    def _read(self, plan: dispatch.Plan, name: str, inputs: Mapping[str, Array]) -> Any:
-        if name in plan.dtypes:
-            return plan.dtypes[name]
-        if name not in plan.ports:
-            declared = {attribute.name: attribute.type for attribute in self.signature.attrs}.get(name, "")
-            dtype = {float: "float32", bool: "bool"}.get(type(plan.scalars[name]))
-            return np.array([plan.scalars[name]], dtype or plan.dtypes.get(declared, "int32"))
-        port = plan.ports[name]
-        offsets = _offsets(plan, port, whole_row=name not in self.per_row)
-        if port.tensor is None:
-            return offsets.astype(np.int32)
-        elements = inputs[port.tensor].reshape(-1)[offsets]
-        return elements.astype(np.float32) if elements.dtype.name in ("float16", "bfloat16") else elements
+    def _fill(self, call: "_Call", inputs: Sequence[Any], results: Sequence[Array]) -> None:
+        arguments = call.arguments(inputs)
+        values = self.formula(*(arguments[name] for name in self.reads))
+        outputs = zip(self.signature.outputs, results, strict=True)
+        parts = [part for output, result in outputs for part in call.output_parts(output, result)]
+        for part, value in zip(parts, values if isinstance(values, tuple) else [values], strict=True):
+            part[...] = value
 
 
-def _view(array: Array) -> dispatch.View:
-    return dispatch.View(array.dtype.name, array.shape, dispatch.dense_strides(array.shape))
+def _view(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return dispatch.View(value.dtype.name, value.shape, dispatch.dense_strides(value.shape))
 
 
-def _offsets(plan: dispatch.Plan, port: dispatch.Port, whole_row: bool) -> Array:
-    """Where a port is at each point: over the kept axes, and then along the row or at its start."""
-    extents = plan.kept + (plan.reduced if whole_row else (1,) * len(plan.reduced))
-    ramps = np.indices(extents, sparse=True)
-    offsets = sum(
-        (ramp * stride for ramp, stride in zip(ramps, port.kept + port.reduced, strict=True)), port.offset
-    )
-    row = [math.prod(extents[len(plan.kept) :])] * bool(plan.reduced)
-    return np.reshape(offsets, (*plan.kept, *row))
+class _Call:
+    """A lined-up array has a dimension for each of `axes`, of extent 1 if it lacks that axis."""
+
+    def __init__(self, signature: dispatch.Signature, plan: dispatch.Plan) -> None:
+        self.signature, self.plan = signature, plan
+        self.axes = ["", *plan.extents]  # the first keeps even a 0-d call's values arrays
+        self.rest = [axis for axis in plan.extents if axis.startswith(dispatch.REST)]
+
+    def arguments(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        signature, plan = self.signature, self.plan
+        arguments: dict[str, Any] = dict(plan.dtypes)
+        for operand, value in zip(signature.inputs, inputs, strict=True):
+            parts = self._parts(self._expanded(operand, value), self._factors(operand))
+            arguments |= zip(operand.ports, parts, strict=True)
+        for name, dtype in dispatch.scalar_dtypes(signature, plan.dtypes).items():
+            arguments[name] = np.array([plan.scalars[name]]).astype(dtype)
+        for name in signature.indexed:
+            positions = self._positions(name)
+            shape = [plan.extents[axis] if k in positions else 1 for k, axis in enumerate(self.axes)]
+            arguments[f"index_{name}"] = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        if signature.reduced:
+            arguments[f"over {signature.reduced}"] = self._positions(signature.reduced)
+        return arguments
+
+    def output_parts(self, output: dispatch.Operand, result: Array) -> list[Array]:
+        factors = self._factors(output)
+        if output.reduced:
+            gone = [self.axes[k] for k in self._positions(str(self.signature.reduced))]
+            factors = [factor for factor in factors if factor not in gone]
+        return self._parts(result, factors)
+
+    def _expanded(self, operand: dispatch.Operand, value: Any) -> Array:
+        """An input, broadcast to the whole of its declared shape."""
+        dtype = self.plan.tensors[operand.name].dtype
+        array = np.asarray(self.plan.constants.get(operand.name, value))
+        array = array.astype("float32" if dtype in ("float16", "bfloat16") else dtype)
+        shape = dispatch.shape_of(operand.shape, self.plan.extents)
+        missing = len(shape) - array.ndim
+        if self.signature.broadcast == "axis" and self.plan.scalars["axis"] != -1:
+            array = array.reshape(array.shape + (1,) * max(missing - self.plan.scalars["axis"], 0))
+        elif missing and array.ndim and not operand.bare:
+            at = [dim.is_rest for dim in operand.shape].index(True)
+            array = np.expand_dims(array, tuple(range(at, at + missing)))
+        return np.broadcast_to(array, shape)
+
+    def _factors(self, operand: dispatch.Operand) -> list[str | int]:
+        """Its axes in its own order, with a number where it has parts."""
+        factors: list[str | int] = []
+        for factor in (factor for dim in operand.shape for factor in dim.factors if factor != 1):
+            if factor == dispatch.REST:
+                factors += self.rest
+            else:
+                factors.append(factor if dispatch.is_parts(factor) else str(factor))
+        return factors
+
+    def _parts(self, array: Array, factors: Sequence[str | int]) -> list[Array]:
+        """Each part, lined up. Those of a row-major array are views of it."""
+        array = array.reshape([self.plan.extents[f] if isinstance(f, str) else f for f in factors])
+        parts = next((factor for factor in factors if isinstance(factor, int)), 1)
+        order = [parts, *self.axes]
+        array = np.expand_dims(array, tuple(range(array.ndim, len(order))))
+        return list(np.moveaxis(array, range(len(factors)), [order.index(factor) for factor in factors]))
+
+    def _positions(self, name: str) -> tuple[int, ...]:
+        """Where the axes lie that a named axis or an axis attribute means."""
+        if name in self.plan.extents:
+            return (self.axes.index(name),)
+        chosen = self.plan.scalars.get(name)
+        if chosen is None or chosen == () or not self.rest:
+            return tuple(range(1, len(self.axes)))
+        return tuple(self.axes.index(self.rest[k]) for k in np.atleast_1d(chosen))

@@ -1,5 +1,6 @@
 """The dispatcher checks a call against an op's signature, and plans it."""
 
+from .arguments import scalar_dtypes
 from .binding import bind
 from .overlap import check_overlap
 from .plan import Plan, Port, Run, View, collapse, dense_strides
@@ -45,6 +46,7 @@ __all__ = [
     "dims",
     "is_parts",
     "rest_axes",
+    "scalar_dtypes",
     "shape_of",
     "spell_dims",
 ]

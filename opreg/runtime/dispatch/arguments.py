@@ -83,6 +83,16 @@ def convert_attribute(attribute: Attribute, value: Any, dtypes: Mapping[str, str
         raise TypeError(f"{attribute.name} must be an integer, a tuple of them, or None") from None
 
 
+def scalar_dtypes(signature: Signature, dtypes: Mapping[str, str]) -> dict[str, str]:
+    """The dtype in which a formula reads each of a plan's scalars."""
+    types = {"float": "float32", "int": "int32", "bool": "bool"}
+    types |= {variable: "float32" if dtype in LARGEST_FLOATS else dtype for variable, dtype in dtypes.items()}
+    found = {a.name: types[a.type] for a in signature.attrs if a.type in types}
+    for axis in signature.sized:
+        found |= {f"size_{axis}": "int32", f"count_{axis}": "float32"}
+    return found
+
+
 def check_bounds(attribute: Attribute, value: Any, extents: Mapping[str, int]) -> None:
     low, high = (extents[b] if isinstance(b, str) else b for b in (attribute.min, attribute.max))
     if low is not None and not value >= low:

@@ -50,7 +50,7 @@ def _bind(
             constants[operand.name] = constant_of(operand, value, dtype)
 
     aligned = align(signature, views, scalars)
-    extents = solve_extents(signature, aligned, scalars)
+    extents = solve_extents(signature, views, aligned, scalars)
     for attribute in signature.attrs:
         check_bounds(attribute, scalars[attribute.name], extents)
     reduced = axes_meant(signature.reduced, extents, scalars) if signature.reduced else []

@@ -50,13 +50,16 @@ def align(
     axis = attrs["axis"] if signature.broadcast == "axis" else -1
     if axis != -1 and not 0 <= axis <= max(ranks) - min(ranks):
         raise ValueError(f"axis is {axis}, but must be -1 or from 0 to {max(ranks) - min(ranks)}")
+    named = {operand: sum(not dim.is_rest for dim in operand.shape) for operand in views}
+    rest = max((len(view.shape) - named[operand] for operand, view in views.items()), default=0)
     aligned = {}
     for operand, (_, shape, strides) in views.items():
-        named = sum(not dim.is_rest for dim in operand.shape)
-        before = max(named - len(shape), 0) if operand.bare else 0
-        after = 0 if axis == -1 else max(max(ranks) - len(shape) - axis, 0)
-        shape, strides = (1,) * before + shape + (1,) * after, (0,) * before + strides + (0,) * after
-        declared = spelt_out(operand.shape, max(len(shape) - named, 0))
+        if operand.bare:  # it lines up from the right, whatever the axes there are called
+            missing = max(named[operand] + max(rest, 0) - len(shape), 0)
+            before = missing if axis == -1 else min(axis, missing)
+            shape = (1,) * before + shape + (1,) * (missing - before)
+            strides = (0,) * before + strides + (0,) * (missing - before)
+        declared = spelt_out(operand.shape, max(len(shape) - named[operand], 0))
         if len(declared) != len(shape):
             raise ValueError(f"{operand.name} has shape {list(shape)}, not [{spell_dims(operand.shape)}]")
         aligned[operand] = list(map(Aligned, declared, shape, strides))
@@ -64,12 +67,13 @@ def align(
 
 
 def solve_extents(
-    signature: Signature, aligned: Mapping[Operand, list[Aligned]], attrs: Mapping[str, Any]
+    signature: Signature,
+    views: Mapping[Operand, View],
+    aligned: Mapping[Operand, list[Aligned]],
+    attrs: Mapping[str, Any],
 ) -> dict[str, int]:
     def mismatch(operand: Operand) -> ValueError:
-        found = (
-            f"{o.name} {[each.extent for each in aligned[o]]} as [{spell_dims(o.shape)}]" for o in aligned
-        )
+        found = (f"{o.name} {list(view.shape)} as [{spell_dims(o.shape)}]" for o, view in views.items())
         return ValueError(f"the shape of {operand.name} does not fit: {', '.join(found)}")
 
     ranks = {o: len(aligned[o]) - sum(not dim.is_rest for dim in o.shape) for o in aligned}

@@ -1,0 +1,130 @@
+"""The one walk over a stage. It owns order, names and the comments that quote the formula."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from opreg.emit.names import Names
+from opreg.ir import LEAVES, Graph, Node
+from opreg.ir.syntax import parse
+from opreg.runtime.dispatch import Group
+from opreg.schedule import Finish, Fold, Let, Loop, Stage, Start, Statement, Store
+
+Line = TypeVar("Line")  # text, or a backend's own instructions
+
+_REDUCTION_NAMES = {"sum": "total", "amax": "highest", "amin": "lowest"}
+
+
+class Quotes:
+    """A formula's lines. One that computes nothing, such as `a, b = unbind(x)`, goes with the next."""
+
+    def __init__(self, semantics: str | None = None, graph: Graph | None = None) -> None:
+        """`graph` is the whole op's, not one stage's."""
+        self.by_line: dict[str, list[str]] = {}
+        self.closing: list[str] = []  # after the last line that computes anything
+        working = {node.line for node in graph.nodes} if graph else set()
+        for line in map(ast.unparse, parse(semantics or "")):
+            self.closing.append(line)
+            if line in working:
+                self.by_line[line], self.closing = self.closing, []
+
+
+class Walker(ABC, Generic[Line]):
+    """Writes one stage. A backend says how to write each statement, and `walk` gives the lines.
+
+    `grid` and `loop` call `block` for their bodies, so that they can first set up masks or views.
+    """
+
+    def __init__(self, stage: Stage, quotes: Quotes, names: Names) -> None:
+        self.stage, self.quotes, self.names = stage, quotes, names
+        self.open_loops: list[Group] = []  # around the statement that is being written, outermost first
+        self._quoted = ""
+        self._closing = quotes.closing
+        # Inputs choose their names first, then the formula's other values, so that they stay as written.
+        for node in sorted(stage.graph.nodes, key=lambda node: bool(node.args)):
+            if node.name and node.op != "const":
+                self.name(node)
+
+    def walk(self) -> list[Line]:
+        return [*self.block(self.stage.prologue), *self.grid()]
+
+    def block(self, statements: Sequence[Statement]) -> list[Line]:
+        lines: list[Line] = []
+        for statement in statements:
+            if isinstance(statement, Loop):
+                self.open_loops.append(statement.group)
+                lines += self.loop(statement)
+                self.open_loops.pop()
+            elif written := self._statement(statement):
+                lines += map(self.comment, self._quotes_before(statement))
+                lines += written
+        return lines
+
+    def name(self, node: Node) -> str:
+        """A leaf goes by its port or scalar, so `names` may have been given it beforehand."""
+        if node.op in LEAVES:
+            return self.names.of(node.value, node.value)
+        return self.names.of(node, node.name or _REDUCTION_NAMES.get(node.op))
+
+    def accumulator(self, reduction: Node) -> str:
+        wanted = reduction.name or _REDUCTION_NAMES[reduction.op]
+        return self.names.of(("accumulator", reduction), f"running_{wanted}")
+
+    @abstractmethod
+    def comment(self, text: str) -> Line: ...
+
+    def grid(self) -> list[Line]:
+        """The stage's body, in whatever loop takes a core through its tiles of the grid."""
+        return self.block(self.stage.body)
+
+    @abstractmethod
+    def load(self, let: Let) -> list[Line]:
+        """Give the node's name its value. The node is a `load`, an `index` or a `scalar`."""
+
+    @abstractmethod
+    def compute(self, node: Node) -> list[Line]:
+        """A function, a cast, or a reduction of a held row."""
+
+    @abstractmethod
+    def store(self, store: Store) -> list[Line]: ...
+
+    # A walker of held stages alone needs none of these.
+
+    def loop(self, loop: Loop) -> list[Line]:
+        raise NotImplementedError
+
+    def start(self, reduction: Node) -> list[Line]:
+        raise NotImplementedError
+
+    def fold(self, reduction: Node) -> list[Line]:
+        raise NotImplementedError
+
+    def finish(self, reduction: Node) -> list[Line]:
+        raise NotImplementedError
+
+    def _statement(self, statement: Let | Start | Fold | Finish | Store) -> list[Line]:
+        match statement:
+            case Let(node) if node.op in LEAVES:
+                return self.load(statement)
+            case Let(node):
+                return self.compute(node)
+            case Start(node):
+                return self.start(node)
+            case Fold(node):
+                return self.fold(node)
+            case Finish(node):
+                return self.finish(node)
+        return self.store(statement)
+
+    def _quotes_before(self, statement: Let | Start | Fold | Finish | Store) -> list[str]:
+        """A line is quoted when the code turns to it. An accumulator's start is not yet that."""
+        quotes: list[str] = []
+        is_named_result = isinstance(statement, Store) and statement.node.name is not None
+        line = statement.node.line
+        if line and line != self._quoted and not is_named_result and not isinstance(statement, Start):
+            self._quoted = line
+            quotes += self.quotes.by_line.get(line, [])
+        if isinstance(statement, Store):
+            quotes, self._closing = quotes + self._closing, []
+        return quotes

@@ -1,0 +1,104 @@
+"""The Place rule: a node goes in the outermost loop that binds its axes.
+
+Reductions that do not wait for each other share a loop. What varies along a loop is loaded and computed
+again in each loop that needs it, so no row is ever kept in memory.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from opreg.ir import Graph, Node
+from opreg.runtime.dispatch import Group
+from opreg.schedule.gates import gates
+from opreg.schedule.program import Finish, Fold, Let, Loop, Stage, Start, Statement, Store
+
+
+def place(name: str, graph: Graph, held: Sequence[Group] = (), shared: Group | None = None) -> Stage:
+    """The stage that computes a graph. Its grid is the groups that are not reduced."""
+    grid = tuple(group for group in graph.space.groups if not group.reduced)
+    placer, known = _Placer(graph, _axes(held)), set[Node]()
+    prologue = placer.lets(_invariants(graph, _axes(grid)), known, _axes(held)) if grid else []
+    body = placer.storing(graph.stores, _axes(grid) | _axes(held), known)
+    return Stage(name, graph, grid, tuple(prologue), tuple(body), tuple(held), shared)
+
+
+def _axes(groups: Iterable[Group]) -> frozenset[str]:
+    return frozenset(axis for group in groups for axis in group.axes)
+
+
+def _invariants(graph: Graph, grid: frozenset[str]) -> list[Node]:
+    """What is the same for each tile of the grid. A reduction works on those tiles, so it stays inside."""
+    found: dict[Node, None] = {}
+    for node in graph.nodes:
+        if not node.along & grid and not node.reduces and all(arg in found for arg in node.args):
+            found[node] = None
+    return list(found)
+
+
+class _Placer:
+    """`bound` is the axes that the loops around a block bind. `known` is what that block can already read."""
+
+    def __init__(self, graph: Graph, held: frozenset[str]) -> None:
+        self.graph, self.held = graph, held
+        self.gates = {} if any(node.reduces for node in graph.nodes) else gates(graph)
+
+    def storing(self, stores: Mapping[str, Node], bound: frozenset[str], known: set[Node]) -> list[Statement]:
+        space = self.graph.space
+        statements = self.computing(stores.values(), bound, known)
+        here: list[Statement] = []
+        deeper: dict[Group, dict[str, Node]] = {}
+        for port, node in stores.items():
+            if unbound := space.spanning(space.axes_of(port) - bound):
+                deeper.setdefault(unbound[0], {})[port] = node
+            else:
+                here.append(Store(port, node))
+        for group, own in deeper.items():
+            statements.append(Loop(group, tuple(self.storing(own, bound | _axes([group]), set(known)))))
+        return statements + here
+
+    def computing(self, roots: Collection[Node], bound: frozenset[str], known: set[Node]) -> list[Statement]:
+        """All that `roots` need and that can be known here, which need not include the roots."""
+        statements: list[Statement] = []
+        while reductions := self._ready(roots, bound, known):
+            operands = [node.args[0] for node in reductions]
+            statements += self.computing(operands, bound, known)
+            statements += map(Start, reductions)
+            statements += self._folding(reductions, reductions[0].over, bound, set(known))
+            statements += map(Finish, reductions)
+            known.update(reductions)
+        return statements + self.lets(self.graph.needed_for(roots, known), known, bound)
+
+    def lets(self, nodes: Iterable[Node], known: set[Node], bound: frozenset[str]) -> list[Statement]:
+        wanted = [node for node in nodes if node.op != "const" and node.along <= bound]
+        conditions = [self.gates[node].condition for node in wanted if node in self.gates]
+        # A gate's condition comes before the load that it guards.
+        early = set(self.graph.needed_for(conditions, known))
+        statements: list[Statement] = []
+        for node in sorted(wanted, key=lambda node: node not in early):
+            gate = self.gates.get(node)
+            statements.append(Let(node, gate if gate and gate.condition in known else None))
+            known.add(node)
+        return statements
+
+    def _ready(self, roots: Iterable[Node], bound: frozenset[str], known: set[Node]) -> list[Node]:
+        """The reductions of the next loop here: they take the same axes, and wait for no other loop."""
+        ready: list[Node] = []
+        waiting: set[Node] = set()
+        for node in self.graph.needed_for(roots, known):
+            if waiting.intersection(node.args):
+                waiting.add(node)
+            elif node.along <= bound and not node.over <= self.held:
+                ready.append(node)
+                waiting.add(node)
+        return [node for node in ready if node.over == ready[0].over]
+
+    def _folding(
+        self, reductions: Sequence[Node], over: frozenset[str], bound: frozenset[str], known: set[Node]
+    ) -> list[Statement]:
+        """A loop for each group of `over`, with the folds in the innermost."""
+        groups = self.graph.space.spanning(over - self.held)
+        if not groups:
+            return list(map(Fold, reductions))
+        axes = _axes(groups[:1])
+        body = self.computing([node.args[0] for node in reductions], bound | axes, known)
+        body += self._folding(reductions, over - axes, bound | axes, known)
+        return [Loop(groups[0], tuple(body))]

@@ -1,0 +1,96 @@
+"""The Split rule: where cores share a row, its reductions cross the grid, so they go through temporaries.
+
+Each loop over the row becomes a stage, which leaves a partial result for each share. Later stages reduce
+those again, always in the same order. In softmax:
+
+    stage 1    amax(x) of a share                               -> partial_0
+    stage 2    sum(exp(x - amax(partial_0))) of a share         -> partial_1
+    stage 3    exp(x - amax(partial_0)) / sum(partial_1)        -> y
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from opreg.ir import Graph, Node, Space
+from opreg.runtime.dispatch import Group
+from opreg.schedule.place import place
+from opreg.schedule.program import Loop, Program, Stage, Temporary
+
+
+def split(graph: Graph, reducing: Sequence[Loop]) -> Program:
+    """`reducing` is the streamed program's loops that fold reductions."""
+    splitter = _Splitter(graph, reducing[0].group)
+    stages = []
+    for loop in reducing:
+        name = "_".join(dict.fromkeys(node.op for node in loop.reductions))
+        stages.append(splitter.reducing(_unused(name, [stage.name for stage in stages]), loop.reductions))
+
+    row = set(splitter.row.axes)
+    along_row = {port: node for port, node in graph.stores.items() if row & graph.space.axes_of(port)}
+    per_row = {port: node for port, node in graph.stores.items() if port not in along_row}
+    if along_row:
+        stages.append(splitter.stage("store", along_row, is_shared=True))
+    # Every share may still need a row's input, so an output that may be that input is written last.
+    if per_row:
+        stages.append(splitter.stage("combine", per_row, is_shared=False))
+    temporaries = tuple(Temporary(port, node) for node, port in splitter.temporaries.items())
+    return Program("split", tuple(stages), temporaries)
+
+
+class _Splitter:
+    def __init__(self, graph: Graph, row: Group) -> None:
+        self.graph, self.row = graph, row
+        self.grid = tuple(group for group in graph.space.groups if not group.reduced)
+        self.grid_axes = frozenset(axis for group in self.grid for axis in group.axes)
+        taken = [name for group in graph.space.groups for name in (group.name, *group.axes)]
+        shares, partials = _unused("shares", taken), _unused("partials", taken)
+        # One axis of a temporary has two roles: its writers' grid spans it, and its readers reduce it.
+        self.shares, self.partials = Group(shares, (shares,)), Group(partials, (partials,), reduced=True)
+        self.temporaries: dict[Node, str] = {}  # ports, by reduction
+
+    def reducing(self, name: str, reductions: Sequence[Node]) -> Stage:
+        taken = [
+            *self.graph.stores,
+            *(node.value for node in self.graph.nodes if isinstance(node.value, str)),
+        ]
+        first = len(self.temporaries)
+        stores = {_unused(f"partial_{k}", taken): node for k, node in enumerate(reductions, first)}
+        stage = self.stage(name, stores, is_shared=True)
+        self.temporaries |= {node: port for port, node in stores.items()}
+        return stage
+
+    def stage(self, name: str, stores: Mapping[str, Node], is_shared: bool) -> Stage:
+        nodes: list[Node] = []
+        copies: dict[Node, Node] = {}
+        needed = self.graph.needed_for(stores.values(), self.temporaries)
+        read = {*stores.values(), *(arg for node in needed for arg in node.args)}
+        for node, port in self.temporaries.items():
+            if node in read:
+                over = frozenset(self.partials.axes)
+                load = Node("load", node.dtype, (), port, self.grid_axes | over, name=port)
+                load = replace(load, variable=node.variable)
+                copies[node] = replace(node, args=(load,), along=self.grid_axes, over=over)
+                nodes += [load, copies[node]]
+        for node in needed:
+            args = tuple(copies[arg] for arg in node.args)
+            along = node.along.union(*(arg.along for arg in args)) - node.over
+            # The formula's name belongs to the whole reduction, not to a share's.
+            copies[node] = replace(node, args=args, along=along, name=None if node.reduces else node.name)
+            nodes.append(copies[node])
+
+        if is_shared:
+            groups = (*self.grid, self.shares, self.partials, self.row)
+        else:
+            groups = (*self.grid, self.partials)
+        declared, of_temporary = dict(self.graph.space.outputs), self.grid_axes.union(self.shares.axes)
+        space = Space(groups, tuple((port, declared.get(port, of_temporary)) for port in stores))
+        graph = Graph(tuple(nodes), {port: copies[node] for port, node in stores.items()}, space)
+        return place(name, graph, shared=self.row if is_shared else None)
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
