@@ -10,6 +10,10 @@ COMPUTED = ("bool", "int32", "int64", "float32")
 
 # Written by hand in the template of `_functions.py`, for every dtype unless the name has one.
 HANDWRITTEN = ("neg", "copysign", "quotient", "maximum", "minimum", "exp", "pow_int64")
+HANDWRITTEN += ("unfused_mul", "unfused_div")
+# These choose for each tile between a cheap path and one that is right for every input. Floats only.
+_TWO_PATHS = ("sin", "cos", "tan", "fmod")
+_PATHS = ("_near_sin", "_near_cos", "_near_tan", "_near_fmod", "_far_fmod")
 
 # Written there once from their definitions. The 910B's own tanh, erf, atan2 and pow are wrong at NaN,
 # infinities or zeros, and its libdevice has moved between releases, so Ascend uses no libdevice at all.
@@ -20,6 +24,8 @@ HELPERS = {
     for dtype, value in (("float32", function.real), ("int32", function.integer), ("int64", function.integer))
     if value and name not in _INLINE
 }
+HELPERS |= {(name, "float32"): name.removeprefix("_") for name in _PATHS}
+HANDWRITTEN += _TWO_PATHS
 
 # The helpers that CUDA takes from libdevice, with its name for each and its greatest error in ULP, from
 # "Mathematical Functions" in the CUDA C++ Programming Guide. The others that it has are slower than ours.

@@ -45,7 +45,7 @@ class Function:
     breaks: tuple[float, ...] = ()  # arguments, besides zero, at which it turns or stops being defined
     piece: Value | None = None  # labels monotone stretches, where `breaks` cannot list them
     specified: Value | None = None  # on integers: where false, any result is allowed
-    domain: Value | None = None  # on floats: where false, NaN is allowed beside the true value
+    domain: Value | None = None  # on floats: where false, the definition gives NaN
     domain_text: str = ""
 
     @cached_property

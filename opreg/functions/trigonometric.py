@@ -4,18 +4,35 @@ from typing import Any
 
 import numpy as np
 
+from opreg.dtypes import Array
 from opreg.functions.table import Function
 
-# Up to here a count of quarter turns has 16 bits, and its product with an 8-bit constant is exact.
-_REDUCIBLE: dict[str, Any] = {"domain": lambda x: np.abs(x) <= 1e5, "domain_text": "abs(x) <= 1e5"}
+# Up to here a count of quarter turns is two digits, whose products with 12-bit constants are exact.
+_REDUCIBLE: dict[str, Any] = {"domain": lambda x: np.abs(x) <= 2**25, "domain_text": "abs(x) <= 2**25"}
 
+# A lap is 4096 quarter turns. Angles are reduced by whole laps, and then by quarter turns within the lap.
 _STEPS = (
+    Function("_laps(x)", floats="return floor(x * (1 / (2048 * pi)) + 0.5)"),
+    Function(
+        "_less_leading_laps(x)",
+        floats="""
+            laps = _laps(x)
+            return x - laps * 6434 + laps * (37 * 2.0**-11)
+        """,
+    ),
+    Function("_within_lap(x)", floats="return _less_leading_laps(x) + _laps(x) * (1502 * 2.0**-23)"),
     Function(
         "_less_quarter_turns(x, k)",
-        # x - k pi/2, with pi/2 in four parts of 8 bits and a remainder.
+        # x - (4096 laps + k) pi/2, where pi/2 is 3217 / 2**11 - 37 / 2**23 - 1502 / 2**35 + 361 / 2**47 - ...
+        # Products of equal weight are added first, which is exact. So is each step while the angle cancels.
         floats="""
-            coarse = x - k * (201 * 2.0**-7) - k * (254 * 2.0**-19) + k * (172 * 2.0**-28)
-            return where(abs(x) <= 1e5, coarse - k * (136 * 2.0**-37) - k * 2.563344e-12, nan)
+            laps = _laps(x)
+            rest = _less_leading_laps(x) - k * (3217 * 2.0**-11)
+            rest = rest + (k * 37 + laps * 1502) * 2.0**-23
+            rest = rest + (k * 1502 - laps * 361) * 2.0**-35
+            rest = rest - (k * 361 - laps * 989) * 2.0**-47
+            rest = rest + (k * 988.70196 - laps * 1220.7749) * 2.0**-59
+            return where(abs(x) <= 2**25, rest, nan)
         """,
     ),
     Function("_alternating_sign(n)", floats="return 4 * floor(n * 0.5) - 2 * n + 1"),
@@ -46,46 +63,55 @@ _STEPS = (
     ),
 )
 
-FUNCTIONS = (
-    *_STEPS,
+# Triton calls these by name for a tile whose angles are all in their domain, and reduces others itself.
+_NEAR = (
     Function(
-        "sin(x)",
-        np.sin,
+        "_near_sin(x)",
         floats="""
-            n = floor(x * (1 / pi) + 0.5)
+            n = floor(_within_lap(x) * (1 / pi) + 0.5)
             wave = _alternating_sign(n) * _sin_series(_less_quarter_turns(x, 2 * n))
             return where(abs(x) < 1e-4, x, wave)
         """,
-        ulps=4,
-        piece=lambda x: np.floor(x / np.pi + 0.5),
-        **_REDUCIBLE,
     ),
     Function(
-        "cos(x)",
-        np.cos,
+        "_near_cos(x)",
         floats="""
-            n = floor(x * (1 / pi)) + 1
+            n = floor(_within_lap(x) * (1 / pi)) + 1
             return _alternating_sign(n) * _sin_series(_less_quarter_turns(x, 2 * n - 1))
         """,
-        ulps=4,
-        piece=lambda x: np.floor(x / np.pi),
-        **_REDUCIBLE,
     ),
     Function(
-        "tan(x)",
-        np.tan,
+        "_near_tan(x)",
         floats="""
-            k = floor(x * (2 / pi) + 0.5)
+            k = floor(_within_lap(x) * (2 / pi) + 0.5)
             r = _less_quarter_turns(x, k)
             z = r * r
             excess = poly(z, 0.33333105, 0.1334016, 0.053297956, 0.024835883, 0.0024681196, 0.009771275)
             t = r + r * z * excess
             return where(abs(x) < 1e-4, x, where(2 * floor(k * 0.5) < k, -1 / t, t))
         """,
-        ulps=8,
-        piece=lambda x: np.floor(x / np.pi + 0.5),
+    ),
+)
+
+
+def _half_turn(x: Array) -> Array:
+    """Labels the stretches between the peaks of sin, which are the poles of tan."""
+    return np.floor(x / np.pi + 0.5)
+
+
+FUNCTIONS = (
+    *_STEPS,
+    *_NEAR,
+    Function("sin(x)", np.sin, floats="return _near_sin(x)", ulps=4, piece=_half_turn, **_REDUCIBLE),
+    Function(
+        "cos(x)",
+        np.cos,
+        floats="return _near_cos(x)",
+        ulps=4,
+        piece=lambda x: np.floor(x / np.pi),
         **_REDUCIBLE,
     ),
+    Function("tan(x)", np.tan, floats="return _near_tan(x)", ulps=8, piece=_half_turn, **_REDUCIBLE),
     Function(
         "asin(x)",
         np.arcsin,

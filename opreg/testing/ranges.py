@@ -12,13 +12,16 @@ from opreg.functions import Function
 from opreg.testing.interval import LARGEST, ROUNDOFF, Interval, anything, differs, hull
 
 
-def function_range(function: Function, args: Sequence[Interval]) -> Interval:
-    """A function is monotone between its breaks, so its extremes lie at the corners that they make."""
+def function_range(function: Function, args: Sequence[Interval], limited: bool = True) -> Interval:
+    """A function is monotone between its breaks, so its extremes lie at the corners that they make.
+
+    A target that is `limited` to the function's domain may give NaN outside it.
+    """
     if function.name in _OWN_RULES:
         return _OWN_RULES[function.name](*args)
     corners = list(itertools.product(*(_extreme_points(arg, function.breaks) for arg in args)))
     if args[0].is_float:
-        return _float_range(function, corners)
+        return _float_range(function, corners, limited)
     return _integer_range(function, args, corners)
 
 
@@ -89,13 +92,13 @@ def _extreme_points(x: Interval, breaks: Sequence[float]) -> list[Array]:
     return points
 
 
-def _float_range(function: Function, corners: Sequence[Sequence[Array]]) -> Interval:
+def _float_range(function: Function, corners: Sequence[Sequence[Array]], limited: bool) -> Interval:
     assert function.real
     result = hull(Interval.point(np.asarray(function.real(*corner))) for corner in corners)
     if function.piece and len(corners) > 1:
         pieces = hull(Interval.point(np.asarray(function.piece(*corner), float)) for corner in corners)
         result = result.replaced(pieces.low < pieces.high, anything(result.low))
-    if function.domain:
+    if limited and function.domain:
         outside = reduce(np.logical_or, (~np.asarray(function.domain(*corner)) for corner in corners))
         result = Interval(result.low, result.high, result.nan | outside)
     return result

@@ -1,5 +1,12 @@
 from collections import Counter
 
+import pytest
+
+
+@pytest.fixture(params=["numpy", "cpp", "triton", "pypto", "pto-isa"])
+def backend(request):
+    return request.param
+
 
 def pytest_terminal_summary(terminalreporter):
     reports = terminalreporter.stats.get("passed", [])

@@ -42,9 +42,9 @@ EDGES = [
     89.41599,
     128,
     149,
-    1e5,
     2**23,
     2**24,
+    2**25,
 ]
 EDGES = np.array([*EDGES, 1e9, 1e18, np.inf, np.nan], np.float32)
 SPECIALS = np.concatenate(
@@ -85,6 +85,8 @@ def evaluate(function, args, arithmetic="rounded"):
         operands = [operand(arg, node) for arg in node.args]
         if node.op in ("load", "const"):
             value = loads[node.value] if node.op == "load" else np.array([node.value])
+        elif node.op == "cast":
+            (value,) = operands
         elif (primitive := FUNCTIONS[node.op]).ulps > 0.5:
             seen = flushed if arithmetic == "flushing" else np.asarray
             value = seen(primitive.real(*(seen(x).astype(np.float64) for x in operands)))
@@ -104,11 +106,23 @@ def any_float(rng, count=BLOCK):
     return rng.integers(0, 2**32, count, dtype=np.uint32).view(np.float32)
 
 
+@functools.cache
+def nearest_to_quarter_turns():
+    """Every float32 up to 2**25 that is within 2**-14 of a multiple of pi/2."""
+    found = []
+    for start in range(0, 21 << 20, 1 << 20):
+        angles = np.arange(start, start + (1 << 20)) * (np.pi / 2)
+        found.append(angles[abs(angles.astype(np.float32) - angles) < 2**-14])
+    return np.concatenate(found)
+
+
 def single_arguments():
     yield SPECIALS
     for half in (np.float16, bfloat16):
         yield np.arange(1 << 16, dtype=np.uint16).view(half)
     yield np.arange(1 << 16) * (np.pi / 2)  # where reducing an angle cancels most
+    yield nearest_to_quarter_turns()
+    yield np.random.default_rng(0).uniform(-(2**25), 2**25, BLOCK)
     for block in range(BLOCKS):
         rng = np.random.default_rng(block)
         yield (
@@ -128,6 +142,7 @@ def pairs_of_arguments():
             yield every, rng.permutation(every)
         divisor = any_float(rng)
         yield divisor * 2 ** rng.uniform(-2, 46, BLOCK), divisor
+        yield any_float(rng), divisor
         base = np.concatenate([np.abs(any_float(rng, BLOCK // 2)), rng.uniform(0.5, 2, BLOCK // 2)])
         exponent = rng.uniform(-104, 89, BLOCK) / np.log(base)  # the powers span float32's range
         yield base, exponent
