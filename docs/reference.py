@@ -43,16 +43,23 @@ expands the definition, down to primitives if need be.
 
 Bounds count float32 ULP from the true value. They hold when each primitive errs as far as its own bound
 allows, with or without fused multiply-adds. A function with no bound of its own is judged by carrying the
-bounds of its parts through its definition. Outside its domain a function gives NaN, or the right value on
-a target that can reach it. Results on integers are exact and wrap.
+bounds of its parts through its definition. A domain limits only PyPTO and PTO-ISA, which give NaN outside it;
+the other backends are right for every input. Results on integers are exact and wrap.
 
 `tests/functions/test_definitions.py` checks each bound on every float16 and bfloat16 value, on special
-values and on a sample of float32. With `OPREG_TIER=full` the sample is every 251st float32 and as many
+values, on every float32 up to 2**25 that is close to a multiple of pi/2, and on a sample of the rest.
+With `OPREG_TIER=full` the sample is every 251st float32 and as many
 again in the ranges where the definitions branch. Functions of two arguments get random pairs."""
 
 DEFINITIONS_INTRODUCTION = """\
 `poly(x, c0, c1, ...)` is c0 + c1 x + ... by Horner's rule. `T` is the operands' dtype and `BITS` its width.
-Names that start with `_` are steps that definitions share."""
+Names that start with `_` are steps that definitions share.
+
+Triton computes `sin`, `cos`, `tan` and `fmod` by the `_near` steps. Only a tile that holds an angle past
+2**25, or a quotient past 2**44, also takes the slow path: a Payne-Hanek reduction, or `_far_fmod`.
+
+Lowering replaces the mean in `x - mean(x)` by `_corrected_mean`, and the sum of the squares of that
+difference by `_squared_deviations`. A constant row then gives exactly 0, unless its sum overflows float32."""
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -130,7 +137,7 @@ def called(op: Op) -> list[Function]:
 
 
 def domain(function: Function) -> str:
-    return f"on floats, `{function.signature}` may give NaN unless `{function.domain_text}`"
+    return f"on `pypto` and `pto-isa`, `{function.signature}` is NaN unless `{function.domain_text}`"
 
 
 def functions_page() -> Iterator[str]:

@@ -42,6 +42,7 @@ _FLOAT = {
     **_ANY_NUMBER,
     **ARITHMETIC,
     "div": infix("/", Binding.PRODUCT),
+    "unfused_mul": call("f32::unfused_mul", 2),
     "round": call("std::nearbyint", 1),
     **_calls("std", "abs sqrt floor ceil trunc copysign isnan fmod"),
     **_calls("f32", "maximum minimum exp exp2 expm1 log log2 log10 log1p pow rsqrt hypot erf erfc"),

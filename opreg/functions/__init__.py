@@ -6,13 +6,24 @@ from opreg.functions import (
     division,
     exponential,
     hyperbolic,
+    moments,
     primitives,
     special,
     trigonometric,
 )
 from opreg.functions.table import Function
 
-_MODULES = (primitives, basic, division, exponential, trigonometric, hyperbolic, special, activations)
+_MODULES = (
+    primitives,
+    basic,
+    moments,
+    division,
+    exponential,
+    trigonometric,
+    hyperbolic,
+    special,
+    activations,
+)
 FUNCTIONS = {function.name: function for module in _MODULES for function in module.FUNCTIONS}
 
 __all__ = ["FUNCTIONS", "Function"]

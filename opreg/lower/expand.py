@@ -11,7 +11,9 @@ from opreg.functions import FUNCTIONS, Function
 from opreg.ir import LEAVES, Graph, Node, Space
 from opreg.ir.builder import Builder
 from opreg.lower.carry import WRAP, carry, rebuild
+from opreg.lower.centring import correct_means
 from opreg.lower.target import Target
+from opreg.lower.unfusing import UNFUSED, shared_products
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ def _lower(graph: Graph, target: Target, _labels: object) -> Lowered:
         lowering.notes[f"{dtype} is carried in {target.carriers[dtype]}, and wraps at its own width"] = None
     if lowering.notes:
         graph = carry(graph, target.carriers)
+    graph = correct_means(graph)
+    lowering.unfused = shared_products(graph)
     return Lowered(rebuild(graph, lowering, lowering.copy), tuple(lowering.notes))
 
 
@@ -53,11 +57,14 @@ class _Lowering(Builder):
         self.target = target
         self.functions = {**FUNCTIONS, **{function.name: function for function in (WRAP, *target.intrinsics)}}
         self.notes: dict[str, None] = {}
+        self.unfused: set[Node] = set()
         self._expanding: list[tuple[str, DType]] = []
 
     def copy(self, node: Node, args: list[Node]) -> Node:
         if node.op in LEAVES:
             return self.leaf(node.op, node.dtype, node.value, node.along)
+        if node in self.unfused:
+            return self.apply(UNFUSED[node.op], args)
         return (
             self.convert(args[0], node.dtype)
             if node.op == "cast"

@@ -32,11 +32,6 @@ semantics: y = x
 """
 
 
-@pytest.fixture(params=["numpy", "cpp", "triton", *PTO_BACKENDS])
-def backend(request):
-    return request.param
-
-
 def floats(*values):
     return np.array(values, np.float32)
 
@@ -180,6 +175,35 @@ def test_pow_of_negative_and_zero_bases(backend):
 def test_a_short_row_is_normalised(backend):
     args = floats([3, 4]), floats(1, 1)
     assert_within_bounds(backend, "rms_norm", args, floats([0.8485281, 1.1313708]), eps=1e-6)
+
+
+def test_remainder_of_a_huge_quotient_or_by_infinity(backend):
+    a, b = floats(4.25, -4.25, 3e9, 1e15, 6e22, -6e22, 9), floats(inf, inf, 7, 7, 7, 11, 0.3)
+    expected = floats(4.25, inf, 4, 1, 6, 6, 0.2999996542930603)
+    assert run(backend, "remainder", a, b).tobytes() == expected.tobytes()
+
+
+def test_remainder_rounds_a_number_to_the_dtype_of_the_tensor(backend):
+    x = np.array([2.296875, -2.296875, 4.59375], bfloat16)
+    assert_same(run(backend, "remainder", x, 2.3), np.zeros(3, bfloat16))
+
+
+def test_sin_at_the_positions_of_a_long_context(backend):
+    positions = floats(99999, 100001, 131071, 262143, 1048575)
+    expected = floats(0.86024827, -0.82161796, -0.5752417, 0.7930462, -0.61562115)
+    assert_within_bounds(backend, "sin", [positions], expected)
+
+
+def test_layer_norm_of_flat_rows(backend):
+    x = np.repeat(floats([1000.1], [3333.3], [54321.7]), 768, axis=1)
+    got = run(backend, "layer_norm", x, cycled([1], 768), cycled([0], 768), eps=1e-5)
+    assert_same(got, np.zeros_like(x))
+
+
+def test_softmax_of_a_large_product(backend):
+    x = floats([0.3, 1.7, -0.9, 1.1], [2.3, 0.7, 1.9, -4.1])
+    got = run(backend, "scaled_masked_softmax", x, np.zeros((2, 4), bool), scale=3.3e12)
+    assert_same(got, floats([0, 1, 0, 0], [1, 0, 0, 0]))
 
 
 # Tests that could not fail

@@ -42,6 +42,12 @@ inline float rsqrt(double x) { return float(1 / std::sqrt(x)); }
 inline float maximum(float a, float b) { return a > b || a != a ? a : b; }
 inline float minimum(float a, float b) { return a < b || a != a ? a : b; }
 
+// For a product that has several readers. No compiler fuses an addition with a value that it must store.
+inline float unfused_mul(float a, float b) {
+    volatile float product = a * b;
+    return product;
+}
+
 // Out of range the result is unspecified, but a plain cast would be undefined.
 template <typename T>
 T truncate(float x) {

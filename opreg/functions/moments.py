@@ -1,0 +1,38 @@
+"""The mean and variance of a row whose spread is small beside its mean.
+
+A rounded sum leaves the mean a few ULP off, which may be more than the spread. The sum of the offsets from
+that mean corrects both figures. It waits only for the first sum, as the squares do, so they share a loop.
+`opreg.lower.centring` puts these functions in place of the plain formulas.
+"""
+
+from opreg.functions.table import Function
+
+# The scale keeps the square of a huge mean's error finite. A row that is not narrow needs no correction,
+# and one with an infinity or a NaN is not narrow.
+_CENTRE = """
+    rough = mean(x)
+    is_huge = abs(rough) > 2**50
+    shrink = where(is_huge, 2.0**-84, 1.0)
+    restore = where(is_huge, 2.0**84, 1.0)
+    offset = (x - rough) * shrink
+    drift = sum(offset)
+    squares = sum(offset * offset)
+    is_narrow = squares - square(rough * shrink) * (size() / 16) <= 0
+    mean_offset = drift / size()
+    centre = where(is_narrow, rough + mean_offset * restore, rough)"""
+
+# This is squares - drift**2 / n, in an order that is exact when the offsets are a few ULP each. In a long
+# constant row the sum of squares is not exact, so what lies within its error counts as zero.
+_DEVIATIONS = """
+    step = (centre - rough) * shrink
+    drift_left = drift - size() * step
+    corrected = squares - step * drift - mean_offset * drift_left
+    is_balanced = abs(drift_left) <= abs(drift) * 2.0**-20
+    noise = where(is_balanced, squares * ((sqrt(size()) + 8) * 2.0**-23), 0)
+    return where(is_narrow, where(corrected > noise, corrected, 0), squares) * restore * restore
+"""
+
+CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_CENTRE + "\n    return centre", reduces=True)
+SQUARED_DEVIATIONS = Function("_squared_deviations(x)", floats=_CENTRE + _DEVIATIONS, reduces=True)
+
+FUNCTIONS = (CORRECTED_MEAN, SQUARED_DEVIATIONS)

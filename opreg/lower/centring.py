@@ -1,0 +1,60 @@
+"""Correct a mean that is subtracted from its own row, where its rounding error would be all that is left."""
+
+from opreg.functions.moments import CORRECTED_MEAN, SQUARED_DEVIATIONS
+from opreg.ir import LEAVES, Graph, Node
+from opreg.ir.builder import Builder
+from opreg.lower.carry import rebuild
+
+
+def subtracted_means(graph: Graph) -> dict[Node, Node]:
+    """The mean of each `x - mean(x)` or `mean(x) - x`, with its `x`."""
+    return {mean: mean.args[0].args[0] for mean in map(_mean_within, graph.nodes) if mean}
+
+
+def correct_means(graph: Graph) -> Graph:
+    """Replace each subtracted mean, and the sum of the squares of the differences, as in a variance."""
+    rows = subtracted_means(graph)
+    if not rows:
+        return graph
+    builder = Builder(graph.space)
+    copies: dict[Node, Node] = {}
+
+    def copy(node: Node, args: list[Node]) -> Node:
+        if node.op in LEAVES:
+            new = builder.leaf(node.op, node.dtype, node.value, node.along)
+        elif node in rows:
+            builder.over = node.args[0].over
+            new = builder.apply(CORRECTED_MEAN, [copies[rows[node]]])
+        elif mean := _mean_within_squares(node):
+            new = builder.apply(SQUARED_DEVIATIONS, [copies[rows[mean]]])
+        else:
+            new = builder.node(node.op, node.dtype, args, node.over)
+        copies[node] = new
+        return new
+
+    return rebuild(graph, builder, copy)
+
+
+def _mean_within(difference: Node) -> Node | None:
+    if difference.op != "sub":
+        return None
+    left, right = difference.args
+    if _is_mean_of(left, right):
+        return right
+    return left if _is_mean_of(right, left) else None
+
+
+def _is_mean_of(x: Node, node: Node) -> bool:
+    match node:
+        case Node("div", _, (Node("sum", _, (terms,)) as total, Node("scalar") as count)):
+            return terms is x and [count.value] == [f"count_{axis}" for axis in total.over]
+    return False
+
+
+def _mean_within_squares(total: Node) -> Node | None:
+    match total:
+        case Node("sum", _, (Node("mul", _, (left, right)),)) if left is right:
+            mean = _mean_within(left)
+            if mean and mean.args[0].over == total.over:
+                return mean
+    return None
