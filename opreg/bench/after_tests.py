@@ -8,7 +8,7 @@ from pathlib import Path
 
 from opreg.backend import Report
 from opreg.board import Device
-from opreg.emit.generate import SPEC_COPIES
+from opreg.emit.spec_copies import SPEC_COPIES
 from opreg.op import Op
 
 

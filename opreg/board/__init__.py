@@ -1,7 +1,7 @@
 """The Ascend chips that opreg plans for, and the device on which tests and benchmarks run."""
 
 from opreg.board.chips import CHIPS, DEFAULT_SOC, FAMILIES, Chip, Family, UnknownChip, chip
-from opreg.board.devices import CPU, Device, DeviceError, find_board, find_gpu
+from opreg.board.devices import CPU, Device, DeviceError, find_board, find_gpu, usable_boards
 from opreg.board.finding import Finding
 
 __all__ = [
@@ -18,4 +18,5 @@ __all__ = [
     "chip",
     "find_board",
     "find_gpu",
+    "usable_boards",
 ]

@@ -5,6 +5,7 @@ import importlib.util
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 
@@ -48,6 +49,21 @@ def find_gpu() -> Device:
     index = _worker(os.environ) % torch.cuda.device_count()
     torch.cuda.set_device(index)
     return Device("cuda", index, torch.cuda.get_device_name(index))
+
+
+def attached_boards() -> int:
+    """As the driver shows them, without loading any of CANN."""
+    return len(list(Path("/dev").glob("davinci[0-9]*")))
+
+
+def usable_boards(environ: Mapping[str, str] = os.environ) -> int:
+    """How many boards tests may spread over, one process to each."""
+    count = attached_boards()
+    if environ.get("TILE_FWK_DEVICE_ID", "").strip():
+        return min(count, 1)
+    if visible := environ.get("ASCEND_RT_VISIBLE_DEVICES", "").strip(", "):
+        return min(count, len(visible.split(",")))
+    return count
 
 
 def board_index(count: int, environ: Mapping[str, str]) -> int:

@@ -12,13 +12,20 @@ from importlib import metadata
 from pathlib import Path
 
 from opreg.board.chips import UnknownChip, chip
+from opreg.board.devices import attached_boards
 from opreg.board.finding import Finding
 
 # The releases that the vendors pair with each other, and on whose private names the CPU routes lean.
 CANN = "8.5"
 PINNED = {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0", "pypto": "0.2.0"}
 ON_A_BOARD = {"torch_npu": "2.7.1", "numpy": "1.26.4"}
-_PACKAGES = ("torch", "triton", "pybind11", *PINNED, *ON_A_BOARD)
+_TEST_TOOLS = {
+    "pytest": "`opreg test` needs it",
+    "pytest-xdist": "without it `opreg test` uses one core",
+    "cmake": "C++ tests need it, unless the system has its own",
+    "ninja": "C++ tests need it, unless the system has its own",
+}
+_PACKAGES = (*_TEST_TOOLS, "torch", "triton", "pybind11", *PINNED, *ON_A_BOARD)
 
 # On x86-64, torch_npu asks for a CPU build of torch, which only PyTorch's own index has.
 _CPU_BUILDS = ("--extra-index-url", "https://download.pytorch.org/whl/cpu")
@@ -39,7 +46,7 @@ def this_machine() -> Machine:
     return Machine(
         sys.version_info[:2],
         packages,
-        boards=len(list(Path("/dev").glob("davinci[0-9]*"))),
+        boards=attached_boards(),
         cann=cann_version(Path(home)) if (home := os.environ.get("ASCEND_HOME_PATH")) else None,
         compiler=shutil.which(os.environ.get("CXX", "c++")),
     )
@@ -81,6 +88,9 @@ def _host(machine: Machine) -> Iterator[Finding]:
     yield Finding("C++ compiler", machine.compiler or "none", advice)
     torch = machine.packages.get("torch")
     yield Finding("torch", torch or "not installed", "" if torch else "tests need it: pip install torch")
+    for name, need in _TEST_TOOLS.items():
+        if name not in machine.packages:
+            yield Finding(name, "not installed", f"{need}: pip install {name}")
 
 
 def _board(machine: Machine) -> Iterator[Finding]:

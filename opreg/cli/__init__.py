@@ -18,6 +18,7 @@ COMMANDS = (
     "new",
     "check",
     "gen",
+    "export",
     "list",
     "explain",
     "run",

@@ -52,6 +52,7 @@ def bench(
     with_host = Suite.main in suites and not (only or ops)
     (backend,) = common.select_backends(["triton"])
     if generated:
+        common.make_project_importable()
         folder = generated.absolute() / backend.folder
     else:
         folder = cached_output({workload.op.name: workload.op for workload in workloads}.values(), backend)
@@ -86,7 +87,7 @@ def _select(
     from opreg.bench.workloads import suite
 
     needs_specs = names or Suite.catalogue in suites
-    selection = common.select(names, specs) if needs_specs else common.Selection([], [], [])
+    selection = common.select(names, specs) if needs_specs else common.Selection([], [], {})
     selection.raise_problems()
     wanted = {op.name for op in selection.ops}
     try:

@@ -1,12 +1,15 @@
 import sys
 
+from opreg.backend import backend_names
 from opreg.cli import common
+from opreg.settings import load_settings
 
 
 def check(ops: common.OpsArgument = None, specs: common.SpecsOption = None) -> None:
     """Validate specs, and warn of ill-conditioned formulas. Writes nothing."""
     from opreg.verify.conditioning import ill_conditioned
 
+    load_settings(backend_names())  # a fault in pyproject.toml would stop `gen`
     selection = common.select(ops, specs)
     for op in common.progress(selection.ops, "Probing formulas"):
         for warning in ill_conditioned(op):

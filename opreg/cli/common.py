@@ -1,5 +1,6 @@
 """Options, op selection and exit statuses that the subcommands share."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ from typing import Annotated, Any, NoReturn, TypeVar
 import typer
 
 from opreg.backend import Backend, backend_names, get_backend
-from opreg.errors import Problem, SpecError, ToolchainError, Unsupported
-from opreg.op import Op, load_file
+from opreg.dtypes import dtype_spelt
+from opreg.errors import Problem, SpecError, ToolchainError, Unsupported, suggest
+from opreg.op import Op, Variant, load_file
+from opreg.settings import GENERATED as GENERATED
+from opreg.settings import load_settings
 from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
 
 CHECK_FAILED, BAD_INPUT = 1, 2
-GENERATED = Path("generated")
 Item = TypeVar("Item")
 
 
@@ -97,47 +100,67 @@ class Selection:
 
     ops: list[Op]
     problems: list[Problem]
-    borrowed: list[str]  # ops that a project with specs of its own took from the built-in catalogue
+    sources: dict[str, Path]  # by op
+
+    def overlaid(self, other: "Selection") -> "Selection":
+        """Both together. Where they have an op of the same name, `other` wins."""
+        ops = {op.name: op for op in (*self.ops, *other.ops)}
+        return Selection([*ops.values()], self.problems + other.problems, self.sources | other.sources)
 
     def raise_problems(self) -> None:
         if self.problems:
             raise SpecError(self.problems)
 
 
-def select(names: Sequence[str] | None, specs: Path | None, borrowed: Sequence[str] = ()) -> Selection:
-    """Without names: the project's specs and `borrowed`, or the catalogue where there is no specs folder."""
+def select(names: Sequence[str] | None, specs: Path | None) -> Selection:
+    """Without names: the project's specs, or the catalogue where there is no specs folder."""
     folder = specs or PROJECT_SPECS
     catalogue = Catalogue(folder)
-    wanted: Sequence[str | Path] = names or (
-        [*catalogue.own, *borrowed] if folder.is_dir() else catalogue.built_in
-    )
-    loaded: dict[str, tuple[Path, Op]] = {}
-    problems: list[Problem] = []
+    return load_all(names or (catalogue.own if folder.is_dir() else catalogue.built_in), catalogue)
+
+
+def load_all(wanted: Sequence[str | Path], catalogue: Catalogue) -> Selection:
+    selection = Selection([], [], {})
     for name in progress(wanted, "Reading specs"):
         try:
-            op = load_file(path := catalogue.find(name))
+            path = catalogue.find(name)
+            op = load_file(path)
         except SpecError as error:
-            problems += error.problems
+            selection.problems.extend(error.problems)
             continue
-        if not (first := loaded.setdefault(op.name, (path, op))[0]).samefile(path):
-            problems.append(Problem(str(path), f"{first} also defines `{op.name}`"))
-    foreign = (
-        set(catalogue.built_in) - {path.resolve() for path in catalogue.own} if folder.is_dir() else set()
-    )
-    borrowed = [name for name, (path, _) in loaded.items() if path in foreign]
-    return Selection([op for _, op in loaded.values()], problems, borrowed)
+        first = selection.sources.get(op.name)
+        if first is None:
+            selection.ops.append(op)
+            selection.sources[op.name] = path
+        elif not first.samefile(path):
+            selection.problems.append(Problem(str(path), f"{first} also defines `{op.name}`"))
+    return selection
 
 
-def select_named(
-    names: Sequence[str] | None, every: bool, specs: Path | None, borrowed: Sequence[str] = ()
-) -> Selection:
+def require_ops_or_all(names: Sequence[str] | None, every: bool) -> None:
     if bool(names) == every:
         fail("name some ops, or pass --all")
-    return select(names, specs, borrowed)
+
+
+def select_named(names: Sequence[str] | None, every: bool, specs: Path | None) -> Selection:
+    require_ops_or_all(names, every)
+    return select(names, specs)
 
 
 def select_one(name: str, specs: Path | None) -> Op:
     return load_file(Catalogue(specs or PROJECT_SPECS).find(name))
+
+
+def select_variants(op: Op, dtypes: Sequence[str] | None) -> list[Variant]:
+    """Each word is a dtype such as `fp16`, or a variant's whole label such as `float16-int8`."""
+    chosen = set()
+    for word in dtypes or ():
+        label = "-".join(dtype_spelt(part) or part for part in word.split("-"))
+        matches = [variant for variant in op.variants if label in (variant.dtype, variant.label)]
+        if not matches:
+            fail(f"{op.name} has no dtype `{word}`{suggest(word, (v.label for v in op.variants))}")
+        chosen.update(matches)
+    return [variant for variant in op.variants if variant in chosen or not dtypes]
 
 
 def select_backends(names: Sequence[str] | None) -> list[Backend]:
@@ -145,3 +168,16 @@ def select_backends(names: Sequence[str] | None) -> list[Backend]:
         return [get_backend(name) for name in dict.fromkeys(names or backend_names())]
     except ValueError as error:
         fail(error)
+
+
+def project_backends(names: Sequence[str] | None) -> list[Backend]:
+    """With the settings of the project in the current folder, for output that is to stay in it."""
+    settings = load_settings(backend_names())
+    return [backend.configured(settings) for backend in select_backends(names)]
+
+
+def make_project_importable() -> None:
+    """Generated code may take Triton from a module of the project, here and in child processes."""
+    folders = [str(folder.absolute()) for folder in (Path(), Path("src")) if folder.is_dir()]
+    sys.path += folders
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *folders]))

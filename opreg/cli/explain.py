@@ -4,8 +4,7 @@ import typer
 
 from opreg.board import DEFAULT_SOC, UnknownChip, chip
 from opreg.cli import common
-from opreg.dtypes import HALVES, dtype_spelt
-from opreg.errors import suggest
+from opreg.dtypes import HALVES
 from opreg.op import Op
 from opreg.schedule import schedule
 
@@ -23,11 +22,7 @@ def explain(
     except UnknownChip as error:
         common.fail(error)
     backends, loaded = common.select_backends(backend), common.select_one(op, specs)
-    variants = [v for v in loaded.variants if dtype is None or v.dtype == dtype_spelt(dtype)]
-    if not variants:
-        common.fail(
-            f"{loaded.name} has no dtype `{dtype}`{suggest(dtype or '', (v.dtype for v in loaded.variants))}"
-        )
+    variants = common.select_variants(loaded, [dtype] if dtype else None)
     print("\n".join(_formula(loaded)))
     for chosen in backends if loaded.spec.semantics else ():
         labels: dict[tuple[str, ...], list[str]] = {}

@@ -1,12 +1,16 @@
 import sys
+from collections.abc import Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from opreg.backend import Backend
 from opreg.cli import common
-from opreg.emit.generate import BORROWED, SPEC_COPIES, render
-from opreg.emit.writer import Changes, apply, compare, locked
+from opreg.cli.output import Output
+from opreg.emit.generate import Rendered
+from opreg.emit.writer import Changes, apply, locked
 
 
 def gen(
@@ -22,12 +26,15 @@ def gen(
     force: Annotated[bool, typer.Option("--force", help="Overwrite files that were edited by hand.")] = False,
 ) -> None:
     """Generate kernels, goldens and tests."""
-    backends = common.select_backends(backend)
-    borrowed = sorted(marker.stem for marker in (out / SPEC_COPIES).glob(f"*{BORROWED}"))
-    selection = common.select_named(ops, every, specs, borrowed)
+    common.require_ops_or_all(ops, every)
+    backends = common.project_backends(backend)
+    output = Output(out, backends)
+    selection = common.select(ops, specs)
+    if every:
+        selection = output.with_those_generated(selection)
     if not selection.ops:
         selection.raise_problems()
-    rendered = render(common.progress(selection.ops, "Generating"), backends, selection.borrowed)
+    rendered = output.render(selection, backends, by_name=not every)
     for refusal in rendered.refusals:
         print(refusal)
     for op in (op for op in selection.ops if op.spec.semantics is None):
@@ -36,38 +43,44 @@ def gen(
         selection.raise_problems()
         common.fail("a backend refused a dtype, so nothing was written", common.CHECK_FAILED)
 
-    generated = {op.name for op in selection.ops}
     # A broken spec may be the source of any file, so then nothing counts as left over from a deleted one.
     prunes = every and not selection.problems
-    folders = [backend.folder for backend in backends] + [SPEC_COPIES] * (not backend)
-
-    def owned(op: str | None) -> bool:
-        return op is None or op in generated or prunes
-
     with nullcontext() if check else locked(out):
-        changes = compare(out, rendered.files, folders, owned)
-        if not check and (force or not changes.blocked):
-            apply(out, changes)
-    if check or (changes.blocked and not force):
-        _report_unwritten(changes, str(out), check)
+        changes = output.changes(rendered, selection, backends, prunes)
+        is_blocked = bool(changes.blocked) and not force
+        if not check and not is_blocked:
+            apply(changes)
+    if check:
+        _report_stale(changes, out)
+    elif is_blocked:
+        _report_blocked(changes)
+        print("Nothing was written. Move those files away, or pass --force to lose them.", file=sys.stderr)
     else:
-        unchanged = len(rendered.files) - len(changes.write)
-        print(f"{out}: {len(changes.write)} written, {len(changes.remove)} removed, {unchanged} unchanged")
+        _report_written(changes, rendered, backends, output)
     selection.raise_problems()
-    if (changes.write or changes.remove) if check else (changes.blocked and not force):
+    if is_blocked or (check and (changes.write or changes.remove)):
         raise typer.Exit(common.CHECK_FAILED)
 
 
-def _report_unwritten(changes: Changes, out: str, check: bool) -> None:
-    reasons = dict(changes.blocked)
-    if check:
-        reasons = {file.path: "is stale" for file in changes.write} | reasons
-        reasons |= dict.fromkeys(changes.remove, "is left over")
-    for path, reason in reasons.items():
-        print(f"{out}/{path} {reason}", file=sys.stderr)
-    if not check:
-        print(
-            "Nothing was written. Move those files away, or pass --force to overwrite them.", file=sys.stderr
-        )
-    else:
-        print("Run `opreg gen` to bring the output up to date." if reasons else f"{out} is up to date")
+def _report_blocked(changes: Changes) -> None:
+    for path, reason in changes.blocked.items():
+        print(f"{path} {reason}", file=sys.stderr)
+
+
+def _report_stale(changes: Changes, out: Path) -> None:
+    reasons = dict.fromkeys(changes.write, "is stale") | dict.fromkeys(changes.remove, "is left over")
+    for path, reason in (reasons | changes.blocked).items():
+        print(f"{path} {reason}", file=sys.stderr)
+    print("Run `opreg gen` to bring the output up to date." if reasons else f"{out} is up to date")
+
+
+def _report_written(
+    changes: Changes, rendered: Rendered, backends: Sequence[Backend], output: Output
+) -> None:
+    folders = [output.root]
+    if output.is_the_project_s:
+        folders += [b.settings.out[b.name] for b in backends if b.name in b.settings.out]
+    written = {file.path for file in changes.write.values()}
+    unchanged = sum(file.path not in written for file in rendered.files)
+    counts = f"{len(written)} written, {len(changes.remove)} removed, {unchanged} unchanged"
+    print(f"{', '.join(map(str, folders))}: {counts}")

@@ -11,10 +11,13 @@ def list_(
 ) -> None:
     """List the ops, with the dtypes that each backend has."""
     backends = common.select_backends(backend)
-    selection = common.select(Catalogue(specs or PROJECT_SPECS).names(), specs)
+    catalogue = Catalogue(specs or PROJECT_SPECS)
+    own = common.load_all(catalogue.own, catalogue)
+    built_in = [path for name, path in catalogue.built_in_by_name.items() if name not in own.sources]
+    selection = common.load_all(built_in, catalogue).overlaid(own)
     support = {
         op: {b.name: [*dict.fromkeys(variant.dtype for variant in b.variants(op))] for b in backends}
-        for op in common.progress(selection.ops, "Lowering")
+        for op in common.progress(sorted(selection.ops, key=lambda op: op.name), "Lowering")
     }
     if as_json:
         rows = [

@@ -26,8 +26,8 @@ def new(
     if not re.fullmatch(NAME_PATTERN, name):
         common.fail(f"`{name}` is not a name: use ASCII letters and digits, with single _ between them")
     catalogue = Catalogue(specs)
-    for existing in (path for path in catalogue.own if path.stem == name):
-        common.fail(f"{existing} exists already")
+    if existing := catalogue.own_specs_of(name) or [path for path in catalogue.own if path.stem == name]:
+        common.fail(f"{existing[0]} exists already")
     model = catalogue.find(like) if like else STARTERS / "spec.yaml"
     name_line, path = re.compile(r"^name:.*$", re.MULTILINE), specs / f"{name}.yaml"
     # The text as written keeps its comments, unless it is laid out so oddly that the name cannot be found.

@@ -42,8 +42,9 @@ def run(
         arguments: dict[str, Any] = {name: _value(metadata[name]) for name in attributes if name in metadata}
         arguments |= {name: x.tolist() if name in attributes else x for name, x in arrays.items()}
         arguments |= {name: _value(text) for name, _, text in (pair.partition("=") for pair in attr or ())}
-        for name in (name for name in arguments if name not in known):
-            raise ValueError(f"{loaded.name} has no input or attribute `{name}`{suggest(name, known)}")
+        for name in arguments:
+            if name not in known:
+                raise ValueError(f"{loaded.name} has no input or attribute `{name}`{suggest(name, known)}")
         results = loaded.run(backend=backend, **arguments)
     except (TypeError, ValueError) as error:
         common.fail(error)

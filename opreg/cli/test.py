@@ -1,17 +1,23 @@
 import os
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import typer
 
-from opreg.backend import Report
+from opreg.backend import Backend, Report
 from opreg.cli import common
-from opreg.cli.gen import gen
-from opreg.emit.generate import SPEC_COPIES
+from opreg.cli.output import Output
+from opreg.emit.spec_copies import copy_of
+from opreg.emit.writer import apply, locked
 from opreg.errors import ToolchainError
-from opreg.op import Op, load_file
-from opreg.spec.canonical import canonical_yaml
-from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
+
+
+@dataclass
+class _Result:
+    report: Report = field(default_factory=Report)
+    refused: int = 0  # combinations of dtypes
+    foreign: list[str] = field(default_factory=list)  # files that are not what the spec generates, and why
 
 
 def test(
@@ -20,54 +26,85 @@ def test(
     backend: common.BackendsOption = None,
     full: Annotated[bool, typer.Option("--full", help="Run every case, not the quick tier.")] = False,
 ) -> None:
-    """Build and run the generated tests, and say what ran where. tox calls this."""
+    """Bring the generated tests up to date, run them, and say what ran where. tox calls this."""
     if full:
         os.environ["OPREG_TIER"] = "full"
-    backends, generated = common.select_backends(backend), _generated_ops(ops, out)
-    reports = {}
-    for chosen in backends:
-        variants = {op: chosen.variants(op) for op in generated}
-        try:
-            runnable = [op for op in generated if variants[op]]
-            report = chosen.test(out.absolute() / chosen.folder, runnable) if runnable else Report()
-        except ToolchainError as error:
-            print(f"{chosen.name}: {error}")
-            report = Report(failed=1)
-        reports[chosen.name] = report, sum(len(op.variants) - len(variants[op]) for op in generated)
-    print(f"\nWhat ran where, for {len(generated)} op{'s' * (len(generated) != 1)}:")
-    for name, (report, refused) in reports.items():
-        parts = [f"{count:,} passed {place}" for place, count in report.passed.items()] or ["nothing ran"]
-        parts += [f"{report.failed:,} FAILED"] * bool(report.failed) + [f"{report.not_run.total():,} not run"]
-        print(
-            f"  {name}: {', '.join(parts)}" + f"; {refused} dtype combinations refused by gen" * bool(refused)
-        )
-        for reason, count in report.not_run.items():
-            print(f"    not run, {count:,}: {reason}")
-    if any(report.failed for report, _ in reports.values()) or not any(r.passed for r, _ in reports.values()):
+    backends = common.project_backends(backend)
+    if backends[0].settings.triton_import:
+        common.make_project_importable()
+    output = Output(out, backends)
+    selection = _select(ops, output)
+    results = {chosen.name: _test(chosen, selection, output) for chosen in backends}
+
+    print(f"\nWhat ran where, for {len(selection.ops)} {'op' if len(selection.ops) == 1 else 'ops'}:")
+    for name, result in results.items():
+        _show(name, result)
+    has_failed = any(result.report.failed or result.foreign for result in results.values())
+    if has_failed or not any(result.report.passed for result in results.values()):
         raise typer.Exit(common.CHECK_FAILED)
 
 
-def _generated_ops(names: list[str] | None, out: Path) -> list[Op]:
-    """Tests of an outdated spec would mislead, so a spec that is new or edited is generated first."""
-    catalogue = Catalogue(PROJECT_SPECS)
-    own = {path.stem: path for path in catalogue.own}
-    generated = [path.stem for path in (out / SPEC_COPIES).glob("*.yaml")]
-    copies, outdated = [], []
-    for name in names or sorted({*generated, *(own if out == common.GENERATED else ())}):
-        if name in generated and name not in own:
-            copies.append(out / SPEC_COPIES / f"{name}.yaml")
+def _select(names: Sequence[str] | None, output: Output) -> common.Selection:
+    """The ops that were named, or else the project's and all that were generated, as their specs are now."""
+    catalogue = output.catalogue
+    if names:
+        selection = common.load_all([name for name in names if name not in output.origins], catalogue)
+    else:
+        selection = common.load_all(catalogue.own if output.is_the_project_s else [], catalogue)
+    selection.raise_problems()
+    for name in names or output.origins:
+        if name in selection.sources or name not in output.origins:
             continue
-        spec = load_file(source := catalogue.find(name)).spec
-        if spec.semantics is None:
-            continue
-        copies.append(copy := out / SPEC_COPIES / f"{spec.name}.yaml")
-        if copy.exists() and canonical_yaml(load_file(copy).spec) == canonical_yaml(spec):
-            continue
-        if copy.exists() and name in own and copy.stat().st_mtime > source.stat().st_mtime:
-            print(f"{name}: testing what was last generated, which differs from {source}")
-        else:
-            outdated.append(str(source))
-    if outdated:
-        print(f"Generating first: {', '.join(outdated)}")
-        gen(outdated, out=out)
-    return [load_file(copy) for copy in dict.fromkeys(copies)]
+        if spec := output.live_spec(name):
+            selection = selection.overlaid(common.load_all([spec], catalogue))
+        if name not in selection.sources:
+            selection.raise_problems()
+            copy = copy_of(name, output.root)
+            print(f"{name}: the project has no spec of this name, so the tests follow {copy}")
+            selection = selection.overlaid(common.load_all([copy], catalogue))
+    selection.raise_problems()
+    computed = [op for op in selection.ops if op.spec.semantics is not None]
+    return common.Selection(computed, [], {op.name: selection.sources[op.name] for op in computed})
+
+
+def _test(backend: Backend, selection: common.Selection, output: Output) -> _Result:
+    variants = {op: backend.variants(op) for op in selection.ops}
+    result = _Result(refused=sum(len(op.variants) - len(variants[op]) for op in selection.ops))
+    runnable = [op for op in selection.ops if variants[op]]
+    if not runnable:
+        return result
+    rendered = output.render(selection, [backend], by_name=True)
+    with locked(output.root):
+        changes = output.changes(rendered, selection, [backend], prunes=False)
+        if not changes.blocked and (changes.write or changes.remove):
+            names = sorted({file.op or "its support files" for file in changes.write.values()})
+            print(f"{backend.name}: generating first: {', '.join(names)}", flush=True)
+            apply(changes)
+    result.foreign = [f"{path} {reason}" for path, reason in changes.blocked.items()]
+    # An edit alone may be someone's experiment, so it runs. Beside stale files it would show nothing.
+    if changes.blocked and not changes.write.keys() <= changes.blocked.keys():
+        return result
+    try:
+        result.report = backend.test(output.placement.folder_to_test(backend).absolute(), runnable)
+    except ToolchainError as error:
+        print(f"{backend.name}: {error}")
+        result.report = Report(failed=1)
+    return result
+
+
+def _show(name: str, result: _Result) -> None:
+    report = result.report
+    parts = [f"{count:,} passed {place}" for place, count in report.passed.items()] or ["nothing ran"]
+    if report.failed:
+        parts.append(f"{report.failed:,} FAILED")
+    parts.append(f"{report.not_run.total():,} not run")
+    refused = f"; {result.refused} dtype combinations refused by gen" if result.refused else ""
+    print(f"  {name}: {', '.join(parts)}{refused}")
+    for reason, count in report.not_run.items():
+        print(f"    not run, {count:,}: {reason}")
+    for line in result.foreign:
+        print(f"    FAILED: {line}")
+    if result.foreign:
+        print(
+            "    This is not the code that the spec gives. Move such files away, or run `opreg gen --force`."
+        )

@@ -1,55 +1,110 @@
-"""Format generated sources with ruff and clang-format, many files to a process."""
+"""Format generated sources with ruff and clang-format, as the project that they land in would."""
 
+import json
 import os
+import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from importlib.util import find_spec
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ruff.__main__ import find_ruff_bin
 
 from opreg.errors import ToolchainError
+from opreg.settings import read_toml
 
 LINE_LENGTH = 110
 CPP_SUFFIXES = (".cpp", ".cc", ".h", ".hpp")
 _CPP_STYLE = f"{{BasedOnStyle: Google, IndentWidth: 4, ColumnLimit: {LINE_LENGTH}, SortIncludes: Never}}"
+_PYTHON_STYLE = ("--isolated", f"--line-length={LINE_LENGTH}", "--target-version=py39")
 _FILES_PER_PROCESS = 40
 
 
-def formatted(files: Mapping[str, str]) -> dict[str, str]:
+def comment_mark(path: str) -> str:
+    return "//" if PurePosixPath(path).suffix in CPP_SUFFIXES else "#"
+
+
+def with_license(header: str, path: str, text: str) -> str:
+    if not header:
+        return text
+    comment = "".join(f"{comment_mark(path)} {line}".rstrip() + "\n" for line in header.split("\n"))
+    return f"{comment}\n{text}" if text else comment
+
+
+def formatted(files: Mapping[str, str], locate: Callable[[str], Path] | None = None) -> dict[str, str]:
+    """Each file follows the settings nearest to where `locate` puts it. Without any, it gets opreg's."""
+    ruff_settings = cache(partial(_nearest, (".ruff.toml", "ruff.toml", "pyproject.toml")))
+    clang_settings = cache(partial(_nearest, (".clang-format", "_clang-format")))
+    python: dict[Path | None, list[Path]] = defaultdict(list)  # by file of settings
+    cpp: dict[Path | None, list[Path]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
-        copies = {path: Path(scratch, f"{k}_{Path(path).name}") for k, path in enumerate(files)}
-        for path, copy in copies.items():
-            copy.write_text(files[path], encoding="utf-8", newline="\n")
-        cpp = [str(copy) for copy in copies.values() if copy.suffix in CPP_SUFFIXES]
-        commands = [
-            [_clang_format(), "-i", f"--style={_CPP_STYLE}", *cpp[start : start + _FILES_PER_PROCESS]]
-            for start in range(0, len(cpp), _FILES_PER_PROCESS)
-        ]
-        ruff = [
-            str(find_ruff_bin()),
-            "format",
-            "--isolated",
-            "--no-cache",
-            "--quiet",
-            "--no-respect-gitignore",
-        ]
-        commands.append([*ruff, f"--line-length={LINE_LENGTH}", "--target-version=py39", scratch])
+        for path, text in files.items():
+            copy = Path(scratch, path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(text, encoding="utf-8", newline="\n")
+            folder = locate(path).parent if locate else None
+            if copy.suffix == ".py":
+                python[ruff_settings(folder)].append(copy)
+            elif copy.suffix in CPP_SUFFIXES:
+                cpp[clang_settings(folder)].append(copy)
+        jobs = [partial(_ruff, settings, copies, scratch) for settings, copies in python.items()]
+        for settings, copies in cpp.items():
+            for start in range(0, len(copies), _FILES_PER_PROCESS):
+                jobs.append(partial(_clang_format, settings, copies[start : start + _FILES_PER_PROCESS]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(pool.map(_run, commands))
-        return {path: copy.read_text(encoding="utf-8") for path, copy in copies.items()}
+            for done in [pool.submit(job) for job in jobs]:
+                done.result()
+        return {path: Path(scratch, path).read_bytes().decode() for path in files}
 
 
-def _clang_format() -> str:
-    """The wheel's own binary, found without the slow import of its package."""
-    package = find_spec("clang_format")
+def _nearest(names: tuple[str, ...], folder: Path | None) -> Path | None:
+    if folder is None:
+        return None
+    folder = Path(os.path.abspath(folder))
+    for path in (parent / name for parent in (folder, *folder.parents) for name in names):
+        if path.is_file() and (path.name != "pyproject.toml" or "ruff" in read_toml(path)[1].get("tool", {})):
+            return path
+    return None
+
+
+def _ruff(settings: Path | None, files: list[Path], scratch: str) -> None:
+    style = [f"--config={_for_any_ruff(settings, scratch)}"] if settings else _PYTHON_STYLE
+    common = [*style, "--no-cache", "--quiet", "--no-force-exclude", *map(str, files)]
+    # Which imports are the project's own is judged from the working folder.
+    folder = settings.parent if settings else files[0].parent
+    sort_imports = ["check", "--select=I001", "--fixable=I001", "--fix-only"]
+    for action in (sort_imports, ["format"]):
+        _run([str(find_ruff_bin()), *action, *common], settings, folder)
+
+
+def _for_any_ruff(settings: Path, scratch: str) -> Path:
+    """A copy without `required-version`, which would shut out opreg's ruff and cannot be overridden."""
+    text, document = read_toml(settings)
+    table = document.get("tool", {}).get("ruff", {}) if settings.name == "pyproject.toml" else document
+    if base := table.get("extend"):
+        copy_of_base = _for_any_ruff(settings.parent / os.path.expanduser(os.path.expandvars(base)), scratch)
+        text = re.sub(r"(?m)^\s*extend\s*=.*", lambda _: f"extend = {json.dumps(str(copy_of_base))}", text)
+    copy = Path(tempfile.mkdtemp(dir=scratch), settings.name)
+    copy.write_text(re.sub(r"(?m)^\s*required-version\s*=.*", "", text), encoding="utf-8")
+    return copy
+
+
+def _clang_format(settings: Path | None, files: list[Path]) -> None:
+    package = find_spec("clang_format")  # its import is slow
     assert package and package.origin, "clang-format is a dependency"
-    return str(Path(package.origin).parent / "data" / "bin" / "clang-format")
+    program = Path(package.origin).parent / "data" / "bin" / "clang-format"
+    style = f"file:{settings}" if settings else _CPP_STYLE
+    # Under some styles a second run still moves comments that the first has wrapped.
+    for _ in range(3 if settings else 1):
+        _run([str(program), "-i", f"--style={style}", *map(str, files)], settings)
 
 
-def _run(command: list[str]) -> None:
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+def _run(command: list[str], settings: Path | None, folder: Path | None = None) -> None:
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if result.returncode:
-        raise ToolchainError(f"{Path(command[0]).name} failed on generated code:\n{result.stderr}")
+        under = f" with the settings in {settings}" if settings else ""
+        raise ToolchainError(f"{Path(command[0]).name} failed on generated code{under}:\n{result.stderr}")

@@ -1,21 +1,16 @@
 """Render ops for backends into finished text. Nothing here touches the output folder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from opreg.backend import Backend
-from opreg.emit.formatting import formatted
-from opreg.emit.stamp import stamped
+from opreg.emit.formatting import formatted, with_license
+from opreg.emit.placement import Placement
+from opreg.emit.spec_copies import Origin, copy_files
+from opreg.emit.stamp import with_blank_stamp, with_checksum
 from opreg.errors import Problem, SpecError
-from opreg.op import Op
-from opreg.spec.canonical import canonical_yaml
-
-SPEC_COPIES = "_specs"  # generated tests read these, so they test what was generated
-BORROWED = ".borrowed"
-_BORROWED_NOTE = (
-    "# This op comes from the built-in catalogue. `opreg gen --all` keeps it until this file is deleted.\n"
-)
+from opreg.op import Op, Variant
 
 
 @dataclass(frozen=True)
@@ -42,26 +37,52 @@ class Rendered:
     refusals: tuple[Refusal, ...]
 
 
-def render(ops: Iterable[Op], backends: Sequence[Backend], borrowed: Sequence[str] = ()) -> Rendered:
-    drafts = [
-        File(f"{b.folder}/{path}", None, text) for b in backends for path, text in b.shared_files().items()
-    ]
-    drafts += [File(f"{SPEC_COPIES}/{name}{BORROWED}", name, _BORROWED_NOTE) for name in borrowed]
-    refusals = []
+def render(
+    ops: Iterable[Op],
+    backends: Sequence[Backend],
+    placement: Placement | None = None,
+    origins: Mapping[str, Origin] | None = None,
+) -> Rendered:
+    """With a `placement`, the files are those for a project: placed, and in the style of where they land."""
+    drafts, refusals = [], []
+    for backend in backends:
+        shared = placement.shared_files(backend) if placement else backend.shared_files()
+        drafts += [File(f"{backend.folder}/{path}", None, text) for path, text in shared.items()]
     for op in (op for op in ops if op.spec.semantics is not None):
-        drafts.append(File(f"{SPEC_COPIES}/{op.name}.yaml", op.name, canonical_yaml(op.spec)))
+        copies = copy_files(op, (origins or {}).get(op.name, Origin()))
+        drafts += [File(path, op.name, text) for path, text in copies.items()]
         for backend in backends:
-            reasons = {variant: backend.refusal(op, variant) for variant in op.variants}
-            for reason in dict.fromkeys(filter(None, reasons.values())):
-                dtypes = tuple(variant.label for variant in reasons if reasons[variant] == reason)
-                refusals.append(Refusal(op.name, backend.name, dtypes, reason))
-            if variants := [variant for variant, reason in reasons.items() if reason is None]:
-                files = backend.op_files(op, variants)
-                drafts += [File(f"{backend.folder}/{path}", op.name, text) for path, text in files.items()]
+            variants, refused = sort_out(op, op.variants, backend)
+            refusals += refused
+            files = backend.op_files(op, variants) if variants else {}
+            drafts += [File(f"{backend.folder}/{path}", op.name, text) for path, text in files.items()]
     _check_paths(drafts)
-    texts = formatted({draft.path: draft.text for draft in drafts})
-    finished = tuple(File(d.path, d.op, stamped(d.path, d.op, texts[d.path])) for d in drafts)
+    header = backends[0].settings.license_header if backends else ""
+    texts = formatted(
+        {d.path: with_blank_stamp(d.path, d.op, with_license(header, d.path, d.text)) for d in drafts},
+        placement.locate if placement else None,
+    )
+    finished = tuple(File(d.path, d.op, with_checksum(d.path, texts[d.path])) for d in drafts)
     return Rendered(finished, tuple(refusals))
+
+
+def finish_export(op: Op, drafts: Mapping[str, str], header: str, folder: Path) -> list[File]:
+    """Exported files are the user's from the start, so they get no stamp."""
+    _check_paths([File(path, op.name, text) for path, text in drafts.items()])
+    licensed = {path: with_license(header, path, text) for path, text in drafts.items()}
+    return [File(path, op.name, text) for path, text in formatted(licensed, folder.joinpath).items()]
+
+
+def sort_out(op: Op, variants: Sequence[Variant], backend: Backend) -> tuple[list[Variant], list[Refusal]]:
+    """The variants that a backend takes, and one refusal for each reason that it gives for the rest."""
+    taken = []
+    refused: dict[str, list[str]] = {}
+    for variant in variants:
+        if reason := backend.refusal(op, variant):
+            refused.setdefault(reason, []).append(variant.label)
+        else:
+            taken.append(variant)
+    return taken, [Refusal(op.name, backend.name, tuple(labels), why) for why, labels in refused.items()]
 
 
 def _check_paths(files: Sequence[File]) -> None:

@@ -2,71 +2,113 @@
 
 import fcntl
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from opreg.emit.generate import File
+from opreg.emit.placement import Placement
 from opreg.emit.stamp import read_stamp
 
+EDITED = "was edited by hand"
 _STAGED = ".opreg-partial"
+
+IsOwned = Callable[[str | None], bool]  # whether this run answers for an op's files; None is the backend
 
 
 @dataclass
 class Changes:
-    write: list[File] = field(default_factory=list)
-    remove: list[str] = field(default_factory=list)
-    blocked: dict[str, str] = field(default_factory=dict)  # by path: why writing it would lose something
+    write: dict[Path, File] = field(default_factory=dict)
+    remove: dict[Path, Path] = field(default_factory=dict)  # each file, with the folder it was found under
+    blocked: dict[Path, str] = field(default_factory=dict)  # why changing it would lose something
 
 
 def compare(
-    root: Path, files: Sequence[File], folders: Iterable[str], owned: Callable[[str | None], bool]
+    placement: Placement, files: Sequence[File], folders: Iterable[str], is_owned: IsOwned
 ) -> Changes:
-    """What must change so that `root` holds `files`, and no leftover of an `owned` op in `folders`."""
+    """What must change so that `files` lie in their places, and `folders` hold no leftover of an owned op."""
     changes = Changes()
-    for file in files:
-        if (existing := _read(root / file.path)) == file.text:
+    wanted = {file.path: file for file in files}
+    for folder in folders:
+        for base in placement.searched(folder):
+            for found in sorted(path for path in base.rglob("*") if path.is_file()):
+                path = f"{folder}/{found.relative_to(base).as_posix()}"
+                is_in_place = found == placement.locate(path)
+                if found.name.endswith(_STAGED):  # of a run that was killed
+                    changes.remove[found] = base
+                elif not (is_in_place and path in wanted) and _starts_like_ours(found):
+                    text = _read(found) or ""
+                    stamp = read_stamp(path, text)
+                    if stamp is None:
+                        continue
+                    if stamp.is_intact and (is_owned(stamp.op) or not is_in_place):
+                        changes.remove[found] = base
+                        if not is_owned(stamp.op):  # it must follow the support modules that it imports
+                            wanted.setdefault(path, File(path, stamp.op, text))
+                    elif not is_in_place and (path in wanted or not is_owned(stamp.op)):
+                        changes.blocked[found] = f"{EDITED}, and its place is now {placement.locate(path)}"
+                        changes.remove[found] = base
+    for file in wanted.values():
+        target = placement.locate(file.path)
+        existing = _read(target)
+        if existing == file.text.replace("\r\n", "\n"):
             continue
-        changes.write.append(file)
-        if existing is not None and not (stamp := read_stamp(file.path, existing)):
-            changes.blocked[file.path] = "was not written by opreg"
-        elif existing is not None and stamp and not stamp.is_intact:
-            changes.blocked[file.path] = "was edited by hand"
-        elif existing is not None and stamp and stamp.op != file.op and not owned(stamp.op):
-            changes.blocked[file.path] = f"belongs to {stamp.op or 'the backend itself'}"
-    wanted = {file.path for file in files}
-    for path in sorted(path for folder in folders for path in (root / folder).rglob("*") if path.is_file()):
-        relative = path.relative_to(root).as_posix()
-        if relative not in wanted and _starts_like_ours(path):
-            stamp = read_stamp(relative, _read(path) or "")
-            if stamp and stamp.is_intact and owned(stamp.op):
-                changes.remove.append(relative)
+        changes.write[target] = file
+        if existing is not None and (reason := _why_it_must_stay(file, existing, is_owned)):
+            changes.blocked[target] = reason
     return changes
 
 
-def apply(root: Path, changes: Changes) -> None:
-    write_files(root, changes.write)
-    for relative in changes.remove:
-        (root / relative).unlink()
+def _why_it_must_stay(file: File, existing: str, is_owned: IsOwned) -> str | None:
+    stamp = read_stamp(file.path, existing)
+    if stamp is None:
+        return "was not written by opreg"
+    if not stamp.is_intact:
+        return EDITED
+    if stamp.op != file.op and not is_owned(stamp.op):
+        return f"belongs to {stamp.op or 'the backend itself'}"
+    return None
+
+
+def apply(changes: Changes) -> None:
+    _replace_all({path: file.text for path, file in changes.write.items()})
+    for path, base in changes.remove.items():
+        path.unlink(missing_ok=True)
+        _forget_bytecode(path)
         with suppress(OSError):  # a folder that still holds something stays
-            for parent in Path(relative).parents[:-1]:
-                (root / parent).rmdir()
+            for parent in path.relative_to(base).parents:
+                (base / parent).rmdir()
 
 
 def write_files(root: Path, files: Sequence[File]) -> None:
+    _replace_all({root / file.path: file.text for file in files})
+
+
+def _replace_all(texts: Mapping[Path, str]) -> None:
     """Stage every file before replacing any, so that a full disk leaves the old output whole."""
-    staged = {root / file.path: root / f"{file.path}{_STAGED}" for file in files}
+    staged = {path: Path(f"{path}{_STAGED}") for path in texts}
     try:
-        for file, temporary in zip(files, staged.values(), strict=True):
+        for path, temporary in staged.items():
             temporary.parent.mkdir(parents=True, exist_ok=True)
-            temporary.write_text(file.text, encoding="utf-8", newline="\n")
+            temporary.write_text(texts[path], encoding="utf-8", newline="\n")
         for path, temporary in staged.items():
             temporary.replace(path)
+            _forget_bytecode(path)
     finally:
         for temporary in staged.values():
             with suppress(OSError):
                 temporary.unlink()
+
+
+def _forget_bytecode(source: Path) -> None:
+    """Python trusts a .pyc while the source keeps its size and, to the second, its date."""
+    cache = source.parent / "__pycache__"
+    if source.suffix == ".py" and cache.is_dir():
+        for compiled in cache.glob(f"{source.stem}.*.pyc"):
+            compiled.unlink(missing_ok=True)
+        with suppress(OSError):
+            cache.rmdir()
 
 
 @contextmanager
@@ -76,8 +118,6 @@ def locked(root: Path) -> Iterator[None]:
     descriptor = os.open(root, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        for leftover in root.rglob(f"*{_STAGED}"):  # of a run that was killed
-            leftover.unlink()
         yield
     finally:
         os.close(descriptor)
@@ -85,9 +125,9 @@ def locked(root: Path) -> Iterator[None]:
 
 def _starts_like_ours(path: Path) -> bool:
     with path.open("rb") as file:
-        return b"Generated by opreg" in file.read(32)
+        return b"Generated" in file.read(16)
 
 
 def _read(path: Path) -> str | None:
     """Line endings do not count as an edit, since git may convert them."""
-    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
+    return path.read_text(encoding="utf-8-sig", errors="replace") if path.exists() else None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opreg.errors import Problem, SpecError, suggest
+from opreg.spec.document import Document
 
 SUFFIXES = (".yaml", ".yml")
 PROJECT_SPECS = Path("specs")
@@ -13,34 +14,62 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CATALOGUE = _PACKAGE.parent / "specs" if (_PACKAGE.parent / "generators").is_dir() else _PACKAGE / "catalogue"
 
 
-def spec_files(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.rglob("*")):
-        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in SUFFIXES and not is_hidden:
+def spec_files(folder: Path) -> list[Path]:
+    """At any depth and through links, each file once. A link that leads nowhere counts as a broken spec."""
+    return sorted(_walk(folder, set())) if folder.is_dir() else []
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path)):
+        if path.name.startswith("."):
+            continue
+        if not path.exists():
+            yield path
+        elif path.resolve() in seen:
+            continue
+        elif path.is_dir():
+            yield from _walk(path, seen)
+        elif path.suffix.lower() in SUFFIXES:
+            seen.add(path.resolve())
             yield path
 
 
 class Catalogue:
-    """The project's specs, then the built-in ones. An op's name is that of its file."""
+    """The project's specs, then the built-in ones. An op is found by its `name:`, or else by its file's."""
 
     def __init__(self, folder: Path = PROJECT_SPECS) -> None:
-        self.own = list(spec_files(folder))
-        self.built_in = list(spec_files(CATALOGUE))
-        self._by_name: dict[str, list[Path]] = {path.stem: [path] for path in self.built_in}
-        self._by_name |= {path.stem: [] for path in self.own}
-        for path in self.own:
-            self._by_name[path.stem].append(path)
+        self.own = spec_files(folder)
+        self.built_in = sorted(CATALOGUE.rglob("*.yaml"))
+        self.built_in_by_name = {path.stem: path for path in self.built_in}
 
     def names(self) -> list[str]:
-        return sorted(self._by_name)
+        return sorted({*self.built_in_by_name, *(path.stem for path in self.own)})
 
     def find(self, op: str | Path) -> Path:
         if isinstance(op, Path) or Path(op).suffix.lower() in SUFFIXES or Path(op).name != op:
             return Path(op)
-        match self._by_name.get(op, []):
-            case [path]:
-                return path
-            case []:
-                raise SpecError([Problem(op, f"there is no such op{suggest(op, self._by_name)}")])
-            case paths:
-                raise SpecError([Problem(op, f"several files have this name: {', '.join(map(str, paths))}")])
+        paths = self.own_specs_of(op) or [path for path in self.own if path.stem == op]
+        if len(paths) > 1:
+            raise SpecError([Problem(op, f"several files have this name: {', '.join(map(str, paths))}")])
+        if paths:
+            return paths[0]
+        if op not in self.built_in_by_name:
+            raise SpecError([Problem(op, f"there is no such op{suggest(op, self.names())}")])
+        return self.built_in_by_name[op]
+
+    def own_specs_of(self, name: str) -> list[Path]:
+        """The project's files that define this op. One that does not parse goes by the name of its file."""
+        usual = [path for path in self.own if path.stem == name and _declared_name(path) in (name, None)]
+        if usual:
+            return usual
+        mentions = (path for path in self.own if path.is_file() and name.encode() in path.read_bytes())
+        return [path for path in mentions if _declared_name(path) == name]
+
+
+def _declared_name(path: Path) -> object:
+    try:
+        data = Document.read(path).parse()
+    except SpecError:
+        return None
+    return data.get("name") if isinstance(data, dict) else None

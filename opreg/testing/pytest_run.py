@@ -5,24 +5,37 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
 from opreg.backend import Report
+from opreg.board import usable_boards
+from opreg.errors import ToolchainError
 
 NONE_COLLECTED = 5  # an exit status of pytest
 
 
 def run_pytest(
-    paths: Sequence[Path], env: Mapping[str, str] | None = None, args: Sequence[str] = ()
+    paths: Sequence[Path],
+    env: Mapping[str, str] | None = None,
+    args: Sequence[str] = (),
+    *,
+    on_host: bool = False,
 ) -> Report:
-    """A test says where it ran with `record_property("place", ...)`. A skip counts as not run."""
+    """A test says where it ran with `record_property("place", ...)`. A skip counts as not run.
+
+    Tests that never open a device say so with `on_host`, and get every core even beside a board.
+    """
     report = Report()
     if not paths:
         return report
+    if not find_spec("pytest"):
+        raise ToolchainError("generated tests need pytest: pip install pytest pytest-xdist")
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, "results.xml")
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-n", "auto"]
+        command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+        command += _workers(on_host)
         command += [f"--junitxml={results}", "-o", "junit_family=xunit1", *args, *map(str, paths)]
         status = subprocess.run(command, env={**os.environ, **(env or {})}, check=False).returncode
         for test in ElementTree.parse(results).iter("testcase") if results.exists() else ():
@@ -36,3 +49,12 @@ def run_pytest(
     if status not in (0, NONE_COLLECTED):
         report.failed = max(report.failed, 1)
     return report
+
+
+def _workers(on_host: bool) -> list[str]:
+    """A board's host has hundreds of cores, and each process that opens the board takes its memory."""
+    if not find_spec("xdist"):
+        print("pytest-xdist is not installed, so the tests run in one process", flush=True)
+        return []
+    boards = 0 if on_host else usable_boards()
+    return ["-n", str(boards or "auto")]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opreg.emit.generate import SPEC_COPIES
+from opreg.emit.spec_copies import SPEC_COPIES
 from opreg.op import Op, load, load_file
 
 

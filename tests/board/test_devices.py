@@ -2,8 +2,9 @@ import importlib.util
 
 import pytest
 
-from opreg.board import DeviceError, find_board
+from opreg.board import DeviceError, devices, find_board
 from opreg.board.devices import board_index
+from opreg.testing import pytest_run
 
 without_board = pytest.mark.skipif(importlib.util.find_spec("torch_npu") is not None, reason="has torch_npu")
 
@@ -30,3 +31,20 @@ def test_a_missing_board_fails_only_where_it_is_required(monkeypatch):
     monkeypatch.setenv("OPREG_REQUIRE_NPU", "1")
     with pytest.raises(DeviceError, match="torch_npu is not installed"):
         find_board()
+
+
+@pytest.mark.parametrize(
+    ("boards", "environ", "workers"),
+    [
+        (8, {}, "8"),
+        (8, {"ASCEND_RT_VISIBLE_DEVICES": "4,5"}, "2"),
+        (8, {"TILE_FWK_DEVICE_ID": "3"}, "1"),
+        (0, {"TILE_FWK_DEVICE_ID": "3"}, "auto"),
+    ],
+)
+def test_pytest_starts_one_process_for_each_board(monkeypatch, boards, environ, workers):
+    monkeypatch.setattr(devices, "attached_boards", lambda: boards)
+    for name in ("ASCEND_RT_VISIBLE_DEVICES", "TILE_FWK_DEVICE_ID"):
+        monkeypatch.setenv(name, environ.get(name, ""))
+    assert pytest_run._workers(on_host=False) == ["-n", workers]
+    assert pytest_run._workers(on_host=True) == ["-n", "auto"]

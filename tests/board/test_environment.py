@@ -55,3 +55,9 @@ def test_doctor_fails_on_headers_that_are_not_there(tmp_path):
     result = CliRunner().invoke(app, ["doctor"], env={"PTO_ISA_PATH": str(tmp_path)})
     assert result.exit_code == 1
     assert "FAULT PTO-ISA headers" in result.output
+
+
+def test_a_missing_test_tool_is_named():
+    advice = {found.subject: found.advice for found in examine(Machine((3, 11), {"pytest": "8.0"}))}
+    assert "pip install pytest-xdist" in advice["pytest-xdist"]
+    assert "pytest" not in advice

@@ -1,6 +1,8 @@
 """`opreg gen` loses nothing of the user's."""
 
 import errno
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -137,3 +139,57 @@ def test_nothing_in_a_spec_is_executed(opreg_cli):
 def test_two_ops_may_not_share_a_file_where_case_is_ignored(opreg_cli):
     Path("a.yaml").write_text("name: ReLU\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = x\n")
     assert "rename the op" in opreg_cli("gen relu a.yaml --backend numpy", 2)
+
+
+@pytest.mark.parametrize("how", ["gen elsewhere/third.yaml", "gen --all --specs elsewhere"])
+def test_all_keeps_and_refreshes_an_op_whose_spec_lies_elsewhere(opreg_cli, golden, how):
+    opreg_cli("new third --specs elsewhere")
+    opreg_cli(f"{how} --backend numpy")
+    third = golden.with_name("third.py")
+    before = third.read_text()
+    edit("elsewhere/third.yaml", "+ bias", "- bias")
+    opreg_cli(GEN)
+    assert golden.exists()
+    assert third.read_text() != before
+    Path("elsewhere/third.yaml").unlink()
+    opreg_cli(GEN)
+    assert not third.exists()
+
+
+def test_linked_folders_are_read_once_and_a_dead_link_deletes_nothing(opreg_cli, golden):
+    opreg_cli("new third --specs common")
+    Path("specs/linked").symlink_to("../common")
+    Path("specs/again").symlink_to("../common")
+    Path("common/loop").symlink_to("../specs")
+    assert "3 valid" in opreg_cli("check")
+    opreg_cli("gen third --backend numpy")
+    opreg_cli(f"{GEN} --check")
+    Path("common").rename("unmounted")
+    assert "specs/linked" in opreg_cli(GEN, 2)
+    assert golden.with_name("third.py").exists()
+
+
+def test_an_op_named_before_there_was_a_project_stays(opreg_cli):
+    for command in ("gen prelu --backend numpy", "init", "new first", GEN):
+        opreg_cli(command)
+    assert Path("generated/numpy_ops/prelu.py").exists()
+
+
+def test_a_spec_is_found_by_its_name_whatever_its_file_is_called(opreg_cli, golden):
+    Path("specs/first.yaml").rename("specs/draft.yaml")
+    edit("specs/draft.yaml", "name: first", "name: relu")
+    opreg_cli("gen relu --backend numpy")
+    assert "bias" in golden.with_name("relu.py").read_text()
+
+
+@pytest.mark.parametrize("table", ["", '[tool.opreg.out]\ntriton = "acme/kernels"\ncpp = "csrc"\n'])
+def test_the_output_of_the_first_release_is_upgraded_without_force_or_leftovers(opreg_cli, tmp_path, table):
+    def generated_in(folder):
+        os.chdir(tmp_path / folder)
+        Path("pyproject.toml").write_text(table)
+        opreg_cli("gen prelu")
+        return {path: text for path, text in snapshot(".").items() if path.suffix != ".borrowed"}
+
+    shutil.unpack_archive(Path(__file__).with_name("prelu-from-0.1.0.tar.xz"), "old")
+    Path("new").mkdir()
+    assert generated_in("old") == generated_in("new")

@@ -17,6 +17,7 @@ from xml.etree import ElementTree
 from opreg.backend import Report
 from opreg.cache import cache_root, cached_folder, digest
 from opreg.errors import ToolchainError
+from opreg.testing.gtest import staleness
 
 INCLUDE = Path(__file__).parent
 SECONDS_PER_TEST = 900
@@ -48,7 +49,14 @@ class Build:
     folder: Path
 
     def compile(self, targets: Sequence[str] = ()) -> None:
-        _check("cmake", "--build", self.folder, "--parallel", jobs(), "--", *targets)
+        staleness.remove_stale_objects(self.folder, self._sources_by_object())
+        try:
+            _check("cmake", "--build", self.folder, "--parallel", jobs(), "--", *targets)
+        finally:
+            staleness.record_new_sources(self.folder, self._sources_by_object())
+
+    def _sources_by_object(self) -> dict[Path, list[Path]]:
+        return staleness.sources_by_object(self.folder, _run("ninja", "-C", self.folder, "-t", "deps").stdout)
 
     def test(self, names: Sequence[str]) -> list[Outcome]:
         """Run the CTest tests with these names."""

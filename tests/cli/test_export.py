@@ -1,0 +1,50 @@
+"""The command's own part of `opreg export`. Each backend tests what it writes."""
+
+from pathlib import Path
+
+import pytest
+
+from opreg.backend import get_backend
+
+EXPORT = "export mul --backend pypto --out mine"
+
+
+@pytest.fixture(autouse=True)
+def listing(monkeypatch):
+    def export(self, op, variants, target):
+        chosen = [self.settings.namespace, getattr(target, "name", target), *(v.label for v in variants)]
+        return {f"{op.name}.py": f"chosen={' '.join(chosen)!r}", f"test_{op.name}.py": "pass"}
+
+    monkeypatch.setattr(type(get_backend("pypto")), "export", export)
+
+
+def test_options_and_settings_reach_the_backend_and_the_files_are_finished(opreg_cli):
+    Path("pyproject.toml").write_text('[tool.opreg]\nnamespace = "acme"\nlicense-header = "MIT"\n')
+    opreg_cli(f"{EXPORT} --dtype fp32 --dtype half,bf16 --soc 910b3")
+    assert (
+        Path("mine/mul.py").read_text() == '# MIT\n\nchosen = "acme Ascend910B3 float16 bfloat16 float32"\n'
+    )
+    opreg_cli(f"{EXPORT} --dtype fp32 --soc CUDA --force")
+    assert "acme cuda float32" in Path("mine/mul.py").read_text()
+
+
+def test_a_file_that_differs_stops_the_whole_export(opreg_cli):
+    opreg_cli(EXPORT)
+    assert "up to date" in opreg_cli(EXPORT)
+    Path("mine/mul.py").unlink()
+    Path("mine/test_mul.py").write_text("mine")
+    assert "mine/test_mul.py exists already" in opreg_cli(EXPORT, 1)
+    assert {path.name: path.read_text() for path in Path("mine").iterdir()} == {"test_mul.py": "mine"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--dtype int64", "refuses int64"),
+        ("--dtype flot16", "did you mean `float16`"),
+        ("--soc gpu", "or cuda"),
+    ],
+)
+def test_what_cannot_be_had_is_an_error(opreg_cli, options, cause):
+    assert cause in opreg_cli(f"{EXPORT} {options}", 2)
+    assert not Path("mine").exists()
