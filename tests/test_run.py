@@ -37,3 +37,19 @@ def test_a_refused_dtype_raises():
 def test_a_list_is_not_an_array():
     with pytest.raises(TypeError, match="must be a NumPy array"):
         opreg.load("neg").run([1.0])
+
+
+def test_none_in_out_allocates_that_output():
+    op, scale = opreg.load("dynamic_quant"), np.zeros(2, np.float32)
+    q, returned = op.run(X, out=(None, scale))
+    assert returned is scale
+    for got, expected in zip((q, scale), op.run(X), strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_outputs_may_be_disjoint_slices_but_not_overlap():
+    op, buffer = opreg.load("add_rms_norm"), np.zeros((2, 6), np.float32)
+    op.run(X, X, X[0], out=(buffer[:, :3], None, buffer[:, 3:]))
+    np.testing.assert_array_equal(buffer[:, 3:], X + X)
+    with pytest.raises(ValueError, match="overlaps"):
+        op.run(X, X, X[0], out=(buffer[:, :3], None, buffer[:, 2:5]))

@@ -9,11 +9,15 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
+
+from opreg_triton.ascend.extensions import add_extensions
+from opreg_triton.ascend.gaps import InterpreterGap, gap_behind
 
 # NumPy answers for libdevice, which checks a kernel's wiring and not Ascend's arithmetic.
 _LIBDEVICE: dict[str, Callable[..., Any]] = {
@@ -37,32 +41,49 @@ _STOCK_COMBINERS: dict[str, np.ufunc] = {
 @functools.cache
 def install() -> None:
     """Switch this process to the interpreter, and mend it. Call this before importing a kernel."""
-    if "triton" in sys.modules and os.environ.get("TRITON_INTERPRET") != "1":
-        raise RuntimeError("triton was imported without TRITON_INTERPRET=1, so it cannot interpret kernels")
-    os.environ["TRITON_INTERPRET"] = "1"
+    if "triton" not in sys.modules:
+        os.environ["TRITON_INTERPRET"] = "1"
     import triton.language as tl
     from triton.runtime import interpreter
 
+    if not isinstance(tl.zeros, interpreter.InterpretedFunction):
+        raise RuntimeError("triton was imported without TRITON_INTERPRET=1, so it cannot interpret kernels")
     if not hasattr(tl.extra, "ascend"):
         raise RuntimeError("this `triton` is not triton-ascend 3.2.0's. Run `opreg doctor`.")
     _mend_language(interpreter, tl)
     _mend_arithmetic(interpreter, tl)
     _mend_reductions(interpreter, tl)
     _mend_launches(interpreter, tl)
+    add_extensions(interpreter, tl)
 
 
 def _mend_language(interpreter: Any, tl: Any) -> None:
     builder = interpreter.interpreter_builder
     # Its overflow checks redo all integer arithmetic in int64, and only a debug build reads them.
     builder.options = dataclasses.replace(builder.options, sanitize_overflow=False)
-    interpreter.RESERVED_KWS += ["force_simt_only", "multibuffer"]
+
+    def missing(_builder: Any, name: str) -> Any:
+        if not name.startswith(("create_", "get_")):
+            raise AttributeError(name)
+        raise InterpreterGap.of(f"`{name.removeprefix('create_')}`")
+
+    @functools.cache
+    def patch_imports(function: Any) -> None:
+        """A builtin that a module took by name, before the language was patched, has no builder."""
+        modules = [value for value in function.__globals__.values() if isinstance(value, ModuleType)]
+        for names in (function.__globals__, *map(vars, modules)):
+            for name, value in list(names.items()):
+                if isinstance(value, FunctionType) and tl.core.is_builtin(value):
+                    names[name] = functools.partial(value, _builder=builder)
+
+    interpreter.InterpreterBuilder.__getattr__ = missing
 
     # The stock code patches the language anew at each call of a helper, which takes most of a launch.
     interpreter._patch_lang(interpreter._patch_lang)  # any function that sees `tl` serves
     interpreter._patch_builtin(tl.core, builder)
     interpreter._patch_lang_core(tl.core)
     interpreter._patch_builtin(tl.extra.ascend.libdevice, builder)
-    interpreter._patch_lang = lambda function: None
+    interpreter._patch_lang = patch_imports
 
     tl.tensor.__index__ = lambda scalar: scalar.handle.data.item()  # NumPy 2.4 has no int() of a 1-D array
     builder.get_int1_ty = lambda: tl.int1
@@ -91,9 +112,29 @@ def _mend_arithmetic(interpreter: Any, tl: Any) -> None:
 
     def libdevice_call(_name: str, _path: str, symbol: str, args: Any, dtype: Any, _pure: bool) -> Any:
         name = symbol.removeprefix("__hmf_")
-        function = _LIBDEVICE.get(name) or _LIBDEVICE[name.removesuffix("Dh").removesuffix("f")]
+        function = _LIBDEVICE.get(name) or _LIBDEVICE.get(name.removesuffix("Dh").removesuffix("f"))
+        if function is None:
+            raise InterpreterGap.of(f"libdevice's `{name}`")
         return rounded(function(*map(numbers, args)), dtype.scalar)
 
+    def by_way_of_float32(create: Callable[..., Any]) -> Callable[..., Any]:
+        def is_bfloat16(value: Any) -> bool:
+            return isinstance(value, interpreter.TensorHandle) and value.dtype.scalar.is_bf16()
+
+        def run(*args: Any) -> Any:
+            result = create(*[rounded(numbers(a), tl.float32) if is_bfloat16(a) else a for a in args])
+            return rounded(result.data, tl.bfloat16) if is_bfloat16(args[0]) else result
+
+        return run
+
+    def dot(a: Any, b: Any, total: Any, *_: Any) -> Any:
+        product = np.matmul(numbers(a).astype(total.data.dtype), numbers(b).astype(total.data.dtype))
+        return rounded(product + total.data, total.dtype.scalar)
+
+    for name in ("unary_op", "create_clampf", "create_erf", "create_rsqrt"):
+        setattr(builder, name, by_way_of_float32(getattr(builder, name)))
+    builder.create_dot = dot
+    builder.get_bf16 = lambda value: rounded(np.array([value], np.float32), tl.bfloat16)
     builder.binary_op = binary_op
     builder.cast_impl = lambda source, dtype: rounded(numbers(source), dtype.scalar)
     builder.create_extern_elementwise = libdevice_call
@@ -121,7 +162,8 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
         while (length := len(rows[0])) > 1:
             half = length // 2
             low, high = [data[:half] for data in rows], [data[half : 2 * half] for data in rows]
-            if ufunc := _STOCK_COMBINERS.get(name(combine)):
+            ufunc = _STOCK_COMBINERS.get(name(combine))
+            if ufunc and not dtypes[0].is_bf16():
                 merged = [ufunc(low[0], high[0])]
             else:
                 result = combine(*map(tensor, low + high, dtypes * 2))
@@ -146,13 +188,24 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
         results = tuple(map(tensor, folded, dtypes))
         return results if len(results) > 1 else results[0]
 
+    def scan(self: Any, tiles: tuple[Any, ...]) -> Any:
+        if any(tile.dtype.is_bf16() for tile in tiles):
+            raise InterpreterGap.of("scans in bfloat16")  # it would add up their bits
+        return stock_scan(self, tiles)
+
+    stock_scan = interpreter.ScanOps.apply_impl
     interpreter.ReduceOps.apply_impl = reduce
+    interpreter.ScanOps.apply_impl = scan
 
 
 def _mend_launches(interpreter: Any, tl: Any) -> None:
-    """Give scalars their compiled types, and stop at an access outside the launch's tensors."""
+    """Give scalars their compiled types, stop at an access outside the tensors, and let gaps show."""
+    from triton.backends.ascend.compiler import NPUOptions
+
     builder = interpreter.interpreter_builder
     executor = interpreter.GridExecutor
+    # The compiler's options, such as `multibuffer`, mean nothing here.
+    options = {field.name for field in dataclasses.fields(NPUOptions)}
     convert, launch = interpreter._implicit_cvt, executor.__call__
     spans: list[range] = []
 
@@ -164,9 +217,17 @@ def _mend_launches(interpreter: Any, tl: Any) -> None:
         return convert(value)
 
     def checked_launch(self: Any, *args: Any, **kwargs: Any) -> None:
+        kwargs = {
+            name: value for name, value in kwargs.items() if name in self.arg_names or name not in options
+        }
         spans[:] = [_addresses(value) for value in (*args, *kwargs.values()) if hasattr(value, "data_ptr")]
-        with np.errstate(all="ignore"):
-            launch(self, *args, **kwargs)
+        try:
+            with np.errstate(all="ignore"):
+                launch(self, *args, **kwargs)
+        except interpreter.InterpreterError as error:
+            if gap := gap_behind(error):
+                raise gap from None
+            raise
 
     def checked(access: Callable[..., Any], mask_position: int, verb: str) -> Callable[..., Any]:
         def run(*args: Any) -> Any:

@@ -42,10 +42,10 @@ def plain_arguments(
 
 
 def _plain_number(signature: dispatch.Signature, name: str, value: Any) -> Any:
-    if value is None or isinstance(value, (bool, float, torch.SymInt, torch.SymFloat)):
+    if value is None or isinstance(value, (float, torch.SymInt, torch.SymFloat)):
         return value
     if isinstance(value, (int, Integral)) and -_INT64_END <= int(value) < _INT64_END:
-        return int(value)
+        return int(value)  # a bool too, which TorchScript does not take for a Scalar
     if isinstance(value, Real):
         return float(value)
     raise TypeError(f"{signature.name}: {name} must be a number, not {type(value).__name__}")
@@ -53,7 +53,7 @@ def _plain_number(signature: dispatch.Signature, name: str, value: Any) -> Any:
 
 def _plain_attribute(signature: dispatch.Signature, attribute: dispatch.Attribute, value: Any) -> Any:
     if attribute.type == "dtype":
-        return value.__name__ if isinstance(value, type) else str(value)
+        return f"{value.__name__}" if isinstance(value, type) else str(value)
     if attribute.type != "axis":
         return _plain_number(signature, attribute.name, value)
     if value is None:
