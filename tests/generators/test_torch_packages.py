@@ -18,9 +18,7 @@ pytest.importorskip("triton")
 
 
 def scale(formula, output="float32"):
-    return loads(
-        f"name: scale\ninputs: {{x: float32}}\noutputs: {{y: {output}}}\nsemantics: y = {formula}\n"
-    )
+    return loads(f"name: scale\ninputs: {{x: float32}}\noutputs: {{y: {output}}}\nsemantics: y = {formula}\n")
 
 
 def generate(folder, ops, namespace="opreg"):
@@ -51,7 +49,8 @@ def test_a_function_always_runs_its_own_kernel(tmp_path):
             torch.ops.opreg.scale(x)
         for name, function in functions:
             torch.compiler.reset()
-            for y in (function(x), function(torch.nn.Parameter(x)), torch.compile(function, fullgraph=True)(x)):
+            compiled = torch.compile(function, fullgraph=True)
+            for y in (function(x), function(torch.nn.Parameter(x)), compiled(x)):
                 assert y.tolist() == expected[name]
     """
     run(tmp_path, script, "double", "triple")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch._C._dynamo.eval_frame import get_eval_frame_callback
 from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
 
@@ -48,7 +49,9 @@ class TorchOp:
 
     def __call__(self, inputs: Sequence[Any], attrs: Sequence[Any], out: Any) -> Any:
         outputs = () if out is None else checks.outputs_of(self.signature, out)
-        if torch.compiler.is_compiling() or _is_watched() or not _are_plain((*inputs, *outputs)):
+        # After a graph break this frame may run as it is, and the compiler would still trace the next one.
+        is_compiled = torch.compiler.is_compiling() or get_eval_frame_callback()
+        if is_compiled or _is_watched() or not _are_plain((*inputs, *outputs)):
             return self._private(inputs, attrs, outputs)
         return self._run(inputs, attrs, outputs)
 
