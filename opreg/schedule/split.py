@@ -20,7 +20,7 @@ from opreg.schedule.program import Loop, Program, Stage, Temporary
 def split(graph: Graph, reducing: Sequence[Loop]) -> Program:
     """`reducing` is the streamed program's loops that fold reductions."""
     splitter = _Splitter(graph, reducing[0].group)
-    stages = []
+    stages: list[Stage] = []
     for loop in reducing:
         name = "_".join(dict.fromkeys(node.op for node in loop.reductions))
         stages.append(splitter.reducing(_unused(name, [stage.name for stage in stages]), loop.reductions))
