@@ -69,8 +69,9 @@ class Backend(ABC):
     ) -> None:
         """Fill `outputs` by running the code generated in `folder`.
 
-        The call has been checked and has elements to compute. Inputs that were left out are None, and the
-        rest may have any non-negative strides. Outputs are row-major, and share memory with nothing.
+        The call has been checked and has elements to compute. An input that was left out is None, and one
+        given as a number is still that. Arrays may have any non-negative strides. Outputs are row-major,
+        and share memory with nothing.
         """
 
     @abstractmethod

@@ -14,7 +14,7 @@ from opreg.dtypes import Array
 from opreg.emit.cached import cached_output
 from opreg.errors import Unsupported
 from opreg.op import Op
-from opreg.runtime.arrays import allocate_outputs, bind_arrays, with_constants
+from opreg.runtime.arrays import allocate_outputs, bind_arrays
 
 
 def run(op: Op, backend_name: str, args: Sequence[Any], keywords: Mapping[str, Any], out: Any) -> Any:
@@ -41,10 +41,8 @@ def run(op: Op, backend_name: str, args: Sequence[Any], keywords: Mapping[str, A
         alike = [results[n] if n not in targets else np.empty_like(targets[n]) for n in results]
         bind_arrays(signature, inputs, attrs, alike)
     if not plan.empty:
-        arrays = with_constants(plan, inputs)
-        given = {name: None if value is None else arrays[name] for name, value in inputs.items()}
         values = {attribute.name: plan.scalars[attribute.name] for attribute in signature.attrs}
-        backend.run(op, _generated(op, backend, cache_root()), given, values, results)
+        backend.run(op, _generated(op, backend, cache_root()), inputs, values, results)
     for name, target in targets.items():
         target[...] = results[name]
     outputs = tuple((results | targets).values())

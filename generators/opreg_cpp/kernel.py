@@ -9,6 +9,7 @@ from opreg.emit.families import Family, choices, families
 from opreg.emit.walker import Quotes
 from opreg.lower import lower
 from opreg.op import Op, Variant
+from opreg.runtime.dispatch.wholes import names_in, spell
 from opreg.schedule import schedule
 from opreg_cpp.spelling import C_TYPES, TARGET
 from opreg_cpp.walker import CppWalker
@@ -45,6 +46,11 @@ class Kernel:
         """The C++ type of each port's elements."""
         operands = (*self.op.signature.inputs, *self.op.signature.outputs)
         return {port: self.type_of(operand.dtype) for operand in operands for port in operand.ports}
+
+    def derived(self) -> list[str]:
+        """What the caller must pass for each derived scalar."""
+        names = self.names()
+        return [f"{names[each.name]} is {spell(each.expression)}." for each in self.op.signature.derived]
 
     def definition(self) -> tuple[list[str], list[str]]:
         """The declarations of the parameters, and the lines of the body."""
@@ -93,6 +99,9 @@ class Kernel:
         read = {
             node.value: node.dtype for variant in self.variants for node in variant.graph.leaves("scalar")
         }
+        # A derived scalar's sources stay parameters, so that it cannot be taken for one of them.
+        for derived in signature.derived:
+            read = {**dict.fromkeys(names_in(derived.expression), "int32"), **read}
         for attribute in (a for a in signature.attrs if a.name in read):
             variable, dtype = self.variables.get(attribute.type), read.pop(attribute.name)
             types[attribute.name] = f"Wide<{variable}>" if variable else C_TYPES[dtype]

@@ -14,7 +14,7 @@ from opreg.dtypes import Array
 from opreg.errors import ToolchainError
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays, with_constants
-from opreg.runtime.dispatch import MAX_RANK
+from opreg.runtime.dispatch import MAX_RANK, Plan, Run, Signature, collapse
 from opreg_cpp.kernel import TEMPLATES, Kernel
 
 
@@ -29,6 +29,7 @@ class _Argument(ctypes.Structure):
         ("data", ctypes.c_void_p),
         ("axes", _Axes),
         ("reduced_axes", _Axes),
+        ("is_float32", ctypes.c_bool),
         ("integer", ctypes.c_int64),
         ("real", ctypes.c_double),
     )
@@ -44,16 +45,29 @@ def run(
     plan = bind_arrays(op.signature, inputs, attrs, list(outputs.values()))
     tensors = {**with_constants(plan, inputs), **outputs}
     library, parameters = _load(op, folder)
-    arguments = [_Argument(axes=_axes(extents)) for extents in (plan.kept, plan.reduced) if extents]
+    kept, reduced = collapsed(op.signature, plan)
+    arguments = [_Argument(axes=_axes([run.extent for run in runs])) for runs in (kept, reduced) if runs]
     for key in parameters:
         if port := plan.ports.get(key):
-            tensor = tensors.get(port.tensor or "")
-            data = None if tensor is None else tensor.ctypes.data + port.offset * tensor.itemsize
-            arguments.append(_Argument(data, _axes(port.kept), _axes(port.reduced)))
+            argument = _Argument(
+                None, *(_axes([run.strides[key] for run in runs]) for runs in (kept, reduced))
+            )
+            if port.tensor:
+                tensor = tensors[port.tensor]
+                argument.data = tensor.ctypes.data + port.offset * tensor.itemsize
+                argument.is_float32 = tensor.dtype == "float32"
+            arguments.append(argument)
         else:
             value = plan.scalars[key]
             arguments.append(_Argument(real=value) if isinstance(value, float) else _Argument(integer=value))
     library.opreg_launch(op.variants.index(op.variant_of(plan)), (_Argument * len(arguments))(*arguments))
+
+
+def collapsed(signature: Signature, plan: Plan) -> tuple[list[Run], list[Run]]:
+    """A kernel's `kept` and `reduced`."""
+    kept = collapse(plan, [group.name for group in signature.groups if not group.reduced])
+    reduced = [group.name for group in signature.groups if group.reduced]
+    return kept, collapse(plan, reduced) if reduced else []
 
 
 def _axes(values: Sequence[int]) -> _Axes:

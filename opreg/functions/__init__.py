@@ -10,6 +10,7 @@ from opreg.functions import (
     primitives,
     special,
     trigonometric,
+    wholes,
 )
 from opreg.functions.table import Function
 
@@ -20,6 +21,7 @@ _MODULES = (
     division,
     exponential,
     trigonometric,
+    wholes,
     hyperbolic,
     special,
     activations,

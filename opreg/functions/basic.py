@@ -110,9 +110,13 @@ _ARITHMETIC = (
 
 # Floats hold the flags of `any` and `all`, because every target can reduce those.
 _REDUCTIONS = (
-    alike("any(x)", "return amax(cast(cast(x, bool), float32)) > 0", result="bool", reduces=True),
-    alike("all(x)", "return amin(cast(cast(x, bool), float32)) > 0", result="bool", reduces=True),
-    Function("mean(x)", floats="return sum(x) / size()", reduces=True),
+    alike(
+        "any(x)", "return amax(cast(cast(x, bool), float32)) > 0", result="bool", reduces=True, counts=False
+    ),
+    alike(
+        "all(x)", "return amin(cast(cast(x, bool), float32)) > 0", result="bool", reduces=True, counts=False
+    ),
+    Function("mean(x)", floats="return sum(x) / size()", reduces=True, counts=False),
     Function(
         "var(x, correction=1)",
         floats="""

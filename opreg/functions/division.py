@@ -110,6 +110,7 @@ FUNCTIONS = (
     Function(
         "floor_divide(a, b)",
         integer=np.floor_divide,
+        scales=(1,),
         # floor(a / b) would be one too high where the division rounds up to a whole number.
         floats="""
             ratio = a / b

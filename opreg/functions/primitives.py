@@ -23,9 +23,16 @@ FUNCTIONS = (
     Function("add(a, b)", np.add, np.add, bools="return a | b", ulps=0.5, signed=True, commutes=True),
     Function("sub(a, b)", np.subtract, np.subtract, ulps=0.5, signed=True),
     Function(
-        "mul(a, b)", np.multiply, np.multiply, bools="return a & b", ulps=0.5, signed=True, commutes=True
+        "mul(a, b)",
+        np.multiply,
+        np.multiply,
+        bools="return a & b",
+        ulps=0.5,
+        signed=True,
+        commutes=True,
+        scales=(0, 1),
     ),
-    Function("div(a, b)", np.divide, ulps=2, signed=True),
+    Function("div(a, b)", np.divide, ulps=2, signed=True, scales=(1,)),
     Function("neg(x)", np.negative, np.negative, signed=True),
     Function("abs(x)", np.abs, np.abs, bools="return x", signed=True),
     Function("sqrt(x)", np.sqrt, ulps=2, signed=True),
@@ -52,6 +59,10 @@ FUNCTIONS = (
     Function("quotient(a, b)", integer=_truncated_quotient, specified=lambda _, b: b != 0),
     # Over no elements these give zero, the lowest value and the highest. NaN propagates through all three.
     Function("sum(x)", np.sum, np.sum, reduces=True),
-    Function("amax(x)", np.max, np.max, bools="return any(x)", reduces=True, needs_elements=True),
-    Function("amin(x)", np.min, np.min, bools="return all(x)", reduces=True, needs_elements=True),
+    Function(
+        "amax(x)", np.max, np.max, bools="return any(x)", reduces=True, counts=False, needs_elements=True
+    ),
+    Function(
+        "amin(x)", np.min, np.min, bools="return all(x)", reduces=True, counts=False, needs_elements=True
+    ),
 )

@@ -37,7 +37,9 @@ class Function:
     result: DType | None = None  # None: the operands' dtype
     conditions: int = 0  # leading parameters that are bool, whatever the rest are
     commutes: bool = False
+    scales: tuple[int, ...] = ()  # operands at which PyTorch keeps a Python number in float32 beside a half
     reduces: bool = False
+    counts: bool = True  # for a reduction: a second copy of each element would change its value
     needs_elements: bool = False  # as in PyTorch, it is an error on an empty axis
 
     ulps: float = 0  # in float32: 0 is exact and 0.5 correctly rounded

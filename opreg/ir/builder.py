@@ -12,13 +12,14 @@ from opreg.functions import FUNCTIONS, Function
 from opreg.ir.formula import Element, Interpreter
 from opreg.ir.graph import NO_SPACE, Graph, Node, Space
 from opreg.ir.syntax import FormulaError
+from opreg.ir.wholes import WRAPPING, Whole, Wholes
+from opreg.runtime.dispatch import wholes as on_host
 
 MOST_NODES = 20_000
 
 
 class Builder:
-    """Literals take the dtype of the operands beside them. So do indices, sizes and integer attributes,
-    which are `weak`: int32 until they meet a float or an int64."""
+    """Literals take the dtype of the operands beside them. So do wholes, such as sizes and indices."""
 
     functions: Mapping[str, Function] = FUNCTIONS
 
@@ -28,7 +29,7 @@ class Builder:
         self.line = ""
         self.names: dict[Node, str] = {}
         self.inner_names: dict[Node, str] = {}  # from definitions; the formula's own come first
-        self.weak: set[Node] = set()
+        self.wholes = Wholes(self)
         self._nodes: dict[tuple[Any, ...], Node] = {}
 
     def finish(self, stores: Mapping[str, Node]) -> Graph:
@@ -48,16 +49,6 @@ class Builder:
             self.names[node] = value
         return node
 
-    def index(self, axis: str) -> Node:
-        return self.weaken(self.leaf("index", "int32", f"index_{axis}", frozenset([axis])))
-
-    def size(self, axis: str) -> Node:
-        return self.weaken(self.leaf("scalar", "int32", f"size_{axis}"))
-
-    def weaken(self, node: Node) -> Node:
-        self.weak.add(node)
-        return node
-
     def const(self, value: float, dtype: DType) -> Node:
         if dtype not in INTEGER_RANGES:
             with np.errstate(over="ignore"):
@@ -72,13 +63,15 @@ class Builder:
         operands = args[function.conditions :]
         if function.name == "where" and conditions[0].op == "const":
             return operands[0 if conditions[0].value else 1]
-        if not any(isinstance(arg, Node) for arg in args) and not function.reduces:
+        if not any(isinstance(arg, Node | Whole) for arg in args) and not function.reduces:
             return self._fold_literals(function, args)
-        dtype, is_weak = self._common_dtype(function, operands)
+        dtype = self._common_dtype(function, operands)
+        if dtype is None:
+            return self._call_on_wholes(function, conditions, operands)
         if not function.takes(kind_of(dtype)):
             raise FormulaError(f"`{function.name}` does not take {dtype}; cast its operand first")
-        result = self.apply(function, [*conditions, *(self.coerce(arg, dtype) for arg in operands)])
-        return self.weaken(result) if is_weak and result.dtype == "int32" else result
+        nodes = [self.coerce(operand, dtype, may_wrap=function.name in WRAPPING) for operand in operands]
+        return self.apply(function, [*conditions, *nodes])
 
     def apply(self, function: Function, args: Sequence[Node]) -> Node:
         """A call whose operands agree. Lowering overrides this to keep only what its target has."""
@@ -107,12 +100,17 @@ class Builder:
         scope = {"BITS": 8 * ITEMSIZE[dtype], "LOWEST": lowest, "HIGHEST": highest, **arguments}
         return Interpreter(self, scope, {"T": dtype}).run(definition)
 
-    def coerce(self, value: Element, dtype: DType) -> Node:
-        return self.cast(value, dtype) if isinstance(value, Node) else self.const(value, dtype)
+    def coerce(self, value: Element, dtype: DType, may_wrap: bool = True) -> Node:
+        if isinstance(value, Whole) and dtype == "int32":
+            return self.wholes.node(value, dtype, may_wrap)
+        return self.cast(value, dtype) if isinstance(value, Node | Whole) else self.const(value, dtype)
 
     def cast(self, value: Element, dtype: DType) -> Node:
-        if not isinstance(value, Node):
-            value = self.const(value, "float32" if isinstance(value, float) else "int64")
+        wide = "float32" if kind_of(dtype) == "float" else "int64" if dtype == "int64" else "int32"
+        if isinstance(value, Whole):
+            value = self.wholes.node(value, wide, may_wrap=dtype != "bool")
+        elif not isinstance(value, Node):
+            value = self.const(value, "float32" if isinstance(value, float) or wide == "float32" else "int64")
         if value.dtype == dtype:
             return value
         if dtype in HALVES:
@@ -139,29 +137,43 @@ class Builder:
         return self._nodes.setdefault((node.op, node.dtype, node.args, repr(node.value), node.over), node)
 
     def _condition(self, function: Function, value: Element) -> Node:
-        if isinstance(value, Node) and value.dtype != "bool":
-            raise FormulaError(f"the condition of `{function.name}` is {value.dtype}; compare it with 0")
+        dtype = "int32" if isinstance(value, Whole) else value.dtype if isinstance(value, Node) else "bool"
+        if dtype != "bool":
+            raise FormulaError(f"the condition of `{function.name}` is {dtype}; compare it with 0")
         return self.coerce(value, "bool")
 
-    def _common_dtype(self, function: Function, operands: Sequence[Element]) -> tuple[DType, bool]:
-        nodes = [operand for operand in operands if isinstance(operand, Node)]
-        dtypes = {compute_dtype(node.dtype) for node in nodes if node not in self.weak}
+    def _common_dtype(self, function: Function, operands: Sequence[Element]) -> DType | None:
+        """None if the operands are all whole numbers, and the function takes those."""
+        dtypes = {compute_dtype(operand.dtype) for operand in operands if isinstance(operand, Node)}
         if not dtypes:
             if all(isinstance(operand, bool) for operand in operands):
-                return "bool", False
-            is_float = any(isinstance(operand, float) for operand in operands) or not function.takes(
-                "integer"
-            )
-            return ("float32", False) if is_float else ("int32", True)
-        if self.weak.intersection(nodes) and not dtypes & {"float32", "int64"}:
+                return "bool"
+            if any(isinstance(operand, float) for operand in operands) or not function.takes("integer"):
+                return "float32"
+            return None
+        if any(isinstance(operand, Whole) for operand in operands) and not dtypes & {"float32", "int64"}:
             dtypes.add("int32")
         if len(dtypes) > 1:
             found = " and ".join("a float" if dtype == "float32" else dtype for dtype in sorted(dtypes))
             raise FormulaError(f"`{function.name}` gets {found}; nothing is promoted silently, so cast one")
-        return dtypes.pop(), False
+        return dtypes.pop()
+
+    def _call_on_wholes(
+        self, function: Function, conditions: Sequence[Node], operands: Sequence[Any]
+    ) -> Element:
+        if self.wholes.takes(function):
+            return self.wholes.call(function, conditions, operands)
+        arguments = dict(zip(function.parameters, [*conditions, *operands], strict=True))
+        result = self.run(function.definition("integer") or "", "int32", arguments)
+        return self.coerce(result, function.result) if function.result else result
 
     def _fold_literals(self, function: Function, args: Sequence[Any]) -> Element:
-        """Arithmetic on literals alone is done in double precision, and rounded once when it is used."""
+        """Arithmetic on literals alone is Python's. It is rounded once, when it is used."""
+        if function.name in on_host.OPERATIONS and all(type(arg) is int for arg in args):
+            exact: float = on_host.apply(function.name, args)
+            if not math.isfinite(exact):
+                raise FormulaError(f"{function.name}({', '.join(map(str, args))}) is not a finite number")
+            return exact
         kinds: list[tuple[Kind, DType, type]] = [("bool", "bool", bool), ("integer", "int64", int)]
         kind, dtype = next(
             ((k, d) for k, d, cls in kinds if function.takes(k) and all(isinstance(a, cls) for a in args)),
@@ -172,10 +184,8 @@ class Builder:
         if not (value := function.value(kind)):
             arguments = dict(zip(function.parameters, args, strict=True))
             return self.run(function.definition(kind) or "", dtype.replace("float64", "float32"), arguments)
+        if kind == "integer" and max(map(abs, args)) >= 2**63:
+            raise FormulaError(f"`{function.name}` gets an integer that is too large for int64")
         with np.errstate(all="ignore"):
-            if kind == "integer" and function.real:
-                real: float = function.real(*(np.array([arg], "float64") for arg in args))[0].item()
-                if not abs(real) < 2**63:
-                    return real
             folded: float = value(*(np.array([arg], dtype) for arg in args))[0].item()
         return folded

@@ -11,11 +11,12 @@ from opreg.errors import suggest
 from opreg.functions import Function
 from opreg.ir.graph import Node
 from opreg.ir.syntax import FormulaError, parse
+from opreg.ir.wholes import Whole
 
 if TYPE_CHECKING:
     from opreg.ir.builder import Builder
 
-Element = Node | float  # a literal has no dtype until it meets a node
+Element = Node | Whole | float  # a whole or a literal has no dtype until it meets a node
 Value = Element | tuple[Element, ...]  # a tuple holds the parts along an unrolled axis
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
@@ -56,8 +57,8 @@ class Interpreter:
         self.functions = builder.functions
         self.forms: dict[str, Callable[..., Value]] = {
             "cast": self._cast,
-            "index": lambda *axis: builder.index(self.axis(*axis)),
-            "size": lambda *axis: builder.size(self.axis(*axis)),
+            "index": lambda *axis: builder.wholes.index(self.axis(*axis)),
+            "size": lambda *axis: builder.wholes.size(self.axis(*axis)),
             "poly": self._poly,
         }
 
@@ -73,8 +74,8 @@ class Interpreter:
         match target:
             case ast.Name(name):
                 self.scope[name] = value
-                if isinstance(value, Node) and value.args:
-                    self.builder.inner_names.setdefault(value, name)
+                if (node := self.node_of(value)) and node.args:
+                    self.builder.inner_names.setdefault(node, name)
             case ast.Tuple(targets) if isinstance(value, tuple) and len(value) == len(targets):
                 for part_target, part in zip(targets, value, strict=True):
                     self.assign(part_target, part)
@@ -85,6 +86,12 @@ class Interpreter:
                 raise FormulaError(
                     f"cannot assign to `{ast.unparse(target)}`; assign whole tensors, with `where`"
                 )
+
+    def node_of(self, value: Value) -> Node | None:
+        """The node that would take a name given to this value."""
+        if isinstance(value, Whole):
+            return self.builder.wholes.plain_node(value)
+        return value if isinstance(value, Node) else None
 
     def evaluate(self, expression: ast.expr) -> Value:
         match expression:
@@ -171,13 +178,13 @@ class Interpreter:
         return self.call(name, *self.arguments(self.functions[name], args, keywords))
 
     def _power(self, base: Value, exponent: Value) -> Value:
+        if type(base) is int and type(exponent) is int:
+            return self.call("pow", base, exponent)
         if isinstance(base, int | float) and isinstance(exponent, int | float):
             try:
-                power = math.pow(base, exponent)
+                return math.pow(base, exponent)
             except (OverflowError, ValueError):
                 raise FormulaError(f"{base} ** {exponent} is not a finite number") from None
-            is_whole = isinstance(base, int) and isinstance(exponent, int) and exponent >= 0
-            return base**exponent if is_whole and abs(power) < 2**63 else power
         if exponent in (2, 3):
             square = self.call("mul", base, base)
             return square if exponent == 2 else self.call("mul", square, base)

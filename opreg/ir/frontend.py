@@ -1,28 +1,38 @@
 """Turn a spec's `semantics` into a graph, for one choice of dtypes."""
 
 import ast
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
-from opreg.dtypes import DType, compute_dtype
+from opreg.dtypes import INTEGER_RANGES, DType, compute_dtype
 from opreg.errors import suggest
 from opreg.functions import Function
 from opreg.ir.builder import Builder
 from opreg.ir.formula import Element, Interpreter, Value
 from opreg.ir.graph import Graph, Node
+from opreg.ir.reductions import read_call
 from opreg.ir.syntax import FormulaError, parse
-from opreg.runtime.dispatch import ALL_AXES, REST, Operand, Signature
+from opreg.ir.wholes import Whole
+from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Operand, Reduction, Signature, scalar_dtypes
+from opreg.runtime.dispatch.signature import Expression
 
 LONGEST_NAME = 64
 
 
 @dataclass(frozen=True)
 class Translation:
+    """A graph, and what else the formula tells about a call."""
+
     graph: Graph
     reduced: str | None
-    keepdim: str | None
+    keepdims: Mapping[str, str]  # by output
     needs_elements: bool
+    scaling: frozenset[str]  # the inputs that it multiplies or divides by
+    broadcast_reductions: tuple[Reduction, ...]
+    checked: tuple[Expression, ...]
+    summed: frozenset[str]
 
 
 class FormulaErrors(Exception):
@@ -35,11 +45,20 @@ class _AlreadyReported(Exception):
 
 
 def translate(
-    semantics: str, signature: Signature, dtypes: Mapping[str, DType], valid: Mapping[str, Sequence[str]]
+    semantics: str,
+    signature: Signature,
+    dtypes: Mapping[str, DType],
+    valid: Mapping[str, Sequence[str]],
+    derived: dict[tuple[DType, Expression], str],
 ) -> Translation:
-    """`valid` gives, for an input with a valid region, the attributes that bound its last axes."""
+    """`valid` gives, for an input with a valid region, the attributes that bound its last axes.
+
+    `derived` gains the scalars that the host must work out. An op's variants share it, and so their names.
+    """
     try:
-        return _Frontend(signature, dtypes, valid).translate(parse(semantics))
+        frontend = _Frontend(signature, dtypes, valid)
+        frontend.builder.wholes.derived = derived
+        return frontend.translate(parse(semantics))
     except FormulaError as error:
         raise FormulaErrors([error]) from None
 
@@ -66,10 +85,14 @@ class _Frontend(Interpreter):
         self.named_axes = {axis for o in signature.inputs for axis in o.axes} - {REST}
         self.axis_attrs = {a.name for a in signature.attrs if a.type == "axis"}
         self.reduced: str | None = None
-        self.keepdim: str | None = None
+        self.keepdims: dict[str, set[str]] = {}  # by name: the flags of the reductions that give its shape
+        self.flags: set[str] = set()  # likewise for the expression at hand
+        self.scaling: set[str] = set()
+        self.broadcast_reductions: dict[Reduction, None] = {}
         self.needs_elements = False
         self.failed: set[str] = set()
-        self.loaded_from: dict[Element, DType] = {}
+        self.loaded_from: dict[Element, Operand] = {}
+        self.builder.wholes.bounds = dict(signature.bounds)
         # Names that start with _ are inner steps of the library.
         self.functions = {name: function for name, function in self.functions.items() if name[0] != "_"}
 
@@ -79,12 +102,14 @@ class _Frontend(Interpreter):
             along = frozenset({*operand.axes, *chosen_at_call})
             dtype = compute_dtype(self._dtype_of(operand))
             parts = tuple(self.builder.leaf("load", dtype, port, along) for port in operand.ports)
-            self.loaded_from |= dict.fromkeys(parts, self._dtype_of(operand))
+            self.loaded_from |= dict.fromkeys(parts, operand)
             self.scope[operand.name] = parts if len(parts) > 1 else parts[0]
-        scalar_dtypes = {"float": "float32", "int": "int32", "bool": "bool", **dtypes}
-        for attribute in (a for a in signature.attrs if a.type in scalar_dtypes):
-            node = self.builder.leaf("scalar", compute_dtype(scalar_dtypes[attribute.type]), attribute.name)
-            self.scope[attribute.name] = self.builder.weaken(node) if attribute.type == "int" else node
+        for name, dtype in scalar_dtypes(signature, dtypes).items():
+            attribute = next(a for a in signature.attrs if a.name == name)
+            if attribute.type == "int":
+                self.scope[name] = self.builder.wholes.scalar(name, _span_of(attribute))
+            else:
+                self.scope[name] = self.builder.leaf("scalar", dtype, name)
 
     def translate(self, statements: Sequence[ast.stmt]) -> Translation:
         errors: list[FormulaError] = []
@@ -111,7 +136,16 @@ class _Frontend(Interpreter):
                 errors.append(FormulaError(str(error), lines.get(output.name, 1)))
         if errors:
             raise FormulaErrors(errors)
-        return Translation(self.builder.finish(stores), self.reduced, self.keepdim, self.needs_elements)
+        return Translation(
+            self.builder.finish(stores),
+            self.reduced,
+            {o.name: flag for o in self.signature.outputs for flag in self.keepdims[o.name]},
+            self.needs_elements,
+            frozenset(self.scaling),
+            tuple(self.broadcast_reductions),
+            tuple(self.builder.wholes.checked),
+            frozenset(self.builder.wholes.summed),
+        )
 
     def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
@@ -124,8 +158,9 @@ class _Frontend(Interpreter):
                 {f"{name}_{k}": v for k, v in enumerate(value)} if isinstance(value, tuple) else {name: value}
             )
             for part_name, part in parts.items():
-                if isinstance(part, Node) and part.op != "const":
-                    self.builder.names.setdefault(part, part_name)
+                if (node := self.node_of(part)) and node.op != "const":
+                    self.builder.names.setdefault(node, part_name)
+            self.keepdims[name] = self.flags
         super().assign(target, value)
 
     def look_up(self, name: str) -> Value:
@@ -133,10 +168,19 @@ class _Frontend(Interpreter):
             raise _AlreadyReported
         if name not in self.scope and name in self.named_axes | self.axis_attrs:
             raise FormulaError(f"`{name}` is an axis; write `size({name})` or `index({name})` for a value")
+        self.flags |= self.keepdims.get(name, set())
         return super().look_up(name)
 
     def cast(self, value: Element, dtype: DType) -> Element:
-        return value if self.loaded_from.get(value) == dtype else super().cast(value, dtype)
+        if value in self.loaded_from and self._dtype_of(self.loaded_from[value]) == dtype:
+            return value
+        return super().cast(value, dtype)
+
+    def call(self, name: str, *args: Value) -> Value:
+        for position in self.functions[name].scales:
+            parts = _parts(args[position])
+            self.scaling.update(self.loaded_from[part].name for part in parts if part in self.loaded_from)
+        return super().call(name, *args)
 
     def axis(self, *args: ast.expr) -> str:
         known = self.named_axes | self.axis_attrs
@@ -152,17 +196,11 @@ class _Frontend(Interpreter):
     ) -> list[Value]:
         if not function.reduces:
             return super().arguments(function, args, keywords)
-        flags = {a.name for a in self.signature.attrs if a.type == "bool"}
-        rest = [arg for arg in args[2:] if ast.unparse(arg) not in flags]
-        for flag in [arg for arg in args[2:] if arg not in rest] + [
-            keywords.pop(k) for k in {"keepdim"} & {*keywords}
-        ]:
-            if ast.unparse(flag) not in flags:
-                raise FormulaError("`keepdim` must be a bool attribute; a reduction lines up without it")
-            self.keepdim = ast.unparse(flag)
-        axes = [*args[1:2], *(keywords.pop(k) for k in {"dim"} & {*keywords})]
-        values = super().arguments(function, [*args[:1], *rest], keywords)
-        self._reduce_along(self.axis(*axes) if axes else ALL_AXES, function, values[0])
+        call = read_call(function, args, keywords, {a.name for a in self.signature.attrs if a.type == "bool"})
+        outer, self.flags = self.flags, set()  # a reduction's shape does not follow those inside it
+        values = super().arguments(function, call.args, call.keywords)
+        self.flags = outer | {call.keepdim} if call.keepdim else outer
+        self._reduce_along(self.axis(call.axis) if call.axis else ALL_AXES, function, values[0])
         return values
 
     def _reduce_along(self, axis: str, function: Function, operand: Value) -> None:
@@ -172,16 +210,36 @@ class _Frontend(Interpreter):
             )
         if self.reduced not in (None, axis):
             raise FormulaError(f"an op reduces along one axis, and this one already uses `{self.reduced}`")
-        for part in operand if isinstance(operand, tuple) else (operand,):
-            if not (isinstance(part, Node) and axis in part.along):
+        for part in _parts(operand):
+            if not (isinstance(part, Node | Whole) and axis in part.along):
                 raise FormulaError(f"the operand of `{function.name}` does not vary along `{axis}`")
+            if inputs := self._broadcast_inputs(part, axis):
+                self.broadcast_reductions[Reduction(function.name, inputs, function.counts)] = None
         self.reduced, self.builder.over = axis, frozenset([axis])
         self.needs_elements |= function.needs_elements
+
+    def _broadcast_inputs(self, operand: Node | Whole, axis: str) -> tuple[str, ...]:
+        """The inputs through which a value varies along an axis, if a call might broadcast them all."""
+        pending, seen = [operand], set()
+        while pending:
+            value = pending.pop()
+            if value not in seen and axis in value.along:
+                seen.add(value)
+                pending += value.args if isinstance(value, Node) else (*value.conditions, *value.operands)
+        leaves = [v for v in seen if not (v.args if isinstance(v, Node) else v.function)]
+        if any(leaf not in self.loaded_from for leaf in leaves):  # an index spans the whole axis
+            return ()
+        reduced = {self.loaded_from[leaf] for leaf in leaves}
+        spanning = [o for o in self.signature.inputs if axis in o.axes or o.is_unnamed]
+        dims = [dim for o in reduced for dim in o.shape if axis in dim.axes or o.is_unnamed]
+        if reduced.issuperset(spanning) or not all(dim.broadcasts for dim in dims):
+            return ()
+        return tuple(o.name for o in spanning if o in reduced)
 
     def _statement(self, statement: ast.stmt) -> None:
         if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
             raise FormulaError("each line of a formula is one assignment, such as `y = x + 1`")
-        self.builder.line = ast.unparse(statement)
+        self.builder.line, self.flags = ast.unparse(statement), set()
         self.assign(statement.targets[0], self.evaluate(statement.value))
 
     def _dtype_of(self, operand: Operand) -> DType:
@@ -190,14 +248,21 @@ class _Frontend(Interpreter):
     def _stores(self, output: Operand) -> dict[str, Node]:
         ports, value = output.ports, self.scope[output.name]
         parts = value if isinstance(value, tuple) else (value,) * len(ports)
+        if len(flags := sorted(self.keepdims[output.name])) > 1 and not all(self._is_row(p) for p in parts):
+            raise FormulaError(
+                f"`{output.name}` follows both `{flags[0]}` and `{flags[1]}` as `keepdim`; use one"
+            )
         if len(parts) != len(ports):
             raise FormulaError(f"`{output.name}` is declared with {len(ports)} parts, but gets {len(parts)}")
         return {port: self._stored(output, part) for port, part in zip(ports, parts, strict=True)}
 
+    def _is_row(self, value: Element) -> bool:
+        return isinstance(value, Node | Whole) and self.reduced in value.along
+
     def _stored(self, output: Operand, value: Element) -> Node:
         dtype = self._dtype_of(output)
-        if not isinstance(value, Node) or value in self.builder.weak:
-            return self.builder.coerce(value, compute_dtype(dtype))
+        if not isinstance(value, Node):
+            value = self.builder.coerce(value, compute_dtype(dtype))
         if value.dtype != compute_dtype(dtype):
             found = "a float" if value.dtype == "float32" else value.dtype
             raise FormulaError(
@@ -233,5 +298,29 @@ class _Frontend(Interpreter):
             )
         operand = next(o for o in self.signature.inputs if o.name == name)
         bounds = zip(operand.shape[-len(self.valid[name]) :], self.valid[name], strict=True)
-        inside = [self.call("lt", self.builder.index(str(dim)), self.scope[bound]) for dim, bound in bounds]
+        inside = [
+            self.call("lt", self.builder.wholes.index(str(dim)), self.scope[bound]) for dim, bound in bounds
+        ]
         return reduce(lambda a, b: self.call("bitwise_and", a, b), inside)
+
+
+def _parts(value: Value) -> tuple[Element, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _span_of(attribute: Attribute) -> tuple[int, int]:
+    """What the declaration tells of an int attribute. An axis as its `min` tells only its sign."""
+    low, high = INTEGER_RANGES["int32"]
+    least = (
+        min(attribute.choices)
+        if attribute.choices
+        else 0
+        if isinstance(attribute.min, str)
+        else attribute.min
+    )
+    most = max(attribute.choices) if attribute.choices else attribute.max
+    if isinstance(least, int | float) and low < least <= high:
+        low = math.floor(least)
+    if isinstance(most, int | float) and low <= most < high:
+        high = math.ceil(most)
+    return low, high

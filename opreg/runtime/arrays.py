@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from opreg.dtypes import Array, numpy_dtype
+from opreg.dtypes import Array, compute_dtype, numpy_dtype
 from opreg.runtime.dispatch import Plan, Signature, View, bind
 
 
@@ -27,11 +27,11 @@ def bind_arrays(
 
 
 def with_constants(plan: Plan, inputs: Mapping[str, Any]) -> dict[str, Array]:
-    """The inputs, with a one-element array for each that was left out or is a number."""
-    with np.errstate(over="ignore"):
-        constants = {
-            n: np.array(value, numpy_dtype(plan.tensors[n].dtype)) for n, value in plan.constants.items()
-        }
+    """The inputs, with a 0-d array for each that was left out or is a number. A float one is float32."""
+    constants = {
+        name: np.array(value, compute_dtype(plan.tensors[name].dtype))
+        for name, value in plan.constants.items()
+    }
     return {**inputs, **constants}
 
 

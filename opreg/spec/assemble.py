@@ -3,19 +3,18 @@
 import ast
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
 from opreg.backend import backend_names
 from opreg.dtypes import DType
 from opreg.errors import SpecError, suggest
-from opreg.ir import Graph, Node, Space
 from opreg.ir.frontend import FormulaErrors, Translation, translate, unknown_functions
 from opreg.ir.syntax import FormulaError, parse
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import REST, Dim, Signature, View, bind, dense_strides
-from opreg.schedule import layouts_for
+from opreg.runtime.dispatch import Signature, View, bind, dense_strides
+from opreg.runtime.dispatch.signature import Expression
+from opreg.spec.completion import completed, in_space
 from opreg.spec.declarations import combinations, declare
 from opreg.spec.document import Document
 from opreg.spec.groups import groups_of
@@ -28,14 +27,16 @@ LARGEST_CASE = 2**28  # elements in one tensor
 def assemble(document: Document) -> Op:
     spec, signature = _declared(document)
     choices = list({tuple(dtypes.values()): dtypes for dtypes in combinations(signature)}.values())
-    translations = _translate_all(spec, signature, choices, document)
+    derived: dict[tuple[DType, Expression], str] = {}
+    translations = _translate_all(spec, signature, choices, derived, document)
     if translations:
-        signature = _completed(signature, translations, document)
+        by_variant = {"-".join(d.values()): each for d, each in zip(choices, translations, strict=True)}
+        signature = completed(signature, by_variant, derived, document)
     elif spec.semantics is not None:
         document.raise_problems()
     else:
         signature = signature._replace(groups=groups_of(signature, None))
-    graphs = [_in_space(translation.graph, signature) for translation in translations]
+    graphs = [in_space(translation.graph, signature) for translation in translations]
     variants = tuple(
         Variant(_label(signature, dtypes, choices), dtypes, _tensor_dtypes(signature, dtypes), graph)
         for dtypes, graph in zip_longest(choices, graphs)
@@ -72,7 +73,11 @@ def _label(signature: Signature, dtypes: Mapping[str, DType], choices: Sequence[
 
 
 def _translate_all(
-    spec: Spec, signature: Signature, choices: Sequence[Mapping[str, DType]], document: Document
+    spec: Spec,
+    signature: Signature,
+    choices: Sequence[Mapping[str, DType]],
+    derived: dict[tuple[DType, Expression], str],
+    document: Document,
 ) -> list[Translation]:
     if spec.semantics is None:
         return []
@@ -81,7 +86,7 @@ def _translate_all(
     faults: dict[tuple[int, str], list[Mapping[str, DType]]] = {}
     for dtypes in choices:
         try:
-            translations.append(translate(spec.semantics, signature, dtypes, valid))
+            translations.append(translate(spec.semantics, signature, dtypes, valid, derived))
         except FormulaErrors as failure:
             for error in failure.errors:
                 faults.setdefault((error.line, str(error)), []).append(dtypes)
@@ -94,69 +99,6 @@ def _translate_all(
             )
         lines.add(line)
     return [] if faults else translations
-
-
-def _completed(signature: Signature, translations: Sequence[Translation], document: Document) -> Signature:
-    """Add what only the formula tells: the reduced axis, the shapes of bare outputs, and what is read."""
-    first, graphs = translations[0], [translation.graph for translation in translations]
-    reduced = first.reduced
-    space = dict.fromkeys(axis for operand in signature.inputs for axis in operand.axes)
-    outputs = []
-    for output in signature.outputs:
-        varies = {reduced in graph.stores[port].along for graph in graphs for port in output.ports}
-        loses_axis = output.bare and reduced is not None and varies == {False}
-        if reduced in space and loses_axis and Dim((str(reduced),)) not in output.shape:
-            document.report(
-                ("outputs", output.name), f"give the axes of `{output.name}`, without `{reduced}`"
-            )
-        elif (
-            False in varies
-            and not loses_axis
-            and reduced
-            and (reduced not in space or reduced in output.axes)
-        ):
-            advice = f"take `{reduced}` out of its type" if reduced in space else "leave its type bare"
-            document.report(("outputs", output.name), f"`{output.name}` has one value for each row; {advice}")
-        for axis in (axis for axis in space if axis not in (reduced, *output.axes)):
-            document.report(
-                ("outputs", output.name), f"`{output.name}` lacks axis `{axis}`, which is not reduced"
-            )
-        outputs.append(output._replace(bare=False, reduced=loses_axis))
-
-    def axes_read(op: str, *prefixes: str) -> tuple[str, ...]:
-        names = (node.value for graph in graphs for node in graph.leaves(op))
-        return tuple(dict.fromkeys(name.partition("_")[2] for name in names if name.startswith(prefixes)))
-
-    signature = signature._replace(
-        outputs=tuple(outputs),
-        keepdim=first.keepdim,
-        indexed=axes_read("index", "index_"),
-        sized=axes_read("scalar", "size_", "count_"),
-        needs_elements=first.needs_elements,
-    )
-    signature = signature._replace(groups=groups_of(signature, reduced))
-    return signature._replace(layouts=layouts_for(signature))
-
-
-def _in_space(graph: Graph, signature: Signature) -> Graph:
-    """An axis attribute that is not reduced is no axis of its own: it picks some of `...`."""
-    axes = {axis for group in signature.groups for axis in group.axes}
-    renamed = {a.name: REST for a in signature.attrs if a.type == "axis" and a.name not in axes}
-    copies: dict[Node, Node] = {}
-    for node in graph.nodes:
-        along = frozenset(axes.intersection(renamed.get(axis, axis) for axis in node.along))
-        copies[node] = replace(node, args=tuple(copies[arg] for arg in node.args), along=along)
-
-    outputs = []
-    for output in signature.outputs:
-        spanned = set(output.axes)
-        if all(o.is_unnamed for o in signature.inputs):
-            spanned = set(axes)  # the reduced axes are among those of `...`
-        if output.reduced:
-            spanned.discard(signature.reduced)
-        outputs += [(port, frozenset(spanned)) for port in output.ports]
-    stores = {port: copies[node] for port, node in graph.stores.items()}
-    return Graph(tuple(copies.values()), stores, Space(signature.groups, tuple(outputs)))
 
 
 def _check_tiling(spec: Spec, document: Document) -> None:

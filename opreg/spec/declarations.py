@@ -5,9 +5,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, dtype_spelt
+from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, compute_dtype, dtype_spelt
 from opreg.errors import suggest
 from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, Signature
+from opreg.runtime.dispatch.arguments import rounded
 from opreg.spec.document import Document
 from opreg.spec.model import Attr, Output, Spec
 from opreg.spec.tensor_type import TensorType, parse_type
@@ -56,6 +57,7 @@ class _Declarations:
             self.check_variables(signature)
             self.check_axes(signature)
             self.check_inputs(signature)
+            self.check_defaults(signature)
         if not self.usable:
             self.document.raise_problems()
         return signature
@@ -226,10 +228,36 @@ class _Declarations:
                 )
             for bound in (b for b in tensor.range or () if isinstance(b, str) and b not in self.axes):
                 self.fail(*at, "range", message=f"unknown axis `{bound}`{suggest(bound, self.axes)}")
-            dtypes = {d for row in signature.dtypes for d in row.get(operand.dtype, [operand.dtype])}
-            default = operand.default if isinstance(operand.default, float) else 0.0
-            if dtypes & INTEGER_RANGES.keys() and not (math.isinf(default) or float(default).is_integer()):
-                self.fail(*at, "default", message=f"an integer input cannot default to {default}")
+
+    def check_defaults(self, signature: Signature) -> None:
+        for operand in signature.inputs:
+            if operand.default is not None and not isinstance(operand.default, str):
+                self.check_default("inputs", operand.name, operand.default, operand.dtype, signature)
+        for attribute in signature.attrs:
+            if isinstance(attribute.default, int | float) and attribute.type not in ("axis", "bool"):
+                self.check_default("attrs", attribute.name, attribute.default, attribute.type, signature)
+
+    def check_default(
+        self, section: str, name: str, default: float, declared: str, signature: Signature
+    ) -> None:
+        fixed = {"int": "int32", "float": "float32"}.get(declared, declared)
+        for dtype in dict.fromkeys(d for row in signature.dtypes for d in row.get(declared, [fixed])):
+            if not _holds(
+                dtype if section == "inputs" else compute_dtype(dtype), default, section == "inputs"
+            ):
+                advice = "; for its limits write `lowest` or `highest`" if section == "inputs" else ""
+                self.fail(section, name, "default", message=f"{dtype} cannot hold {default}{advice}")
+                return
+
+
+def _holds(dtype: DType, value: float, is_input: bool) -> bool:
+    """An integer input takes an infinity for its limit."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return dtype not in INTEGER_RANGES or (is_input and math.isinf(value))
+    if dtype not in INTEGER_RANGES:
+        return abs(value) < 2**128 and math.isfinite(rounded(value, dtype))
+    low, high = INTEGER_RANGES[dtype]
+    return low <= value <= high and value == int(value)
 
 
 def _fits(default: Any, attribute_type: str) -> bool:

@@ -94,7 +94,7 @@ class Attr(Strict):
 
 
 class Axis(Strict):
-    max: Annotated[int, Field(gt=0)]
+    max: Annotated[int, Field(gt=0, lt=2**31)]
     """The greatest extent. Calls are checked against it, and programs for longer rows are left out."""
 
 

@@ -9,6 +9,9 @@ from typing import Any
 from .plan import View
 from .signature import INTEGER_RANGES, ITEMSIZE, LARGEST_FLOATS, Attribute, Operand, Signature
 
+# The bits of the significand, and the exponent of the smallest subnormal.
+_PRECISION = {"float16": (11, -24), "bfloat16": (8, -133), "float32": (24, -149)}
+
 
 def with_defaults(signature: Signature, attrs: Mapping[str, Any]) -> dict[str, Any]:
     known = {attribute.name: attribute for attribute in signature.attrs}
@@ -49,7 +52,10 @@ def _number(name: str, value: Any, dtype: str) -> float:
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if dtype not in INTEGER_RANGES:
-        return float(value)
+        try:
+            return float(value)
+        except OverflowError:
+            raise ValueError(f"{name} is too large for a float") from None
     number: Any = value
     low, high = INTEGER_RANGES[dtype]
     if not low <= number <= high or number != int(number):
@@ -58,15 +64,37 @@ def _number(name: str, value: Any, dtype: str) -> float:
 
 
 def constant_of(operand: Operand, value: Any, dtype: str) -> float:
-    if value is not None:
-        return _number(operand.name, value, dtype)
-    if operand.default is None:
+    """The value of an input that is a Python number, or is left out."""
+    if value is None:
+        return rounded(default_of(operand, dtype), dtype)
+    number = _number(operand.name, value, dtype)
+    return rounded(number, "float32" if operand.scales and dtype in LARGEST_FLOATS else dtype)
+
+
+def default_of(operand: Operand, dtype: str) -> float:
+    default = operand.default
+    if default is None:
         raise TypeError(f"input {operand.name} is required")
-    low, high = INTEGER_RANGES.get(dtype, (-math.inf, math.inf))
-    if isinstance(operand.default, str):
-        sign, end = (1, high) if operand.default == "highest" else (-1, low)
-        return sign * LARGEST_FLOATS[dtype] if dtype in LARGEST_FLOATS else _number(operand.name, end, dtype)
-    return _number(operand.name, min(max(operand.default, low), high), dtype)
+    if dtype in LARGEST_FLOATS:
+        limits: dict[Any, float] = {"lowest": -LARGEST_FLOATS[dtype], "highest": LARGEST_FLOATS[dtype]}
+    else:
+        low, high = INTEGER_RANGES[dtype]
+        limits = {"lowest": low, "highest": high, -math.inf: low, math.inf: high}
+    return _number(operand.name, limits.get(default, default), dtype)
+
+
+def rounded(value: float, dtype: str) -> float:
+    """To nearest even. As in PyTorch, a half type is reached by way of float32."""
+    if dtype not in LARGEST_FLOATS:
+        return value
+    for step in dict.fromkeys(["float32", dtype]):
+        if 0 < abs(value) < 2.0**128:
+            bits, least = _PRECISION[step]
+            unit = 2.0 ** max(math.frexp(value)[1] - bits, least)
+            value = math.copysign(round(value / unit) * unit, value)
+        if abs(value) > LARGEST_FLOATS[step]:
+            value = math.copysign(math.inf, value)
+    return value
 
 
 def convert_attribute(attribute: Attribute, value: Any, dtypes: Mapping[str, str]) -> Any:
@@ -90,7 +118,7 @@ def scalar_dtypes(signature: Signature, dtypes: Mapping[str, str]) -> dict[str, 
     found = {a.name: types[a.type] for a in signature.attrs if a.type in types}
     for axis in signature.sized:
         found |= {f"size_{axis}": "int32", f"count_{axis}": "float32"}
-    return found
+    return found | {derived.name: derived.dtype for derived in signature.derived}
 
 
 def check_bounds(attribute: Attribute, value: Any, extents: Mapping[str, int]) -> None:

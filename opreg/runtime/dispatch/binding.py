@@ -7,8 +7,19 @@ from typing import Any
 from .arguments import bind_dtypes, check_bounds, constant_of, convert_attribute, with_defaults
 from .layouts import with_layout
 from .plan import Plan, Port, View, dense_strides
-from .shapes import Aligned, align, axes_meant, checked_output, is_dense, rest_rank, solve_extents, spelt_out
+from .shapes import (
+    Aligned,
+    align,
+    axes_meant,
+    check_reduction,
+    checked_output,
+    is_dense,
+    rest_rank,
+    solve_extents,
+    spelt_out,
+)
 from .signature import Dim, Operand, Signature, is_parts
+from .wholes import derive
 
 
 def bind(
@@ -63,7 +74,7 @@ def _bind(
     for operand, target in zip(signature.outputs, outputs, strict=True):
         declared = spelt_out(operand.shape, rest_rank(extents))
         if operand.reduced:
-            declared = _without(reduced, declared, keepdim=bool(scalars.get(signature.keepdim or "")))
+            declared = _without(reduced, declared, keepdim=bool(scalars.get(operand.keepdim or "")))
         shape = tuple(dim.extent(extents) for dim in declared)
         view = View(dtypes.get(operand.dtype, operand.dtype), shape, _strides_like(models, shape))
         if target is not None:
@@ -74,9 +85,12 @@ def _bind(
     empty = all(0 in tensors[operand.name].shape for operand in signature.outputs)
     if signature.needs_elements and not empty and any(extents[axis] == 0 for axis in reduced):
         raise ValueError("the reduced axis is empty, and this reduction has no value for that")
-    for name in signature.sized:
-        size = math.prod(extents[axis] for axis in axes_meant(name, extents, scalars))
-        scalars |= {f"size_{name}": size, f"count_{name}": float(size)}
+    left_out = {operand.name for operand, value in given.items() if value is None}
+    for reduction in signature.broadcast_reductions:
+        if not left_out.issuperset(reduction.inputs):  # a default stands for a whole tensor
+            check_reduction(signature, reduction, views, aligned, extents, scalars)
+    scalars |= _sizes(signature, extents, scalars)
+    scalars |= derive(signature, "-".join(dtypes.values()), scalars)
 
     ports: dict[str, Port] = {}
     for operand in (*signature.inputs, *signature.outputs):
@@ -87,6 +101,14 @@ def _bind(
     return with_layout(
         signature, Plan(dtypes, tensors, constants, scalars, extents, groups, "", (), (), ports, empty)
     )
+
+
+def _sizes(signature: Signature, extents: Mapping[str, int], attrs: Mapping[str, Any]) -> dict[str, Any]:
+    sizes = {}
+    for name in signature.sized:
+        size = math.prod(extents[axis] for axis in axes_meant(name, extents, attrs))
+        sizes |= {f"size_{name}": size, f"count_{name}": float(size)}
+    return sizes
 
 
 def _without(reduced: Sequence[str], shape: Sequence[Dim], keepdim: bool) -> list[Dim]:

@@ -30,8 +30,8 @@ class Port(NamedTuple):
 class Plan(NamedTuple):
     dtypes: dict[str, str]  # by type variable
     tensors: dict[str, View]  # inputs, then outputs
-    constants: dict[str, float]  # inputs left out or given as numbers
-    scalars: dict[str, Any]  # attributes, and size_AXIS (int) and count_AXIS (float)
+    constants: dict[str, float]  # inputs left out or given as numbers; pass a float one on as float32
+    scalars: dict[str, Any]  # attributes, size_AXIS (int), count_AXIS (float), and the derived ones
     extents: dict[str, int]  # by axis; `...` stands for "...-1", "...-2" and so on
     groups: dict[str, tuple[str, ...]]  # the keys of `extents` that each group has in this call
     layout: str

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from .plan import View
-from .signature import MAX_RANK, REST, Dim, Operand, Signature, spell_dims
+from .signature import MAX_RANK, REST, Dim, Operand, Reduction, Signature, spell_dims
 
 
 class Aligned(NamedTuple):
@@ -99,10 +99,36 @@ def solve_extents(
         known |= dict.fromkeys(unknown, quotient)
 
     extents = {axis: known.get(axis, 1) for axis in axes}
-    for axis, most in signature.bounds:
-        if extents[axis] > most:
-            raise ValueError(f"axis {axis} has {extents[axis]} elements, but the spec's `axes` allows {most}")
+    for name, most in signature.bounds:
+        size = math.prod(extents[axis] for axis in axes_meant(name, extents, attrs))
+        if size > most:
+            raise ValueError(f"axis {name} has {size} elements, but may have at most {most}")
     return extents
+
+
+def check_reduction(
+    signature: Signature,
+    reduction: Reduction,
+    views: Mapping[Operand, View],
+    aligned: Mapping[Operand, Sequence[Aligned]],
+    extents: Mapping[str, int],
+    attrs: Mapping[str, Any],
+) -> None:
+    """Refuse a call in which the reduction would not be that of its inputs' own elements."""
+    name, names = str(signature.reduced), " and ".join(reduction.inputs)
+    operands = [operand for operand in views if operand.name in reduction.inputs]
+    rank = max((len(views[operand].shape) for operand in operands), default=0)
+    advice = f"pass {names} expanded to the full shape, or reduce first and pass the result as an input"
+    chosen = attrs.get(name)
+    numbers = chosen if isinstance(chosen, tuple) else () if chosen is None else (chosen,)
+    if any(number >= 0 for number in numbers) and rank < len(extents):
+        raise ValueError(
+            f"{name} is {chosen}, which for `{reduction.function}` would count among the fewer axes of "
+            f"{names}; count from the end with a negative {name}, or {advice}"
+        )
+    own = {axis for o in operands for each in aligned[o] if each.extent != 1 for axis in each.dim.axes}
+    if reduction.counts and any(extents[a] != 1 and a not in own for a in axes_meant(name, extents, attrs)):
+        raise ValueError(f"`{reduction.function}` would count the broadcast copies of {names}; {advice}")
 
 
 def axes_meant(name: str, extents: Mapping[str, int], attrs: Mapping[str, Any]) -> list[str]:

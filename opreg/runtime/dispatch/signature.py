@@ -16,6 +16,9 @@ LARGEST_FLOATS = {"float16": 65504.0, "bfloat16": 2.0**128 - 2.0**120, "float32"
 REST = "..."  # any number of axes
 ALL_AXES = "all"  # what a reduction takes when it names no axis
 
+# A literal, the name of a scalar or an index port, or a function's name and its operands: ("pow", 2, "bits").
+Expression = int | str | tuple[Any, ...]
+
 
 def is_parts(factor: str | int) -> bool:
     """A short literal is not looped over: each position along it is a port of its own."""
@@ -68,7 +71,9 @@ class Operand(NamedTuple):
     shape: tuple[Dim, ...] = (Dim((REST,), broadcasts=True),)
     default: float | str | None = None  # a number, "lowest" or "highest"
     bare: bool = False  # leading axes may be left out
-    reduced: bool = False  # an output that loses the reduced axes, unless keepdim is set
+    reduced: bool = False  # an output that loses the reduced axes
+    keepdim: str | None = None  # the attribute that makes such an output keep them, with an extent of 1
+    scales: bool = False  # the formula multiplies or divides by this input, so a number for it stays float32
 
     @property
     def axes(self) -> tuple[str, ...]:
@@ -108,6 +113,30 @@ class Group(NamedTuple):
     bound: int | None = None  # the most elements that a call may have in it
 
 
+class Derived(NamedTuple):
+    """A scalar that the host works out, because a kernel's int32 might overflow on the way."""
+
+    name: str
+    dtype: str
+    expression: Expression
+    variants: tuple[str, ...] = ()  # those that read it, as "float16-int8", unless all do
+
+
+class Check(NamedTuple):
+    """What kernels work out in int32 for each element, though in some calls it would overflow."""
+
+    expression: Expression
+    variants: tuple[str, ...] = ()
+
+
+class Reduction(NamedTuple):
+    """One whose inputs may all be broadcast. PyTorch would reduce their own elements, not the copies."""
+
+    function: str
+    inputs: tuple[str, ...]
+    counts: bool  # copies would change its value
+
+
 class Signature(NamedTuple):
     name: str
     inputs: tuple[Operand, ...]
@@ -118,10 +147,12 @@ class Signature(NamedTuple):
     layouts: tuple[str, ...] = ("flat", "tiles", "strided")
     groups: tuple[Group, ...] = (Group("elements", (REST,)),)  # outermost first, and the reduced one last
     bounds: tuple[tuple[str, int], ...] = ()  # axes, each with its greatest extent
-    keepdim: str | None = None
     indexed: tuple[str, ...] = ()  # axes whose index the formula reads
     sized: tuple[str, ...] = ()  # axes whose extent it reads
     needs_elements: bool = False  # the reduction has no value for an empty axis
+    derived: tuple[Derived, ...] = ()
+    checks: tuple[Check, ...] = ()
+    broadcast_reductions: tuple[Reduction, ...] = ()
 
     @property
     def parameters(self) -> list[str]:

@@ -14,6 +14,6 @@ constexpr bool kIsOneOf = (std::is_same_v<T, Options> || ...);
 
 // The type that elements of T are computed in.
 template <typename T>
-using Wide = std::conditional_t<kIsOneOf<T, Float16, BFloat16>, float, T>;
+using Wide = std::conditional_t<kIsHalf<T>, float, T>;
 
 }  // namespace opreg

@@ -8,11 +8,12 @@
 
 namespace opreg {
 
-// The value of one parameter: extents are in `axes`, a port in the first three fields, a scalar in the rest.
+// The value of one parameter: extents are in `axes`, a port in the first four fields, a scalar in the rest.
 struct Argument {
     void* data = nullptr;
     Axes axes = {};
     Axes reduced_axes = {};
+    bool is_float32 = false;  // so beside half types, `data` points to a number
     int64_t integer = 0;
     double real = 0;
 };
@@ -30,7 +31,14 @@ Parameter Unpack(const Argument& argument) {
     } else if constexpr (std::is_integral_v<Parameter>) {
         return static_cast<Parameter>(argument.integer);
     } else {
-        return {static_cast<decltype(Parameter::first)>(argument.data), argument.axes, argument.reduced_axes};
+        using First = decltype(Parameter::first);
+        if constexpr (std::is_pointer_v<First>) {
+            return {static_cast<First>(argument.data), argument.axes, argument.reduced_axes};
+        } else if (argument.is_float32) {
+            return {First::Number(*static_cast<float*>(argument.data)), argument.axes, argument.reduced_axes};
+        } else {
+            return {static_cast<decltype(First::elements)>(argument.data), argument.axes, argument.reduced_axes};
+        }
     }
 }
 

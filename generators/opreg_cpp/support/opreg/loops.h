@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <initializer_list>
 #include <stdexcept>
+#include <type_traits>
+
+#include "half.h"
 
 namespace opreg {
 
@@ -38,8 +41,25 @@ struct Counter {
     int32_t operator*() const { return static_cast<int32_t>(offset); }
 };
 
+// The elements of a half-precision input, or else one number for them all, which keeps a float's precision.
 template <typename T>
-using In = Port<const T*>;
+struct Halves {
+    const T* elements = nullptr;
+    float number = 0;
+
+    Halves(const T* first) : elements(first) {}
+    Halves(const T* first, float value) : elements(first), number(value) {}
+    static Halves Number(float value) { return {nullptr, value}; }
+
+    Halves operator+(int64_t step) const { return {elements + step, number}; }
+    float operator*() const { return elements ? float(*elements) : number; }
+};
+
+template <typename T>
+constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+template <typename T>
+using In = Port<std::conditional_t<kIsHalf<T>, Halves<T>, const T*>>;
 template <typename T>
 using Out = Port<T*>;
 using Index = Port<Counter>;

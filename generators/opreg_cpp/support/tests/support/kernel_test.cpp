@@ -18,6 +18,7 @@ Argument ArgumentOf(gtest::Case& data, const std::string& name) {
     if (data.Has(port + ".tensor")) {
         gtest::Tensor& tensor = data[data.Word(port + ".tensor")];
         argument.data = tensor.data<char>() + data.Integer(port + ".offset") * tensor.dtype.bytes;
+        argument.is_float32 = tensor.dtype.bytes == sizeof(float);
     }
     return argument;
 }
