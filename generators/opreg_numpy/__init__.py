@@ -35,7 +35,7 @@ class NumpyBackend(Backend):
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         from opreg.testing.pytest_run import run_pytest
 
-        return run_pytest([folder / "tests" / f"test_{op.name}.py" for op in ops])
+        return run_pytest([folder / "tests" / f"test_{op.name}.py" for op in ops], on_host=True)
 
 
 backend = NumpyBackend()

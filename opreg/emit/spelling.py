@@ -7,6 +7,22 @@ from typing import Any
 import numpy as np
 
 from opreg.runtime import dispatch
+from opreg.runtime.dispatch.signature import Expression
+
+_OPERATORS = {"add": "+", "sub": "-", "mul": "*", "pow": "**", "floor_divide": "//", "remainder": "%"}
+_OPERATORS |= {"bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "eq": "==", "lt": "<", "le": "<="}
+_OPERATORS |= {"bitwise_left_shift": "<<", "bitwise_right_shift": ">>"}
+_PYTHON = {
+    **{name: f"({{0}} {symbol} {{1}})" for name, symbol in _OPERATORS.items()},
+    "neg": "(-{0})",
+    "bitwise_not": "(~{0})",
+    "abs": "abs({0})",
+    "sign": "(({0} > 0) - ({0} < 0))",
+    "maximum": "max({0}, {1})",
+    "minimum": "min({0}, {1})",
+    "quotient": "(abs({0}) // abs({1}) * (1 if {0} * {1} > 0 else -1))",
+    "fmod": "(abs({0}) % abs({1}) * (1 if {0} > 0 else -1))",
+}
 
 
 def float32_digits(value: float) -> str:
@@ -35,6 +51,14 @@ def python_literal(value: Any) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(python_literal, value))})"
     return repr(value)
+
+
+def python_expression(expression: Expression) -> str:
+    """A derived scalar in plain Python, over the attributes and `size_AXIS`."""
+    if not isinstance(expression, tuple):
+        return f"({expression})" if isinstance(expression, int) and expression < 0 else str(expression)
+    name, *operands = expression
+    return _PYTHON[name].format(*map(python_expression, operands))
 
 
 def signature_source(signature: dispatch.Signature) -> str:

@@ -74,11 +74,12 @@ class Wholes:
         """A comparison gives a node, and any other function a whole."""
         operands = tuple(a if isinstance(a, Whole) else Whole(int(a), within_int32((a, a))) for a in args)
         over = self.builder.over if function.reduces else frozenset()
+        along = frozenset[str]().union(*(c.along for c in conditions), *(o.along for o in operands))
         expression, span = self._described(function, operands)
         whole = Whole(
             expression,
             span,
-            frozenset().union(*(each.along for each in (*conditions, *operands))) - over,
+            along - over,
             not conditions and not over and all(operand.is_known for operand in operands),
             1 + sum(operand.steps for operand in operands),
             function,

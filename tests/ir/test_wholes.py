@@ -1,12 +1,16 @@
 """Sizes, indices and int attributes have the values that Python gives."""
 
+import itertools
 import math
 
 import numpy as np
 import pytest
 
 import opreg
+from opreg.emit.spelling import python_expression
+from opreg.functions import FUNCTIONS
 from opreg.op import loads
+from opreg.runtime.dispatch.wholes import OPERATIONS, apply, span_of
 
 
 def op_of(formula, dtype="float32", more=""):
@@ -134,3 +138,21 @@ def test_a_huge_power_is_quick():
 def test_constants_that_python_cannot_fold_are_errors(formula):
     with pytest.raises(opreg.SpecError, match="not a finite number"):
         op_of(formula)
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_the_python_spelling_of_each_operation_has_its_value(name):
+    arity = len(FUNCTIONS[name].parameters)
+    for operands in ((-7, 2), (7, 3), (0, 5)):
+        assert eval(python_expression((name, *operands[:arity]))) == OPERATIONS[name](*operands[:arity])
+
+
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if not FUNCTIONS[name].result])
+def test_a_span_holds_every_value(name):
+    arity = len(FUNCTIONS[name].parameters)
+    spans = [(-5, -2), (-3, 4), (0, 6), (2, 3), (0, 0), (-1, 0)]
+    for operands in itertools.product(spans, repeat=arity):
+        points = itertools.product(*(range(low, high + 1) for low, high in operands))
+        values = [value for point in points if not math.isnan(value := apply(name, point))]
+        if span := span_of(name, operands):
+            assert all(span[0] <= value <= span[1] for value in values), operands
