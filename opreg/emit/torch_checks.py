@@ -1,0 +1,332 @@
+"""The start of an exported function on torch tensors: its checks, its extents and its outputs.
+
+It does the dispatcher's work for one op, in the plain statements that its author would have written.
+"""
+
+import builtins
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from opreg.emit.excerpts import functions_for
+from opreg.emit.names import PYTHON_RESERVED, Names
+from opreg.emit.spelling import python_expression, python_literal, python_parameters
+from opreg.errors import Unsupported
+from opreg.op import Op, Variant
+from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, spell_dims
+from opreg.runtime.dispatch.arguments import default_of
+
+_HELPERS = Path(__file__).with_name("torch_helpers.py")
+
+
+class Checks:
+    """After `lines`:
+
+    - each input is a tensor of its declared shape, with a stride of 0 where it broadcasts. A number has
+      become one, in float32 if it is a float. An optional input with a declared shape may be None;
+    - each output is an empty row-major tensor, under the spec's name;
+    - the variables that the attributes below name are bound.
+
+    Raises `Unsupported` if one of the spec's names would hide a global that the function reads.
+    """
+
+    def __init__(self, op: Op, variants: Sequence[Variant], reserved: Iterable[str] = ()) -> None:
+        """`reserved` is the globals that the rest of the function reads."""
+        self.signature = signature = op.signature
+        self.variants = variants
+        given = [*signature.parameters, *(output.name for output in signature.outputs)]
+        self.names = Names([*PYTHON_RESERVED, "torch", "math", *reserved, *given])  # for further variables
+        self.lines: list[str] = []
+        self.dtypes: dict[str, str] = {}  # by type variable
+        self.extents: dict[str, str] = {}  # by named axis
+        self.rest = self.names.fresh("shape" if self._is_unnamed else "batch")  # the shape of `...`
+        self.chosen: dict[str, str] = {}  # by axis attribute, or ALL_AXES: positions in `rest`, ascending
+        self.device = self.names.fresh("device")
+
+        self._types()
+        self._numbers()
+        for attribute in signature.attrs:
+            if not isinstance(attribute.min, str) and not isinstance(attribute.max, str):
+                self._attribute(attribute)
+        self._extents()
+        self._shapes()
+        for attribute in signature.attrs:
+            if isinstance(attribute.min, str) or isinstance(attribute.max, str):
+                self._attribute(attribute)
+        self._outputs()
+        self._limits()
+        self._refuse_shadowing([op.name, *given], reserved)
+
+    @property
+    def parameters(self) -> list[str]:
+        """Those of the exported function."""
+        return [re.sub(r"='(\w+)'$", r"=torch.\1", each) for each in python_parameters(self.signature)]
+
+    @property
+    def helpers(self) -> list[str]:
+        """The source of the functions that `lines` call. They need `torch`, and `lines` may need `math`."""
+        return functions_for(self.lines, _HELPERS.read_text(encoding="utf-8"))
+
+    def dtype(self, operand: Operand) -> str:
+        return self.dtypes.get(operand.dtype, f"torch.{operand.dtype}")
+
+    def default(self, operand: Operand) -> str:
+        """An expression for the number that an optional input stands for."""
+        dtypes = dict.fromkeys(variant.tensors[operand.name] for variant in self.variants)
+        values = {dtype: _number(default_of(operand, dtype)) for dtype in dtypes}
+        if len(set(values.values())) == 1:
+            return next(iter(values.values()))
+        listed = ", ".join(f"torch.{dtype}: {value}" for dtype, value in values.items())
+        return f"{{{listed}}}[{self.dtype(operand)}]"
+
+    def size(self, axis: str) -> str:
+        """An expression for the elements along a named axis, or along those that are chosen at the call."""
+        if axis in self.chosen:
+            return f"math.prod([{self.rest}[_k] for _k in {self.chosen[axis]}])"
+        return self.extents[axis]
+
+    def scalar(self, name: str) -> str:
+        """An expression for what a `scalar` node reads."""
+        for derived in self.signature.derived:
+            if derived.name == name:
+                value = python_expression(derived.expression)
+                value = re.sub(r"\bsize_\w+", lambda size: self.scalar(size[0]), value)
+                return f"float({value})" if derived.dtype == "float32" else value
+        for axis in self.signature.sized:
+            if name in (f"size_{axis}", f"count_{axis}"):
+                return self.size(axis) if name.startswith("size") else f"float({self.size(axis)})"
+        return name
+
+    def shape(self, dims: Sequence[Dim]) -> str:
+        """An expression for a declared shape."""
+        if len(dims) == 1 and dims[0].is_rest:
+            return self.rest
+        words = [f"*{self.rest}" if dim.is_rest else self._product(dim.factors) for dim in dims]
+        return f"({words[0]},)" if len(words) == 1 else f"({', '.join(words)})"
+
+    @property
+    def _is_unnamed(self) -> bool:
+        return all(operand.is_unnamed for operand in self.signature.inputs)
+
+    def _may_be_number(self, operand: Operand) -> bool:
+        return operand.bare and len(self.signature.inputs) > 1
+
+    def _is_tensor(self, operand: Operand) -> bool:
+        return operand.default is None and not self._may_be_number(operand)
+
+    def _require(self, unless: str, error: str, message: str) -> None:
+        prefix = "f" if "{" in message else ""
+        self.lines += [f"if {unless}:", f'    raise {error}({prefix}"{message}")']
+
+    def _tensor_among(self, operands: Sequence[Operand]) -> str:
+        sure = [operand.name for operand in operands if self._is_tensor(operand)]
+        return sure[0] if sure else f"_first_tensor({', '.join(operand.name for operand in operands)})"
+
+    def _types(self) -> None:
+        signature, options, implied = self.signature, {}, []
+        self.lines.append(f"{self.device} = {self._tensor_among(signature.inputs)}.device")
+        for variable in self.variants[0].dtypes:
+            found = list(dict.fromkeys(_dtypes(variant, [variable]) for variant in self.variants))
+            setter = next((a.name for a in signature.attrs if a.sets == variable), None)
+            typed = [operand for operand in signature.inputs if operand.dtype == variable]
+            if len(found) == 1 and not setter:
+                self.dtypes[variable] = found[0]
+                continue
+            self.dtypes[variable] = name = setter or self.names.fresh(variable)
+            if not (setter or typed):
+                implied.append(variable)
+                continue
+            if not setter:
+                self.lines.append(f"{name} = {self._tensor_among(typed)}.dtype")
+            options[variable], listed = found, ", ".join(found)
+            message = (
+                f"{setter or typed[0].name} is {{{name}}}, but must be one of {listed.replace('torch.', '')}"
+            )
+            self._require(f"{name} not in [{listed}]", "TypeError", message)
+        chosen = f"({', '.join(self.dtypes[variable] for variable in options)})"
+        rows = {f"({_dtypes(variant, options)})": variant for variant in self.variants}
+        if math.prod(map(len, options.values())) > len(rows):
+            self._require(
+                f"{chosen} not in [{', '.join(rows)}]", "TypeError", f"there is no kernel for {{{chosen}}}"
+            )
+        for variable in implied:
+            table = ", ".join(f"{row}: {_dtypes(variant, [variable])}" for row, variant in rows.items())
+            self.lines.append(f"{self.dtypes[variable]} = {{{table}}}[{chosen}]")
+
+    def _numbers(self) -> None:
+        for operand in filter(self._may_be_number, self.signature.inputs):
+            name = value = operand.name
+            if operand.default is not None:
+                value = f"{self.default(operand)} if {name} is None else {name}"
+            unrounded = ", rounded=False" if operand.scales else ""
+            self.lines.append(
+                f'{name} = _as_tensor("{name}", {value}, {self.dtype(operand)}, {self.device}{unrounded})'
+            )
+
+    def _attribute(self, attribute: Attribute) -> None:
+        name = attribute.name
+        if attribute.type == "int":
+            self._require(f"not isinstance({name}, int)", "TypeError", f"{name} must be an integer")
+            attribute = attribute._replace(
+                min=-(2**31) if attribute.min is None else attribute.min,
+                max=2**31 - 1 if attribute.max is None else attribute.max,
+            )
+        if attribute.choices:
+            choices = list(attribute.choices)
+            self._require(f"{name} not in {choices}", "ValueError", f"{name} must be one of {choices}")
+        elif (attribute.min, attribute.max) != (None, None):
+            ends = [self.extents[e] if isinstance(e, str) else e for e in (attribute.min, attribute.max)]
+            rule = " <= ".join(str(word) for word in (ends[0], name, ends[1]) if word is not None)
+            self._require(f"not {rule}", "ValueError", f"{name} is {{{name}}}, but {rule} must hold")
+
+    def _extents(self) -> None:
+        """An extent comes from the first input that must have all of it, or else from all that may."""
+        signature = self.signature
+        if signature.broadcast == "axis":
+            pair = ", ".join(operand.name for operand in signature.inputs)
+            self.lines.append(f"{pair} = _lined_up(axis, {pair})")
+        axes = dict.fromkeys(axis for o in (*signature.inputs, *signature.outputs) for axis in o.axes)
+        attributes = [attribute.name for attribute in signature.attrs]
+        self.extents = {axis: axis for axis in axes if axis.isdigit() or axis in attributes}
+        self._sources: dict[str, list[Dim]] = {}  # by input: the dims whose extents were read from it
+        places = [(o, k, dim) for o in signature.inputs for k, dim in enumerate(o.shape)]
+        places.sort(key=lambda place: len(place[2].factors))
+        for _ in axes:  # a product gives an extent once all its other factors have one
+            for operand, position, dim in places:
+                unknown = [axis for axis in dim.axes if axis not in self.extents]
+                if len(unknown) == 1 and self._is_tensor(operand) and not self._broadcasts(dim):
+                    self._bind(unknown[0], self._read(operand, position, unknown[0]))
+                    self._sources.setdefault(operand.name, []).append(dim)
+        for axis in [axis for axis in axes if axis not in self.extents]:
+            shapes = []
+            for operand, position, dim in places:
+                if axis in dim.axes and (axis == REST or not operand.bare):
+                    shape = self._read(operand, position, axis)
+                    shape = shape if axis == REST else f"[{shape}]"
+                    is_there = operand.default is None or self._may_be_number(operand)
+                    shapes.append(shape if is_there else f"[] if {operand.name} is None else {shape}")
+            shapes = shapes if axis == REST else ["[1]", *shapes]
+            self._bind(axis, f"torch.broadcast_shapes({', '.join(shapes)}){'' if axis == REST else '[0]'}")
+        self.extents.pop(REST, None)
+        for axis in dict.fromkeys([signature.reduced, *signature.indexed, *signature.sized]):
+            if axis is not None and axis not in self.extents:
+                self.chosen[axis] = self.names.fresh("dims" if axis == signature.reduced else f"{axis}_dims")
+                rank = f"len({self.rest})"
+                found = (
+                    f"tuple(range({rank}))" if axis == ALL_AXES else f'_chosen_axes("{axis}", {axis}, {rank})'
+                )
+                self.lines.append(f"{self.chosen[axis]} = {found}")
+
+    def _broadcasts(self, dim: Dim) -> bool:
+        return dim.broadcasts and len(self.signature.inputs) > 1
+
+    def _bind(self, axis: str, value: str) -> None:
+        self.extents[axis] = self.rest if axis == REST else self.names.fresh(axis)
+        self.lines.append(f"{self.extents[axis]} = {value}")
+
+    def _read(self, operand: Operand, position: int, axis: str) -> str:
+        """An expression for an axis's extent in one dim of an input, whose rank is checked first."""
+        name, shape = operand.name, operand.shape
+        rest = next((k for k, dim in enumerate(shape) if dim.is_rest), None)
+        named = len(shape) - (rest is not None)
+        wrong = f"{name}.ndim != {named}" if rest is None else f"{name}.ndim < {named}"
+        wrong = wrong if operand.default is None else f"{name} is not None and {wrong}"
+        if not operand.bare and not operand.is_unnamed and f"if {wrong}:" not in self.lines:
+            message = f"{name} has shape {{list({name}.shape)}}, not [{spell_dims(shape)}]"
+            self._require(wrong, "ValueError", message)
+        if axis == REST:
+            after = position + 1 - len(shape)
+            return f"{name}.shape" + (f"[{position or ''}:{after or ''}]" if named else "")
+        extent = f"{name}.shape[{position if rest is None or position < rest else position - len(shape)}]"
+        others = [factor for factor in shape[position].factors if factor != axis]
+        if not others:
+            return extent
+        divisor = self._product(others)
+        is_positive = all(isinstance(factor, int) or factor in self.signature.parameters for factor in others)
+        if is_positive and len(others) == 1:
+            return f"{extent} // {divisor}"
+        return f"{extent} // ({divisor}{'' if is_positive else ' or 1'})"
+
+    def _product(self, factors: Sequence[str | int]) -> str:
+        return " * ".join(str(f) if isinstance(f, int) else self.extents[f] for f in factors)
+
+    def _shapes(self) -> None:
+        for operand in self.signature.inputs:
+            name, shape, lines = operand.name, self.shape(operand.shape), []
+            arguments = f'"{name}", {name}, {self.dtype(operand)}, {self.device}'
+            plain = [dim for dim in self._sources.get(name, ()) if len(dim.factors) == 1]
+            if not any(map(self._broadcasts, operand.shape)):
+                is_known = f"{self.dtype(operand)} = {name}.dtype" in self.lines
+                is_known = is_known and f"{self.device} = {name}.device" in self.lines
+                if len(plain) < len(operand.shape) or not operand.shape:
+                    lines.append(f"_check({arguments}, {shape})")
+                elif not is_known:
+                    lines.append(f"_check({arguments})")
+            else:
+                if not self._may_be_number(operand):
+                    lines.append(f"_check({arguments})")
+                lines.append(f'{name} = _expanded("{name}", {name}, {shape}{_alignment(operand)})')
+            if operand.default is not None and not self._may_be_number(operand):
+                lines = [f"if {name} is not None:", *(f"    {line}" for line in lines)]
+            self.lines += lines
+
+    def _outputs(self) -> None:
+        reduced = self.signature.reduced or ""
+        for output in self.signature.outputs:
+            shape, gone = self.shape(output.shape), Dim((reduced,))
+            if output.reduced and reduced in self.chosen:
+                dims = self.chosen[reduced]
+                shape = f"[_n for _k, _n in enumerate({self.rest}) if _k not in {dims}]"
+                kept = f"[1 if _k in {dims} else _n for _k, _n in enumerate({self.rest})]"
+            elif output.reduced:
+                shape = self.shape([dim for dim in output.shape if dim != gone])
+                kept = self.shape([Dim((1,)) if dim == gone else dim for dim in output.shape])
+            if output.reduced and output.keepdim:
+                shape = f"{kept} if {output.keepdim} else {shape}"
+            self.lines.append(
+                f"{output.name} = torch.empty({shape}, dtype={self.dtype(output)}, device={self.device})"
+            )
+
+    def _limits(self) -> None:
+        signature = self.signature
+        for axis, most in signature.bounds:
+            self._require(
+                f"{self.size(axis)} > {most}", "ValueError", f"{axis} may have {most} elements at most"
+            )
+        if signature.needs_elements and signature.reduced:
+            wanted = " + ".join(f"{output.name}.numel()" for output in signature.outputs)
+            message = "the reduced axis is empty, and this reduction has no value for that"
+            self._require(f"{self.size(signature.reduced)} == 0 and {wanted}", "ValueError", message)
+
+    def _refuse_shadowing(self, names: Sequence[str], reserved: Iterable[str]) -> None:
+        scalars = [self.scalar(derived.name) for derived in self.signature.derived]
+        in_function = "\n".join(["float(", *self.lines, *scalars])
+        for position, name in enumerate(names):
+            text = in_function if position else "\n".join([in_function, *self.helpers])
+            is_read = hasattr(builtins, name) and re.search(rf"(?<![\w.]){name}\(", text)
+            if is_read or name in ("torch", "math", *reserved) or (name == "int" and ", int)" in text):
+                raise Unsupported(
+                    f"the exported file needs the name `{name}` for itself; rename it in the spec"
+                )
+
+
+def _dtypes(variant: Variant, variables: Iterable[str]) -> str:
+    return ", ".join(f"torch.{variant.dtypes[variable]}" for variable in variables)
+
+
+def _alignment(operand: Operand) -> str:
+    """The further arguments of `_expanded`."""
+    rest = next((k for k, dim in enumerate(operand.shape) if dim.is_rest), 0)
+    exact = [
+        k if k < rest else k - len(operand.shape) for k, d in enumerate(operand.shape) if not d.broadcasts
+    ]
+    exact = [k for k in exact if not operand.shape[k].is_rest]
+    arguments = f", exact={exact}" if exact else ""
+    return f"{arguments}, leading={rest}" if rest and not operand.bare else arguments
+
+
+def _number(value: float) -> str:
+    if isinstance(value, float) and math.isinf(value):
+        return "math.inf" if value > 0 else "-math.inf"
+    return python_literal(value)

@@ -1,0 +1,68 @@
+"""The functions that an exported file's checks may call. Each is copied into the files that do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+
+def _check(name: str, tensor: Any, dtype: Any, device: Any, shape: Any = None) -> None:
+    if tensor.dtype != dtype:
+        raise TypeError(f"{name} is {tensor.dtype}, but must be {dtype}")
+    if tensor.device != device:
+        raise ValueError(f"{name} is on {tensor.device}, but must be on {device}")
+    if shape is not None and tensor.shape != shape:
+        raise ValueError(f"{name} has shape {list(tensor.shape)}, but must have {list(shape)}")
+
+
+def _first_tensor(*values: Any) -> Any:
+    for value in values:
+        if isinstance(value, torch.Tensor):
+            return value
+    raise TypeError("at least one input of each type must be a tensor")
+
+
+def _as_tensor(name: str, value: Any, dtype: Any, device: Any, rounded: bool = True) -> Any:
+    """A number for a float input becomes a float32 tensor, `rounded` to `dtype` on the way or not."""
+    if isinstance(value, torch.Tensor):
+        _check(name, value, dtype, device)
+        return value
+    if dtype.is_floating_point:
+        return torch.tensor(value, dtype=dtype if rounded else torch.float32).to(device, torch.float32)
+    number = torch.tensor(value).to(dtype)
+    if number.item() != value:
+        raise ValueError(f"{name} is {value}, which {dtype} cannot hold")
+    return number.to(device)
+
+
+def _expanded(
+    name: str, tensor: Any, shape: Sequence[int], exact: Sequence[int] = (), leading: int = 0
+) -> Any:
+    """A view of this shape. Missing axes go after the `leading` ones; the `exact` ones do not broadcast."""
+    own = [*tensor.shape[:leading], *[1] * (len(shape) - tensor.ndim), *tensor.shape[leading:]]
+    fits = len(own) == len(shape) and not [axis for axis in exact if own[axis] != shape[axis]]
+    if not fits or [axis for axis, extent in enumerate(own) if extent not in (1, shape[axis])]:
+        raise ValueError(f"{name} has shape {list(tensor.shape)}, which does not fit {list(shape)}")
+    return tensor.reshape(own).expand(tuple(shape))
+
+
+def _lined_up(axis: int, first: Any, second: Any) -> tuple[Any, Any]:
+    """The operand of lower rank starts at `axis` of the other. At -1 they end together."""
+    gap = first.ndim - second.ndim
+    if gap < 0:
+        return _lined_up(axis, second, first)[::-1]
+    if axis == -1:
+        return first, second
+    if not 0 <= axis <= gap:
+        raise ValueError(f"axis is {axis}, but must be -1 or from 0 to {gap}")
+    return first, second.reshape((*second.shape, *[1] * (gap - axis)))
+
+
+def _chosen_axes(name: str, chosen: Any, rank: int) -> tuple[int, ...]:
+    """In order, and counted from 0. None, or an empty tuple, chooses all."""
+    numbers = [chosen] if isinstance(chosen, int) else list(chosen or range(rank))
+    limit = rank or 1
+    axes = {number % limit for number in numbers if -limit <= number < limit}
+    if len(axes) < len(numbers):
+        raise ValueError(f"{name} is {chosen}, but must name each axis once, from {-limit} to {limit - 1}")
+    return tuple(sorted(axes)) if rank else ()
