@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-import opreg
 from opreg.functions import FUNCTIONS
 from opreg.op import loads
 
@@ -20,6 +19,14 @@ semantics: |
   s = sin(x)
   c = cos(x)
   t = tan(x)
+"""
+REMAINDERS = """
+name: remainders
+inputs: {a: float32, b: float32}
+outputs: {truncated: float32, floored: float32}
+semantics: |
+  truncated = fmod(a, b)
+  floored = a % b
 """
 OF_ATTRIBUTES = """
 name: of_attributes
@@ -47,14 +54,15 @@ def test_circular_functions_are_right_or_past_the_domain_of_a_pto_backend(backen
         assert np.nanmax(abs(got - true) / np.spacing(abs(true).astype(np.float32))) <= function.ulps
 
 
-@pytest.mark.parametrize("name", ["fmod", "remainder"])
-def test_remainders_are_exact_for_every_pair(backend, name):
+def test_remainders_are_exact_for_every_pair(backend):
     edges = np.array(
         [0, 1e-45, 1.1754944e-38, 0.3, 1, 7, 2**24 - 1, 3.4028235e38, np.inf, np.nan], np.float32
     )
     a = np.concatenate([np.repeat(edges, len(edges)), any_floats(2, 1948)])
     b = np.concatenate([np.tile(edges, len(edges)), any_floats(3, 1948)])
-    np.testing.assert_array_equal(opreg.load(name).run(a, b, backend=backend), getattr(np, name)(a, b))
+    truncated, floored = loads(REMAINDERS).run(a, b, backend=backend)
+    np.testing.assert_array_equal(truncated, np.fmod(a, b))
+    np.testing.assert_array_equal(floored, np.remainder(a, b))
 
 
 def test_triton_takes_its_slow_paths_for_a_scalar_too():

@@ -196,6 +196,14 @@ def test_zero_keeps_its_sign(name):
     assert np.signbit(got).tolist() == [False, True]
 
 
+@pytest.mark.parametrize("arithmetic", ["rounded", "worst", "fused"])
+def test_the_near_remainder_is_exact_as_far_as_triton_uses_it(arithmetic):
+    for a, b in arguments(FUNCTIONS["fmod"]):
+        is_near = ~(abs(a) > abs(b) * np.float32(2**44)) | (b == 0)
+        got = evaluate(FUNCTIONS["_near_fmod"], [a[is_near], b[is_near]], arithmetic)
+        np.testing.assert_array_equal(got, np.fmod(a, b)[is_near])
+
+
 def test_exp2_of_a_whole_number_is_exact():
     n = np.arange(-149, 128)
     assert np.array_equal(evaluate(FUNCTIONS["exp2"], [n.astype(np.float32)]), np.ldexp(1.0, n))
