@@ -10,8 +10,9 @@ import torch
 from opreg.dtypes import Array, numpy_dtype
 from opreg.op import Op
 from opreg.runtime.arrays import with_constants
-from opreg.runtime.dispatch import Plan, Port, dense_strides
-from opreg.testing.acceptance import Bounds, Evaluation
+from opreg.runtime.dispatch import Plan
+from opreg.testing.acceptance import Bounds, stored
+from opreg.testing.evaluation import ANY_KERNEL, Evaluation, Leaves
 
 SAMPLED_ELEMENTS = 2**16
 PEER_ERROR = 0.05  # peers round their intermediates to half precision, so only a gross fault counts
@@ -36,17 +37,14 @@ def check_sample(op: Op, plan: Plan, tensors: Mapping[str, Any]) -> None:
         else:
             arrays[name] = _gather(tensors[port.tensor], at)
 
-    outer, *inner = dense_strides(shape)
-    ports = {name: Port(name, 0, (outer,), tuple(inner)) for name in arrays}
     graph = op.variant_of(plan).graph
-    with np.errstate(all="ignore"):
-        values = Evaluation(graph, plan._replace(kept=shape[:1], ports=ports), arrays, False).values
-        for port_name, node in graph.stores.items():
-            got, value = arrays[port_name], values[node]
-            ends = (end.astype(np.float32) if value.is_float else end for end in (value.low, value.high))
-            low, high = (end.astype(got.dtype) for end in ends)
-            if wrong := np.count_nonzero(~Bounds(low, high, value.nan, False, np.array(False)).accepts(got)):
-                raise AssertionError(f"{port_name} is wrong in {wrong} of {got.size} sampled elements")
+    values = Evaluation(graph, Leaves(arrays, plan.scalars, len(shape), shape[1:]), ANY_KERNEL).values
+    for port_name, node in graph.stores.items():
+        got = arrays[port_name]
+        value = stored(values[node], got.dtype)
+        bounds = Bounds(value.low, value.high, value.nan, False, np.array(False))
+        if wrong := np.count_nonzero(~bounds.accepts(got)):
+            raise AssertionError(f"{port_name} is wrong in {wrong} of {got.size} sampled elements")
 
 
 def check_peer(ours: Sequence[Any], theirs: Sequence[Any]) -> None:

@@ -68,6 +68,8 @@ def _select(names: Sequence[str] | None, output: Output) -> common.Selection:
 
 
 def _test(backend: Backend, selection: common.Selection, output: Output) -> _Result:
+    from opreg.testing.sharing import shared_addressing  # slow to import
+
     variants = {op: backend.variants(op) for op in selection.ops}
     result = _Result(refused=sum(len(op.variants) - len(variants[op]) for op in selection.ops))
     runnable = [op for op in selection.ops if variants[op]]
@@ -85,7 +87,8 @@ def _test(backend: Backend, selection: common.Selection, output: Output) -> _Res
     if changes.blocked and not changes.write.keys() <= changes.blocked.keys():
         return result
     try:
-        result.report = backend.test(output.placement.folder_to_test(backend).absolute(), runnable)
+        with shared_addressing(variants):
+            result.report = backend.test(output.placement.folder_to_test(backend).absolute(), runnable)
     except ToolchainError as error:
         print(f"{backend.name}: {error}")
         result.report = Report(failed=1)

@@ -49,6 +49,8 @@ def verify(
     values: Annotated[
         Values, _claim("--values", None, "finite: no NaN or infinity. moderate: 0, or 2**-14 to 2**12.")
     ] = Values.ALL,
+    numbers: Annotated[bool, _claim("--numbers", None, "An input may be a Python number.")] = False,
+    in_place: Annotated[bool, _claim("--in-place", None, "`out` may be an input.")] = False,
     case: Annotated[str | None, typer.Option(metavar="NAME", help="Run this case alone.")] = None,
     timeout: Annotated[float, typer.Option(min=0.01, help="Seconds after which a case has hung.")] = 60,
     shrink: Annotated[bool, typer.Option(help="Look for the smallest failing shape.")] = True,
@@ -60,7 +62,7 @@ def verify(
     from opreg.verify import cases
     from opreg.verify.isolation import IsolatedKernel, KernelFault, Setup
     from opreg.verify.session import Session
-    from opreg.verify.verdict import Standard
+    from opreg.verify.verdict import OracleError, Standard
 
     loaded = common.select_one(op, specs)
     rule = Standard(standard or ("intervals" if loaded.spec.semantics else "cann"))
@@ -71,8 +73,9 @@ def verify(
         common.fail(f"there is no file {source}")
     if rule == Standard.INTERVALS and loaded.spec.semantics is None:
         common.fail(f"{loaded.name} has no `semantics` to derive intervals from; use --standard cann")
-    for package in (name for name in ["torch", *["matplotlib"] * plot] if not find_spec(name)):
-        common.fail(f"this needs {package}: pip install {package}")
+    for package in ["torch", "matplotlib"] if plot else ["torch"]:
+        if not find_spec(package):
+            common.fail(f"this needs {package}: pip install {package}")
 
     with ExitStack() as stack:
         try:
@@ -85,6 +88,8 @@ def verify(
                 extents=parse_axes(loaded, axis or ()),
                 attrs=_attributes(loaded, attr or ()),
                 values=values,
+                numbers=numbers,
+                in_place=in_place,
             )
             setup = Setup(kernel, loaded.signature, device, cpu_routes)
             isolated = stack.enter_context(IsolatedKernel(setup, timeout))
@@ -101,32 +106,38 @@ def verify(
             sep="\n",
         )
         session = Session(claims, isolated, rule)
-        for failure in session.run(common.progress(trials, "Verifying")):
-            print(f"FAILED {failure.trial.name}: {failure.summary}", flush=True)
+        try:
+            for failure in session.run(common.progress(trials, "Verifying")):
+                print(f"FAILED {failure.trial.name}: {failure.summary}", flush=True)
+        except OracleError as error:
+            common.fail(f"the oracle of {loaded.name} failed: {error}")
 
         options: dict[str, Sequence[object]] = {"--kernel": [kernel], "--specs": [specs]}
         options |= {"--standard": [standard], "--device": [device]}
-        options |= {"--attr": attr or [], "--values": [values] * (values != Values.ALL)}
-        options |= {"--timeout": [timeout] * (timeout != 60)}
+        options |= {"--attr": attr or [], "--values": [] if values == Values.ALL else [values]}
+        options |= {"--timeout": [] if timeout == 60 else [timeout]}
         words = [str(word) for flag, given in options.items() for v in given if v for word in (flag, v)]
         command = shlex.join(["opreg", "verify", op, *words])
         for text in session.explanations(command, out, shrink and case is None, plot):
             print(f"\n{text}", flush=True)
 
     ran, failed = session.ran.total(), session.failed.total()
-    print("", *session.table() * bool(ran), *session.hints(), sep="\n")
+    print("", *(session.table() if ran else []), *session.hints(), sep="\n")
     for reason, count in session.not_run.items():
         print(f"not run, {count}: {reason}")
     print(f"{ran - failed} passed and {failed} failed {isolated.place}; {session.not_run.total()} not run")
-    if failed or not ran:
-        raise typer.Exit(common.CHECK_FAILED if failed else common.BAD_INPUT)
+    if failed:
+        raise typer.Exit(common.CHECK_FAILED)
+    if not session.saw_values and not (case and ran):
+        common.fail("no case with elements was judged, so this run proves nothing")
 
 
 def _attributes(op: Op, pairs: Sequence[str]) -> dict[str, Any]:
     known = [attribute.name for attribute in op.signature.attrs]
     attrs = {name: _value(text) for name, _, text in (pair.partition("=") for pair in pairs)}
-    for name in (name for name in attrs if name not in known):
-        raise ValueError(f"{op.name} has no attribute `{name}`{suggest(name, known)}")
+    for name in attrs:
+        if name not in known:
+            raise ValueError(f"{op.name} has no attribute `{name}`{suggest(name, known)}")
     return {name: tuple(value) if isinstance(value, list) else value for name, value in attrs.items()}
 
 

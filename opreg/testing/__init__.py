@@ -3,18 +3,24 @@
 from opreg.testing.acceptance import Bounds, acceptance
 from opreg.testing.case import Case
 from opreg.testing.derive import derive_cases, spec_cases, tier
-from opreg.testing.judge import check_case, check_outputs
+from opreg.testing.evaluation import Leeway
+from opreg.testing.judge import check_case, check_outputs, check_program
 from opreg.testing.oracle import check_oracle
 from opreg.testing.spec_copy import spec_of
 from opreg.testing.tightness import check_tightness
+from opreg.testing.tiles import Tiler, Tiling
 
 __all__ = [
     "Bounds",
     "Case",
+    "Leeway",
+    "Tiler",
+    "Tiling",
     "acceptance",
     "check_case",
     "check_oracle",
     "check_outputs",
+    "check_program",
     "check_tightness",
     "derive_cases",
     "spec_cases",

@@ -11,10 +11,13 @@ import numpy as np
 from opreg.dtypes import Array
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan, View, bind, dense_strides
+from opreg.testing.acceptance import Bounds, acceptance
+from opreg.testing.evaluation import ANY_KERNEL, Leeway
+from opreg.testing.frame import Input
 from opreg.testing.memory import guarded
-from opreg.testing.values import fill
+from opreg.testing.values import Flaw, drawn_range, fill, has_values_in
 
-# pitched: rows are longer than they look, and start off alignment. stepped: every other element.
+# pitched: rows are longer than they look, and start off alignment. stepped: elements lie apart.
 Storage = Literal["dense", "pitched", "stepped", "transposed", "expanded"]
 
 
@@ -23,48 +26,81 @@ class Case:
     op: Op
     variant: Variant
     name: str
-    shapes: Mapping[str, tuple[int, ...] | None]  # by input; None leaves an optional one out
+    shapes: Mapping[str, tuple[int, ...] | None]  # by input; None if it is left out, or a number
     attrs: Mapping[str, Any]
-    storage: Mapping[str, Storage] = field(default_factory=dict)
+    storage: Mapping[str, Storage] = field(default_factory=dict)  # by tensor; dense unless listed
     from_spec: bool = False
+    numbers: Mapping[str, float] = field(default_factory=dict)  # inputs given as Python numbers
+    overwrites: Mapping[str, str] = field(default_factory=dict)  # by output, the input whose memory it is
+    flaw: Flaw | None = None
+    program: str | None = None  # the one that the backend must take
+    leeway: Leeway = ANY_KERNEL
 
     def __repr__(self) -> str:
         return self.name
 
     @cached_property
     def plan(self) -> Plan:
-        """For the drawn inputs and row-major outputs."""
-        views = [
-            None
-            if shape is None
-            else View(self.variant.tensors[name], shape, _strides(shape, self.storage.get(name)))
+        signature = self.op.signature
+        inputs = [
+            self.numbers.get(name) if shape is None else self._view(name, shape)
             for name, shape in self.shapes.items()
         ]
-        return bind(self.op.signature, views, self.attrs, contiguous=True)
+        plan = bind(signature, inputs, self.attrs, contiguous=True)
+        written = [output.name for output in signature.outputs]
+        if not any(name in self.storage or name in self.overwrites for name in written):
+            return plan
+        outputs = [self._view(self.overwrites.get(name, name), plan.tensors[name].shape) for name in written]
+        return bind(signature, inputs, self.attrs, outputs)
 
-    def draw(self) -> dict[str, Array | None]:
-        """The inputs, between guard bytes. They are the same each time."""
-        arrays = {
-            name: guarded(self.plan.tensors[name], misaligned=self.storage.get(name) == "pitched")
-            for name, shape in self.shapes.items()
-            if shape is not None
-        }
-        fill(self.op, self.plan, arrays, np.random.default_rng(seed(self.op, self.name)))
-        return {name: arrays.get(name) for name in self.shapes}
+    @property
+    def is_allowed(self) -> bool:
+        """Whether the spec allows this call, and leaves a value for each element to have."""
+        try:
+            plan = self.plan
+        except (TypeError, ValueError):
+            return False
+        used = [*self.overwrites.values(), *([self.flaw.input] if self.flaw else [])]
+        if any(self.shapes.get(name) is None for name in used):
+            return False
+        for name, shape in self.shapes.items():
+            limits = drawn_range(self.op, plan, name)
+            has_elements = shape is not None and 0 not in shape
+            if limits and has_elements and not has_values_in(*limits, self.variant.tensors[name]):
+                return False
+        return plan.dtypes == self.variant.dtypes
+
+    def draw(self) -> dict[str, Any]:
+        """Each input: an array between guard bytes, a number, or None. They are the same each time."""
+        arrays = {name: self._guarded(name) for name, shape in self.shapes.items() if shape is not None}
+        fill(self.op, self.plan, arrays, np.random.default_rng(seed(self.op, self.name)), self.flaw)
+        return {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}
 
     def poisoned_outputs(self) -> dict[str, Array]:
-        return {output.name: guarded(self.plan.tensors[output.name]) for output in self.op.signature.outputs}
+        return {output.name: self._guarded(output.name) for output in self.op.signature.outputs}
+
+    def bounds(self, inputs: Mapping[str, Input]) -> dict[str, Bounds]:
+        return acceptance(self.op, inputs, self.attrs, **self.leeway._asdict())
+
+    def _guarded(self, name: str) -> Array:
+        return guarded(self.plan.tensors[name], misaligned=self.storage.get(name) == "pitched")
+
+    def _view(self, name: str, shape: tuple[int, ...]) -> View:
+        position = list(self.variant.tensors).index(name)
+        return View(self.variant.tensors[name], shape, _strides(shape, self.storage.get(name), position))
 
 
 def seed(op: Op, name: str) -> int:
     return zlib.crc32(f"{op.name} {name}".encode())
 
 
-def _strides(shape: tuple[int, ...], storage: Storage | None) -> tuple[int, ...]:
+def _strides(shape: tuple[int, ...], storage: Storage | None, position: int) -> tuple[int, ...]:
+    """Each tensor of a call has gaps of its own size, so that a stride taken from another one shows."""
     if storage == "pitched" and shape:
-        return dense_strides((*shape[:-1], shape[-1] + 3))
+        return dense_strides((*shape[:-1], shape[-1] + 3 + 2 * position))
     if storage == "stepped" and shape:
-        return (*dense_strides((*shape[:-1], 2 * shape[-1] + 1))[:-1], 2)
+        step = 2 + position
+        return (*dense_strides((*shape[:-1], step * shape[-1] + 1))[:-1], step)
     if storage == "transposed" and len(shape) > 1:
         *outer, columns, rows = dense_strides((*shape[:-2], shape[-1], shape[-2]))
         return (*outer, rows, columns)

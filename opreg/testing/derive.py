@@ -1,21 +1,31 @@
-"""Derive an op's cases from its layouts and a backend's tiles."""
+"""Derive an op's cases from its programs and a backend's tiles."""
 
 import itertools
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
-from opreg.dtypes import ITEMSIZE
+from opreg.dtypes import FLOATS, ITEMSIZE, kind_of
+from opreg.ir import Graph
 from opreg.op import Op, Variant
+from opreg.runtime.dispatch import Plan
+from opreg.testing import addressing, arguments, sharing
 from opreg.testing.case import Case
-from opreg.testing.sketch import BROADCASTS, Sketch
-
-Tile = tuple[int, int]  # rows and columns; for `columns`, the rows are what is reduced
-TileOf = Callable[[Variant, str], Tile]
+from opreg.testing.sketch import Sketch
+from opreg.testing.tiles import Probe, Tiler, Tiling
 
 TIERS = ("quick", "full")
-ROOM_FOR_SPECIALS = 1700  # twice the pairings of two inputs' special values
-ROOM_FOR_ROW_KINDS = 21
 VOCABULARY_ROW = 151_936
+MOST_ELEMENTS = {"quick": 2**18, "full": 2**21}  # of a case that only looks for a tile's edge
+
+
+def _nominal_tiling(variant: Variant, plan: Plan) -> Tiling:
+    return Tiling("whole", [(plan.extent_of(group), 32) for group in plan.groups])
+
+
+UNTILED = Tiler(_nominal_tiling, lambda variant: ["whole"])
 
 
 def tier() -> str:
@@ -26,29 +36,24 @@ def tier() -> str:
 
 
 def derive_cases(
-    op: Op,
-    variants: Iterable[Variant | str] | None = None,
-    tile: Tile | TileOf = (8, 32),
-    full: bool | None = None,
+    op: Op, variants: Iterable[Variant | str] | None = None, tiler: Any = None, full: bool | None = None
 ) -> list[Case]:
-    """The quick tier has each variant in each layout, with tails; the full one has every sketch."""
+    """The spec's own cases, and the tier's. Without a `tiler` they name no program."""
     full = tier() == "full" if full is None else full
-    chosen = [
-        op.variant(v) if isinstance(v, str) else v for v in (op.variants if variants is None else variants)
-    ]
-    cases: list[Case] = []
-    for turn, variant in enumerate(chosen):
-        for layout in op.signature.layouts:
-            rows, columns = tile(variant, layout) if callable(tile) else tile
-            for group in _with_tails(layout, rows, columns):
-                fitting = [case for case in _fitted(group, op, variant) if case.plan.layout == layout]
-                # Variants take turns, so that the quick tier still meets most sketches.
-                cases += fitting if full else fitting[turn % max(len(fitting), 1) :][:1]
-            cases += _fitted(_at_edges(layout, rows, columns), op, variant) if full else ()
-        oddities = _oddities(op)
-        cases += _fitted(oddities if full else oddities[turn :: len(chosen)], op, variant)
-        cases += _fitted(_long(op, variant), op, variant) if full else ()
-    return [*(case for variant in chosen for case in spec_cases(op, variant)), *_distinct(cases)]
+    given = op.variants if variants is None else variants
+    chosen = [op.variant(variant) if isinstance(variant, str) else variant for variant in given]
+    if tiler is not None and not isinstance(tiler, Tiler):
+        from opreg.testing import by_layout
+
+        return by_layout.derive_cases(op, chosen, tiler, full)
+    most_elements = MOST_ELEMENTS["full" if full else "quick"]
+    probes = [Probe(op, variant, tiler or UNTILED, most_elements) for variant in chosen]
+    wanted = _full_tier(op, probes) if full else _quick_tier(op, probes)
+    derived = _distinct((sketch, sketch.fit(op, variant)) for variant, sketch in wanted)
+    cases = [*(case for variant in chosen for case in spec_cases(op, variant)), *derived]
+    if tiler is None:
+        return [replace(case, leeway=UNTILED.leeway) for case in cases]
+    return [tiler.placed(case) for case in cases]
 
 
 def spec_cases(op: Op, variant: Variant) -> list[Case]:
@@ -70,84 +75,120 @@ def spec_cases(op: Op, variant: Variant) -> list[Case]:
     return cases
 
 
-def _past(tile: int, least: int = 1) -> int:
-    """An extent of whole tiles and an odd tail, no less than `least`."""
-    return max(-(-least // tile), 1) * tile + (5 if tile > 5 else 1)
+def _full_tier(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
+    for probe in probes:
+        variant = probe.variant
+        sketches = [arguments.roomy(op), *addressing.dense(probe), *addressing.in_place(probe)]
+        for program in probe.tiler.programs(variant):
+            sketches += addressing.strided(probe, program)
+        sketches += [*addressing.edges(probe, every_form=True), *addressing.odd_calls(probe)]
+        sketches += [*arguments.defaults(op), *arguments.settings(op, variant), *arguments.numbers(op)]
+        sketches += [*arguments.flaws(op, variant, every_input=True), *_long(probe)]
+        yield from ((variant, sketch) for sketch in sketches)
 
 
-def _with_tails(layout: str, rows: int, columns: int) -> list[list[Sketch]]:
-    """Groups of sketches that may reach a layout. The quick tier takes one that does from each group."""
-    height, width = _past(rows, 8), _past(columns)
-    if layout == "flat":
-        length = (_past(columns, max(ROOM_FOR_SPECIALS, 2 * columns)),)
-        return [[Sketch(length)], [Sketch(length, "scalar"), Sketch(length, "first_scalar")]]
-    if layout == "tiles":
-        flat, deep = (height, width), (2, height, width)
-        broadcasts = [
-            Sketch(flat, "row"),
-            Sketch(deep, "middle"),
-            Sketch(deep, "outer"),
-            Sketch(flat, "column"),
-        ]
-        views = [
-            Sketch(flat, storage="transposed"),
-            Sketch(deep, storage="pitched"),
-            Sketch(flat, storage="expanded"),
-        ]
-        return [[*broadcasts, *views]]
-    if layout == "rows":
-        short, long = (_past(rows, ROOM_FOR_ROW_KINDS), 37), (6, _past(columns, 2 * columns))
-        return [
-            [Sketch(short), Sketch((2, *short), "row", "pitched"), Sketch(short, storage="transposed")],
-            [Sketch(long), Sketch(long, storage="transposed")],
-        ]
-    if layout == "columns":
-        tall = (_past(rows, 2 * rows), _past(columns, ROOM_FOR_ROW_KINDS))
-        return [[Sketch(tall, dim=0), Sketch((2, *tall), dim=1), Sketch(tall[::-1], storage="transposed")]]
-    stepped = Sketch((2, height, width), storage="stepped")
-    return [
-        [stepped, Sketch((3, ROOM_FOR_ROW_KINDS, 37), dim=(0, 2)), Sketch((height, width), "row", "stepped")]
-    ]
+def _quick_tier(op: Op, probes: Sequence[Probe]) -> list[tuple[Variant, Sketch]]:
+    wanted = [*_each_line(probes), *_each_aliasing(op, probes)]
+    wanted += _own_arguments(op, [probe.variant for probe in probes])
+    has_values = {variant for variant, sketch in wanted if _is_roomy(op, sketch)}
+    wanted += [(p.variant, arguments.roomy(op)) for p in probes if p.variant not in has_values]
+    turns = sharing.turns(op, [probe.variant for probe in probes])
+    for probe in probes:
+        if turn := turns.get(probe.variant.label):
+            sketches = [*addressing.edges(probe), *addressing.odd_calls(probe)]
+            wanted += [(probe.variant, sketch) for sketch in sketches[turn.position :: turn.among]]
+    return wanted
 
 
-def _at_edges(layout: str, rows: int, columns: int) -> list[Sketch]:
-    if layout == "strided":
-        return []
-    shapes = [(max(rows + step, 1), max(columns + step, 1)) for step in (-1, 0, 1)]
-    if layout == "flat":
-        return [Sketch(shape[1:]) for shape in shapes]
-    if layout == "tiles":
-        return [Sketch(shape, "row", "pitched") for shape in shapes]
-    if layout == "rows":  # long rows have code of their own, which must meet every kind of row too
-        shapes.append((ROOM_FOR_ROW_KINDS, _past(columns, 2 * columns)))
-    return [Sketch(shape, dim=0 if layout == "columns" else -1) for shape in shapes]
+def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
+    """An op's loops, masks and strides stand in its own file, so no other op can test them.
+
+    Each graph runs each program. Graphs that differ only in the width of their integers have the same
+    loops, so they share out a program's cases. Variants with one graph take turns.
+    """
+    by_kinds: dict[object, dict[Graph, list[Probe]]] = {}
+    for probe in probes:
+        kinds = (*map(kind_of, probe.variant.tensors.values()), *probe.tiler.programs(probe.variant))
+        by_kinds.setdefault(kinds, {}).setdefault(probe.variant.graph, []).append(probe)
+    for by_graph in by_kinds.values():
+        turns = [itertools.cycle(alike) for alike in by_graph.values()]
+        first = next(iter(by_graph.values()))[0]
+        for program in first.tiler.programs(first.variant):
+            for k in range(max(len(turns), len(addressing.strided(first, program)))):
+                probe = next(turns[k % len(turns)])
+                sketches = addressing.strided(probe, program)
+                yield probe.variant, sketches[k % len(sketches)]
 
 
-def _oddities(op: Op) -> list[Sketch]:
-    sketches = [Sketch((9, 23), defaults=True), Sketch(()), Sketch((1, 1)), Sketch((0, 3)), Sketch((3, 0))]
+def _each_aliasing(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
+    """Dense calls of each program, in place where that is legal. Any variant may bring a new pair."""
+    met: set[tuple[str | None, str, str]] = set()
+    for probe in reversed(probes):
+        if not addressing.pairs_in_place(op, probe.variant) <= {(output, x) for _, output, x in met}:
+            for sketch in addressing.in_place(probe):
+                case = sketch.fit(op, probe.variant)
+                pairs = {(probe.program(sketch), *pair) for pair in (case.overwrites.items() if case else ())}
+                if not pairs <= met:
+                    yield probe.variant, sketch
+                met |= pairs
+    if not met:
+        yield from ((probes[-1].variant, sketch) for sketch in addressing.dense(probes[-1]))
+
+
+def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Variant, Sketch]]:
+    # A slightly wrong default shows best in the finest dtype, and a rounded number only in a half type.
+    finest = max(variants, key=lambda variant: list(variant.tensors.values()).count("float32"))
+    half = max(variants, key=lambda variant: list(variant.tensors.values()).count("float16"))
+    yield from ((finest, sketch) for sketch in arguments.defaults(op))
+    if setters := [a for a in op.signature.attrs if a.sets and not a.required]:
+        usual = [v for v in variants if all(v.dtypes[a.sets or ""] == a.default for a in setters)]
+        yield from ((variant, replace(arguments.roomy(op), defaults=True)) for variant in usual[:1])
+    numbers = list(arguments.numbers(op))
+    yield from ((half, sketch) for sketch in numbers[::4] + numbers[3::4])  # the kinds take turns
+    if op.signature.broadcast == "axis":
+        yield half, Sketch((3, 5, 7), "middle")
+
+    settings = [list(arguments.settings(op, variant)) for variant in variants]
+    for setting in range(max(map(len, settings))):
+        able = [k for k in range(len(variants)) if setting < len(settings[k])]
+        k = able[-1 - setting % len(able)]
+        yield variants[k], settings[k][setting]
+    floating = [variant for variant in variants if variant.dtype in FLOATS] or variants
+    yield from zip(itertools.cycle(floating), arguments.flaws(op, floating[0]), strict=False)
+
+
+def _is_roomy(op: Op, sketch: Sketch) -> bool:
+    """Whether a case has all the kinds of values that `arguments.roomy` has, under ordinary arguments."""
+    if replace(sketch, storage="dense", strided_outputs=False, in_place=None) != Sketch(sketch.extents):
+        return False
+    least = arguments.roomy(op).extents
+    if not op.signature.reduced and not op.signature.indexed:
+        return math.prod(sketch.extents) >= math.prod(least)
+    return len(sketch.extents) >= len(least) and all(map(int.__ge__, sketch.extents[::-1], least[::-1]))
+
+
+def _long(probe: Probe) -> Iterator[Sketch]:
+    """Long rows have code of their own, which must meet every kind of row too."""
+    op = probe.op
     if op.signature.reduced:
-        sketches += [Sketch((7, 45), dim=None), Sketch((23, 1)), Sketch((4, 9, 5), "middle", "expanded")]
-    if len(op.signature.inputs) > 1:
-        sketches += [Sketch((2, 3, 4, 5), broadcast) for broadcast in list(BROADCASTS)[3:5]]
-    return sketches
+        yield Sketch((2, VOCABULARY_ROW))
+        for sketch in addressing.dense(probe):
+            yield addressing.with_rows(op, sketch, arguments.rows_for_every_kind(op))
+    elif len(op.signature.inputs) == 1 and ITEMSIZE[probe.variant.tensors[op.signature.inputs[0].name]] == 2:
+        yield Sketch((2**16,))  # every value of the dtype
 
 
-def _long(op: Op, variant: Variant) -> list[Sketch]:
-    if op.signature.reduced:
-        return [Sketch((2, VOCABULARY_ROW))]
-    (only, *others) = op.signature.inputs
-    return [Sketch((2**16,))] * (not others and ITEMSIZE[variant.tensors[only.name]] == 2)
-
-
-def _fitted(sketches: Iterable[Sketch], op: Op, variant: Variant) -> Iterator[Case]:
+def _distinct(fitted: Iterable[tuple[Sketch, Case | None]]) -> Iterator[Case]:
     """An op with one input cannot broadcast, so several sketches may give one call; it counts once."""
-    return _distinct(filter(None, (sketch.fit(op, variant) for sketch in sketches)))
-
-
-def _distinct(cases: Iterable[Case]) -> Iterator[Case]:
     seen: set[object] = set()
-    for case in cases:
-        call = (tuple(case.plan.tensors.values()), case.plan.kept, case.plan.reduced, tuple(case.attrs))
-        if not {call, case.name} & seen:
+    for sketch, case in fitted:
+        if case and not {call := identity(sketch, case), case.name} & seen:
+            seen |= {call, case.name}
             yield case
-        seen |= {call, case.name}
+
+
+def identity(sketch: Sketch, case: Case) -> tuple[object, ...]:
+    """What tells a call from others. Attributes that are drawn at random do not."""
+    chosen = {a.name for a in case.op.signature.attrs if a.type == "axis" or sketch.setting is not None}
+    attrs = tuple((name, value if name in chosen else None) for name, value in case.attrs.items())
+    return *case.plan.tensors.values(), attrs, *case.plan.constants.items(), sketch.flaw, sketch.in_place

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from opreg.dtypes import FLOATS, Array, float_info
-from opreg.runtime.arrays import port_array, with_constants
 from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
+from opreg.testing.frame import Frame, Input
 from opreg.testing.memory import is_poison
 
 CHANCE = 0.02  # a pattern that is likelier than this by accident goes unsaid
@@ -27,7 +27,7 @@ _CONDITIONS: Mapping[str, Callable[[Array], Any]] = {
 
 
 def describe(
-    case: Case, inputs: Mapping[str, Array | None], name: str, got: Array, bounds: Bounds, wrong: Array
+    case: Case, inputs: Mapping[str, Input], name: str, got: Array, bounds: Bounds, wrong: Array
 ) -> str:
     with np.errstate(all="ignore"):
         index = np.unravel_index(np.argmax(np.where(wrong, miss(got, bounds), -1)), got.shape)
@@ -38,11 +38,14 @@ def describe(
         ]
         where = [] if wrong.all() else [*_places(wrong), *_cause(wrong, sources)]
         patterns = "; ".join([*_manner(got, bounds, wrong), *where])
+    count = f"{name}: {wrong.sum():,} of {wrong.size:,} elements are wrong"
     lines = [
-        f"{name}: {wrong.sum():,} of {wrong.size:,} elements are wrong" + f": {patterns}" * bool(patterns),
+        f"{count}: {patterns}" if patterns else count,
         f"  worst at {list(map(int, index))}: got {_shown(got[index])}, allowed {_allowed(bounds, index)}",
     ]
-    return "\n".join(lines + [f"  from {', '.join(read)}"] * bool(read))
+    if read:
+        lines.append(f"  from {', '.join(read)}")
+    return "\n".join(lines)
 
 
 def miss(got: Array, bounds: Bounds) -> Array:
@@ -57,35 +60,38 @@ def miss(got: Array, bounds: Bounds) -> Array:
 class _Sources:
     """The inputs, seen from each element of one output."""
 
-    def __init__(self, case: Case, inputs: Mapping[str, Array | None], output: str) -> None:
-        self.plan, self.output = case.plan, output
-        self.tensors = with_constants(case.plan, inputs)
-        has_formula = case.op.spec.semantics is not None
-        given = {name for name, array in inputs.items() if array is not None and array.size and has_formula}
-        self.ports = [name for name, port in case.plan.ports.items() if port.tensor in given]
-        self.targets = [name for name, port in case.plan.ports.items() if port.tensor == output]
-        self.row_axes = tuple(range(-len(case.plan.reduced), 0))
+    def __init__(self, case: Case, inputs: Mapping[str, Input], output: str) -> None:
+        self.frame, self.shape = Frame(case.op, case.plan), case.plan.tensors[output].shape
+        self.output = next(operand for operand in case.op.signature.outputs if operand.name == output)
+        self.row_axes = tuple(range(-len(self.frame.reduced), 0))
+        self.ports: dict[str, Array] = {}
+        self.spans_row = False
+        if case.op.spec.semantics is None:  # there is no telling which elements an output reads
+            return
+        for port, values in self.frame.input_ports(inputs).items():
+            if inputs.get(case.op.port_tensors[port]) is not None and values.size:
+                self.ports[port] = values
+        targets = self.frame.ports(self.output, np.empty(self.shape, bool))
+        self.spans_row = any(map(self._varies_along_row, targets.values()))
 
     def elements(self) -> dict[str, Array]:
         """Ports that have one value for each output element."""
-        spans_row = any(self.plan.ports[self.targets[0]].reduced)
-        single = [port for port in self.ports if spans_row or not any(self.plan.ports[port].reduced)]
-        return {port: self._spread(port_array(self.plan, port, self.tensors)) for port in single}
+        single = [port for port in self.ports if self.spans_row or port not in self.rows()]
+        return {port: self._spread(self.ports[port]) for port in single}
 
     def rows(self) -> dict[str, Array]:
         """Ports that vary along the reduced axis, as they are."""
-        spanning = (port for port in self.ports if any(self.plan.ports[port].reduced))
-        return {port: port_array(self.plan, port, self.tensors) for port in spanning}
+        return {port: values for port, values in self.ports.items() if self._varies_along_row(values)}
 
     def row_at(self, port: str, index: tuple[Any, ...]) -> Array:
-        values = self.rows()[port]
-        values = values.reshape(-1, math.prod(values.shape[len(self.plan.kept) :]))
-        shape = self.rows()[port].shape[: len(self.plan.kept)] + (1,) * len(self.row_axes)
-        return np.asarray(values[self._spread(np.arange(len(values)).reshape(shape))[index]])
+        kept_shape = self.ports[port].shape[: len(self.frame.kept)]
+        rows = self.ports[port].reshape(math.prod(kept_shape), -1)
+        numbers = np.arange(len(rows)).reshape(kept_shape + (1,) * len(self.row_axes))
+        return np.asarray(rows[self._spread(numbers)[index]])
 
     def conditions(self) -> Iterator[tuple[str, Array, int]]:
         """Each with the output elements that it holds for, and the number of values or rows behind them."""
-        singles = {port: port_array(self.plan, port, self.tensors) for port in self.elements()}
+        singles = {port: self.ports[port] for port in self.elements()}
         for text, test in _CONDITIONS.items():
             for port, values in singles.items():
                 holds = test(values.astype(np.float64))
@@ -100,10 +106,13 @@ class _Sources:
                 (values == others).sum(),
             )
 
+    def _varies_along_row(self, values: Array) -> bool:
+        return math.prod(values.shape[len(self.frame.kept) :]) > 1
+
     def _spread(self, values: Array) -> Array:
-        result = np.zeros(self.plan.tensors[self.output].shape, values.dtype)
-        for target in self.targets:
-            port_array(self.plan, target, {self.output: result})[...] = values
+        result = np.zeros(self.shape, values.dtype)
+        for target in self.frame.ports(self.output, result).values():
+            target[...] = values
         return result
 
 
@@ -140,7 +149,8 @@ def _places(wrong: Array) -> Iterator[str]:
         elif step > 1 and len(hit) > 3:
             yield f"only at index {first}, {first + step}, {first + 2 * step}... of axis {axis}"
         elif 0.9 * (last - first + 1) < len(hit) and last - first + 1 < extent:
-            yield f"only at index {first}{f' to {last}' * (last > first)} of axis {axis}"
+            stretch = f"{first} to {last}" if last > first else first
+            yield f"only at index {stretch} of axis {axis}"
 
 
 def _cause(wrong: Array, sources: _Sources) -> Iterator[str]:
@@ -156,10 +166,12 @@ def _cause(wrong: Array, sources: _Sources) -> Iterator[str]:
 
 def _summary(row: Array) -> str:
     numbers = row[row == row]
-    span = [f"{_shown(numbers.min())} to {_shown(numbers.max())}"] if numbers.size else []
-    return ", ".join(
-        [f"{row.size:,} values", *span, *[f"{row.size - numbers.size} NaN"] * (numbers.size < row.size)]
-    )
+    facts = [f"{row.size:,} values"]
+    if numbers.size:
+        facts.append(f"{_shown(numbers.min())} to {_shown(numbers.max())}")
+    if numbers.size < row.size:
+        facts.append(f"{row.size - numbers.size} NaN")
+    return ", ".join(facts)
 
 
 def _shown(value: Any) -> str:

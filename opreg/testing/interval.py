@@ -1,12 +1,13 @@
 """Sets of values, element by element, and how float32 rounding widens them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from opreg.dtypes import Array
+from opreg.dtypes import Array, float_info
 
 LARGEST = float(np.finfo(np.float32).max)
 SMALLEST_NORMAL = 2.0**-126
@@ -82,12 +83,37 @@ def sticky_sum(a: Array, b: Array, negates: bool = False) -> Array:
 
     An unrounded product may lie on a tie, and an addend far below float64's last bit then decides it.
     """
-    b = -b if negates else b
-    total = np.asarray(a + b)
-    from_b = total - a
-    lost = (a - (total - from_b)) + (b - from_b)
+    total, lost = _two_sum(a, -b if negates else b)
     moves = (abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
     return np.where(moves, np.nextafter(total, np.copysign(np.inf, lost)), total)
+
+
+def sum_toward(end: float, a: Array, b: Array, negates: bool = False) -> Array:
+    """a + b, or a - b, rounded toward one of the infinities."""
+    total, lost = _two_sum(a, -b if negates else b)
+    return np.where(lost * np.sign(end) > 0, np.nextafter(total, end), total)
+
+
+def loosened(x: Interval, share: float) -> Interval:
+    return Interval(x.low * (1 - np.sign(x.low) * share), x.high * (1 + np.sign(x.high) * share), x.nan)
+
+
+def scaled(x: Interval, factor: float) -> Interval:
+    return Interval(x.low * factor, x.high * factor, x.nan)
+
+
+def at_any_scale(x: Interval, rounding: Callable[[Interval], Interval]) -> Interval:
+    """A float32 rounding as it would be if exponents had no limits."""
+    (low, low_exponent), (high, high_exponent) = np.frexp(x.low), np.frexp(x.high)
+    near_one = rounding(Interval(low, high, x.nan))
+    return Interval(np.ldexp(near_one.low, low_exponent), np.ldexp(near_one.high, high_exponent), x.nan)
+
+
+def rounded_once(values: Array, dtype: np.dtype[Any]) -> Array:
+    """From float64 to the nearest value of a float type. A cast may stop at float32, and round twice."""
+    info = float_info(dtype)
+    step = np.ldexp(1.0, np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant)
+    return np.asarray(np.rint(values / step) * step).astype(dtype)
 
 
 def within_ulps(x: Interval, ulps: float) -> Interval:
@@ -108,6 +134,13 @@ def with_either_zero(x: Interval) -> Interval:
     if not ((x.low == 0).any() or (x.high == 0).any()):
         return x
     return Interval(np.where(x.low == 0, -0.0, x.low), np.where(x.high == 0, 0.0, x.high), x.nan)
+
+
+def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """The rounded sum, and exactly what the rounding lost."""
+    total = np.asarray(a + b)
+    from_b = total - a
+    return total, (a - (total - from_b)) + (b - from_b)
 
 
 def _nearest(values: Array) -> Array:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from opreg.dtypes import Array
-from opreg.testing.acceptance import acceptance
 from opreg.testing.case import Case
 from opreg.testing.diagnosis import describe
+from opreg.testing.frame import Input
 from opreg.testing.memory import buffer_of, stray_writes
 
-Kernel = Callable[[Mapping[str, Array | None], Mapping[str, Any], Mapping[str, Array]], object]
+# Takes inputs, attributes and outputs. In place, an output is the very array that an input is.
+Kernel = Callable[[Mapping[str, Any], Mapping[str, Any], Mapping[str, Array]], object]
 
 
 def check_case(case: Case, kernel: Kernel, repeat: str = "") -> None:
@@ -21,42 +22,67 @@ def check_case(case: Case, kernel: Kernel, repeat: str = "") -> None:
     _raise_if_any(case, faults + _wrong_values(case, inputs, outputs), repeat)
 
 
-def run_guarded(case: Case, kernel: Kernel) -> tuple[dict[str, Array | None], dict[str, Array], list[str]]:
-    """The inputs as drawn, the kernel's outputs, and what else it wrote."""
-    inputs, outputs = case.draw(), case.poisoned_outputs()
-    before = {name: buffer_of(array)[0].copy() for name, array in inputs.items() if array is not None}
-    kernel(inputs, case.attrs, outputs)
-    faults = [
-        f"input {name} was changed"
-        for name, array in inputs.items()
-        if array is not None and not np.array_equal(buffer_of(array)[0], before[name])
-    ]
-    for name, array in outputs.items():
-        if (stray := stray_writes(array)).size:
-            place = (
-                f"{-stray[0]} before its start" if stray[0] < 0 else f"{stray[0] - array.nbytes} past its end"
-            )
-            faults.append(f"{name}: {stray.size} bytes outside the tensor were written, from byte {place}")
-    return case.draw() if faults else inputs, outputs, faults
-
-
-def failure_text(case: Case, faults: Sequence[str], repeat: str) -> str:
-    details = [f"{case.plan.layout} layout"] * (case.op.spec.semantics is not None)
-    details += [f"{name}={value}" for name, value in case.attrs.items()]
-    heading = f"{case.op.name} {case.name}" + f" ({', '.join(details)})" * bool(details)
-    return "\n".join([heading, *faults, *[f"repeat: {repeat}"] * bool(repeat)])
+def check_program(case: Case, ran: str | None) -> None:
+    """Each program has cases, so if all pass this check then every program has run."""
+    __tracebackhide__ = True
+    if case.program is not None and ran != case.program:
+        _raise_if_any(case, [f"the {case.program} program was to run, but {ran or 'none'} did"], "")
 
 
 def check_outputs(
-    case: Case, inputs: Mapping[str, Array | None], outputs: Mapping[str, Array], repeat: str = ""
+    case: Case, inputs: Mapping[str, Input], outputs: Mapping[str, Array], repeat: str = ""
 ) -> None:
     __tracebackhide__ = True
     _raise_if_any(case, _wrong_values(case, inputs, outputs), repeat)
 
 
-def _wrong_values(case: Case, inputs: Mapping[str, Array | None], outputs: Mapping[str, Array]) -> list[str]:
+def run_guarded(case: Case, kernel: Kernel) -> tuple[dict[str, Input], dict[str, Array], list[str]]:
+    """The inputs as drawn, the kernel's outputs, and what else it wrote."""
+    inputs, outputs = case.draw(), case.poisoned_outputs()
+    outputs |= {name: inputs[source] for name, source in case.overwrites.items()}
+    before = {
+        name: buffer_of(array)[0].copy()
+        for name, array in inputs.items()
+        if isinstance(array, np.ndarray) and name not in case.overwrites.values()
+    }
+    kernel(inputs, case.attrs, outputs)
+    faults = [
+        f"input {name} was changed"
+        for name, buffer in before.items()
+        if not np.array_equal(buffer_of(inputs[name])[0], buffer)
+    ]
+    for name, array in outputs.items():
+        if (stray := stray_writes(array)).size:
+            faults.append(
+                f"{name}: {stray.size} bytes outside the tensor were written, {_place(stray, array)}"
+            )
+    return case.draw() if faults or case.overwrites else inputs, outputs, faults
+
+
+def failure_text(case: Case, faults: Sequence[str], repeat: str) -> str:
+    details = [f"{case.program} program"] if case.program else []
+    details += [f"{name}={value}" for name, value in {**case.numbers, **case.attrs}.items()]
+    details += [f"{name} overwrites {source}" for name, source in case.overwrites.items()]
+    heading = f"{case.op.name} {case.name}"
+    lines = [f"{heading} ({', '.join(details)})" if details else heading, *faults]
+    if repeat:
+        lines.append(f"repeat: {repeat}")
+    return "\n".join(lines)
+
+
+def _place(stray: Array, array: Array) -> str:
+    last = sum((extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True))
+    end = last + array.itemsize if array.size else 0
+    if stray[0] < 0:
+        return f"from byte {-stray[0]} before its start"
+    if stray[0] < end:
+        return f"from byte {stray[0]}, between its elements"
+    return f"from byte {stray[0] - end} past its end"
+
+
+def _wrong_values(case: Case, inputs: Mapping[str, Input], outputs: Mapping[str, Array]) -> list[str]:
     faults = []
-    for name, bounds in acceptance(case.op, inputs, case.attrs).items():
+    for name, bounds in case.bounds(inputs).items():
         got, expected = outputs[name], bounds.lower
         if (got.dtype, got.shape) != (expected.dtype, expected.shape):
             faults.append(

@@ -10,11 +10,12 @@ import numpy as np
 
 from opreg.dtypes import FLOATS, Array, numpy_dtype
 from opreg.op import Op
-from opreg.runtime.arrays import bind_arrays
-from opreg.runtime.dispatch import Plan
+from opreg.runtime.arrays import bind_arrays, with_constants
+from opreg.runtime.dispatch import Plan, shape_of
 from opreg.testing.acceptance import acceptance
 from opreg.testing.case import Case
 from opreg.testing.diagnosis import describe
+from opreg.testing.frame import Input
 
 
 def check_oracle(case: Case) -> int:
@@ -29,9 +30,9 @@ def check_oracle(case: Case) -> int:
             got = (value.astype(np.float32) if value.dtype == np.float64 else value).astype(
                 strict[name].lower.dtype
             )
-        excused = lenient[name].out_of_range & ~strict[name].accepts(got)
+        excused = lenient[name].out_of_range & ~strict[name].contains(got)
         left_out += int(excused.sum())
-        if (wrong := ~lenient[name].accepts(got) & ~excused).any():
+        if (wrong := ~lenient[name].contains(got) & ~excused).any():
             found = describe(case, inputs, name, got, lenient[name], wrong)
             raise AssertionError(
                 f"{case.op.name} {case.name} {dict(case.attrs)}: the oracle and the formula differ\n{found}"
@@ -40,21 +41,24 @@ def check_oracle(case: Case) -> int:
 
 
 def run_oracle(
-    op: Op, inputs: Mapping[str, Array | None], attrs: Mapping[str, Any], widen: bool = True
+    op: Op, inputs: Mapping[str, Input], attrs: Mapping[str, Any], widen: bool = True
 ) -> dict[str, Array]:
     """The oracle's outputs, with floats in float64. Without `widen` it computes in the inputs' dtypes."""
     import torch
 
     plan = bind_arrays(op.signature, inputs, attrs)
-    rank = max(array.ndim for array in inputs.values() if array is not None)
+    rank = max(array.ndim for array in inputs.values() if isinstance(array, np.ndarray))
     values = {
         a.name: getattr(torch, v) if a.sets else v for a in op.signature.attrs for v in [plan.scalars[a.name]]
     }
     folding = _Folding(op, plan)
-    for name, array in inputs.items():
+    for operand in op.signature.inputs:
+        name, array = operand.name, inputs.get(operand.name)
         if array is None:
             values[name] = None
             continue
+        if not isinstance(array, np.ndarray):  # few of PyTorch's functions take a number everywhere
+            array = np.broadcast_to(with_constants(plan, {})[name], shape_of(operand.shape, plan.extents))
         if op.signature.broadcast == "axis":
             before = rank - array.ndim if values["axis"] == -1 else min(values["axis"], rank - array.ndim)
             array = array.reshape((1,) * before + array.shape + (1,) * (rank - array.ndim - before))

@@ -1,17 +1,18 @@
-"""A case described without reference to any op, and how it is fitted to one."""
+"""A case described in a few words, and how it is fitted to an op."""
 
-import math
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, get_args
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from opreg.dtypes import INTEGER_RANGES
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import Attribute, Operand, Signature, dims, shape_of
+from opreg.runtime.dispatch import REST, Attribute, Operand, Signature, dims, rest_axes, shape_of
+from opreg.testing import attributes
+from opreg.testing.aliasing import aliasings
 from opreg.testing.case import Case, Storage, seed
+from opreg.testing.values import FLAW_KINDS, Flaw
 
 # Whether input k keeps an axis that it may broadcast along; axes count from the innermost, which is 0.
 BROADCASTS: Mapping[str, Callable[[int, int], bool]] = {
@@ -26,6 +27,13 @@ BROADCASTS: Mapping[str, Callable[[int, int], bool]] = {
 STORAGES: tuple[Storage, ...] = get_args(Storage)
 
 
+class Number(NamedTuple):
+    """An input that is given as a Python number."""
+
+    input: str
+    kind: str  # one of NUMBER_KINDS
+
+
 @dataclass(frozen=True)
 class Sketch:
     extents: tuple[int, ...]  # of the op's innermost axes
@@ -33,77 +41,130 @@ class Sketch:
     storage: Storage = "dense"
     dim: int | tuple[int, ...] | None = -1  # for an axis attribute
     defaults: bool = False  # leave out optional inputs, and attributes that have a default
+    left_out: tuple[str, ...] = ()  # optional inputs
+    setting: int | None = None  # a place in each attribute's `values_over_range`; None for ordinary values
+    number: Number | None = None
+    flaw: Flaw | None = None
+    in_place: int | None = None  # one of the case's `aliasings`
+    strided_outputs: bool = False  # outputs have the storage too
 
     @classmethod
     def named(cls, name: str) -> "Sketch | None":
         """The reverse of the naming in `fit`, for a name without its dtypes."""
-        size, *details = name.split("-")
+        size, *words = name.split("-")
         if not re.fullmatch(r"0d|\d+(x\d+)*", size):
             return None
-        dims = [int(dim) for word in details if word.startswith("dim") for dim in re.findall(r"\d+", word)]
-        return cls(
-            () if size == "0d" else tuple(map(int, size.split("x"))),
-            next((broadcast for broadcast in BROADCASTS if broadcast in details), "full"),
-            next((storage for storage in STORAGES if storage in details), "dense"),
-            None if "all" in details else tuple(dims) if len(dims) > 1 else dims[0] if dims else -1,
-            "defaults" in details,
-        )
+        sketch = cls(() if size == "0d" else tuple(map(int, size.split("x"))))
+        for word in words:
+            sketch = replace(sketch, **sketch._meaning_of(word))
+        return sketch
 
     def fit(self, op: Op, variant: Variant) -> Case | None:
         """None if the op does not allow such a call."""
         signature = op.signature
-        details = [self.broadcast] * (self.broadcast != "full") + [self.storage] * (self.storage != "dense")
-        if self.dim != -1 and any(attribute.type == "axis" for attribute in signature.attrs):
-            details.append("all" if self.dim is None else "dim" + "_".join(map(str, np.atleast_1d(self.dim))))
-        size = "x".join(map(str, self.extents)) or "0d"
-        name = "-".join([variant.label, size, *details, *["defaults"] * self.defaults])
-
+        name = "-".join([variant.label, *self._words(signature)])
         extents = self.axis_extents(signature)
-        rng = np.random.default_rng(seed(op, name))
-        attrs = {
-            attribute.name: self._attribute(attribute, variant, extents, rng)
-            for attribute in signature.attrs
-            if attribute.required or attribute.sets or attribute.name in extents or not self.defaults
-        }
+        attrs = self._attributes(signature, variant, extents, np.random.default_rng(seed(op, name)))
         shapes = {o.name: self._shape(k, o, extents) for k, o in enumerate(signature.inputs)}
-        if signature.broadcast == "axis":
+        if signature.broadcast == "axis" and not self.defaults:
             attrs["axis"] = self._cinn_axis(shapes)
-        # One operand differs where that is what makes the case: against a transposed one, the rest are dense.
-        affected = list(shapes)[
-            : 1 if self.storage in ("transposed", "expanded") and not signature.reduced else None
-        ]
-        case = Case(op, variant, name, shapes, attrs, dict.fromkeys(affected, self.storage))
-        try:
-            return case if case.plan else None
-        except ValueError:
+        numbers = {}
+        if self.number:
+            if self.number.input not in shapes:
+                return None
+            dtype = variant.tensors[self.number.input]
+            numbers[self.number.input] = attributes.number_for(dtype, self.number.kind)
+        storage = dict.fromkeys(self._affected(signature), self.storage)
+        case = Case(op, variant, name, shapes, attrs, storage, numbers=numbers, flaw=self.flaw)
+        if not case.is_allowed:
             return None
+        if self.in_place is None:
+            return case
+        ways = aliasings(case)
+        return replace(case, overwrites=ways[self.in_place]) if self.in_place < len(ways) else None
 
     def axis_extents(self, signature: Signature) -> dict[str, int]:
         widest_first = sorted(signature.inputs, key=lambda operand: -len(operand.shape))
-        groups = [[axis for axis in o.axes if not axis.isdigit()] for o in widest_first]
-        axes = list(dict.fromkeys(axis for group in groups for axis in group))
-        if "..." in axes:
-            at, rank = axes.index("..."), len(self.extents) - len(axes) + 1
-            axes[at : at + 1] = [f"...{k}" for k in range(-rank, 0)]
+        axes = list(dict.fromkeys(axis for o in widest_first for axis in o.axes if not axis.isdigit()))
+        if REST in axes:
+            at = axes.index(REST)
+            axes[at : at + 1] = rest_axes(len(self.extents) - len(axes) + 1)
         spare = [1 if len(self.extents) < 2 else 2] * len(axes)
         extents = dict(zip(axes, [*spare, *self.extents][-len(axes) :], strict=False))
+        for axis, most in signature.bounds:
+            if axis in extents:
+                extents[axis] = min(extents[axis], most)
         for attribute in (a for a in signature.attrs if a.name in extents):
-            wanted = (
-                attribute.default if self.defaults and not attribute.required else extents[attribute.name]
-            )
-            extents[attribute.name] = int(_allowed(attribute, wanted, extents))
+            is_left_out = self.defaults and not attribute.required
+            wanted = attribute.default if is_left_out else extents[attribute.name]
+            extents[attribute.name] = int(attributes.nearest_allowed(attribute, wanted, extents))
         return extents
 
+    def _words(self, signature: Signature) -> Iterator[str]:
+        yield "x".join(map(str, self.extents)) or "0d"
+        if self.broadcast != "full":
+            yield self.broadcast
+        if self.storage != "dense":
+            yield self.storage
+        if self.strided_outputs:
+            yield "out"
+        if self.dim != -1 and any(attribute.type == "axis" for attribute in signature.attrs):
+            numbers = self.dim if isinstance(self.dim, tuple) else [self.dim]
+            yield "all" if self.dim is None else "dim" + "_".join(map(str, numbers)).replace("-", "neg")
+        if self.defaults:
+            yield "defaults"
+        yield from (f"no_{name}" for name in self.left_out)
+        if self.setting is not None:
+            yield f"attrs{self.setting}"
+        for choice in filter(None, (self.number, self.flaw)):
+            yield f"{choice.kind}_{choice.input}"
+        if self.in_place is not None:
+            yield f"in_place{self.in_place}"
+
+    def _meaning_of(self, word: str) -> dict[str, Any]:
+        """The fields that one word of a name sets."""
+        if word in BROADCASTS:
+            return {"broadcast": word}
+        if word in STORAGES:
+            return {"storage": word}
+        if re.fullmatch(r"dim(neg)?\d+(_(neg)?\d+)*", word):
+            numbers = tuple(map(int, word.removeprefix("dim").replace("neg", "-").split("_")))
+            return {"dim": numbers if len(numbers) > 1 else numbers[0]}
+        if match := re.fullmatch(r"(attrs|in_place)(\d+)", word):
+            return {"setting" if match[1] == "attrs" else "in_place": int(match[2])}
+        kind, _, name = word.partition("_")
+        if kind == "no":
+            return {"left_out": (*self.left_out, name)}
+        if kind in attributes.NUMBER_KINDS:
+            return {"number": Number(name, kind)}
+        if kind in FLAW_KINDS:
+            return {"flaw": Flaw(name, kind)}
+        alone: dict[str, dict[str, Any]] = {
+            "all": {"dim": None},
+            "defaults": {"defaults": True},
+            "out": {"strided_outputs": True},
+        }
+        return alone.get(word, {})
+
+    def _affected(self, signature: Signature) -> list[str]:
+        """The tensors that get the storage. Against a transposed one, the others are dense."""
+        names = [operand.name for operand in signature.inputs]
+        if self.storage in ("transposed", "expanded") and not signature.reduced:
+            names = names[:1]
+        if self.strided_outputs:
+            names += [operand.name for operand in signature.outputs]
+        return names
+
     def _shape(self, k: int, operand: Operand, extents: Mapping[str, int]) -> tuple[int, ...] | None:
-        if self.defaults and operand.default is not None:
+        if operand.default is not None and (self.defaults or operand.name in self.left_out):
+            return None
+        if self.number and self.number.input == operand.name:
             return None
         loose = {axis for dim in operand.shape if dim.broadcasts for axis in dim.axes}
-        own = {
-            axis: extent
-            if BROADCASTS[self.broadcast](k, position) or axis.partition("-")[0] not in loose
-            else 1
-            for position, (axis, extent) in enumerate([*extents.items()][::-1])
-        }
+        own = dict(extents)
+        for position, axis in enumerate(reversed(extents)):
+            if axis.partition("-")[0] in loose and not BROADCASTS[self.broadcast](k, position):
+                own[axis] = 1
         shape = shape_of(operand.shape, own)
         if self.broadcast != "full" and (operand.bare or operand.shape[:1] == dims("...|1")):
             required = 0 if operand.bare else len(operand.shape) - 1
@@ -118,39 +179,28 @@ class Sketch:
         shapes |= {name: shape and shape[:-1] for name, shape in list(shapes.items())[1:]}
         return len(self.extents) - 2
 
-    def _attribute(
-        self, attribute: Attribute, variant: Variant, extents: Mapping[str, int], rng: np.random.Generator
-    ) -> Any:
-        if attribute.sets:
-            return variant.dtypes[attribute.sets]
-        if attribute.name in extents:
-            return extents[attribute.name]
-        if attribute.type == "axis":
-            return self.dim
-        dtype = {"float": "float32", "int": "int32"}.get(attribute.type) or variant.dtypes.get(
-            attribute.type, "bool"
-        )
-        if dtype == "bool":
-            return bool(rng.integers(2))
-        if attribute.choices:
-            return attribute.choices[rng.integers(len(attribute.choices))]
-        if isinstance(attribute.max, str):
-            return _allowed(attribute, math.ceil(extents[attribute.max] * rng.uniform(0.4, 0.95)), extents)
-        if dtype in INTEGER_RANGES:
-            return int(
-                _allowed(attribute, max(int(rng.choice([-2, 0, 1, 2, 3])), INTEGER_RANGES[dtype][0]), extents)
-            )
-        # Near the default, so that it means the same kind of thing, but not so small that it never shows.
-        typical = (
-            attribute.default if attribute.default and 0.01 < abs(attribute.default) < math.inf else 0.25
-        )
-        return float(np.float32(_allowed(attribute, typical * rng.uniform(0.3, 1.7), extents)))
+    def _attributes(
+        self, signature: Signature, variant: Variant, extents: Mapping[str, int], rng: np.random.Generator
+    ) -> dict[str, Any]:
+        attrs: dict[str, Any] = {}
+        for position, attribute in enumerate(signature.attrs):
+            if self.defaults and _has_default(attribute, variant):
+                continue
+            if attribute.sets:
+                attrs[attribute.name] = variant.dtypes[attribute.sets]
+            elif not attributes.is_free(attribute, extents):
+                attrs[attribute.name] = extents.get(attribute.name, self.dim)
+            elif self.setting is None:
+                attrs[attribute.name] = attributes.ordinary_value(attribute, variant, extents, rng)
+            else:
+                # Each starts at another place, so that two attributes that are swapped differ.
+                values = attributes.values_over_range(attribute, variant, extents)
+                attrs[attribute.name] = values[(self.setting + position) % len(values)]
+        return attrs
 
 
-def _allowed(attribute: Attribute, wanted: float, extents: Mapping[str, int]) -> float:
-    if attribute.choices:
-        return min(attribute.choices, key=lambda choice: abs(choice - wanted))  # type: ignore[no-any-return]
-    low, high = (
-        extents[bound] if isinstance(bound, str) else bound for bound in (attribute.min, attribute.max)
+def _has_default(attribute: Attribute, variant: Variant) -> bool:
+    """A dtype's default serves only the variant that it chooses."""
+    return not attribute.required and (
+        not attribute.sets or variant.dtypes[attribute.sets] == attribute.default
     )
-    return min(max(wanted, -math.inf if low is None else low), math.inf if high is None else high)

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from opreg.dtypes import Array
+from opreg.testing.frame import Input
 from opreg.testing.judge import Kernel
 from opreg.testing.memory import buffer_of
 
@@ -32,17 +34,32 @@ def copy_back(tensor: Any, array: Array) -> None:
         )
 
 
+class Copies:
+    """A call's arrays as torch tensors. An array that is both an input and an output stays one tensor."""
+
+    def __init__(self, inputs: Mapping[str, Input], outputs: Mapping[str, Array], device: object) -> None:
+        given = (*inputs.values(), *outputs.values())
+        self._arrays = {id(array): array for array in given if isinstance(array, np.ndarray)}
+        self._tensors = {key: to_torch(array, device) for key, array in self._arrays.items()}
+        self.inputs = {name: self._tensors.get(id(value), value) for name, value in inputs.items()}
+        self.outputs = [self._tensors[id(array)] for array in outputs.values()]
+
+    @property
+    def out(self) -> Any:
+        return tuple(self.outputs) if len(self.outputs) > 1 else self.outputs[0]
+
+    def copy_back(self) -> None:
+        for key, array in self._arrays.items():
+            copy_back(self._tensors[key], array)
+
+
 def torch_kernel(function: Callable[..., object], device: object = "cpu") -> Kernel:
     """A kernel for `check_case` that calls `function(**inputs, **attrs, out=...)`."""
 
-    def kernel(
-        inputs: Mapping[str, Array | None], attrs: Mapping[str, Any], outputs: Mapping[str, Array]
-    ) -> None:
-        arrays = {name: array for name, array in {**inputs, **outputs}.items() if array is not None}
-        tensors = {name: to_torch(array, device) for name, array in arrays.items()}
-        out = tuple(tensors[name] for name in outputs)
-        function(**{name: tensors.get(name) for name in inputs}, **attrs, out=out if len(out) > 1 else out[0])
-        for name, array in arrays.items():
-            copy_back(tensors[name], array)
+    def kernel(inputs: Mapping[str, Input], attrs: Mapping[str, Any], outputs: Mapping[str, Array]) -> None:
+        copies = Copies(inputs, outputs, device)
+        given = {name: value for name, value in copies.inputs.items() if value is not None}
+        function(**given, **attrs, out=copies.out)
+        copies.copy_back()
 
     return kernel

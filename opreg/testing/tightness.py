@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opreg.dtypes import FLOATS, Array, float_info
-from opreg.testing.acceptance import Bounds, acceptance
+from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
 
 TIGHT = 2.0**-12  # relative width; for a half type, two of its own steps
@@ -48,7 +48,7 @@ def tightness(bounds: Bounds) -> Tightness:
 def measure(cases: Iterable[Case]) -> dict[str, Tightness]:
     totals: dict[str, Tightness] = {}
     for case in cases:
-        for name, bounds in acceptance(case.op, case.draw(), case.attrs).items():
+        for name, bounds in case.bounds(case.draw()).items():
             totals[name] = totals.get(name, Tightness()) + tightness(bounds)
     return totals
 

@@ -3,43 +3,73 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, Array, DType, float_info, numpy_dtype
 from opreg.op import Op
-from opreg.runtime.arrays import port_array
 from opreg.runtime.dispatch import Plan
+from opreg.testing.frame import Frame
 
 _ORDINARY_ROWS = ("plain", "negative, peak last", "positive, trough last", "ties", "offset", "large", "small")
-_SPECIAL_ROWS = ("nan", "-inf first", "one nonzero", "one zero", "inf", "zeros", "extremes")
+_SPECIAL_ROWS = (
+    "nan",
+    "-inf first",
+    "constant",
+    "one nonzero",
+    "one zero",
+    "inf",
+    "zeros",
+    "extremes",
+    "all -inf",
+)
 # Two ordinary rows come before each special one, so that a few rows already prove something.
 ROW_KINDS = tuple(
     kind
     for k, special in enumerate(_SPECIAL_ROWS)
     for kind in (_ORDINARY_ROWS[2 * k % 7], _ORDINARY_ROWS[(2 * k + 1) % 7], special)
 )
+NOT_FINITE = {"nan": math.nan, "inf": math.inf, "neginf": -math.inf}
+FLAW_KINDS = (*NOT_FINITE, "extremes")
 
 
-def fill(op: Op, plan: Plan, arrays: Mapping[str, Array], rng: Generator) -> None:
+class Flaw(NamedTuple):
+    """Special values of one kind in one input. One NaN weight can spoil a whole case, so it gets its own."""
+
+    input: str
+    kind: str  # one of FLAW_KINDS
+
+
+def fill(op: Op, plan: Plan, arrays: Mapping[str, Array], rng: Generator, flaw: Flaw | None = None) -> None:
     with np.errstate(all="ignore"):
-        filled = {name for name, array in arrays.items() if array.size}
-        names = [name for name, port in plan.ports.items() if port.tensor in filled]
-        ports = [port_array(plan, name, arrays) for name in names]
         if op.spec.semantics is None:
             # Without a formula there is no telling what mixes with what, so the values stay moderate.
             for array in arrays.values():
                 array[...] = _row("plain", array.dtype.name, (1, array.size), rng).reshape(array.shape)
-        elif plan.reduced:
-            _fill_rows(ports, len(plan.kept), rng)
         else:
-            _fill_elements(ports, rng)
+            _fill_ports(op, Frame(op, plan), arrays, rng)
+        if flaw is not None:
+            _sprinkle(arrays[flaw.input], flaw.kind, rng)
         for name, array in arrays.items():
-            if limits := op.spec.inputs[name].range:
-                low, high = (plan.extents[end] if isinstance(end, str) else end for end in limits)
-                array[...] = _within(low, high, array, rng)
+            if (limits := drawn_range(op, plan, name)) and array.size:
+                array[...] = _within(*limits, array, rng)
+
+
+def drawn_range(op: Op, plan: Plan, name: str) -> tuple[float, float] | None:
+    """An input's `range` in one call. The second end is excluded."""
+    if not (limits := op.spec.inputs[name].range):
+        return None
+    low, high = (plan.extents[end] if isinstance(end, str) else end for end in limits)
+    return low, high
+
+
+def has_values_in(low: float, high: float, dtype: DType) -> bool:
+    if dtype not in INTEGER_RANGES:
+        return low < high
+    lowest, highest = INTEGER_RANGES[dtype]
+    return math.ceil(max(low, lowest)) < min(high, highest + 1)
 
 
 def special_values(dtype: DType) -> Array:
@@ -80,6 +110,31 @@ def special_values(dtype: DType) -> Array:
         math.inf,
     ]
     return np.array([*(sign * size for size in magnitudes for sign in (1, -1)), math.nan], numpy_dtype(dtype))
+
+
+def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generator) -> None:
+    ports = []
+    for operand in op.signature.inputs:
+        if operand.name in arrays and arrays[operand.name].size:
+            ports += frame.ports(operand, arrays[operand.name]).values()
+    # An expanded tensor has one element where it seems to have many.
+    ports = [port[tuple(slice(None if stride else 1) for stride in port.strides)] for port in ports]
+    if frame.reduced:
+        _fill_rows(ports, len(frame.kept), rng)
+    else:
+        _fill_elements(ports, rng)
+
+
+def _sprinkle(array: Array, kind: str, rng: Generator) -> None:
+    """Into about one element in eight, and one at least."""
+    if kind in NOT_FINITE:
+        choices = np.array([NOT_FINITE[kind]], array.dtype)
+    else:
+        choices = special_values(array.dtype.name)
+        finite = rng.permutation(choices[np.isfinite(choices.astype(float))])
+        choices = np.concatenate([np.zeros(1, array.dtype), finite])
+    hit = rng.permutation(array.size).reshape(array.shape) <= array.size // 8
+    array[hit] = np.resize(choices, np.count_nonzero(hit))
 
 
 def _fill_elements(ports: Sequence[Array], rng: Generator) -> None:
@@ -129,13 +184,16 @@ def _mixture(dtype: DType, count: int, rng: Generator) -> Array:
 
 
 def _fill_rows(ports: Sequence[Array], kept_rank: int, rng: Generator) -> None:
-    """The first port gets every kind of row. The others stay ordinary: one NaN weight would spoil all."""
-    for position, port in enumerate(ports):
-        rows, length = math.prod(port.shape[:kept_rank]), math.prod(port.shape[kept_rank:])
-        values = _row("plain", port.dtype.name, (rows, length), rng)
-        for k, kind in enumerate(ROW_KINDS[:rows] if position == 0 else ()):
-            alike = values[k :: len(ROW_KINDS)]
-            alike[...] = _row(kind, port.dtype.name, alike.shape, rng)
+    """The ports that have most rows take turns: one gets every kind of row while the others stay plain."""
+    counts = [math.prod(port.shape[:kept_rank]) for port in ports]
+    takers = [position for position, count in enumerate(counts) if count == max(counts)]
+    period = len(takers) * len(ROW_KINDS)
+    for position, (port, rows) in enumerate(zip(ports, counts, strict=True)):
+        values = _row("plain", port.dtype.name, (rows, port.size // rows), rng)
+        if position in takers:
+            first = takers.index(position) * len(ROW_KINDS)
+            for row, kind in zip(range(first, rows), ROW_KINDS, strict=False):
+                values[row::period] = _row(kind, port.dtype.name, values[row::period].shape, rng)
         port[...] = values.reshape(port.shape)
 
 
@@ -164,6 +222,10 @@ def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Arr
             values[one] = float(kind)
         case "-inf first" if is_float:
             values[:, : length - 2] = -np.inf
+        case "constant":
+            values[...] = values[:, :1] * (1000 if is_float else 1)
+        case "all -inf" if is_float:
+            values[...] = -np.inf
         case "one nonzero" | "one zero" | "zeros":
             values[...] = kind == "one zero"
             values[one] = kind == "one nonzero"
@@ -176,15 +238,11 @@ def _within(low: float, high: float, like: Array, rng: Generator) -> Array:
     if like.dtype.name in INTEGER_RANGES:
         lowest, highest = INTEGER_RANGES[like.dtype.name]
         first = math.ceil(max(low, lowest))
-        last = max(math.ceil(min(high, highest + 1)) - 1, first)
+        last = math.ceil(min(high, highest + 1)) - 1
         values = rng.integers(first, last, like.size, endpoint=True)
         values[:2] = [last, first][: like.size]
         return values.reshape(like.shape)
     largest = float(float_info(like.dtype).max)
     drawn = np.asarray(rng.uniform(max(low, -largest), min(high, largest), like.shape)).astype(like.dtype)
     rounded = drawn.astype(float)
-    return (
-        np.where((low <= rounded) & (rounded < high), drawn, np.median(rounded).astype(like.dtype))
-        if like.size
-        else like
-    )
+    return np.where((low <= rounded) & (rounded < high), drawn, np.median(rounded).astype(like.dtype))

@@ -15,8 +15,9 @@ from torch.overrides import TorchFunctionMode
 from opreg.dtypes import Array
 from opreg.errors import suggest
 from opreg.runtime.dispatch import Signature
+from opreg.testing.frame import Input
 from opreg.testing.memory import GUARD_BYTES, POISON, buffer_of
-from opreg.testing.tensors import copy_back, to_torch
+from opreg.testing.tensors import Copies
 from opreg.verify.claims import Parameters
 
 _ALLOCATORS = (torch.empty, torch.empty_like, torch.Tensor.new_empty)
@@ -68,6 +69,7 @@ def parameters_of(function: Callable[..., Any], signature: Signature) -> Paramet
         sum(parameter.default is parameter.empty for parameter in tensors),
         attrs if inspect.Parameter.VAR_KEYWORD in kinds else attrs & declared.keys(),
         "out" in declared,
+        attrs & {name for name, parameter in declared.items() if parameter.default is not parameter.empty},
     )
 
 
@@ -75,30 +77,30 @@ def call(
     function: Callable[..., Any],
     signature: Signature,
     device: str,
-    inputs: Mapping[str, Array | None],
+    inputs: Mapping[str, Input],
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
 ) -> None:
     """Afterwards the arrays, and the bytes around them, are as the function left them."""
     parameters = parameters_of(function, signature)
-    arrays = {name: array for name, array in {**inputs, **outputs}.items() if array is not None}
-    tensors = {name: to_torch(array, device) for name, array in arrays.items()}
-    targets = [tensors[name] for name in outputs]
+    copies = Copies(inputs, outputs, device)
+    given, targets = list(copies.inputs.values())[: parameters.inputs], copies.outputs
+    while len(given) > parameters.required and given[-1] is None:
+        given.pop()
     keywords = {
         a.name: getattr(torch, attrs[a.name]) if a.sets else attrs[a.name]
         for a in signature.attrs
-        if a.name in parameters.attrs
+        if a.name in parameters.attrs and a.name in attrs
     }
     if parameters.takes_out:
-        keywords["out"] = tuple(targets) if len(targets) > 1 else targets[0]
+        keywords["out"] = copies.out
     with torch.no_grad():
         with _GuardedAllocations(targets) as allocations:
-            returned = function(*map(tensors.get, list(inputs)[: parameters.inputs]), **keywords)
+            returned = function(*given, **keywords)
         results = targets if returned is None and parameters.takes_out else _checked(returned, outputs)
         for result, target in zip(results, targets, strict=True):
             target.copy_(result)
-    for name, array in arrays.items():
-        copy_back(tensors[name], array)
+    copies.copy_back()
     for result, array in zip(results, outputs.values(), strict=True):
         if (block := allocations.blocks.get(result.untyped_storage().data_ptr())) is not None:
             buffer, _ = buffer_of(array)

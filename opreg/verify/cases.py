@@ -1,17 +1,21 @@
 """Cases for a kernel whose tiles are unknown: they straddle each power of two that a tile may be."""
 
+import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from opreg.dtypes import FLOATS, Array
+from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
-from opreg.testing import Case, spec_cases
+from opreg.testing import Case, arguments, spec_cases
+from opreg.testing.aliasing import aliasings
 from opreg.testing.case import seed
-from opreg.testing.derive import ROOM_FOR_ROW_KINDS
+from opreg.testing.derive import identity
 from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
+from opreg.testing.values import NOT_FINITE, ROW_KINDS, Flaw
 from opreg.verify.claims import Claims, Layout, Values
 
 POWERS = tuple(2**k for k in range(3, 16))
@@ -25,6 +29,7 @@ class Trial(Case):
 
     sketch: Sketch | None = None  # None for one of the spec's own
     values: Values = Values.ALL
+    own_defaults: frozenset[str] = frozenset()  # attributes for which the function has a default
 
     @property
     def layout(self) -> Layout:
@@ -47,11 +52,18 @@ class Trial(Case):
         """Every attribute, with the spec's default where the case gives none."""
         return {attribute.name: self.plan.scalars[attribute.name] for attribute in self.op.signature.attrs}
 
-    def draw(self) -> dict[str, Array | None]:
+    @property
+    def keywords(self) -> dict[str, object]:
+        """What the function is given. Its own defaults are left to it, so that a wrong one shows."""
+        left_out = self.own_defaults - self.attrs.keys()
+        return {name: value for name, value in self.arguments.items() if name not in left_out}
+
+    def draw(self) -> dict[str, Any]:
         inputs = super().draw()
         rng = np.random.default_rng(seed(self.op, self.name))
         for name, array in inputs.items() if self.values != Values.ALL else ():
-            if array is not None and array.dtype.name in FLOATS and not self.op.spec.inputs[name].range:
+            is_float = isinstance(array, np.ndarray) and array.dtype.name in FLOATS
+            if is_float and not self.op.spec.inputs[name].range:
                 size = abs(array.astype(np.float32))
                 least, most = MODERATE if self.values == Values.MODERATE else (0, np.inf)
                 unclaimed = ~((size == 0) | ((least <= size) & (size < most)))
@@ -63,11 +75,11 @@ def trials(claims: Claims) -> list[Trial]:
     found: dict[object, Trial] = {}
     for variant in claims.variants:
         own = [] if claims.shapes else [_claimed(case, claims) for case in spec_cases(claims.op, variant)]
-        for trial in (*own, *(fit(sketch, variant, claims) for sketch in _sketches(claims))):
+        sketches = [*_shapes(claims), *_arguments(claims, variant)]
+        for trial in (*own, *(fit(sketch, variant, claims) for sketch in sketches)):
             # An op with one input cannot broadcast, so several sketches may give one call.
             if trial:
-                call = (*trial.plan.tensors.values(), trial.plan.kept, *trial.attrs)
-                found.setdefault(call, trial)
+                found.setdefault(identity(trial.sketch or Sketch(()), trial), trial)
     return list({trial.name: trial for trial in found.values()}.values())
 
 
@@ -92,32 +104,32 @@ def fit(sketch: Sketch, variant: Variant, claims: Claims) -> Trial | None:
     sketch = replace(sketch, extents=claims.nearest(sketch.axis_extents(signature)))
     if any(attribute.type == "axis" and attribute.name in claims.attrs for attribute in signature.attrs):
         sketch = replace(sketch, dim=-1)  # which the name leaves out; the claim then overrides it
+    if sketch.flaw and not _is_claimed(sketch.flaw, claims):
+        return None
     case = sketch.fit(claims.op, variant)
     return _claimed(case, claims, sketch) if case else None
 
 
 def _claimed(case: Case, claims: Claims, sketch: Sketch | None = None) -> Trial | None:
     shapes = dict(case.shapes)
-    whole = sketch and replace(sketch, defaults=False).fit(case.op, case.variant)
+    whole = sketch and replace(sketch, defaults=False, left_out=()).fit(case.op, case.variant)
     taken, required = claims.parameters[:2] if claims.parameters else (len(shapes), 0)
     for position, name in enumerate(shapes):
         if position >= taken:
             shapes[name] = None
-        elif shapes[name] is None and position < required:
+        elif shapes[name] is None and position < required and name not in case.numbers:
             if not whole:
                 return None
             shapes[name] = whole.shapes[name]
-    attrs = {**case.attrs, **claims.attrs}
-    trial = Trial(
-        case.op, case.variant, case.name, shapes, attrs, case.storage, not sketch, sketch, claims.values
-    )
-    try:
-        extents = {axis: trial.plan.extents[axis] for axis in trial.axes}
-    except ValueError:
+    fields = {field.name: getattr(case, field.name) for field in dataclasses.fields(case)}
+    fields |= {"shapes": shapes, "attrs": {**case.attrs, **claims.attrs}}
+    own_defaults = claims.parameters.defaults if claims.parameters else frozenset()
+    trial = Trial(**fields, sketch=sketch, values=claims.values, own_defaults=own_defaults)
+    if not trial.is_allowed or any(name not in list(shapes)[:taken] for name in trial.numbers):
         return None
+    extents = {axis: trial.plan.extents[axis] for axis in trial.axes}
     is_claimed = (
-        trial.plan.dtypes == case.variant.dtypes
-        and claims.nearest(extents) == tuple(extents.values())
+        claims.nearest(extents) == tuple(extents.values())
         and (not claims.shapes or not sketch or sketch.extents == tuple(extents.values()))
         and claims.rank in (None, len(extents))
         and all(math.prod(view.shape) <= MOST_ELEMENTS for view in trial.plan.tensors.values())
@@ -126,7 +138,7 @@ def _claimed(case: Case, claims: Claims, sketch: Sketch | None = None) -> Trial 
     return trial if is_claimed else None
 
 
-def _sketches(claims: Claims) -> Iterator[Sketch]:
+def _shapes(claims: Claims) -> Iterator[Sketch]:
     op = claims.op
     if claims.shapes:
         yield from _forms(claims.shapes)
@@ -135,15 +147,38 @@ def _sketches(claims: Claims) -> Iterator[Sketch]:
     else:
         edges = [power + step for power in POWERS for step in (-1, 0, 1)]
         # Short rows are many, so that they hold every kind of values; long ones are few, to save time.
-        yield from (Sketch((ROOM_FOR_ROW_KINDS if width < 2000 else 6, width)) for width in edges)
+        yield from (Sketch((len(ROW_KINDS) if width < 2000 else 6, width)) for width in edges)
         yield from (Sketch((height, 24)) for height in (63, 64, 65, 257))
         yield from (
             Sketch(shape) for shape in [(), (1, 1), (23, 1), (1, 100), (4099,), (2, 3, 4, 5), (4, 50257)]
         )
         if any(a.type == "axis" and claims.attrs.get(a.name, 0) == 0 for a in op.signature.attrs):
             yield from (Sketch((height, 24), dim=0) for height in (64, 1025, 8193))
-        yield from (Sketch((0, 8)), Sketch((8, 0)), Sketch((9, 24), defaults=True))
-        yield from _forms([(ROOM_FOR_ROW_KINDS + 12, 136), (3, 11, 40)])
+        yield from (Sketch((0, 8)), Sketch((8, 0)))
+        yield from _forms([(33, 136), (3, 11, 40)])
+
+
+def _arguments(claims: Claims, variant: Variant) -> Iterator[Sketch]:
+    """On small shapes, or on the first that is claimed."""
+    op = claims.op
+    sketches = [arguments.roomy(op), *arguments.defaults(op), *arguments.axes(op)]
+    sketches += arguments.settings(op, variant)
+    if len(op.signature.inputs) > 1 or op.spec.semantics is None:
+        sketches += arguments.flaws(op, variant, every_input=True)
+    if claims.numbers:
+        sketches += arguments.numbers(op)
+    if claims.in_place and (case := arguments.roomy(op).fit(op, variant)):
+        for extents in (arguments.roomy(op).extents, (2, 2 * POWERS[-1] + 5)):
+            sketches += [Sketch(extents, in_place=way) for way in range(len(aliasings(case)))]
+    for sketch in sketches:
+        yield replace(sketch, extents=claims.shapes[0]) if claims.shapes else sketch
+
+
+def _is_claimed(flaw: Flaw, claims: Claims) -> bool:
+    """Without a formula, only an infinity has results that a kernel's own way of working cannot change."""
+    if claims.op.spec.semantics is None:
+        return claims.values == Values.ALL and flaw.kind in ("inf", "neginf")
+    return claims.values == Values.ALL or flaw.kind not in NOT_FINITE
 
 
 def _forms(shapes: Iterable[tuple[int, ...]]) -> Iterator[Sketch]:
@@ -151,7 +186,7 @@ def _forms(shapes: Iterable[tuple[int, ...]]) -> Iterator[Sketch]:
     for shape in shapes:
         yield from (Sketch(shape, broadcast) for broadcast in BROADCASTS)
         yield from (Sketch(shape, storage=storage) for storage in STORAGES)
-        yield from (Sketch(shape, dim=dim) for dim in range(len(shape) - 1))
+        yield from (Sketch(shape, dim=dim) for dim in range(-len(shape), len(shape)))
 
 
 def _axis_by_axis(op: Op) -> Iterator[Sketch]:
@@ -163,9 +198,8 @@ def _axis_by_axis(op: Op) -> Iterator[Sketch]:
     for axis in inner:
         edges = [power + step for power in POWERS[2:6] for step in (-1, 0, 1)] + [1, 1025, 4096, 16385]
         yield from (Sketch((*base[:axis], extent, *base[axis + 1 :])) for extent in edges)
-    kept = set(op.signature.outputs[0].shape)
+    kept = op.signature.outputs[0].axes
     axes = Sketch(base).axis_extents(op.signature)
     first = next((axis for axis in axes if axis in kept or axis.startswith("...")), None)
     yield Sketch(tuple(0 if axis == first else extent for axis, extent in axes.items()))
-    yield Sketch(base, defaults=True)
     yield from _forms([base])

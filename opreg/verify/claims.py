@@ -38,6 +38,7 @@ class Parameters(NamedTuple):
     required: int  # how many of those have no default
     attrs: frozenset[str]
     takes_out: bool
+    defaults: frozenset[str] = frozenset()  # attributes for which it has a default of its own
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ class Claims:
     extents: Mapping[str, Sequence[int]] = field(default_factory=dict)  # by axis, ascending
     attrs: Mapping[str, Any] = field(default_factory=dict)
     values: Values = Values.ALL
+    numbers: bool = False  # an input may be a Python number
+    in_place: bool = False  # `out` may be an input
 
     def nearest(self, extents: Mapping[str, int]) -> tuple[int, ...]:
         """The claimed extents that lie closest to these."""
         found = []
         for position, (axis, wanted) in enumerate(extents.items(), 1):
-            names = [axis, *[LAST_AXIS] * (position == len(extents)), EVERY_AXIS]
+            names = [axis, LAST_AXIS, EVERY_AXIS] if position == len(extents) else [axis, EVERY_AXIS]
             allowed = next((self.extents[name] for name in names if name in self.extents), [wanted])
             found.append(self.attrs.get(axis, _closest(allowed, wanted)))
         return tuple(found)
@@ -67,6 +70,8 @@ class Claims:
         if parameters.required > len(inputs) or any(x.default is None for x in inputs[parameters.inputs :]):
             wanted = ", ".join([*(x.name for x in inputs), *(f"{a.name}=" for a in self.op.signature.attrs)])
             raise ValueError(f"its parameters must be those of {self.op.name}({wanted})")
+        if self.in_place and not parameters.takes_out:
+            raise ValueError("--in-place needs a parameter `out`")
         for attribute in (a for a in self.op.signature.attrs if a.name not in {*parameters.attrs, *held}):
             if attribute.required:
                 raise ValueError(
@@ -82,8 +87,9 @@ def variants_named(op: Op, dtypes: Sequence[str]) -> list[Variant]:
     """A dtype stands for every variant whose label starts with it."""
     wanted = ["-".join(dtype_spelt(part) or part for part in text.split("-")) for text in dtypes]
     known = {name for variant in op.variants for name in (variant.label, variant.dtype)}
-    for name in (name for name in wanted if name not in known):
-        raise ValueError(f"{op.name} has no dtype `{name}`{suggest(name, known)}")
+    for name in wanted:
+        if name not in known:
+            raise ValueError(f"{op.name} has no dtype `{name}`{suggest(name, known)}")
     return [variant for variant in op.variants if not wanted or {variant.label, variant.dtype} & {*wanted}]
 
 

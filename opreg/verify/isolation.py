@@ -13,12 +13,16 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from opreg.board import CPU, Device, DeviceError, find_board, find_gpu
 from opreg.dtypes import Array
+from opreg.errors import Unsupported
 from opreg.runtime.arrays import view_of
-from opreg.runtime.dispatch import Signature
+from opreg.runtime.dispatch import Signature, View
+from opreg.testing.frame import Input
 from opreg.testing.memory import GUARD_BYTES, buffer_of, guarded
 from opreg.verify.claims import Parameters
 
@@ -63,15 +67,15 @@ class IsolatedKernel:
         self.stop()
 
     def __call__(
-        self, inputs: Mapping[str, Array | None], attrs: Mapping[str, Any], outputs: Mapping[str, Array]
+        self, inputs: Mapping[str, Input], attrs: Mapping[str, Any], outputs: Mapping[str, Array]
     ) -> None:
         if self._process is None:
             self._start()
         self._log.truncate(0)
-        self._connection.send((_packed(inputs), dict(attrs), _packed(outputs)))
-        arrays = {name: array for name, array in {**inputs, **outputs}.items() if array is not None}
+        given = {**inputs, **outputs}
+        self._connection.send((_packed(given), dict(attrs)))
         for name, buffer in self._answer(self.timeout).items():
-            buffer_of(arrays[name])[0][...] = buffer
+            buffer_of(np.asanyarray(given[name]))[0][...] = buffer
 
     def stop(self) -> None:
         if self._process is not None:
@@ -110,7 +114,7 @@ class IsolatedKernel:
             raise self._lost(f"crashed: {how}") from None
         if not is_healthy:
             self.stop()
-        if isinstance(answer, KernelFault):
+        if isinstance(answer, KernelFault | Unsupported):
             raise answer
         return answer
 
@@ -122,17 +126,29 @@ class IsolatedKernel:
         return KernelFault("\n  ".join([summary, *lines[-LINES_QUOTED:]]))
 
 
-def _packed(arrays: Mapping[str, Array | None]) -> dict[str, Any]:
-    """Pickling an array would lose its strides and the bytes around it."""
-    return {n: x if x is None else (view_of(x), *buffer_of(x)) for n, x in arrays.items()}
+class _Packed(NamedTuple):
+    """Pickling an array would lose its strides, the bytes around it, and whether it is another one too."""
+
+    identity: int
+    view: View
+    buffer: Array
+    start: int
+
+
+def _packed(given: Mapping[str, Input]) -> dict[str, Any]:
+    return {
+        name: _Packed(id(x), view_of(x), *buffer_of(x)) if isinstance(x, np.ndarray) else x
+        for name, x in given.items()
+    }
 
 
 def _unpacked(packed: Mapping[str, Any]) -> dict[str, Any]:
-    arrays = dict.fromkeys(packed)
-    for name, (view, buffer, start) in ((name, parts) for name, parts in packed.items() if parts):
-        arrays[name] = array = guarded(view, misaligned=start != GUARD_BYTES)
-        buffer_of(array)[0][...] = buffer
-    return arrays
+    arrays = {}
+    for x in packed.values():
+        if isinstance(x, _Packed):
+            arrays[x.identity] = array = guarded(x.view, misaligned=x.start != GUARD_BYTES)
+            buffer_of(array)[0][...] = x.buffer
+    return {name: arrays[x.identity] if isinstance(x, _Packed) else x for name, x in packed.items()}
 
 
 def _serve(setup: Setup, connection: Connection, log: str) -> None:
@@ -155,15 +171,18 @@ def _serve(setup: Setup, connection: Connection, log: str) -> None:
             return
         while True:
             try:
-                inputs, attrs, outputs = connection.recv()
+                packed, attrs = connection.recv()
             except EOFError:
                 return
-            inputs, outputs = _unpacked(inputs), _unpacked(outputs)
+            given = _unpacked(packed)
+            inputs = {operand.name: given[operand.name] for operand in setup.signature.inputs}
+            outputs = {operand.name: given[operand.name] for operand in setup.signature.outputs}
             try:
                 calling.call(function, setup.signature, str(device), inputs, attrs, outputs)
-                connection.send(
-                    ({n: buffer_of(x)[0] for n, x in (inputs | outputs).items() if x is not None}, True)
-                )
+                buffers = {name: buffer_of(x)[0] for name, x in given.items() if isinstance(x, np.ndarray)}
+                connection.send((buffers, True))
+            except Unsupported as gap:  # of the CPU route, and no fault of the kernel's
+                connection.send((Unsupported(str(gap)), True))
             except Exception as error:
                 connection.send((_fault(error, (calling.WrongResult,)), _works(device)))
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from opreg.dtypes import Array
+from opreg.errors import Unsupported
 from opreg.runtime.tensor_files import write_tensors
 from opreg.testing.judge import failure_text
 from opreg.verify.cases import Trial
 from opreg.verify.claims import Claims, Layout
 from opreg.verify.isolation import IsolatedKernel
 from opreg.verify.shrink import shrink
-from opreg.verify.verdict import OracleError, Standard, Verdict, judge
+from opreg.verify.verdict import Standard, Verdict, judge
 
 KINDS_EXPLAINED = 4
 SECONDS_TO_SHRINK = 20
@@ -32,6 +33,11 @@ class Session:
     widths: dict[int, bool] = field(default_factory=dict)  # last extents of contiguous cases: did all pass?
     near_misses: int = 0
 
+    @property
+    def saw_values(self) -> bool:
+        """Empty cases pass almost any kernel."""
+        return any(layout != Layout.EMPTY for _, layout in self.ran)
+
     def judge(self, trial: Trial) -> Verdict:
         verdict = judge(trial, self.kernel, self.standard)
         if any("outside the tensor" in fault for fault in verdict.faults):
@@ -39,12 +45,12 @@ class Session:
         return verdict
 
     def run(self, trials: Iterable[Trial]) -> Iterator[Verdict]:
-        """Yields the failures as they come."""
+        """Yields the failures as they come. Raises `OracleError`."""
         for trial in trials:
             try:
                 verdict = self.judge(trial)
-            except OracleError as error:
-                self.not_run[str(error).partition("\n")[0]] += 1
+            except Unsupported as gap:
+                self.not_run[str(gap).partition("\n")[0]] += 1
                 continue
             self.ran[trial.variant.label, trial.layout] += 1
             if trial.layout == Layout.CONTIGUOUS and trial.axes:
@@ -67,7 +73,7 @@ class Session:
 
                 plot(failure, picture := _path(folder, failure.trial, ".png"))
                 lines.append(f"error map: {picture}")
-            smallest = shrink(failure, self.claims, self.judge, SECONDS_TO_SHRINK * shrinks)
+            smallest = shrink(failure, self.claims, self.judge, SECONDS_TO_SHRINK if shrinks else 0)
             if smallest is not failure:
                 text = failure_text(
                     smallest.trial, smallest.faults, f"{command} --case {smallest.trial.name}"
@@ -122,8 +128,9 @@ def _path(folder: Path, trial: Trial, suffix: str) -> Path:
 
 def _save(verdict: Verdict, folder: Path) -> Iterator[str]:
     trial = verdict.trial
-    inputs = {name: array for name, array in trial.draw().items() if array is not None}
-    write_tensors(path := _path(folder, trial, ".safetensors"), inputs, trial.arguments)
+    drawn = trial.draw()
+    inputs = {name: drawn[name] for name, shape in trial.shapes.items() if shape is not None}
+    write_tensors(path := _path(folder, trial, ".safetensors"), inputs, {**trial.numbers, **trial.arguments})
     yield f"inputs, for `opreg run`: {path}"
     outputs: dict[str, Array] = {}
     for name, (got, bounds, wrong) in verdict.mismatches.items():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from opreg.errors import Unsupported
 from opreg.testing.sketch import Sketch
 from opreg.verify.cases import Trial, fit
 from opreg.verify.claims import Claims
@@ -38,7 +39,7 @@ def shrink(failure: Verdict, claims: Claims, judge: Callable[[Trial], Verdict], 
         ):
             return False
         tried.add(trial.name)
-        with suppress(OracleError):
+        with suppress(OracleError, Unsupported):
             if (verdict := judge(trial)).faults and verdict.kind == failure.kind:
                 smallest = verdict
         return smallest.trial is trial

@@ -12,6 +12,7 @@ import numpy as np
 from opreg.dtypes import FLOATS, Array
 from opreg.testing import Bounds, acceptance
 from opreg.testing.diagnosis import describe
+from opreg.testing.frame import Input
 from opreg.testing.judge import Kernel, run_guarded
 from opreg.testing.oracle import run_oracle
 from opreg.verify import cann
@@ -25,7 +26,7 @@ class Standard(StrEnum):
 
 
 class OracleError(Exception):
-    """The oracle has no answer for a case, so the kernel cannot be judged on it."""
+    """The oracle has no answer for a case. That is a fault of the spec, and it ends the run."""
 
 
 class Mismatch(NamedTuple):
@@ -54,7 +55,7 @@ class Verdict:
 
 def judge(trial: Trial, kernel: Kernel, standard: Standard) -> Verdict:
     try:
-        inputs, outputs, faults = run_guarded(trial, lambda x, _, y: kernel(x, trial.arguments, y))
+        inputs, outputs, faults = run_guarded(trial, lambda x, _, y: kernel(x, trial.keywords, y))
     except KernelFault as fault:
         return Verdict(trial, [str(fault)])
     mismatches = {}
@@ -67,14 +68,14 @@ def judge(trial: Trial, kernel: Kernel, standard: Standard) -> Verdict:
 
 
 def _by_intervals(
-    trial: Trial, inputs: Mapping[str, Array | None], outputs: Mapping[str, Array]
+    trial: Trial, inputs: Mapping[str, Input], outputs: Mapping[str, Array]
 ) -> Iterator[tuple[str, cann.Ruling]]:
     for name, bounds in acceptance(trial.op, inputs, trial.attrs, fast_exp=True).items():
         yield name, cann.Ruling([], np.asarray(~bounds.accepts(outputs[name])), bounds)
 
 
 def _by_cann(
-    trial: Trial, inputs: Mapping[str, Array | None], outputs: Mapping[str, Array]
+    trial: Trial, inputs: Mapping[str, Input], outputs: Mapping[str, Array]
 ) -> Iterator[tuple[str, cann.Ruling]]:
     """The rule is for floats. Other outputs keep their intervals, or must equal the oracle's."""
     op = trial.op
@@ -89,7 +90,7 @@ def _by_cann(
         except Exception as error:
             if not widen:  # without a same-precision reference, the rule allows no more than its limits
                 return golden(True)
-            raise OracleError(f"the oracle raised {type(error).__name__}: {error}") from error
+            raise OracleError(f"on {trial.name} it raised {type(error).__name__}: {error}") from error
 
     intervals = acceptance(op, inputs, trial.attrs, doubles=True) if op.spec.semantics else {}
     for name, got in outputs.items():
@@ -97,6 +98,8 @@ def _by_cann(
         if got.dtype.name in FLOATS:
             # Where float32 overflows or underflows, float64's answer is not the op's.
             counted = ~(intervals[name].out_of_range if intervals else nowhere)
+            if trial.flaw and not intervals:  # with no formula, an infinity's NaN is the oracle's own doing
+                counted = np.asarray(~np.isnan(true))
             yield name, cann.judge(got, true, lambda name=name: golden(False)[name], counted)  # type: ignore[misc]
         else:
             bounds = intervals.get(name) or Bounds(true, true, nowhere, False, nowhere)

@@ -101,3 +101,43 @@ def test_only_a_foreign_kernel_may_round_the_argument_of_exp():
     strict, loose = (acceptance(formula("y = exp(a)"), {"a": x}, {}, fast_exp=f)["y"] for f in (False, True))
     assert loose.accepts(got).all() and not strict.accepts(got).all()
     assert not loose.accepts(got * f32(1 + 2**-15)).any()
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+@pytest.mark.parametrize(
+    ("semantics", "operands", "right", "wrong"),
+    [
+        ("y = (a + b) - c", [1, 2**-30, 1], [0, 2**-30], [2**-20, -(2**-30)]),
+        ("y = (a + b) - c", [2.0**100, 1, 2.0**100], [0, 1], [-1]),
+        ("y = sqrt(a * a)", [2.0**100], [INF, 2.0**100], [2.0**101, 3e38, NAN]),
+        ("y = a * a / b", [2.0**-100, 2.0**-120], [0, 2.0**-80], [2.0**-81]),
+        ("y = 1 / sqrt(sum(a * a))", [[3 * 2.0**100, 4 * 2.0**100]], [0, 0.2 * 2.0**-100], []),
+    ],
+)
+def test_the_true_result_is_allowed_and_what_lies_far_from_both_is_not(
+    semantics, operands, right, wrong, by_hand
+):
+    inputs = {name: np.array(value, f32) for name, value in zip("abc", operands, strict=False)}
+    bounds = acceptance(formula(semantics), inputs, {}, by_hand=by_hand)["y"]
+    assert [value for value in right + wrong if bounds.accepts(np.array(value, f32))] == right
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_a_half_result_may_be_rounded_once_or_by_way_of_float32(dtype):
+    step = float(ml_dtypes.finfo(dtype).eps)
+    op = formula("y = a + b", np.dtype(dtype).name)
+    inputs = {"a": np.array(1 + step / 2, f32), "b": np.array(2**-40, f32)}
+    assert [bool(accepts(op, 1 + k * step, **inputs)) for k in (-1, 0, 1, 2)] == [False, True, True, False]
+
+
+def test_a_number_beside_a_half_tensor_keeps_its_float32_value():
+    x = np.array([0, 0.25], np.float16)
+    assert accepts(opreg.load("mul"), [0, 16384], input=x, other=65536.0).all()
+    assert not accepts(opreg.load("mul"), [NAN, INF], input=x, other=65536.0).any()
+
+
+def test_only_a_kernel_written_by_hand_may_leave_an_error_on_a_constant_row():
+    inputs, got = {"x": np.full((1, 37), 54321.7, f32)}, np.full((1, 37), 0.5, f32)
+    generated, by_hand = (acceptance(opreg.load("layer_norm"), inputs, {}, by_hand=b) for b in (False, True))
+    assert generated["y"].accepts(0 * got).all() and not generated["y"].accepts(got).any()
+    assert by_hand["y"].accepts(got).all()

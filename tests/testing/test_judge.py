@@ -3,9 +3,11 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import opreg
-from opreg.testing import check_case, derive_cases
+from opreg.testing import check_case
+from opreg.testing.sketch import Sketch
 
-CASE = next(case for case in derive_cases(opreg.load("neg"), ["int8"]) if case.plan.layout == "flat")
+NEG = opreg.load("neg")
+CASE = Sketch((2000,)).fit(NEG, NEG.variant("int8"))
 
 
 def negate(inputs, attrs, outputs):

@@ -6,6 +6,8 @@ import time
 
 import torch
 
+from opreg.errors import Unsupported
+
 
 def relu(x):
     return torch.relu(x)
@@ -78,3 +80,87 @@ def embedding(indices, weight):
 
 def embedding_without_last_row(indices, weight):
     return weight[indices.clamp(max=len(weight) - 2)]
+
+
+def zeros(indices, weight):
+    return weight.new_zeros(len(indices), weight.shape[1])
+
+
+def softmax(x, dim=-1):
+    return torch.softmax(x.double(), dim).to(x.dtype)
+
+
+def softmax_of_last_for_any_negative(x, dim=-1):
+    return softmax(x, max(dim, -1))
+
+
+def softmax_with_another_default(x, dim=1):
+    return softmax(x, dim if x.ndim > 1 else 0)
+
+
+def clamp(x, min=None, max=None):
+    return x.clone() if min is None and max is None else torch.clamp(x, min, max)
+
+
+def clamp_without_a_lone_bound(x, min=None, max=None):
+    return x.clone() if min is None or max is None else torch.clamp(x, min, max)
+
+
+def leaky_relu(x, negative_slope):
+    return torch.where(x > 0, x, x * negative_slope)
+
+
+def leaky_relu_as_maximum(x, negative_slope):
+    return torch.where((x > 0) != (negative_slope > 1), x, x * negative_slope)
+
+
+def tril(x, diagonal):
+    return torch.tril(x, diagonal)
+
+
+def tril_of_near_diagonals(x, diagonal):
+    return torch.tril(x, min(diagonal, 3))
+
+
+def masked_softmax(x, mask):
+    return softmax(x + mask)
+
+
+def masked_softmax_without_infinities(x, mask):
+    return softmax(x + mask.masked_fill(mask.isneginf(), 0))
+
+
+def rms_norm_without_nan_weights(x, weight):
+    x = x.double()
+    return (x * torch.rsqrt(x.square().mean(-1, keepdim=True) + 2**-23) * weight.nan_to_num()).float()
+
+
+def log_softmax_in_double(x, dim):
+    return x.double().log_softmax(dim).to(x.dtype)
+
+
+def layer_norm_in_double(x, weight, bias, eps):
+    centred = x.double() - x.double().mean(-1, keepdim=True)
+    return (centred * torch.rsqrt(centred.square().mean(-1, keepdim=True) + eps) * weight + bias).to(x.dtype)
+
+
+def mul(x, other):
+    return (torch.as_tensor(x).float() * torch.as_tensor(other).float()).half()
+
+
+def mul_by_a_rounded_number(x, other):
+    return torch.as_tensor(x).half() * torch.as_tensor(other).half()
+
+
+def sub_into(x, other, *, out):
+    torch.sub(x, other, out=out)
+
+
+def sub_in_two_steps(x, other, *, out):
+    out.copy_(x).sub_(other)
+
+
+def relu_with_a_gap(x):
+    if x.shape[-1] == 2:
+        raise Unsupported("the interpreter lacks sort")
+    return torch.relu(x)

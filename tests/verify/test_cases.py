@@ -49,7 +49,7 @@ def test_an_optional_input_follows_the_functions_parameters(inputs, required, ab
 
 
 def test_values_can_be_narrowed():
-    drawn = {v: named("float16-21x64", claims("softmax", values=v)).draw()["x"].astype(float) for v in Values}
+    drawn = {v: named("float16-27x64", claims("softmax", values=v)).draw()["x"].astype(float) for v in Values}
     assert np.isnan(drawn[Values.ALL]).any()
     assert 2**12 < abs(drawn[Values.FINITE]).max() < np.inf
     assert abs(drawn[Values.MODERATE]).max() < 2**12

@@ -140,3 +140,29 @@ def test_bad_input_is_refused_by_name(op, function, options, message):
 def test_a_file_that_does_not_load_is_bad_input():
     Path("broken.py").write_text("import a_package_that_is_missing\n")
     assert "ModuleNotFoundError" in verify("relu", "relu", status=2, file="broken.py")
+
+
+def test_an_oracle_with_a_typo_fails_the_run():
+    text = (EXAMPLES / "specs" / "embedding.yaml").read_text()
+    Path("embedding.yaml").write_text(text.replace("functional.embedding", "functional.embeding"))
+    assert "oracle of embedding failed" in verify("embedding.yaml", "zeros", "--dtype float16", 2)
+
+
+def test_empty_cases_alone_prove_nothing():
+    assert "proves nothing" in verify("relu", "relu", "--dtype float32 --layout empty", 2)
+
+
+def test_a_gap_in_a_simulator_is_neither_a_pass_nor_a_failure():
+    output = verify("relu", "relu_with_a_gap", f"{DENSE} --shape 2 --shape 3")
+    assert "the interpreter lacks sort" in output
+    assert re.search(r"(\d+) passed and 0 failed on the CPU; \1 not run", output)
+    assert "proves nothing" in verify("relu", "relu_with_a_gap", f"{DENSE} --shape 2", 2)
+
+
+def test_numbers_and_aliases_reach_the_kernels_process():
+    options = f"{DENSE} --shape 5x9 --no-shrink"
+    assert "y overwrites other" in verify("sub", "sub_in_two_steps", f"{options} --in-place", 1)
+    options = "--dtype float16 --shape 5x9 --no-shrink --numbers"
+    assert "other=65600.5" in verify(
+        "mul", "mul_by_a_rounded_number", f"{options} --case float16-5x9-large_other", 1
+    )

@@ -1,7 +1,8 @@
 """Turn derived cases into gtests: their names, their plans as arguments, and their intervals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
 from opreg.runtime.arrays import with_constants
 from opreg.runtime.dispatch import Plan
-from opreg.testing.acceptance import Bounds, acceptance
+from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
-from opreg.testing.derive import Tile, TileOf, derive_cases, spec_cases
+from opreg.testing.derive import derive_cases, spec_cases
 from opreg.testing.gtest.data import Argument, CaseData, Expected
 from opreg.testing.sketch import Sketch
+from opreg.testing.tiles import Tiler
 
 _C_NAMES = {"float32": "float", "float16": "half"}
 
@@ -30,42 +32,41 @@ def named_cases(op: Op, variants: Sequence[Variant]) -> dict[str, Case]:
     return {_name(case): case for case in ([plain] if plain else cases)}
 
 
-def gtest_cases(op: Op, variants: Sequence[Variant], tile: Tile | TileOf = (8, 32)) -> Iterator[CaseData]:
-    """The named cases and the tier's derived ones. In each layout, one is run again in place."""
+def gtest_cases(
+    op: Op,
+    variants: Sequence[Variant],
+    tiler: Any = None,
+    arguments: Callable[[Case], Mapping[str, Argument]] | None = None,
+) -> Iterator[CaseData]:
+    """The named cases and the tier's derived ones. `arguments` gives what the fixture needs to launch one."""
     cases = named_cases(op, variants)
-    for case in derive_cases(op, variants, tile):
+    if isinstance(tiler, Tiler):
+        cases = {name: tiler.placed(case) for name, case in cases.items()}
+    for case in derive_cases(op, variants, tiler):
         cases.setdefault(_name(case), case)
-    done_in_place = set()
     for name, case in cases.items():
-        yield (data := case_data(name, case))
-        if case.plan.layout not in done_in_place and (outputs := _in_place(case, data)):
-            done_in_place.add(case.plan.layout)
-            yield replace(data, name=f"{name}_in_place", outputs={**data.outputs, **outputs})
+        yield case_data(name, case, arguments(case) if arguments else None)
 
 
-def case_data(name: str, case: Case) -> CaseData:
-    drawn = case.draw()
-    outputs = {output: _expected(bounds) for output, bounds in acceptance(case.op, drawn, case.attrs).items()}
-    return CaseData(name, with_constants(case.plan, drawn), outputs, plan_arguments(case.plan))
+def case_data(name: str, case: Case, arguments: Mapping[str, Argument] | None = None) -> CaseData:
+    """An input that is a number, or left out, becomes a 0-d tensor of the dtype that kernels compute in."""
+    drawn, plan = case.draw(), case.plan
+    inputs = with_constants(plan, drawn)
+    outputs = {
+        output: replace(
+            _expected(bounds), overwrites=case.overwrites.get(output), strides=plan.tensors[output].strides
+        )
+        for output, bounds in case.bounds(drawn).items()
+    }
+    fields = dict(plan_arguments(plan) if arguments is None else arguments)
+    if case.program:
+        fields["program"] = case.program
+    return CaseData(name, inputs, outputs, fields)
 
 
 def _name(case: Case) -> str:
     words = case.name.removesuffix("-spec").split("-")
     return "_".join(["case", *(_C_NAMES.get(word, word) for word in words)])
-
-
-def _in_place(case: Case, data: CaseData) -> dict[str, Expected]:
-    """The first output that is walked just as an input is, set to overwrite that input."""
-    plan, signature = case.plan, case.op.signature
-    walks = {
-        operand.name: (plan.tensors[operand.name], [plan.ports[port][1:4] for port in operand.ports])
-        for operand in (*signature.inputs, *signature.outputs)
-    }
-    for output, expected in data.outputs.items():
-        for source in data.inputs:
-            if walks[source] == walks[output] and expected.golden.size > 1:
-                return {output: replace(expected, overwrites=source)}
-    return {}
 
 
 def _expected(bounds: Bounds) -> Expected:
@@ -91,13 +92,12 @@ def plan_arguments(plan: Plan) -> dict[str, Argument]:
         "reduced": plan.reduced,
         "scalars": list(scalars),
         **{f"scalar.{name}": value for name, value in scalars.items()},
+        "extents": list(plan.extents.values()),
         "ports": list(plan.ports),
     }
     for name, port in plan.ports.items():
         arguments |= {
             f"port.{name}.{key}": value for key, value in port._asdict().items() if value is not None
         }
+        arguments[f"port.{name}.strides"] = [port.strides.get(axis, 0) for axis in plan.extents]
     return arguments
-
-
-_arguments = plan_arguments

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from opreg.dtypes import Array
+from opreg.runtime.dispatch import dense_strides
 
 Argument = str | float | Sequence[int] | Sequence[str]
 
@@ -24,7 +25,8 @@ class Expected:
     lower: Array
     upper: Array
     nan: Array
-    overwrites: str | None = None
+    overwrites: str | None = None  # the input whose memory it is
+    strides: Sequence[int] | None = None  # row-major if None
 
 
 @dataclass(frozen=True)
@@ -60,18 +62,20 @@ def _write_case(folder: Path, case: CaseData, repeat: str) -> None:
     for number, (name, array) in enumerate(case.inputs.items(), 1):
         storage, offset = _storage(array)
         (folder / f"input{number}.bin").write_bytes(storage.tobytes())
-        fields |= _describe(name, array, offset, storage.size)
+        fields |= _describe(name, array, _strides(array), offset, storage.size)
     for number, (name, expected) in enumerate(case.outputs.items(), 1):
         suffix = f"{number}.bin" if number > 1 else ".bin"
         for part in ("golden", "lower", "upper", "nan"):
             (folder / f"{part}{suffix}").write_bytes(getattr(expected, part).tobytes())
-        dense = np.empty(expected.golden.shape, expected.golden.dtype)
-        fields |= _describe(name, dense, 0, dense.size)
+        shape = expected.golden.shape
+        strides = expected.strides or dense_strides(shape)
+        last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+        fields |= _describe(name, expected.golden, strides, 0, last + 1 if expected.golden.size else 0)
         if expected.overwrites:
             fields[f"tensor.{name}.overwrites"] = expected.overwrites
         for source, array in case.inputs.items():
-            if _broadcasts(array.shape, dense.shape):
-                fields[f"tensor.{name}.along.{source}"] = _strides(np.broadcast_to(array, dense.shape))
+            if _broadcasts(array.shape, shape):
+                fields[f"tensor.{name}.along.{source}"] = _strides(np.broadcast_to(array, shape))
     lines = (f"{key} {_words(value)}\n" for key, value in {**fields, **case.arguments}.items())
     (folder / "case.txt").write_text("".join(lines))
 
@@ -88,11 +92,11 @@ def _storage(array: Array) -> tuple[Array, int]:
     return np.pad(storage, (lead, 0)) if lead else storage, lead - sum(min(reach, 0) for reach in reaches)
 
 
-def _describe(name: str, array: Array, offset: int, span: int) -> dict[str, Argument]:
+def _describe(name: str, array: Array, strides: Sequence[int], offset: int, span: int) -> dict[str, Argument]:
     return {
         f"tensor.{name}.dtype": array.dtype.name,
         f"tensor.{name}.shape": array.shape,
-        f"tensor.{name}.strides": _strides(array),
+        f"tensor.{name}.strides": strides,
         f"tensor.{name}.offset": offset,
         f"tensor.{name}.span": span,
     }

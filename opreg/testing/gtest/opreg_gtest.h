@@ -141,9 +141,14 @@ class Case {
         return words;
     }
 
+    // Tells which program the kernel took. Each program has cases, so if all pass then every program has run.
+    void Ran(std::string program) { ran_ = std::move(program); }
+
     // Writes output.bin, and passes if every element is in its interval and no other byte has changed.
     testing::AssertionResult Judge() const {
         std::string faults;
+        if (Has("program") && fields_.at("program") != " " + ran_)
+            faults += "the" + fields_.at("program") + " program was to run, but " + ran_ + " did\n";
         std::vector<Tensor> expected = before_;
         for (const Output& output : outputs_) {
             const Tensor& tensor = tensors[output.slot];
@@ -322,6 +327,7 @@ class Case {
     }
 
     std::string folder_;
+    std::string ran_ = "none";
     std::map<std::string, std::string> fields_;
     std::map<std::string, size_t> slots_;
     std::vector<Output> outputs_;

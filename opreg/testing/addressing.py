@@ -1,0 +1,156 @@
+"""Sketches that test how a kernel walks its tensors: in each program, and at the edges of its tiles."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from opreg.op import Op, Variant
+from opreg.testing import arguments
+from opreg.testing.aliasing import aliasings
+from opreg.testing.sketch import BROADCASTS, Sketch
+from opreg.testing.tiles import Probe, stretched
+
+FEW_ROWS = 7  # of a long case; they hold a NaN and a run of -inf
+OTHER_ROWS = (3, 1, 33, 129, 513, 2049)  # tried in turn for a program that needs fewer rows, or more
+MOST_ELEMENTS_TO_REACH = 2**25
+
+
+def strided(probe: Probe, program: str) -> list[Sketch]:
+    """The fewest cases in which each loop of a program turns again, and each of its masks is needed.
+
+    A tile that is long is often one row high, so one case may not do. In the first, no two strides are equal.
+    """
+    op = probe.op
+    (first,) = _crossings(probe, _form(op, storage="stepped", strided_outputs=True), [program])
+    others = []
+    if not op.signature.reduced and first.extents:
+        few_rows = replace(first, extents=(*[3] * (len(first.extents) - 1), first.extents[-1]))
+        others.append(probe.crossing(few_rows, [len(first.extents) - 1]))
+    for form in _turned_forms(op):
+        others += _crossings(probe, form, [program], must_reach=False)
+    chosen, met = [first], probe.features(first)
+    for sketch in others:
+        if probe.program(sketch) == program and not probe.features(sketch) <= met:
+            chosen.append(sketch)
+            met |= probe.features(sketch)
+    return chosen
+
+
+def dense(probe: Probe) -> list[Sketch]:
+    return _crossings(probe, _form(probe.op))
+
+
+def in_place(probe: Probe) -> Iterator[Sketch]:
+    """Every legal aliasing in every program."""
+    for sketch in dense(probe):
+        case = sketch.fit(probe.op, probe.variant)
+        yield from (replace(sketch, in_place=k) for k in range(len(aliasings(case)) if case else 0))
+
+
+def pairs_in_place(op: Op, variant: Variant) -> set[tuple[str, str]]:
+    """Each output with each input that it may overwrite."""
+    case = _form(op).fit(op, variant)
+    return {pair for way in (aliasings(case) if case else ()) for pair in way.items()}
+
+
+def edges(probe: Probe, every_form: bool = False) -> Iterator[Sketch]:
+    """Each axis in turn below, at and past its tile, with the others small."""
+    op = probe.op
+    forms = [_form(op)]
+    if not op.signature.reduced and arguments.rank_of(op) == 1:
+        forms = [Sketch((1,)), _form(op, storage="pitched")]  # a dense call is one run, whatever its rank
+    if every_form:
+        forms += _other_forms(op)
+    for form in forms:
+        small = replace(form, extents=(3, 3, 3, 3, 5)[-len(form.extents) :])
+        for axis in range(len(small.extents)):
+            yield from probe.edges(small, axis)
+    if every_form:  # a program that only many rows reach has edges too
+        for sketch in dense(probe):
+            yield from probe.edges(sketch, _long_axis(op, sketch))
+
+
+def odd_calls(probe: Probe) -> list[Sketch]:
+    """Views, broadcasts, each spelling of an axis, and shapes with few elements or none."""
+    op = probe.op
+    sketches = [Sketch(()), Sketch((1, 1)), Sketch((0, 3)), Sketch((3, 0)), Sketch((23, 1))]
+    sketches += [Sketch((4, 9, 5), "middle", "expanded"), Sketch((3, 4, 9, 5), "row", "stepped")]
+    sketches += [Sketch((2, 3, 9, 37), broadcast) for broadcast in list(BROADCASTS)[1:]]
+    for form in _other_forms(op):
+        sketches += _crossings(probe, form, must_reach=False)
+    if arguments.has_axis_attribute(op):
+        sketches += arguments.axes(op, arguments.DEEP[1:])
+        sketches += [Sketch((7, 45), dim=None), Sketch((3, 25, 37), dim=(0, -1))]
+    return sketches
+
+
+def with_rows(op: Op, sketch: Sketch, rows: int) -> Sketch:
+    """With another extent for the innermost axis that is not the long one."""
+    others = [axis for axis in range(len(sketch.extents)) if axis != _long_axis(op, sketch)]
+    return stretched(sketch, others[-1], rows) if others else sketch
+
+
+def _form(op: Op, **details: object) -> Sketch:
+    """A roomy sketch with an extent for each of the op's axes."""
+    sketch = replace(arguments.roomy(op), **details)  # type: ignore[arg-type]
+    sketch = replace(sketch, extents=(3,) * (arguments.rank_of(op) - len(sketch.extents)) + sketch.extents)
+    return replace(sketch, extents=tuple(sketch.axis_extents(op.signature).values()))
+
+
+def _turned_forms(op: Op) -> list[Sketch]:
+    """Those in which the elements of a row lie far apart, so that a backend may tile them another way."""
+    forms = [_form(op, storage="transposed")]
+    if arguments.has_axis_attribute(op) and op.signature.reduced:
+        forms.insert(0, Sketch(_form(op).extents[::-1], dim=0))
+    return forms
+
+
+def _other_forms(op: Op) -> list[Sketch]:
+    forms = [*_turned_forms(op), _form(op, storage="pitched", strided_outputs=True)]
+    if len(op.signature.inputs) > 1:
+        forms.append(_form(op, broadcast="row"))
+    return forms
+
+
+def _long_axis(op: Op, sketch: Sketch) -> int:
+    """The one whose length chooses the program: the reduced one, or else the innermost."""
+    axes = list(sketch.axis_extents(op.signature))
+    if op.signature.reduced in axes:
+        return axes.index(op.signature.reduced)
+    return sketch.dim % max(len(axes), 1) if isinstance(sketch.dim, int) else len(axes) - 1
+
+
+def _crossings(
+    probe: Probe, form: Sketch, programs: Sequence[str] | None = None, must_reach: bool = True
+) -> list[Sketch]:
+    """A crossing case for each program: in this form if that reaches it, and else in any that does."""
+    op, found = probe.op, []
+    for program in programs or probe.tiler.programs(probe.variant):
+        sketch = _reaching(probe, program, form)
+        if sketch is None and must_reach:
+            unlimited = Probe(op, probe.variant, probe.tiler, MOST_ELEMENTS_TO_REACH)
+            tries = itertools.product((probe, unlimited), (form, _form(op), *_other_forms(op)))
+            sketch = next(filter(None, (_reaching(each, program, other) for each, other in tries)), None)
+            if sketch is None:
+                raise ValueError(f"no case of {op.name} in {probe.variant.label} takes its {program} program")
+        if sketch is not None:
+            axes = list(reversed(range(len(sketch.extents))))
+            if not op.signature.reduced and len(axes) > 1:
+                del axes[0]  # many rows that are each a tile long would be a large case
+            found.append(probe.crossing(sketch, axes))
+    return found
+
+
+def _reaching(probe: Probe, program: str, form: Sketch) -> Sketch | None:
+    """The form itself if it takes the program, or else the first longer call that does."""
+    if probe.program(form) == program:
+        return form
+    if not form.extents:
+        return None
+    for rows in (FEW_ROWS, *OTHER_ROWS):
+        sketch = with_rows(probe.op, form, rows)
+        reached = probe.reaching(program, sketch, _long_axis(probe.op, sketch))
+        if reached and math.prod(reached.extents) >= math.prod(sketch.extents):
+            return reached
+    return None

@@ -1,0 +1,90 @@
+"""Sketches of small calls that differ in their arguments. `verify` and the generated tests share them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opreg.dtypes import FLOATS
+from opreg.op import Op, Variant
+from opreg.runtime.dispatch import REST, Operand
+from opreg.testing import attributes
+from opreg.testing.sketch import Number, Sketch
+from opreg.testing.values import FLAW_KINDS, ROW_KINDS, Flaw
+
+MOST_TAKERS = 4  # of an op's ports, those that get every kind of row
+DEEP = (3, 4, 5, 7)  # no two axes are alike, so none can pass for another
+
+
+def rank_of(op: Op) -> int:
+    """The fewest extents that give each of the op's axes one."""
+    return len({axis for operand in op.signature.inputs for axis in operand.axes if not axis.isdigit()})
+
+
+def has_any_rank(op: Op) -> bool:
+    return any(REST in operand.axes for operand in op.signature.inputs)
+
+
+def has_axis_attribute(op: Op) -> bool:
+    return any(attribute.type == "axis" for attribute in op.signature.attrs)
+
+
+def rows_for_every_kind(op: Op) -> int:
+    ports = sum(len(operand.ports) for operand in op.signature.inputs if not _is_narrow(op, operand))
+    return len(ROW_KINDS) * min(max(ports, 1), MOST_TAKERS) | 1  # odd, so that tiles have a tail
+
+
+def roomy(op: Op) -> Sketch:
+    """A dense call with room for every kind of row, or for each pairing of two inputs' special values."""
+    if op.signature.reduced:
+        return Sketch((rows_for_every_kind(op), 37))
+    return Sketch((25, 71) if rank_of(op) > 1 or has_any_rank(op) else (25 * 71,))
+
+
+def defaults(op: Op) -> Iterator[Sketch]:
+    """Everything left out, and then each optional input given alone and left out alone."""
+    optional = [operand.name for operand in op.signature.inputs if operand.default is not None]
+    if optional or not all(attribute.required for attribute in op.signature.attrs):
+        yield Sketch((*DEEP[:2], 5, 23) if has_axis_attribute(op) else roomy(op).extents, defaults=True)
+    choices = [(name,) for name in optional] + [tuple(n for n in optional if n != name) for name in optional]
+    for left_out in dict.fromkeys(choices):
+        if 0 < len(left_out) < len(optional):
+            yield replace(roomy(op), left_out=left_out)
+
+
+def settings(op: Op, variant: Variant) -> Iterator[Sketch]:
+    """Each attribute over its range."""
+    base = roomy(op)
+    extents = base.axis_extents(op.signature)
+    free = [a for a in op.signature.attrs if attributes.is_free(a, extents)]
+    if op.signature.broadcast == "axis":
+        free = [attribute for attribute in free if attribute.name != "axis"]
+    counts = [len(attributes.values_over_range(attribute, variant, extents)) for attribute in free]
+    for setting in range(max(counts, default=0)):
+        yield replace(base, setting=setting)
+
+
+def axes(op: Op, extents: tuple[int, ...] = DEEP) -> Iterator[Sketch]:
+    """Every axis, counted from the front and from the back."""
+    if has_axis_attribute(op):
+        yield from (Sketch(extents, dim=dim) for dim in range(-len(extents), len(extents)))
+
+
+def numbers(op: Op) -> Iterator[Sketch]:
+    """Each input that may broadcast or be left out, as a Python number."""
+    inputs = op.signature.inputs
+    for operand in inputs if len(inputs) > 1 else ():
+        if (operand.bare or operand.default is not None) and not op.spec.inputs[operand.name].range:
+            yield from (replace(roomy(op), number=Number(operand.name, k)) for k in attributes.NUMBER_KINDS)
+
+
+def flaws(op: Op, variant: Variant, every_input: bool = False) -> Iterator[Sketch]:
+    """Special values in each input that is too narrow to get them in a `roomy` case."""
+    for operand in op.signature.inputs:
+        if (every_input or _is_narrow(op, operand)) and not op.spec.inputs[operand.name].range:
+            kinds = FLAW_KINDS if variant.tensors[operand.name] in FLOATS else ("extremes",)
+            yield from (Sketch((6, 37), flaw=Flaw(operand.name, kind)) for kind in kinds)
+
+
+def _is_narrow(op: Op, operand: Operand) -> bool:
+    """Whether it lacks an axis along which its special values would be spread."""
+    spread = {axis for other in op.signature.inputs for axis in other.axes} - {op.signature.reduced}
+    return not spread <= set(operand.axes)

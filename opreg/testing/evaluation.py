@@ -1,0 +1,192 @@
+"""Carry each function's stated error through a formula, node by node."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opreg.dtypes import Array, numpy_dtype
+from opreg.functions import FUNCTIONS
+from opreg.ir import LEAVES, Graph, Node
+from opreg.lower.centring import subtracted_means
+from opreg.lower.unfusing import shared_products
+from opreg.testing import interval
+from opreg.testing.interval import LARGEST, ROUNDOFF, SMALLEST_NORMAL, Interval, hull
+from opreg.testing.ranges import cast_range, function_range, reduction_range
+
+DOUBLE_SLACK = 2.0**-40  # far above float64's own error, and far below float32's
+FAST_EXP_SLACK = 1.173 * 2.0**-23  # CUDA's guide gives __expf an error of 2 + floor(abs(1.173 * x)) ULP
+
+
+class Leaves(NamedTuple):
+    """What a formula reads. The arrays have one rank, and broadcast together."""
+
+    ports: Mapping[str, Array]
+    scalars: Mapping[str, Any]
+    rank: int
+    row_shape: tuple[int, ...]  # of the last dimensions, which are the reduced ones
+
+
+class Leeway(NamedTuple):
+    """What a kernel may do beyond the functions' bounds."""
+
+    fast_exp: bool = False  # round the argument of exp, as `tl.exp` does on a GPU
+    limited_domains: bool = False  # give NaN outside a function's domain, as the PTO targets do
+    by_hand: bool = False  # fuse any product, leave a mean uncorrected, or keep any step more exact
+
+
+ANY_KERNEL = Leeway(limited_domains=True, by_hand=True)
+
+
+class Evaluation:
+    """The values that a kernel may give if it follows the formula in float32."""
+
+    may_flush = True  # a function with an error bound may take a subnormal argument as zero
+
+    def __init__(self, graph: Graph, leaves: Leaves, leeway: Leeway) -> None:
+        self.leaves, self.leeway = leaves, leeway
+        self.values: dict[Node, Interval] = {}
+        self.products: dict[Node, Interval] = {}  # rounded or not, as a fused multiply-add sees them
+        self.unfused = set() if leeway.by_hand else shared_products(graph)
+        self.corrected_means = {} if leeway.by_hand else subtracted_means(graph)
+        unread = dict(graph.uses)
+        with np.errstate(all="ignore"):
+            for node in graph.nodes:
+                self.values[node] = self.leaf(node) if node.op in LEAVES else self.computed(node)
+                for arg in node.args:
+                    unread[arg] -= 1
+                    if not unread[arg]:
+                        del self.values[arg]
+                        self.products.pop(arg, None)
+
+    def leaf(self, node: Node) -> Interval:
+        if node.op in ("load", "index"):
+            value = self.leaves.ports[node.value]
+        else:
+            number = node.value if node.op == "const" else self.leaves.scalars[node.value]
+            value = np.full([1] * self.leaves.rank, number, numpy_dtype(node.dtype))
+        return Interval.point(value.astype(np.float64) if node.dtype == "float32" else value)
+
+    def computed(self, node: Node) -> Interval:
+        fusable = self.products if node.op in ("add", "sub", "sum") else {}
+        args = [fusable.get(arg) or self.values[arg] for arg in node.args]
+        if node.op == "cast":
+            return self.cast(node, args[0])
+        function = FUNCTIONS[node.op]
+        if node.op == "exp" and self.leeway.fast_exp:
+            args = [interval.loosened(args[0], FAST_EXP_SLACK)]
+        if self.may_flush and function.ulps > 0.5 and args[-1].is_float:
+            args = [interval.flushed(arg) for arg in args]
+        true = self.true_range(node, args)
+        if not true.is_float or node.op == "where":
+            return true
+        result = self.with_error(node, true, args)
+        if node.op == "mul" and node not in self.unfused:
+            self.products[node] = hull([result, true])
+        if node in self.corrected_means:
+            result = self._exact_if_constant(result, self.values[self.corrected_means[node]])
+        return result if function.signed else interval.with_either_zero(result)
+
+    def cast(self, node: Node, x: Interval) -> Interval:
+        return cast_range(x, node.dtype)
+
+    def true_range(self, node: Node, args: Sequence[Interval]) -> Interval:
+        if node.reduces:
+            return reduction_range(node.op, args[0], self.leaves.row_shape)
+        function = FUNCTIONS[node.op]
+        if node.op in ("add", "sub") and any(arg in self.products for arg in node.args):
+            function = replace(function, real=partial(interval.sticky_sum, negates=node.op == "sub"))
+        return function_range(function, args, self.leeway.limited_domains)
+
+    def with_error(self, node: Node, true: Interval, args: Sequence[Interval]) -> Interval:
+        ulps = FUNCTIONS[node.op].ulps
+        return interval.within_ulps(true, ulps) if ulps > 0.5 else interval.rounded(true)
+
+    def _exact_if_constant(self, mean: Interval, x: Interval) -> Interval:
+        """The corrected mean of a row of equal values is that value."""
+        axes = tuple(range(-len(self.leaves.row_shape), 0))
+        least = x.low.min(axes, keepdims=True, initial=np.inf)
+        is_constant = least == x.high.max(axes, keepdims=True, initial=-np.inf)
+        is_finite = np.isfinite(mean.low) & np.isfinite(mean.high) & ~mean.nan
+        return mean.replaced(is_constant & is_finite, Interval.point(least))
+
+
+class UnroundedEvaluation(Evaluation):
+    """Numbers and integers may also keep the digits that float32 drops."""
+
+    def leaf(self, node: Node) -> Interval:
+        x = super().leaf(node)
+        # A number that needs all its bits was probably rounded, as 0.1 is.
+        if node.op != "load" and x.is_float and np.frexp(x.low)[0] * 2**16 % 1 > 0:
+            return interval.loosened(x, ROUNDOFF)
+        return x
+
+    def cast(self, node: Node, x: Interval) -> Interval:
+        result = super().cast(node, x)
+        if result.is_float and not x.is_float:
+            return hull([result, Interval(x.low.astype(float), x.high.astype(float), result.nan)])
+        return result
+
+
+class OracleEvaluation(UnroundedEvaluation):
+    """Also holds what float64 gives, and marks where a float32 intermediate overflows or underflows."""
+
+    def __init__(self, graph: Graph, leaves: Leaves, leeway: Leeway) -> None:
+        self.out_of_range = dict.fromkeys(graph.nodes, np.zeros([1] * leaves.rank, bool))
+        super().__init__(graph, leaves, leeway)
+
+    def computed(self, node: Node) -> Interval:
+        flags = [self.out_of_range[arg] for arg in node.args]
+        if node.reduces:
+            inherited = flags[0].any(axis=tuple(range(-len(self.leaves.row_shape), 0)), keepdims=True)
+        elif node.op == "where":
+            condition = self.values[node.args[0]]
+            inherited = flags[0] | (flags[1] & condition.high) | (flags[2] & ~condition.low)
+        else:
+            inherited = reduce(np.logical_or, flags)
+        self.out_of_range[node] = np.asarray(inherited)
+        return super().computed(node)
+
+    def with_error(self, node: Node, true: Interval, args: Sequence[Interval]) -> Interval:
+        self.out_of_range[node] = self.out_of_range[node] | _leaves_range(true, [] if node.reduces else args)
+        in_double = interval.loosened(true, DOUBLE_SLACK) if FUNCTIONS[node.op].ulps else true
+        return hull([super().with_error(node, true, args), in_double])
+
+
+class BetterEvaluation(UnroundedEvaluation):
+    """The true result: no step is rounded, and none overflows or underflows.
+
+    For a kernel written by hand any step may be rounded after all, as in one that scales to stay in range.
+    """
+
+    may_flush = False
+    SUM_SCALE = 2.0**-600  # brings the terms of any sum below float32's largest value, and loses none
+
+    def true_range(self, node: Node, args: Sequence[Interval]) -> Interval:
+        if not args[0].is_float or node.op not in ("add", "sub", "sum"):
+            return super().true_range(node, args)
+        if node.op == "sum":
+            total = super().true_range(node, [interval.scaled(args[0], self.SUM_SCALE)])
+            return interval.scaled(total, 1 / self.SUM_SCALE)
+        # Even float64 loses the 1 in 1e30 + 1, so each end is rounded outward.
+        sums = (partial(interval.sum_toward, end, negates=node.op == "sub") for end in (-np.inf, np.inf))
+        return hull(function_range(replace(FUNCTIONS[node.op], real=real), args) for real in sums)
+
+    def with_error(self, node: Node, true: Interval, args: Sequence[Interval]) -> Interval:
+        if not self.leeway.by_hand:
+            return interval.loosened(true, DOUBLE_SLACK) if FUNCTIONS[node.op].ulps > 0.5 else true
+        rounded = interval.at_any_scale(true, partial(super().with_error, node, args=args))
+        return hull([rounded, true])
+
+
+def _leaves_range(true: Interval, args: Sequence[Interval]) -> Array:
+    """Where a true value is too large or too small for float32; exp(1000) is so even for float64."""
+    size = np.maximum(abs(true.low), abs(true.high))
+    is_pole = reduce(
+        np.logical_or, (np.isinf(x.low) | np.isinf(x.high) | x.contains(0) for x in args), np.array(not args)
+    )
+    return np.asarray(
+        ((size > LARGEST) & ~(np.isinf(size) & is_pole)) | ((size > 0) & (size < SMALLEST_NORMAL))
+    )

@@ -1,0 +1,152 @@
+"""What a backend says about its tiles, and the search for calls that lie at their edges."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from opreg.op import Op, Variant
+from opreg.runtime.dispatch import Plan
+from opreg.testing.case import Case
+from opreg.testing.evaluation import Leeway
+from opreg.testing.sketch import Sketch
+
+RUNGS = tuple(8 * 4**k for k in range(9))  # the lengths at which an axis is probed
+TAIL = 5
+
+
+class Tiling(NamedTuple):
+    """How a backend runs one call."""
+
+    program: str
+    cuts: Sequence[tuple[int, int]]  # the extent and the tile of each run that it cuts into tiles
+
+
+@dataclass(frozen=True)
+class Tiler:
+    """What cases need to know of a backend. `choose` is best the launcher's own function."""
+
+    choose: Callable[[Variant, Plan], Tiling]
+    programs: Callable[[Variant], Sequence[str]]  # all that were generated
+    leeway: Leeway = field(default_factory=Leeway)
+
+    def placed(self, case: Case) -> Case:
+        """The case, with the program that it must take."""
+        program = None if case.plan.empty else self.choose(case.variant, case.plan).program
+        return replace(case, program=program, leeway=self.leeway)
+
+
+class Probe:
+    """Asks a backend how it would run calls of one variant. A tile may depend on the whole call."""
+
+    def __init__(self, op: Op, variant: Variant, tiler: Tiler, most_elements: int) -> None:
+        self.op, self.variant, self.tiler, self.most_elements = op, variant, tiler, most_elements
+        self._answers: dict[Sketch, Tiling | None] = {}
+
+    def tiling(self, sketch: Sketch) -> Tiling | None:
+        """None if the op has no call with just these extents."""
+        if sketch not in self._answers:
+            case = sketch.fit(self.op, self.variant)
+            fitted = tuple(sketch.axis_extents(self.op.signature).values())
+            if case and not case.plan.empty and fitted == sketch.extents:
+                self._answers[sketch] = self.tiler.choose(self.variant, case.plan)
+            else:
+                self._answers[sketch] = None
+        return self._answers[sketch]
+
+    def program(self, sketch: Sketch) -> str | None:
+        tiling = self.tiling(sketch)
+        return tiling.program if tiling else None
+
+    def edges(self, sketch: Sketch, axis: int) -> list[Sketch]:
+        """As one axis grows: either side of each change of program, and below, at and past each tile."""
+        lengths: list[int] = []
+        for stretch in self._stretches(sketch, axis):
+            if stretch.stop <= self._rungs(sketch, axis)[-1]:
+                lengths += [stretch[-1], stretch.stop]
+            for tile in self._tiles(sketch, axis, stretch):
+                whole = math.ceil((stretch.start + 1) / tile) * tile
+                lengths += [length for length in (whole - 1, whole, whole + 1) if length in stretch]
+        edges = (stretched(sketch, axis, length) for length in dict.fromkeys(lengths))
+        return [edge for edge in edges if self.tiling(edge)]
+
+    def reaching(self, program: str, sketch: Sketch, axis: int) -> Sketch | None:
+        """The sketch if it takes this program, or else a short stretch of one axis that does."""
+        if self.program(sketch) == program:
+            return sketch
+        for stretch in self._stretches(sketch, axis):
+            if self.program(stretched(sketch, axis, stretch.start)) == program:
+                return stretched(sketch, axis, min(stretch.start + TAIL - 1, stretch[-1]))
+        return None
+
+    def features(self, sketch: Sketch) -> set[tuple[int, str]]:
+        """For each cut of a call, whether its loop turns again, and whether its mask is needed."""
+        tiling = self.tiling(sketch)
+        found = set()
+        for position, (extent, tile) in enumerate(tiling.cuts if tiling else ()):
+            if extent > tile:
+                found.add((position, "trips"))
+            if extent % tile:
+                found.add((position, "tail"))
+        return found
+
+    def crossing(self, sketch: Sketch, axes: Iterable[int]) -> Sketch:
+        """Grown until these axes have a whole tile and a tail, as far as its program and the size allow."""
+        program = self.program(sketch)
+        for axis in axes:
+            length = sketch.extents[axis]
+            for rung in self._rungs(sketch, axis):
+                if rung >= length and self.program(stretched(sketch, axis, rung)) != program:
+                    break
+                if rung >= length and (tiles := self._tiles_at(sketch, axis, rung)):
+                    if length <= tiles[0] or (tiles[0] > 1 and length % tiles[0] == 0):
+                        past = stretched(sketch, axis, max(length, tiles[0]) + min(TAIL, tiles[0] - 1 or 1))
+                        sketch = past if self.program(past) == program else sketch
+                    break
+        return sketch
+
+    def _rungs(self, sketch: Sketch, axis: int) -> list[int]:
+        others = math.prod(stretched(sketch, axis, 1).extents)
+        return [rung for rung in RUNGS if rung * others <= self.most_elements] or [RUNGS[0]]
+
+    def _stretches(self, sketch: Sketch, axis: int) -> Iterator[range]:
+        """The lengths of one axis, cut wherever the program changes, or the op's bound is passed."""
+
+        def program(length: int) -> str | None:
+            return self.program(stretched(sketch, axis, length))
+
+        start = last = 1
+        for rung in self._rungs(sketch, axis):
+            while program(rung) != program(start):
+                beyond = rung
+                while beyond - last > 1:
+                    middle = (last + beyond) // 2
+                    last, beyond = (middle, beyond) if program(middle) == program(start) else (last, middle)
+                yield range(start, beyond)
+                start = last = beyond
+                if program(start) is None:
+                    return
+            last = rung
+        yield range(start, last + 1)
+
+    def _tiles(self, sketch: Sketch, axis: int, stretch: range) -> list[int]:
+        """The axis's tiles in one program. A tile may grow with the axis, so it counts once passed."""
+        rungs = [rung for rung in self._rungs(sketch, axis) if rung in stretch]
+        found: list[int] = []
+        for rung in rungs or [stretch[-1] // RUNGS[0] * RUNGS[0]]:
+            found += self._tiles_at(sketch, axis, rung)[len(found) :]
+        return found
+
+    def _tiles_at(self, sketch: Sketch, axis: int, length: int) -> list[int]:
+        """Those shorter than the axis, smallest first.
+
+        `length` is a multiple of 8 and the other extents are odd, which tells the axis's run from the rest.
+        A run may hold other axes too: in a dense [3, 4096], a tile of 1536 is passed at a length of 512.
+        """
+        tiling = self.tiling(stretched(sketch, axis, length))
+        cuts = [(extent, tile) for extent, tile in tiling.cuts if extent > tile] if tiling else []
+        return sorted(math.ceil(tile * length / extent) for extent, tile in cuts if extent % length == 0)
+
+
+def stretched(sketch: Sketch, axis: int, length: int) -> Sketch:
+    return replace(sketch, extents=(*sketch.extents[:axis], length, *sketch.extents[axis + 1 :]))

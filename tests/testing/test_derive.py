@@ -1,0 +1,141 @@
+import math
+
+import numpy as np
+import pytest
+
+import opreg
+from opreg.op import loads
+from opreg.runtime.dispatch import collapse
+from opreg.testing import Tiler, Tiling, check_case, check_program, derive_cases
+from opreg.testing.sharing import shared_addressing
+
+LONGEST_HELD, STREAMED_TILE, CORES = 1000, 256, 20
+RUNNING_SCALE = """
+name: running_scale
+inputs: {x: "float32[..., H]", other: "float32[..., H]", scale: "float32[...]"}
+outputs: {y: "float32[..., H]", s: "float32[...]"}
+semantics: |
+  s = 0.9 * scale + 0.1 * amax(abs(x + other), H)
+  y = x / s
+"""
+
+
+def choose(variant, plan):
+    """Tiles follow the call: a short row makes a tall tile, and few long rows are split."""
+    *kept, last = variant.graph.space.groups
+    if last.reduced:
+        rows, columns = math.prod(plan.extent_of(group.name) for group in kept), plan.extent_of(last.name)
+    else:
+        *outer, columns = [run.extent for run in collapse(plan, plan.groups)]
+        rows = math.prod(outer)
+    if last.reduced and columns > LONGEST_HELD:
+        return Tiling("split" if rows < CORES else "streamed", [(rows, 1), (columns, STREAMED_TILE)])
+    width = min(1 << max(columns - 1, 0).bit_length(), 1024)
+    return Tiling("held", [(rows, 1024 // width), (columns, width)])
+
+
+def programs(variant):
+    group = variant.graph.space.groups[-1]
+    return ["held", "streamed", "split"] if group.reduced and not group.bound else ["held"]
+
+
+TILER = Tiler(choose, programs)
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_every_aliasing_is_run_in_every_program(full):
+    cases = derive_cases(loads(RUNNING_SCALE), tiler=TILER, full=full)
+    met = {(case.program, *pair) for case in cases for pair in case.overwrites.items()}
+    pairs = [("y", "x"), ("y", "other"), ("s", "scale")]
+    assert met == {(program, *pair) for program in ("held", "streamed", "split") for pair in pairs}
+
+
+def test_a_kernel_that_stores_before_it_has_read_fails_only_in_place():
+    op = loads(RUNNING_SCALE)
+
+    def kernel(inputs, attrs, outputs):
+        outputs["s"][...] = op.run(**inputs)[1]
+        outputs["y"][...] = op.run(**inputs)[0]
+
+    cases = derive_cases(op)
+    check_case(cases[0], kernel)
+    with pytest.raises(AssertionError, match="s overwrites scale"):
+        check_case(next(case for case in cases if case.overwrites), kernel)
+
+
+def test_each_group_goes_below_at_and_past_its_tile():
+    shapes = {case.shapes["x"] for case in derive_cases(opreg.load("rms_norm"), ["float16"], TILER)}
+    assert {(127, 5), (128, 5), (129, 5)} <= shapes
+    assert {(3, length) for length in (LONGEST_HELD, LONGEST_HELD + 1, 1023, 1024, 1025)} <= shapes
+
+
+def test_a_program_that_no_case_reaches_is_an_error():
+    with pytest.raises(ValueError, match="takes its spare program"):
+        derive_cases(opreg.load("exp"), tiler=Tiler(choose, lambda variant: ["held", "spare"]))
+
+
+def test_a_case_fails_if_another_program_ran():
+    case = next(c for c in derive_cases(opreg.load("softmax"), tiler=TILER) if c.program == "split")
+    check_program(case, "split")
+    with pytest.raises(AssertionError, match="the split program was to run, but streamed did"):
+        check_program(case, "streamed")
+
+
+@pytest.mark.parametrize("full", [False, True])
+def test_cases_keep_within_an_axis_bound_and_reach_it(full):
+    cases = derive_cases(loads(RUNNING_SCALE + "axes: {H: {max: 20}}"), tiler=TILER, full=full)
+    assert max(case.plan.extents["H"] for case in cases) == 20
+    assert any(case.overwrites for case in cases)
+
+
+def test_ops_of_one_signature_share_their_addressing_cases_and_keep_their_own():
+    ops = [opreg.load(name) for name in ("exp", "log", "tanh")]
+    alone = [derive_cases(op, tiler=TILER) for op in ops]
+    with shared_addressing({op: op.variants for op in ops}):
+        together = [derive_cases(op, tiler=TILER) for op in ops]
+    assert [any(case.plan.empty for case in cases) for cases in alone] == [True, True, True]
+    assert [any(case.plan.empty for case in cases) for cases in together] == [True, False, False]
+    for op, cases, own in zip(ops, together, alone, strict=True):
+        assert {case.name for case in cases} <= {case.name for case in own}
+        assert {case.variant for case in cases} == set(op.variants)
+        cuts = [
+            cut
+            for case in cases
+            if case.storage["input"] == "stepped"
+            for cut in enumerate(choose(case.variant, case.plan).cuts)
+        ]
+        assert {k for k, (extent, tile) in cuts if extent > tile and extent % tile} == {0, 1}
+
+
+def golden_fails(name, **changed_defaults):
+    op = opreg.load(name)
+
+    def kernel(inputs, attrs, outputs):
+        outputs["y"][...] = op.run(**inputs, **{**changed_defaults, **attrs})
+
+    try:
+        for case in derive_cases(op, ["float16", "float32"]):
+            if "defaults" in case.name:
+                check_case(case, kernel)
+    except AssertionError:
+        return True
+    return False
+
+
+@pytest.mark.parametrize(
+    ("name", "default"),
+    [("softmax", {"dim": 1}), ("layer_norm", {"eps": 1e-6}), ("var", {"correction": 0})],
+)
+def test_a_wrong_default_shows(name, default):
+    assert not golden_fails(name)
+    assert golden_fails(name, **default)
+
+
+@pytest.mark.parametrize("name", ["add_rms_norm", "layer_norm", "prelu", "swiglu_quant", "where"])
+def test_every_float_input_meets_every_special_value(name):
+    op = opreg.load(name)
+    drawn = [case.draw() for case in derive_cases(op, ["float32"])]
+    for operand in op.spec.inputs:
+        arrays = [x[operand].ravel() for x in drawn if isinstance(x[operand], np.ndarray)]
+        if (values := np.concatenate(arrays)).dtype != bool:
+            assert np.isnan(values).any() and {np.inf, -np.inf, 0} <= set(values.tolist())
