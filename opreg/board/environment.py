@@ -1,5 +1,7 @@
 """What is installed around opreg, whether the parts suit each other, and how to mend them."""
 
+import base64
+import hashlib
 import os
 import platform
 import re
@@ -11,24 +13,24 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from opreg.board import versions
 from opreg.board.chips import UnknownChip, chip
 from opreg.board.devices import attached_boards
 from opreg.board.finding import Finding
+from opreg.board.versions import PINNED, release
 
-# The releases that the vendors pair with each other, and on whose private names the CPU routes lean.
-CANN = "8.5"
-PINNED = {"triton-ascend": "3.2.0", "ascendnpu-ir": "1.2.0", "pypto": "0.2.0"}
-ON_A_BOARD = {"torch_npu": "2.7.1", "numpy": "1.26.4"}
 _TEST_TOOLS = {
     "pytest": "`opreg test` needs it",
     "pytest-xdist": "without it `opreg test` uses one core",
     "cmake": "C++ tests need it, unless the system has its own",
     "ninja": "C++ tests need it, unless the system has its own",
 }
-_PACKAGES = (*_TEST_TOOLS, "torch", "triton", "pybind11", *PINNED, *ON_A_BOARD)
+_PACKAGES = (*_TEST_TOOLS, "torch", "triton", "pybind11", "torch_npu", "numpy", *PINNED, *versions.UNDECLARED)
 
 # On x86-64, torch_npu asks for a CPU build of torch, which only PyTorch's own index has.
 _CPU_BUILDS = ("--extra-index-url", "https://download.pytorch.org/whl/cpu")
+_TRITON_S_COMPILER = "triton/compiler/compiler.py"  # both Tritons have it, and theirs differ
+_PATIENCE = 120  # seconds for a board to give its name
 _ASK_FOR_BOARD = "from opreg.board import find_board; print(find_board().name)"
 
 
@@ -39,6 +41,7 @@ class Machine:
     boards: int = 0  # as the driver shows them
     cann: str | None = None  # its version, if its environment is set up
     compiler: str | None = None
+    is_triton_overwritten: bool = False  # triton-ascend's files are no longer its own
 
 
 def this_machine() -> Machine:
@@ -49,11 +52,23 @@ def this_machine() -> Machine:
         boards=attached_boards(),
         cann=cann_version(Path(home)) if (home := os.environ.get("ASCEND_HOME_PATH")) else None,
         compiler=shutil.which(os.environ.get("CXX", "c++")),
+        is_triton_overwritten="triton-ascend" in packages
+        and not _is_intact("triton-ascend", _TRITON_S_COMPILER),
     )
 
 
+def _is_intact(package: str, path: str) -> bool:
+    for file in metadata.files(package) or ():
+        if file.as_posix() == path and file.hash:
+            if not Path(file.locate()).is_file():
+                return False
+            found = hashlib.new(file.hash.mode, file.read_binary()).digest()
+            return base64.urlsafe_b64encode(found).decode().rstrip("=") == file.hash.value
+    return True
+
+
 def cann_version(home: Path) -> str | None:
-    for info in sorted(home.glob("*-linux/ascend_toolkit_install.info")):
+    for info in sorted(home.glob("*-linux/ascend_*_install.info"), key=lambda p: "toolkit" not in p.name):
         if version := re.search(r"^version=(\S+)", info.read_text(errors="replace"), re.MULTILINE):
             return version[1]
     return None
@@ -65,23 +80,41 @@ def examine(machine: Machine) -> list[Finding]:
 
 def examine_chip() -> Finding:
     """Ask torch_npu in a process of its own, since a mismatched CANN can crash it."""
-    command = [sys.executable, "-c", _ASK_FOR_BOARD]
-    run = subprocess.run(command, env=os.environ | {"OPREG_REQUIRE_NPU": "1"}, capture_output=True, text=True)
-    last_line = ["no answer", *(run.stderr if run.returncode else run.stdout).splitlines()][-1]
-    if run.returncode:
-        return Finding("chip", "unknown", last_line, True)
+    command, environ = [sys.executable, "-c", _ASK_FOR_BOARD], os.environ | {"OPREG_REQUIRE_NPU": "1"}
     try:
-        found = chip(last_line)
+        run = subprocess.run(command, env=environ, capture_output=True, text=True, timeout=_PATIENCE)
+    except subprocess.TimeoutExpired:
+        return Finding("chip", "unknown", f"torch_npu gave no answer in {_PATIENCE} seconds", is_fault=True)
+    if run.returncode:
+        return chip_fault(run.stderr)
+    return chip_named(run.stdout.splitlines()[-1])
+
+
+def chip_fault(errors: str) -> Finding:
+    if unknown := re.search(r"Unsupported soc version: *(\S+)", errors):
+        stack = versions.FIRST_WITH_950
+        advice = f"torch_npu does not know it; the 950 needs {stack.name} and torch_npu {stack.torch_npu[0]}"
+        return Finding("chip", unknown[1], advice, is_fault=True)
+    # torch_npu ends each error with a line of codes, after the one that gives the cause.
+    lines = [line for line in errors.splitlines() if line.strip() and not line.startswith("[ERROR]")]
+    return Finding("chip", "unknown", lines[-1] if lines else "torch_npu crashed", is_fault=True)
+
+
+def chip_named(name: str) -> Finding:
+    try:
+        found = chip(name)
     except UnknownChip:
-        return Finding("chip", last_line, "opreg plans for the 910B, 910_93 and 950 families only", True)
+        if name.startswith(("Ascend910B", "Ascend910_9", "Ascend950")):
+            return Finding("chip", name, "opreg knows its family only; give that to --soc")
+        return Finding("chip", name, "opreg plans for the 910B, 910_93 and 950 families only", is_fault=True)
     return Finding(
         "chip", f"{found.name}, {found.vector_cores} vector cores, {found.ub_bytes // 1024} KiB of UB"
     )
 
 
 def _host(machine: Machine) -> Iterator[Finding]:
-    too_new = machine.python > (3, 11)
-    yield Finding("Python", "{}.{}".format(*machine.python), "triton-ascend needs Python 3.11" * too_new)
+    advice = "triton-ascend 3.2.0 needs Python 3.11" if machine.python > (3, 11) else ""
+    yield Finding("Python", "{}.{}".format(*machine.python), advice)
     advice = (
         "" if machine.compiler else "the cpp, pypto and pto-isa backends need one: install g++, or set CXX"
     )
@@ -95,56 +128,84 @@ def _host(machine: Machine) -> Iterator[Finding]:
 
 def _board(machine: Machine) -> Iterator[Finding]:
     yield Finding("boards", str(machine.boards or "none: tests take the CPU routes"))
-    if machine.cann and not machine.cann.startswith(f"{CANN}."):
-        yield Finding("CANN", machine.cann, f"triton-ascend and pypto pair with CANN {CANN}.0", True)
-    elif machine.boards and not machine.cann:
-        yield Finding("CANN", "not set up", f"install CANN {CANN}.0 and source its set_env.sh", True)
-    else:
-        yield Finding("CANN", machine.cann or "not set up")
-
-    torch_npu, numpy = machine.packages.get("torch_npu"), machine.packages.get("numpy", "not installed")
-    wanted = [f"{name}=={version}" for name, version in ON_A_BOARD.items()]
-    if torch_npu and not machine.cann:
-        advice = "without CANN it breaks `import torch`: source set_env.sh, or pip uninstall torch_npu"
-        yield Finding("torch_npu", torch_npu, advice, True)
-    elif torch_npu and _release(torch_npu) != _release(machine.packages.get("torch", "")):
-        yield Finding("torch_npu", torch_npu, f"it needs torch {_release(torch_npu)}", True)
-    elif machine.boards and not torch_npu:
-        install = ("install", *wanted, *_CPU_BUILDS * (platform.machine() == "x86_64"))
-        yield Finding(
-            "torch_npu", "not installed", "the board needs it", True, (install,) * bool(machine.cann)
-        )
-    else:
-        yield Finding("torch_npu", torch_npu or "not installed")
-    if torch_npu and machine.cann and not numpy.startswith("1."):
-        yield Finding("numpy", numpy, f"CANN {CANN} pairs with NumPy 1", True, (("install", wanted[1]),))
+    yield _cann(machine)
+    yield _torch_npu(machine)
+    numpy = machine.packages.get("numpy", "not installed")
+    needs = [] if numpy.startswith("1.") else ["NumPy 1"]
+    needs += [name for name in versions.UNDECLARED if name not in machine.packages]
+    if needs and machine.cann and (machine.boards or "torch_npu" in machine.packages):
+        advice, pip = f"CANN and torch_npu need {', '.join(needs)}", ("install", *versions.BOARD_PACKAGES)
+        yield Finding("numpy", numpy, advice, is_fault=True, pip=(pip,))
     else:
         yield Finding("numpy", numpy)
 
 
+def _cann(machine: Machine) -> Finding:
+    oldest, newest = versions.STACKS[0], versions.STACKS[-1]
+    if not machine.cann:
+        advice = f"install {oldest.name} or later, and source its set_env.sh" if machine.boards else ""
+        return Finding("CANN", "not set up", advice, is_fault=bool(machine.boards))
+    if versions.cann_series(machine.cann) < oldest.cann:
+        return Finding(
+            "CANN", machine.cann, f"triton-ascend and pypto need {oldest.name} or later", is_fault=True
+        )
+    if versions.stack_for(machine.cann) is None:
+        advice = f"opreg's table ends at {newest.name}, so the versions beside it are not checked"
+        return Finding("CANN", machine.cann, advice)
+    return Finding("CANN", machine.cann)
+
+
+def _torch_npu(machine: Machine) -> Finding:
+    found, torch = machine.packages.get("torch_npu"), machine.packages.get("torch", "")
+    if found and not machine.cann:
+        advice = "without CANN it breaks `import torch`: source set_env.sh, or pip uninstall torch_npu"
+        return Finding("torch_npu", found, advice, is_fault=True)
+    stack = versions.stack_for(machine.cann or "")
+    mend = _install_torch_npu(stack.torch_npu_for(torch)) if stack else ()
+    if not found:
+        if machine.boards:
+            return Finding("torch_npu", "not installed", "the board needs it", is_fault=True, pip=mend)
+        return Finding("torch_npu", "not installed")
+    if release(found) != release(torch):
+        return Finding("torch_npu", found, f"it needs torch {release(found)}", is_fault=True, pip=mend)
+    if stack is None or found in stack.torch_npu:
+        return Finding("torch_npu", found)
+    advice = f"{stack.name} pairs with {stack.torch_npu_for(torch)}"
+    for_another_cann = [*versions.TORCH_NPU_OF_OLDER_CANN, *(v for s in versions.STACKS for v in s.torch_npu)]
+    if found in for_another_cann:
+        return Finding("torch_npu", found, advice, is_fault=True, pip=mend)
+    return Finding("torch_npu", found, f"opreg's table lacks this one; {advice}")
+
+
+def _install_torch_npu(version: str) -> tuple[tuple[str, ...], ...]:
+    index = _CPU_BUILDS if platform.machine() == "x86_64" else ()
+    return (("install", f"torch_npu=={version}", *index),)
+
+
 def _vendors_packages(machine: Machine) -> Iterator[Finding]:
+    stack = versions.stack_for(machine.cann or "") if machine.boards else None
     for name, pinned in PINNED.items():
         version = machine.packages.get(name)
+        if stack and name == "triton-ascend":
+            wanted, need = stack.triton_ascend, f"{stack.name} pairs with {stack.triton_ascend}"
+        else:
+            wanted, need = pinned, f"the CPU routes need {pinned}"
         if version is None:
-            yield Finding(name, "not installed", f"to test its backend: pip install {name}=={pinned}")
-        elif _release(version) != pinned:
-            yield Finding(name, version, f"the CPU routes need {pinned}: pip install {name}=={pinned}")
+            yield Finding(name, "not installed", f"to test its backend: pip install {name}=={wanted}")
+        elif release(version) != wanted:
+            yield Finding(name, version, f"{need}: pip install {name}=={wanted}")
         else:
             yield Finding(name, version)
 
+    # From 3.2.1 on triton-ascend depends on upstream's Triton and overwrites it, so having both is no fault.
     triton, ascend = machine.packages.get("triton"), machine.packages.get("triton-ascend")
-    if triton and ascend:
+    if machine.is_triton_overwritten:
         # Removing either one takes files of the other with it, so both go and one comes back.
         pip = (("uninstall", "-y", "triton", "triton-ascend"), ("install", f"triton-ascend=={ascend}"))
-        yield Finding("triton", triton, "it and triton-ascend overwrite each other's files", True, pip)
+        advice = "it has overwritten or removed triton-ascend's files"
+        yield Finding("triton", triton or "uninstalled", advice, is_fault=True, pip=pip)
     elif triton:
         yield Finding("triton", triton)
     if ascend and "pybind11" not in machine.packages:
-        yield Finding(
-            "pybind11", "not installed", "triton-ascend imports it", True, (("install", "pybind11"),)
-        )
-
-
-def _release(version: str) -> str:
-    """2.7.1, from 2.7.1+cpu or 2.7.1.post2."""
-    return ".".join(version.partition("+")[0].split(".")[:3])
+        pip_install = (("install", "pybind11"),)
+        yield Finding("pybind11", "not installed", "triton-ascend imports it", is_fault=True, pip=pip_install)

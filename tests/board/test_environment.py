@@ -1,11 +1,16 @@
+import tomllib
+from pathlib import Path
+
 import pytest
 from typer.testing import CliRunner
 
-from opreg.board.environment import PINNED, Machine, cann_version, examine
+from opreg.board import versions
+from opreg.board.environment import Machine, cann_version, chip_fault, chip_named, examine, this_machine
 from opreg.cli import app
 
-LAPTOP = {"torch": "2.13.0+cpu", "numpy": "2.4.6", "pybind11": "3.0.0", **PINNED}
+LAPTOP = {"torch": "2.13.0+cpu", "numpy": "2.4.6", "pybind11": "3.0.0", **versions.PINNED}
 BOARD = LAPTOP | {"torch": "2.7.1+cpu", "torch_npu": "2.7.1.post2", "numpy": "1.26.4"}
+BOARD |= dict.fromkeys(versions.UNDECLARED, "1")
 
 
 def faults(packages, **more):
@@ -16,32 +21,68 @@ def test_sound_machines_have_no_fault():
     assert not faults({})
     assert not faults(LAPTOP)
     assert not faults(BOARD, boards=8, cann="8.5.0")
+    assert not faults(BOARD | {"torch_npu": "2.7.1.post4"}, boards=8, cann="9.0.0")
+    vllm = {"torch": "2.10.0+cpu", "torch_npu": "2.10.0.post2", "triton-ascend": "3.2.1", "triton": "3.5.0"}
+    assert not faults(BOARD | vllm, boards=8, cann="9.0.1")
+    assert not faults(BOARD, boards=8, cann="10.0.RC1")
 
 
 @pytest.mark.parametrize(
-    ("packages", "more", "subject", "advice"),
+    ("packages", "cann", "subject", "advice"),
     [
-        (BOARD, {}, "torch_npu", "breaks `import torch`"),
-        (BOARD, {"boards": 1, "cann": "8.3.RC1"}, "CANN", "pair with CANN 8.5.0"),
-        (BOARD | {"torch": "2.8.0"}, {"boards": 1, "cann": "8.5.0"}, "torch_npu", "needs torch 2.7.1"),
-        (BOARD | {"numpy": "2.1.0"}, {"boards": 1, "cann": "8.5.0"}, "numpy", "NumPy 1"),
+        (BOARD, "8.3.RC1", "CANN", "need CANN 8.5 or later"),
+        (BOARD | {"torch": "2.8.0"}, "8.5.0", "torch_npu", "needs torch 2.7.1"),
+        (BOARD | {"torch_npu": "2.7.1"}, "8.5.0", "torch_npu", "pairs with 2.7.1.post2"),
+        (BOARD, "9.0.0", "torch_npu", "pairs with 2.7.1.post4"),
+        (BOARD | {"numpy": "2.1.0"}, "8.5.0", "numpy", "NumPy 1"),
+        ({name: v for name, v in BOARD.items() if name != "pyyaml"}, "8.5.0", "numpy", "need pyyaml"),
     ],
 )
-def test_a_mismatch_is_named(packages, more, subject, advice):
-    (found,) = faults(packages, **more).values()
+def test_a_mismatch_is_named(packages, cann, subject, advice):
+    (found,) = faults(packages, boards=1, cann=cann).values()
     assert found.subject == subject
     assert advice in found.advice
 
 
 def test_torch_npu_is_installed_only_beside_a_board_and_cann():
-    assert "torch_npu==2.7.1" in faults(LAPTOP, boards=1, cann="8.5.0")["torch_npu"].pip[0]
+    assert "torch_npu==2.7.1.post2" in faults(LAPTOP, boards=1, cann="8.5.0")["torch_npu"].pip[0]
     assert not faults(LAPTOP, boards=1)["torch_npu"].pip
+    assert "breaks `import torch`" in faults(BOARD)["torch_npu"].advice
 
 
-def test_two_tritons_both_go_and_one_comes_back():
-    remove, install = faults(LAPTOP | {"triton": "3.8.0"})["triton"].pip
+def test_a_torch_that_has_a_torch_npu_stays():
+    found = faults(LAPTOP | {"torch": "2.9.0+cpu"}, boards=1, cann="9.1.0")["torch_npu"]
+    assert "torch_npu==2.9.0.post6" in found.pip[0]
+
+
+def test_the_npu_extra_agrees_with_the_table():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    wanted = {f"torch_npu=={versions.STACKS[0].torch_npu[0]}", *versions.BOARD_PACKAGES}
+    assert wanted <= {*project["optional-dependencies"]["npu"], *project["dependencies"]}
+
+
+def test_an_overwritten_triton_goes_and_comes_back(tmp_path, monkeypatch):
+    """An installation as pip records it, with one file that is not what was recorded."""
+    info = tmp_path / "triton_ascend-3.2.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: triton-ascend\nVersion: 3.2.0\n")
+    (info / "RECORD").write_text("triton/compiler/compiler.py,sha256=another,1\n")
+    (tmp_path / "triton/compiler").mkdir(parents=True)
+    (tmp_path / "triton/compiler/compiler.py").touch()
+    assert not this_machine().is_triton_overwritten
+    monkeypatch.syspath_prepend(tmp_path)
+    (found,) = (found for found in examine(this_machine()) if found.subject == "triton")
+    remove, install = found.pip
     assert {"uninstall", "triton", "triton-ascend"} <= set(remove)
     assert install == ("install", "triton-ascend==3.2.0")
+
+
+def test_a_chip_that_is_not_known_is_explained():
+    errors = "RuntimeError: Unsupported soc version: Ascend950PR_9589\n[ERROR] 2026-01-01 ERR00001\n"
+    assert "2.7.1.post4" in chip_fault(errors).advice
+    assert chip_fault("Traceback\nOSError: no driver\n[ERROR] ERR00100\n").advice == "OSError: no driver"
+    assert not chip_named("Ascend910_9361").is_fault
+    assert chip_named("Ascend310P3").is_fault
 
 
 def test_cann_states_its_version(tmp_path):

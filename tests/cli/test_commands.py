@@ -77,7 +77,7 @@ def test_tox_accepts_the_file_that_init_writes(opreg_cli, monkeypatch, environme
     opreg_cli("init")
     command = [sys.executable, "-m", "tox", "config", "-e", environment, "-k", "pass_env", "deps"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    assert {"PTO_ISA_PATH", "PYTEST_*", package} <= set(shown)
+    assert {"PTO_ISA_PATH", "PTO_TILE_LIB_CODE_PATH", "PYTEST_*", package} <= set(shown)
     assert sum(word.startswith("torch") for word in shown) == 1
 
 

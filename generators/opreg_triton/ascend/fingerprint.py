@@ -10,6 +10,7 @@ from opreg.dtypes import DTYPES, DType, kind_of
 from opreg.functions import FUNCTIONS, primitives
 from opreg.ir import Graph
 from opreg.lower import Target, lower_definition
+from opreg.lower.centring import correct_means
 from opreg.op import Variant
 
 # Entries of version 1 do not say which definitions they were measured on. They were these.
@@ -19,7 +20,8 @@ _DEFINED = FUNCTIONS.keys() - _PRIMITIVES.native.keys()
 
 
 def of_formula(variant: Variant) -> str:
-    return digest(_stable_text(variant.graph), *variant.tensors.values())[:8]
+    """Corrected means take more room, so they count as part of the formula."""
+    return digest(_stable_text(correct_means(variant.graph)), *variant.tensors.values())[:8]
 
 
 def of_definitions(variant: Variant) -> str:

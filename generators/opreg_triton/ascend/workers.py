@@ -7,7 +7,7 @@ from importlib import metadata
 from multiprocessing import get_context
 from typing import TypeVar
 
-from opreg.board.environment import PINNED
+from opreg.board.versions import PINNED
 from opreg.errors import ToolchainError
 from opreg.op import Op
 

@@ -39,7 +39,7 @@ def redefine(monkeypatch, name, **definitions):
 
 def test_a_file_of_version_1_applies_however_graphs_are_printed(monkeypatch):
     monkeypatch.setattr(Graph, "__str__", lambda graph: "another printing")
-    assert {key for key in tuning.read(VERSION_1) if not applies(key)} <= CHANGED
+    assert {key for key in tuning.read(VERSION_1) if not applies(key)} == CHANGED
 
 
 @pytest.mark.parametrize("is_retuned", [False, True])
