@@ -1,4 +1,5 @@
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,8 @@ from opreg.board import DEFAULT_SOC, UnknownChip, chip
 from opreg.cli import common
 from opreg.emit.generate import finish_export, sort_out
 from opreg.emit.writer import write_files
+from opreg.errors import Unsupported
+from opreg.op import Op, Variant
 
 
 def export(
@@ -37,6 +40,7 @@ def export(
     for refusal in refusals:
         print(refusal)
 
+    _require_plain_checks(loaded, variants)
     drafts = chosen.export(loaded, variants, target)
     files = finish_export(loaded, drafts, chosen.settings.license_header, out)
     changed = [file for file in files if not _holds(out / file.path, file.text)]
@@ -48,6 +52,22 @@ def export(
     write_files(out, changed)
     for file in files:
         print(f"wrote {out / file.path}" if file in changed else f"{out / file.path} is up to date")
+
+
+def _require_plain_checks(op: Op, variants: Sequence[Variant]) -> None:
+    """Some calls are refused only by the dispatcher, which exported files do without."""
+    dtypes = {"-".join(variant.dtypes.values()) for variant in variants}
+    if any(not check.variants or dtypes.intersection(check.variants) for check in op.signature.checks):
+        raise Unsupported(
+            f"{op.name} cannot be exported: its int32 arithmetic on indices, sizes or attributes overflows in "
+            "some calls. Give those axes and attributes a `max`, or cast to int64 or float32"
+        )
+    if reductions := op.signature.broadcast_reductions:
+        inputs = " and ".join(reductions[0].inputs)
+        raise Unsupported(
+            f"{op.name} cannot be exported: where {inputs} is broadcast, `{reductions[0].function}` would "
+            "reduce its copies. Name that input's axes in its type"
+        )
 
 
 def _target(soc: str) -> ExportTarget:

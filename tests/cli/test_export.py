@@ -48,3 +48,18 @@ def test_a_file_that_differs_stops_the_whole_export(opreg_cli):
 def test_what_cannot_be_had_is_an_error(opreg_cli, options, cause):
     assert cause in opreg_cli(f"{EXPORT} {options}", 2)
     assert not Path("mine").exists()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "formula", "cause"),
+    [
+        ('{x: "float32[H]"}', '"float32[H]"', "x * (index(H) * n % 5)", "overflows in some calls"),
+        ("{x: float32, w: float32}", "float32", "x / sum(w)", "reduce its copies"),
+    ],
+)
+def test_an_op_that_needs_the_dispatcher_s_checks_is_refused(opreg_cli, inputs, output, formula, cause):
+    attrs = "attrs: {n: int}" if "index" in formula else ""
+    Path("odd.yaml").write_text(
+        f"name: odd\ninputs: {inputs}\n{attrs}\noutputs: {{y: {output}}}\nsemantics: y = {formula}"
+    )
+    assert cause in opreg_cli("export odd.yaml --backend pypto --out mine", 2)
