@@ -49,7 +49,17 @@ def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
     except UnicodeDecodeError:
         raise SpecError([Problem(str(path), "the file is not UTF-8; save it in that encoding")]) from None
     except tomllib.TOMLDecodeError as error:
-        raise SpecError([Problem(str(path), f"this is not valid TOML: {error}")]) from None
+        raise SpecError([_syntax_problem(path, text, str(error))]) from None
+
+
+def _syntax_problem(path: Path, text: str, message: str) -> Problem:
+    position = re.search(r" \(at line (\d+), column \d+\)", message)
+    if position is None:
+        return Problem(str(path), f"this is not valid TOML: {message}")
+    number = int(position[1])
+    line = text.split("\n")[number - 1]
+    cause = "the line has a no-break space" if "\xa0" in line else message[: position.start()]
+    return Problem(str(path), f"this is not valid TOML: {cause}", number, line)
 
 
 class _Reader:

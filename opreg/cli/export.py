@@ -59,8 +59,8 @@ def _require_plain_checks(op: Op, variants: Sequence[Variant]) -> None:
     dtypes = {"-".join(variant.dtypes.values()) for variant in variants}
     if any(not check.variants or dtypes.intersection(check.variants) for check in op.signature.checks):
         raise Unsupported(
-            f"{op.name} cannot be exported: its int32 arithmetic on indices, sizes or attributes overflows in "
-            "some calls. Give those axes and attributes a `max`, or cast to int64 or float32"
+            f"{op.name} cannot be exported: its int32 arithmetic on indices, sizes or attributes overflows "
+            "in some calls. Give those axes and attributes a `max`, or cast to int64 or float32"
         )
     if reductions := op.signature.broadcast_reductions:
         inputs = " and ".join(reductions[0].inputs)

@@ -1,5 +1,6 @@
 """Find spec files by name or path."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -59,7 +60,7 @@ class Catalogue:
         return self.built_in_by_name[op]
 
     def own_specs_of(self, name: str) -> list[Path]:
-        """The project's files that define this op. One that does not parse goes by the name of its file."""
+        """The project's files that define this op. One that has no `name:` goes by the name of its file."""
         usual = [path for path in self.own if path.stem == name and _declared_name(path) in (name, None)]
         if usual:
             return usual
@@ -69,7 +70,15 @@ class Catalogue:
 
 def _declared_name(path: Path) -> object:
     try:
-        data = Document.read(path).parse()
+        document = Document.read(path)
     except SpecError:
         return None
-    return data.get("name") if isinstance(data, dict) else None
+    try:
+        data = document.parse()
+    except SpecError:
+        data = None
+    if isinstance(data, dict):
+        return data.get("name")
+    # A broken file still answers to its name, so that its own error is shown.
+    line = re.search(r"^name:\W*(\w+)", document.text, re.MULTILINE)
+    return line[1] if line else None

@@ -180,6 +180,8 @@ def test_a_spec_is_found_by_its_name_whatever_its_file_is_called(opreg_cli, gold
     edit("specs/draft.yaml", "name: first", "name: relu")
     opreg_cli("gen relu --backend numpy")
     assert "bias" in golden.with_name("relu.py").read_text()
+    edit("specs/draft.yaml", "\n  ", "\n\t")
+    assert "specs/draft.yaml:" in opreg_cli("gen relu --backend numpy", 2)
 
 
 @pytest.mark.parametrize("table", ["", '[tool.opreg.out]\ntriton = "acme/kernels"\ncpp = "csrc"\n'])
