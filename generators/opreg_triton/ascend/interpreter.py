@@ -4,6 +4,7 @@ Everything here leans on that release's private names. TRITON_INTERPRET=1 must b
 first imported, and from then on the process can compile nothing.
 """
 
+import ast
 import dataclasses
 import functools
 import os
@@ -76,7 +77,17 @@ def _mend_language(interpreter: Any, tl: Any) -> None:
                 if isinstance(value, FunctionType) and tl.core.is_builtin(value):
                     names[name] = functools.partial(value, _builder=builder)
 
+    def assignment(_transformer: Any, node: ast.Assign) -> ast.Assign:
+        """The stock rewrite reads `triton` and `interpreter_builder`, which a kernel's own names may hide."""
+        if len(node.targets) > 1:
+            raise ValueError("Triton has no chained assignment")
+        node.value = ast.Call(ast.Name("_assigned", ast.Load()), [node.value], [])
+        return node
+
     interpreter.InterpreterBuilder.__getattr__ = missing
+    interpreter.ASTTransformer.visit_Assign = assignment
+    # A kernel is given the interpreter's globals.
+    interpreter._assigned = lambda value: tl.semantic.to_tensor(value, builder, False)
 
     # The stock code patches the language anew at each call of a helper, which takes most of a launch.
     interpreter._patch_lang(interpreter._patch_lang)  # any function that sees `tl` serves

@@ -30,14 +30,14 @@ def plain_arguments(
     """The same inputs and attributes, in the few types that PyTorch's dispatcher can carry."""
     if not any(isinstance(value, torch.Tensor) for value in inputs):
         raise TypeError(f"{signature.name}: at least one input must be a tensor")
+    # PyTorch 2.7's compiler crashes on a graph break within `zip(strict=True)`.
     plain_inputs = [
-        value if isinstance(value, torch.Tensor) else _plain_number(signature, operand.name, value)
-        for operand, value in zip(signature.inputs, inputs, strict=True)
+        value
+        if isinstance(value, torch.Tensor)
+        else _plain_number(signature, signature.inputs[k].name, value)
+        for k, value in enumerate(inputs)
     ]
-    plain_attrs = [
-        _plain_attribute(signature, attribute, value)
-        for attribute, value in zip(signature.attrs, attrs, strict=True)
-    ]
+    plain_attrs = [_plain_attribute(signature, signature.attrs[k], value) for k, value in enumerate(attrs)]
     return plain_inputs, plain_attrs
 
 
