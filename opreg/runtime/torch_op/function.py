@@ -92,7 +92,6 @@ class TorchOp:
         inputs, attrs = checks.plain_arguments(signature, inputs, attrs)
         device = checks.device_of(signature, (*inputs, *given))
         plan = checks.bind(signature, [*map(checks.view_of, inputs)], attrs, [*map(checks.view_of, given)])
-        plan = plan._replace(constants=_rounded_constants(plan))
         try:
             launch = self._prepare_launch(plan, device)
         except (TypeError, ValueError) as error:
@@ -112,14 +111,6 @@ class TorchOp:
             torch.empty_strided(n, s, dtype=d, device=prepared.device) if tensor is None else tensor
             for tensor, (n, s, d) in zip(given, prepared.layouts, strict=True)
         ]
-
-
-def _rounded_constants(plan: dispatch.Plan) -> dict[str, float]:
-    """A number given for an input becomes what a tensor of the input's dtype would hold."""
-    return {
-        name: torch.tensor(value, dtype=getattr(torch, plan.tensors[name].dtype), device="cpu").item()
-        for name, value in plan.constants.items()
-    }
 
 
 def _is_watched() -> bool:
