@@ -32,9 +32,9 @@ def spec(name="probe", inputs=("x",), attrs=("a",), steps=("v",), outputs=("y",)
     tensor = f"float32[..., {axis}]"
     return loads(
         f"name: '{name}'\n"
-        f"inputs: { {x: tensor for x in inputs} }\n"
+        f"inputs: {dict.fromkeys(inputs, tensor)}\n"
         f"attrs: { {a: {'type': 'float'} for a in attrs} }\n"
-        f"outputs: { {y: tensor for y in outputs} }\n"
+        f"outputs: {dict.fromkeys(outputs, tensor)}\n"
         "semantics: |\n" + "".join(f"  {line}\n" for line in lines)
     )
 

@@ -52,6 +52,7 @@ def test_a_function_always_runs_its_own_kernel(tmp_path):
             compiled = torch.compile(function, fullgraph=True)
             for y in (function(x), function(torch.nn.Parameter(x)), compiled(x)):
                 assert y.tolist() == expected[name]
+            assert compiled(torch.complex(x, -x).conj().imag).tolist() == expected[name]
     """
     run(tmp_path, script, "double", "triple")
     run(tmp_path, script, "triple", "double")  # with what the first run cached

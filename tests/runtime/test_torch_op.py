@@ -204,8 +204,19 @@ def test_a_compiled_forward_takes_a_parameter_and_its_backward_raises(ops):
     same(y.detach(), numbers(2, 3) + numbers(3))
     with pytest.raises(RuntimeError, match="add has no gradient"):
         y.sum().backward()
-    with pytest.raises(RuntimeError, match="add has no gradient"):
-        torch.func.jvp(lambda x: ops.add(x, 1), (numbers(3),), (numbers(3),))
+
+
+def test_no_transform_takes_the_gradient_for_zero(ops):
+    x = numbers(2, 3)
+    for function in (ops.sum, torch.ops.opreg_tests.sum, lambda x: torch.vmap(ops.sum)(x).sum()):
+        with pytest.raises(RuntimeError, match="sum has no gradient"):
+            torch.func.jvp(function, (x,), (x,))
+        with pytest.raises(RuntimeError, match="sum has no gradient"):
+            torch.func.grad(function)(x)
+    same(torch.func.grad(lambda y: (y * ops.add(x, 1)).sum())(x), x + 1)
+    weight = torch.nn.Parameter(x)
+    for transform in (torch.vmap, torch.func.functionalize):
+        same(transform(lambda y: ops.add(y, weight[0]))(x).detach(), x + x[0])
 
 
 def test_a_size_as_a_number_and_slices_in_out_need_no_new_graph(ops):

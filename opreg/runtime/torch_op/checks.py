@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from opreg.runtime import dispatch
 
@@ -91,17 +90,3 @@ def bind(
         is_one_axis = isinstance(value, list) and len(value) == 1  # a schema turns `dim=1` into [1]
         named[attribute.name] = value[0] if is_one_axis else value
     return dispatch.bind(signature, inputs, named, outputs or None)
-
-
-def no_gradient(name: str) -> RuntimeError:
-    return RuntimeError(
-        f"{name} has no gradient. Call it under torch.no_grad(), detach its inputs, "
-        "or wrap it in a torch.autograd.Function that has a backward."
-    )
-
-
-def refuse_tangents(signature: dispatch.Signature, inputs: Sequence[Any]) -> None:
-    """Forward-mode differentiation would take the result for a constant."""
-    for value in inputs:
-        if isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:
-            raise no_gradient(signature.name)

@@ -56,8 +56,6 @@ class TorchOp:
         return self._run(inputs, attrs, outputs)
 
     def _run(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any] = ()) -> Any:
-        if forward_ad._current_level >= 0:
-            checks.refuse_tangents(self.signature, inputs)
         # `repr` tells 0.0 from -0.0. A kernel may be compiled for the alignment of an address.
         key = (
             repr(attrs),
@@ -116,6 +114,8 @@ class TorchOp:
 def _is_watched() -> bool:
     """Whether a tracer, a transform or a mode expects to see each op."""
     if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+        return True
+    if forward_ad._current_level >= 0:
         return True
     if torch._C._is_torch_function_mode_enabled():
         # `torch.set_default_device` is a mode too, but it only concerns new tensors.

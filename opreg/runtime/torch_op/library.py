@@ -1,38 +1,53 @@
 """Define an op in PyTorch's dispatcher, with all that tracing, `vmap` and autograd ask of one."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
+from torch._library.custom_ops import get_library_allowing_overwrite
 
 from opreg.runtime import dispatch
 
 from . import checks
+from .gradients import autograd_kernel
 
 Run = Callable[[Sequence[Any], Sequence[Any]], Any]  # from inputs and attributes to new outputs
 Split = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]  # from a schema's arguments to those two
 
 
 def define(
-    qualified_name: str, parameters: Sequence[str], signature: dispatch.Signature, split: Split, run: Run
-) -> None:
-    """This replaces an earlier op of the same name."""
-    schema = f"({', '.join(parameters)}) -> ({', '.join('Tensor' for _ in signature.outputs)})"
+    namespace: str,
+    name: str,
+    parameters: Sequence[str],
+    signature: dispatch.Signature,
+    split: Split,
+    run: Run,
+) -> Any:
+    """Returns the op, which replaces an earlier one of the same name."""
+    library = get_library_allowing_overwrite(namespace, name)
+    results = ", ".join("Tensor" for _ in signature.outputs)
+    library.define(f"{name}({', '.join(parameters)}) -> ({results})", tags=[torch.Tag.pt2_compliant_tag])
+    op = getattr(getattr(torch.ops, namespace), name).default
 
     def real(*args: Any) -> Any:
-        return run(*split(args))
+        return run(*split([v.resolve_neg() if isinstance(v, torch.Tensor) else v for v in args]))
 
     def fake(*args: Any) -> Any:
         return _empty_outputs(signature, *split(args))
 
+    def autograd(keyset: Any, *args: Any) -> Any:
+        return autograd_kernel(signature.name, op, keyset, *args)
+
     def batched(info: Any, dims: Sequence[Any], *args: Any) -> Any:
         return _each_sample(op, info.batch_size, dims, args)
 
-    op = torch.library.custom_op(qualified_name, real, mutates_args=(), schema=schema)
-    op.register_fake(fake)
-    op.register_vmap(batched)
-    op.register_autograd(partial(_backward, signature.name), setup_context=_save_layouts)
+    library.impl(name, torch._disable_dynamo(real), "CompositeExplicitAutograd")
+    library.impl(name, torch._disable_dynamo(autograd), "Autograd", with_keyset=True)
+    # PyTorch would resolve a neg view with a `clone`, which Inductor compiles to a copy of its memory.
+    library.impl(name, torch.library.fallthrough_kernel, "Negative")
+    torch.library.register_fake(op, fake, lib=library)
+    torch.library.register_vmap(op, batched, lib=library)
+    return op
 
 
 def _empty_outputs(signature: dispatch.Signature, inputs: Sequence[Any], attrs: Sequence[Any]) -> Any:
@@ -76,32 +91,3 @@ def _each_sample(op: Any, count: int, dims: Sequence[Any], args: Sequence[Any]) 
         return torch.stack(results)[:count], 0
     stacked = tuple(torch.stack(samples)[:count] for samples in zip(*results, strict=True))
     return stacked, (0,) * len(stacked)
-
-
-# The compiler traces the backward of any call that has a Parameter, so the error has to wait until that runs.
-
-
-def _save_layouts(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-    ctx.layouts = [(v.shape, v.dtype) if isinstance(v, torch.Tensor) else None for v in inputs]
-
-
-def _backward(name: str, ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-    given = [gradient for gradient in gradients if gradient is not None]
-    return tuple(
-        torch.ops.opreg._no_gradient(given, name, *layout) if is_needed else None
-        for layout, is_needed in zip(ctx.layouts, ctx.needs_input_grad, strict=False)
-    )
-
-
-def _no_gradient(gradients: Sequence[Any], name: str, shape: Sequence[int], dtype: Any) -> Any:
-    raise checks.no_gradient(name)
-
-
-# All packages share this op.
-if not hasattr(torch.ops.opreg, "_no_gradient"):
-    torch.library.custom_op(
-        "opreg::_no_gradient",
-        _no_gradient,
-        mutates_args=(),
-        schema="(Tensor[] gradients, str name, SymInt[] shape, ScalarType dtype) -> Tensor",
-    ).register_fake(lambda gradients, name, shape, dtype: gradients[0].new_empty(shape, dtype=dtype))

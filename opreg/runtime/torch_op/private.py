@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from opreg.runtime import dispatch
 
@@ -32,20 +31,18 @@ class PrivateOp:
         parameters += [
             f"{_SCHEMA_TYPES.get(a.type, 'Scalar?')} attr{k}" for k, a in enumerate(signature.attrs)
         ]
-        define(f"{namespace}::{name}", parameters, signature, self._split, run)
-        self._op = getattr(ops, name).default
+        self._op = define(namespace, name, parameters, signature, self._split, run)
 
         # As a composite, this op runs on the caller's tensors while they are traced, and leaves no node.
         parameters += [f"Tensor? out{k}" for k in range(len(signature.outputs))]
         check = f"{namespace}::{name}_check_out"
         torch.library.define(check, f"({', '.join(parameters)}) -> ()")
-        torch.library.impl(check, ["CompositeImplicitAutograd", "FuncTorchBatched"], self._check_out)
+        kernel = torch._disable_dynamo(lambda *args: self._check_out(*args))
+        torch.library.impl(check, ["CompositeImplicitAutograd", "FuncTorchBatched"], kernel)
         self._check_op = getattr(ops, f"{name}_check_out").default
 
     def __call__(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any]) -> Any:
         """`torch.compile` traces this."""
-        if forward_ad._current_level >= 0:
-            checks.refuse_tangents(self.signature, inputs)
         inputs, attrs = checks.plain_arguments(self.signature, inputs, attrs)
         tensors = [value if isinstance(value, torch.Tensor) else None for value in inputs]
         numbers = [None if isinstance(value, torch.Tensor) else value for value in inputs]

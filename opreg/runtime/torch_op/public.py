@@ -31,7 +31,7 @@ def publish(namespace: str, package: str, signature: dispatch.Signature, spec_di
         _, serve = next(iter(owners.values()))
         if is_ambiguous:
             serve = partial(_refuse_ambiguous, f"torch.ops.{namespace}.{name}", list(owners))
-        define(f"{namespace}::{name}", _parameters(signature), signature, partial(_split, signature), serve)
+        define(namespace, name, _parameters(signature), signature, partial(_split, signature), serve)
     getattr(ops, name).opreg_owners = owners
 
 
