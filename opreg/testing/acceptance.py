@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from opreg.dtypes import Array, kind_of
+from opreg.dtypes import Array, compute_dtype, kind_of, numpy_dtype
 from opreg.functions import FUNCTIONS
 from opreg.ir import LEAVES, Node
 from opreg.op import Op
-from opreg.runtime.arrays import allocate_outputs, bind_arrays
+from opreg.runtime.arrays import bind_arrays
 from opreg.testing.evaluation import (
     ANY_KERNEL,
     BetterEvaluation,
@@ -64,30 +64,51 @@ def acceptance(
 
     The other keywords are fields of `Leeway`, which start as in `ANY_KERNEL`.
     """
+    kind = OracleEvaluation if doubles else Evaluation
+    return _with_better(op, inputs, attrs, kind, ANY_KERNEL._replace(**leeway), widen=False)
+
+
+def before_storing(
+    op: Op, inputs: Mapping[str, Input], attrs: Mapping[str, Any], leeway: Leeway
+) -> dict[str, Bounds]:
+    """As `acceptance`, but an output of a half type is still in float32."""
+    return _with_better(op, inputs, attrs, Evaluation, leeway, widen=True)
+
+
+def _with_better(
+    op: Op,
+    inputs: Mapping[str, Input],
+    attrs: Mapping[str, Any],
+    kind: type[Evaluation],
+    leeway: Leeway,
+    widen: bool,
+) -> dict[str, Bounds]:
+    """The second interval is worked out only if it is asked for, by when the inputs may have changed."""
     copies = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in inputs.items()}
     frame = Frame(op, bind_arrays(op.signature, copies, attrs))
 
     @cache
     def by(evaluation: type[Evaluation]) -> dict[str, Bounds]:
-        return _bounds(op, frame, copies, evaluation, ANY_KERNEL._replace(**leeway))
+        return _bounds(op, frame, copies, evaluation, leeway, widen)
 
     def better(name: str) -> Callable[[], Bounds]:
         return lambda: by(BetterEvaluation)[name]
 
-    found = by(OracleEvaluation if doubles else Evaluation)
-    return {name: replace(bounds, better=better(name)) for name, bounds in found.items()}
+    return {name: replace(bounds, better=better(name)) for name, bounds in by(kind).items()}
 
 
 def _bounds(
-    op: Op, frame: Frame, inputs: Mapping[str, Input], kind: type[Evaluation], leeway: Leeway
+    op: Op, frame: Frame, inputs: Mapping[str, Input], kind: type[Evaluation], leeway: Leeway, widen: bool
 ) -> dict[str, Bounds]:
     plan, graph = frame.plan, op.variant_of(frame.plan).graph
-    lower, upper = allocate_outputs(op.signature, plan), allocate_outputs(op.signature, plan)
     found = {}
     for output in op.signature.outputs:
-        name, shape = output.name, lower[output.name].shape
+        dtype, shape, _ = plan.tensors[output.name]
+        lower, upper = (
+            np.empty(shape, numpy_dtype(compute_dtype(dtype) if widen else dtype)) for _ in range(2)
+        )
         signed = all(_is_about_signs(graph.stores[port]) for port in output.ports)
-        found[name] = Bounds(lower[name], upper[name], np.zeros(shape, bool), signed, np.zeros(shape, bool))
+        found[output.name] = Bounds(lower, upper, np.zeros(shape, bool), signed, np.zeros(shape, bool))
     if plan.empty:
         return found
 

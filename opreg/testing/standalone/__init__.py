@@ -1,0 +1,130 @@
+"""Write an op's cases and bounds out, for a test that needs NumPy and no opreg.
+
+The test has a few seeded cases and the formula in float64. Each case's `rtol` and `atol` are worked out here:
+they are the least that hold every acceptance interval of that case's own values.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opreg.emit import Templates
+from opreg.errors import Unsupported
+from opreg.op import Op, Variant
+from opreg.testing.case import Case
+from opreg.testing.standalone import reference, support
+from opreg.testing.standalone.calibration import calibrated
+from opreg.testing.standalone.selection import wanted_cases
+from opreg.testing.tiles import Tiler
+
+HERE = Path(__file__).parent
+TEMPLATES = Templates(HERE)
+_OWN_NAMES = ("math", "np", "os", "pytest", "torch", "draw", "expected", "reference", "rounded", "to_numpy")
+
+
+class WrittenOut(NamedTuple):
+    """`imports` and then `definitions` make a module with CASES, `draw(case)` and `expected(case)`."""
+
+    imports: str
+    definitions: str
+    cases: list[Case]  # by their names in CASES
+
+    @property
+    def source(self) -> str:
+        return f"{self.imports}\n{self.definitions}"
+
+
+def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool = False) -> WrittenOut:
+    """Without `strided`, every tensor is row-major and has its whole declared shape."""
+    bodies = {variant: tuple(reference.body(op, variant)) for variant in variants}
+    functions: dict[tuple[str, ...], str] = {}  # each body's name
+    for variant, body in bodies.items():
+        is_alone = len(set(bodies.values())) == 1
+        functions.setdefault(
+            body, "reference" if is_alone else f"reference_{variant.label.replace('-', '_')}"
+        )
+    references = TEMPLATES.render(
+        "references.py.j2", functions=functions, parameters=reference.parameters(op)
+    )
+    scope: dict[str, Any] = {"np": np, "math": math, "rounded": support.rounded}
+    exec(references, scope)
+
+    cases: dict[str, tuple[Case, support.Case]] = {}
+    for variant, sketch, suffix, values in wanted_cases(op, variants, tiler, strided):
+        if (case := sketch.fit(op, variant)) is None:
+            continue
+        name = f"{case.name}-{suffix}" if suffix else case.name
+        attrs = {key: _short(value) for key, value in case.attrs.items()}
+        case = replace(case, name=name, attrs=attrs if replace(case, attrs=attrs).is_allowed else case.attrs)
+        case = tiler.placed(case)
+        if written := calibrated(case, scope[functions[bodies[variant]]], values, may_be_tamed=not suffix):
+            cases[name] = case, written
+    _check_all_are_met([case for case, _ in cases.values()], variants, tiler)
+
+    copied = (HERE / "support.py").read_text(encoding="utf-8").partition("import numpy as np\n")[2]
+    texts = {name: _text(written) for name, (_, written) in cases.items()}
+    return WrittenOut(
+        TEMPLATES.render("imports.py.j2", needs_math="math." in references),
+        TEMPLATES.render("definitions.py.j2", support=copied, references=references, cases=texts),
+        [case for case, _ in cases.values()],
+    )
+
+
+def pytest_file(
+    op: Op, variants: Sequence[Variant], tiler: Tiler, imports: str, function: str, device: str = "npu"
+) -> str:
+    """The test of a function that takes and returns torch tensors. TEST_DEVICE overrides `device`."""
+    if function in _OWN_NAMES:
+        raise Unsupported(f"the exported test needs the name `{function}` for itself; rename the op")
+    written = written_out(op, variants, tiler, strided=True)
+    return TEMPLATES.render(
+        "test.py.j2",
+        op=op,
+        written=written,
+        imports=imports,
+        function=function,
+        device=device,
+        dtype_attrs=[attribute.name for attribute in op.signature.attrs if attribute.sets],
+    )
+
+
+def _check_all_are_met(cases: Sequence[Case], variants: Sequence[Variant], tiler: Tiler) -> None:
+    programs = {program for variant in variants for program in tiler.programs(variant)}
+    unmet = [variant.label for variant in variants if all(case.variant is not variant for case in cases)]
+    unmet += sorted(programs - {case.program for case in cases})
+    if unmet:
+        raise Unsupported(
+            f"no test can be written out for {unmet[0]}: on ordinary values the formula leaves some results "
+            "open. Give the inputs a `range` in the spec"
+        )
+
+
+def _short(value: Any) -> Any:
+    """A float with few digits, all of which float32 holds."""
+    if not isinstance(value, float) or not math.isfinite(value) or not value:
+        return value
+    fraction, exponent = math.frexp(value)
+    return math.ldexp(round(fraction * 16), exponent - 4)
+
+
+def _text(value: Any) -> str:
+    """Like `repr`, but a named tuple leaves out its defaults, and a function goes by its name."""
+    if hasattr(value, "_field_defaults"):
+        arguments = []
+        for field, item in value._asdict().items():
+            if field not in value._field_defaults:
+                arguments.append(_text(item))
+            elif item != value._field_defaults[field]:
+                arguments.append(f"{field}={_text(item)}")
+        return f"{type(value).__name__}({', '.join(arguments)})"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_text(item)}" for key, item in value.items()) + "}"
+    if callable(value):
+        return str(value.__name__)
+    if isinstance(value, float):
+        return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+    return repr(value)

@@ -1,0 +1,130 @@
+"""A formula as a short NumPy function in float64. It follows the spec as written, not as lowered."""
+
+import keyword
+import math
+
+import numpy as np
+
+from opreg.dtypes import HALVES, kind_of
+from opreg.emit import Names, float32_digits
+from opreg.emit.forms import (
+    ARITHMETIC,
+    BITWISE,
+    COMPARISONS,
+    LONGEST_OPERAND,
+    Binding,
+    Form,
+    Text,
+    call,
+    infix,
+    literal_text,
+    prefix,
+)
+from opreg.emit.spelling import python_expression, python_literal
+from opreg.errors import Unsupported
+from opreg.functions import FUNCTIONS
+from opreg.ir import LEAVES, Node
+from opreg.op import Op, Variant
+from opreg.testing.standalone.axes import Axes
+
+_RESERVED = {*keyword.kwlist, "np", "math", "rounded", "float", "abs", "min", "max"}
+_ATOM = (Binding.ATOM,)
+_FORMS = {
+    **ARITHMETIC,
+    **COMPARISONS,
+    **BITWISE,
+    "bitwise_not": prefix("~"),
+    "div": infix("/", Binding.PRODUCT),
+    "where": call("np.where", 3),
+    "pow": call("np.power", 2),
+    "rsqrt": Form("1 / np.sqrt({0})", Binding.PRODUCT),
+    "erf": call("np.vectorize(math.erf, [float])", 1),
+    "erfc": call("np.vectorize(math.erfc, [float])", 1),
+    "quotient": Form("({0} - np.fmod({0}, {1})) // {1}", Binding.PRODUCT, _ATOM * 2),
+}
+_INTEGER_POWER = Form(
+    "np.where(({1} < 0) & (np.abs({0}) != 1), 0, np.power({0}, np.where({1} < 0, {1} & 1, {1})))",
+    needs=_ATOM * 2,
+)
+_REDUCTIONS = {"sum": "np.sum", "amax": "np.max", "amin": "np.min"}
+
+
+def parameters(op: Op) -> list[str]:
+    attrs = [a.name if a.required else f"{a.name}={python_literal(a.default)}" for a in op.signature.attrs]
+    return [*op.spec.inputs, "*", *attrs] if attrs else list(op.spec.inputs)
+
+
+def body(op: Op, variant: Variant) -> list[str]:
+    """Statements that return each output by name, in any shape that has its elements in order."""
+    if taken := {"np", "math", "rounded"} & set(op.signature.parameters):
+        raise Unsupported(f"the exported test needs the name `{min(taken)}`; rename it in the spec")
+    graph = variant.graph
+    names = Names(_RESERVED - set(op.signature.parameters))
+    for name in op.signature.parameters:
+        names.of(name, name)
+    axes = Axes(op.signature, names)
+    texts: dict[Node, Text] = {}
+    lines: list[str] = []
+    for node in graph.nodes:
+        if node.op in LEAVES:
+            texts[node] = _leaf(op, node, axes)
+            continue
+        texts[node] = value = _expression(node, [texts[arg] for arg in node.args], axes)
+        if node.name or graph.uses[node] > 1 or len(value.code) > LONGEST_OPERAND:
+            texts[node] = Text(names.of(node, node.name))
+            lines.append(f"{texts[node].code} = {value.code}")
+    results = []
+    for output in op.signature.outputs:
+        stored = [graph.stores[port] for port in output.ports]
+        result = axes.output(output, [(texts[node].code, node.along) for node in stored])
+        results.append(f'"{output.name}": {result}')
+    return [*axes.lines(), *lines, f"return {{{', '.join(results)}}}"]
+
+
+def _leaf(op: Op, node: Node, axes: Axes) -> Text:
+    if node.op == "const":
+        return literal_text(_literal(node))
+    if node.op == "load":
+        return Text(axes.port(node.value))
+    if node.op == "index":
+        return Text(axes.index(node.value.removeprefix("index_")))
+    if node.value in op.signature.parameters:
+        return Text(node.value)
+    for derived in op.signature.derived:
+        if derived.name == node.value:
+            for axis in op.signature.sized:
+                axes.define(f"size_{axis}", axes.size(axis))
+            return Text(axes.define(derived.name, python_expression(derived.expression)))
+    return Text(axes.size(node.value.partition("_")[2]))
+
+
+def _literal(node: Node) -> str:
+    if node.dtype == "bool":
+        return f"np.{node.value}_"
+    if node.dtype != "float32":
+        return repr(node.value)
+    if math.isfinite(node.value):
+        return float32_digits(node.value)
+    return f"{node.value}".replace("inf", "np.inf").replace("nan", "np.nan")
+
+
+def _expression(node: Node, operands: list[Text], axes: Axes) -> Text:
+    if node.op == "cast":
+        if node.args[0].dtype in HALVES:  # the second half of a forced rounding
+            return operands[0]
+        return Text(f'rounded({operands[0].code}, "{node.dtype}")')
+    if node.reduces:
+        return Text(f"{_REDUCTIONS[node.op]}({operands[0].code}, {axes.reduced}, keepdims=True)")
+    return _form(node).spell(node, operands, node.dtype)
+
+
+def _form(node: Node) -> Form:
+    kind = kind_of(node.operand_dtype)
+    if (node.op, kind) == ("pow", "integer"):
+        return _INTEGER_POWER
+    if node.op in _FORMS:
+        return _FORMS[node.op]
+    value = FUNCTIONS[node.op].value(kind)
+    if not isinstance(value, np.ufunc):
+        raise Unsupported(f"an exported test has no NumPy spelling for {node.op}")
+    return call(f"np.{value.__name__}".replace("absolute", "abs"), len(node.args))

@@ -1,0 +1,81 @@
+"""What a test without opreg needs to draw a case and bound its outputs. All past the imports is copied."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+SPECIALS = [np.nan, np.inf, -np.inf, 0.0, 1.0, -1.0, 0.5, -0.5, 1.5, 2.5]
+
+
+class Input(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    low: float = -4
+    high: float = 4
+    specials: float = 0  # the share of elements that come from SPECIALS
+    default: float | None = None  # if set, the kernel is not given this input
+
+
+class Output(NamedTuple):
+    """Before it is rounded to its dtype, an element may be off by `rtol * abs(reference) + atol`."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    rtol: float = 0
+    atol: float = 0
+
+
+class Case(NamedTuple):
+    reference: Callable[..., Any]
+    inputs: dict[str, Input]
+    attrs: dict[str, Any]
+    outputs: dict[str, Output]
+    seed: int = 0
+
+
+def rounded(values: Any, dtype: str) -> Any:
+    """To the values of a dtype. Floats stay in float64, since NumPy has no bfloat16."""
+    if "float" not in dtype:
+        return np.asarray(values).astype(dtype)
+    single = np.asarray(values).astype(np.float32)
+    if dtype != "bfloat16":
+        return single.astype(dtype).astype(np.float64)
+    fraction, exponent = np.frexp(single.astype(np.float64))
+    step = np.maximum(exponent, -125) - 8
+    return np.ldexp(np.rint(np.ldexp(fraction, exponent - step)), step).astype(np.float32).astype(np.float64)
+
+
+def draw(case: Case) -> dict[str, Any]:
+    random = np.random.RandomState(case.seed)
+    inputs = {}
+    for name, spec in case.inputs.items():
+        values = random.uniform(spec.low, spec.high, spec.shape)
+        if "float" not in spec.dtype:
+            values = np.floor(values)
+        is_special = random.uniform(size=spec.shape) < spec.specials
+        values = np.where(is_special, random.choice(SPECIALS, spec.shape), values)
+        if spec.default is None:
+            inputs[name] = rounded(values, spec.dtype)
+        else:
+            inputs[name] = np.full(spec.shape, spec.default, float if "float" in spec.dtype else spec.dtype)
+    return inputs
+
+
+def expected(case: Case) -> dict[str, tuple[Any, Any, Any]]:
+    """By output: its golden, and the lowest and highest values allowed. A NaN allows only NaN."""
+    bounds = {}
+    with np.errstate(all="ignore"):
+        results = case.reference(**draw(case), **case.attrs)
+        for name, spec in case.outputs.items():
+            golden = rounded(results[name], "float32" if "float" in spec.dtype else spec.dtype)
+            golden = golden.reshape(spec.shape)
+            lower = upper = golden
+            if spec.rtol or spec.atol:
+                error = np.where(np.isfinite(golden), spec.rtol * np.abs(golden) + spec.atol, 0)
+                lower, upper = golden - error, golden + error
+            if spec.atol and "float" not in spec.dtype:
+                limits = np.iinfo(spec.dtype)
+                lower, upper = np.maximum(lower, limits.min), np.minimum(upper, limits.max)
+            bounds[name] = rounded(golden, spec.dtype), rounded(lower, spec.dtype), rounded(upper, spec.dtype)
+    return bounds

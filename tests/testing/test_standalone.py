@@ -1,0 +1,96 @@
+"""An exported test passes a right function, fails the usual wrong ones, and imports no opreg."""
+
+import re
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import opreg
+from opreg.op import loads
+from opreg.testing.derive import UNTILED
+from opreg.testing.standalone import pytest_file, written_out
+
+
+def failures(name, function, dtypes=("float16", "bfloat16", "float32")):
+    op = opreg.load(name)
+    text = pytest_file(op, [op.variant(dtype) for dtype in dtypes], UNTILED, "", "function", "cpu")
+    assert "opreg" not in text
+    scope = {"function": function}
+    exec(text, scope)
+    found = []
+    for case in scope["CASES"]:
+        try:
+            scope[f"test_{name}"](case)
+        except AssertionError:
+            found.append(case)
+    return found
+
+
+def rms_norm(x, weight=None, eps=2**-23, columns=slice(None), inner=torch.float32):
+    normed = x.float() * torch.rsqrt(x.float()[..., columns].square().sum(-1, True) / x.shape[-1] + eps)
+    return (normed.to(inner).float() * (1 if weight is None else weight.float())).to(x.dtype)
+
+
+def as_if_dense(x):
+    return x.as_strided(x.shape, torch.empty(x.shape).stride())
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "wrong"),
+    [
+        ("rms_norm", rms_norm, lambda x, **k: rms_norm(x, **k, columns=slice(-1))),
+        ("rms_norm", rms_norm, lambda x, **k: rms_norm(x, **k, inner=x.dtype)),
+        ("rms_norm", rms_norm, lambda x, weight=None, eps=0: rms_norm(x, weight)),
+        ("rms_norm", rms_norm, lambda x, **k: rms_norm(as_if_dense(x), **k)),
+        ("rms_norm", rms_norm, lambda x, **k: x.copy_(rms_norm(x, **k))),
+        ("maximum", torch.maximum, torch.fmax),
+        ("le", torch.le, torch.lt),
+        ("round", torch.round, lambda input: (input.double() + 0.5).floor().to(input.dtype)),
+        (
+            "amax",
+            lambda input, dim=(), keepdim=False: input.amax(dim, keepdim),
+            lambda input, dim=(), keepdim=False: input.amax(dim, keepdim).clamp(min=0),
+        ),
+        (
+            "softmax",
+            lambda x, dim=-1: F.softmax(x.double(), dim).to(x.dtype),
+            lambda x, dim=-1: F.softmax(x.double(), max(dim, -1)).to(x.dtype),
+        ),
+    ],
+)
+def test_the_usual_faults_are_caught(name, right, wrong):
+    assert failures(name, right) == []
+    assert failures(name, wrong)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["rope", "rope_interleaved", "group_quant", "prelu", "argmax", "tril", "clamp", "floor_divide", "erf"],
+)
+def test_each_kind_of_signature_is_written_out(name):
+    op = opreg.load(name)
+    written = written_out(op, op.variants, UNTILED)
+    assert {case.variant for case in written.cases} == set(op.variants)
+    assert len(written.cases) > len(op.variants)
+    assert set(re.findall(r"^(?:from|import) (\w+)", written.source, re.M)) <= {
+        "collections",
+        "math",
+        "numpy",
+        "typing",
+    }
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "formula"),
+    [
+        ('{a: "float32[R, C]", b: "float32[C, R]"}', "float32[C, R]", "a * b + index(R)"),
+        ('{a: "float32[..., H]", b: "float32[...]"}', "float32[...]", "mean(a, H) * b"),
+        ('{a: "float32[N, C, ...]", b: "float32[N]"}', "float32[N, C, ...]", "a - b / size(C)"),
+        ('{a: "float32[K, N]", b: "float32[K]"}', "float32[N]", "sum(a * b, K)"),
+    ],
+)
+def test_operands_line_up_by_name(inputs, output, formula):
+    """Only a case whose reference lies in its acceptance intervals is written out."""
+    op = loads(f'name: f\ninputs: {inputs}\noutputs: {{y: "{output}"}}\nsemantics: y = {formula}')
+    assert any(case.plan.tensors["a"].shape[-1] > 30 for case in written_out(op, op.variants, UNTILED).cases)
