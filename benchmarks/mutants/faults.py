@@ -30,38 +30,39 @@ _ANYWHERE = [
     Fault("constant", _NUMBER, _other_number),
 ]
 
-_TILES, _SUMS, _REDUCES = "_tiles.py", r'"sum".*tl\.float32', r"tiles\.reduce"
+_TILES, _SUMS, _POINTWISE = "_tiles.py", r"tl\.zeros\(.*tl\.float32", r"_kernel\("
 _TRITON = [
     *_ANYWHERE,
     *_swaps("{}(", "fn.maximum tl.maximum, fn.minimum tl.minimum, fn.neg -, tl.abs fn.neg"),
-    Fault("operator", r"(?<!in2) & ", " | "),
-    Fault("mask", r"in2 & in3", "in2 & in3 & (i3 % 32 != 31)"),
-    Fault("mask", r'(?<=tiles\.fold\("amax", )(.*), in3\)', r"\1, in3 | True)"),
-    Fault("mask", r'(?<=tiles\.reduce\("amax", )(.*), in3,', r"\1, in3 | True,"),
-    Fault("mask", r"i3 < size", "i3 < size - 1", _TILES, r"_kernel\("),
-    Fault("mask", r"i2 < n2", "i2 < n2 - 1", _TILES),
-    Fault("mask", r"n3 - start, COLS", "n3 - start, COLS - 1", _TILES),
-    Fault("offset", r"(?<=tiles\.load\()(\w+_ptr)", r"\1 + 1"),
-    Fault("offset", r"origin \+= i2 \* s2", "origin += i2 % 8 * s2", _TILES),
-    Fault("offset", r"first \*= span", "first *= span - 1", _TILES),
-    Fault("offset", r"begin = part \* length", "begin = part * (length + 1)", _TILES, _SUMS),
-    Fault("padding", r"\(\(\), 0, like\.dtype\)", "((), 1, like.dtype)", _TILES, _SUMS),
-    Fault("padding", r'float\("-inf"\)', "0.0", _TILES, r'"amax".*tl\.float32'),
-    Fault("padding", r'float\("inf"\)', "0.0", _TILES, r'"amin".*tl\.float32'),
+    Fault("operator", r"(?<!n_rows\))(?<!in_rows) & ", " | "),
+    Fault("mask", r"(?<=mask = \(row < n_rows\) & \()(\w+) < \w+\)", r"\g<0> & (\1 % 32 != 31)"),
+    Fault("mask", r"(?<=tl\.where\()\w+ < (H|K|n_\w+)(?=,)", r"(\g<0>) | True"),
+    Fault("mask", r"row < n_rows", "row < n_rows - 1"),
+    Fault("mask", r"flat < size", "flat < size - 1", _TILES, _POINTWISE),
+    Fault("mask", r"row < n_rows", "row < n_rows - 1", _TILES, _POINTWISE),
+    Fault("mask", r"column < n_columns", "column < n_columns - 1", _TILES, _POINTWISE),
+    Fault("offset", r"(?<=\.load\()(\w+_ptr)", r"\1 + 1"),
+    Fault("offset", r"row \* (\w+_stride_row)", r"row % 8 * \1"),
+    Fault("offset", r"first \*= each", "first *= each - 1", _TILES),
+    Fault("offset", r"share \* share_length", "share * (share_length + 1)", needs=_SUMS),
+    Fault("padding", r"(?<=running_total \+= tl\.where\()(.*), 0\)", r"\1, 1)"),
+    Fault("padding", r'float\("-?inf"\)(?=[,)])', "0.0", needs=r"tl\.reduce"),
     Fault("rounding", r"fn\.round\(", "tl.floor(0.5 + "),
     Fault(
         "rounding",
-        r"(?<=else:\n        )value = widen\(value, DTYPE\)",
-        "value = (value.to(tl.float32).to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)"
-        " if DTYPE == tl.float16 else widen(value, DTYPE)",
-        _TILES,
-        r"\by = .*( [*/+] |fn\.(exp|log|a?sin|a?cos|a?tan)).*\n.*store\(y_",
+        r"(?<=tl\.store\(y_ptr \+ y_offsets, )y(?=,)",
+        "(y.to(tl.float32).to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)"
+        " if y_ptr.dtype.element_ty == tl.float16 else y",
+        needs=r"\by = .*( [*/+] |fn\.(exp|log|a?sin|a?cos|a?tan))",
     ),
-    Fault("accumulation", r"lanes \+= value", r"lanes = (lanes + value).to(tl.float16)", _TILES, _SUMS),
-    Fault("accumulation", r"tl\.sum\(lanes,", "tl.sum(lanes.to(tl.float16),", _TILES, _SUMS),
-    Fault("overrun", r"in2 & in3", "in2"),
-    Fault("overrun", r"i3 < size", "i3 <= size", _TILES, r"_kernel\("),
-    Fault("overrun", r"i2 < n2", "i2 <= n2", _TILES),
+    Fault(
+        "accumulation", r"(running_\w+) \+= (.*)", r"\1 = (\1 + \2).to(tl.float16).to(\1.dtype)", needs=_SUMS
+    ),
+    Fault("accumulation", r"tl\.sum\((running_\w+),", r"tl.sum(\1.to(tl.float16),", needs=_SUMS),
+    Fault("overrun", r"mask = \(row < n_rows\) & \((\w+) < ", r"mask = (row < n_rows) & (\1 <= "),
+    Fault("overrun", r"row < n_rows", "row <= n_rows"),
+    Fault("overrun", r"flat < size", "flat <= size", _TILES, _POINTWISE),
+    Fault("overrun", r"row < n_rows", "row <= n_rows", _TILES, _POINTWISE),
 ]
 
 _VALID = r"pypto\.min\(extent - start, step\)"

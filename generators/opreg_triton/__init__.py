@@ -9,6 +9,7 @@ from typing import Any
 
 from opreg.backend import Backend, Report
 from opreg.dtypes import Array
+from opreg.emit.triton_import import with_triton_from
 from opreg.op import Op, Variant
 from opreg_triton import source
 from opreg_triton.ascend import planner
@@ -22,13 +23,10 @@ class TritonBackend(Backend):
         return planner.refusal(op, variant)
 
     def shared_files(self) -> Mapping[str, str]:
-        return source.shared_files(self.settings.namespace)
+        return self._redirected(source.shared_files(self.settings.namespace))
 
     def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
-        return {
-            f"{op.name}.py": source.op_source(op, variants),
-            f"tests/test_{op.name}.py": source.test_source(op),
-        }
+        return self._redirected(source.op_files(op, variants))
 
     def run(
         self,
@@ -81,6 +79,9 @@ class TritonBackend(Backend):
         from opreg_triton.loading import function_of
 
         return function_of(folder, op_name)
+
+    def _redirected(self, files: Mapping[str, str]) -> dict[str, str]:
+        return {path: with_triton_from(self.settings.triton_import, text) for path, text in files.items()}
 
 
 backend = TritonBackend()

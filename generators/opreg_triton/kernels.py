@@ -1,263 +1,326 @@
-"""The bodies of an op's kernels. Dtypes whose bodies read the same share them."""
+"""The kernels of a generated package, which take any view as it lies."""
 
-import ast
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 
-from opreg.dtypes import kind_of
-from opreg.emit import PYTHON_RESERVED, Names
-from opreg.ir import Graph, Node
-from opreg.lower import lower
-from opreg.op import Op, Variant
-from opreg.schedule import gates
-from opreg.schedule.passes import schedule
-from opreg_triton.spelling import OpenDtype, Speller, triton_dtype, without_implied_casts
-from opreg_triton.target import TRITON
-
-_KERNEL_NAMES = """
-    tl tiles fn triton count span size length parts slots mail n1 n2 n3 first last tile part begin end start
-    i0 i1 i2 i3 in2 in3 ROWS COLS AXIS INDEX PASSES
-"""
-# Triton binds a kernel's parameters in one scope with its launch options and its own variables.
-_TRITON_NAMES = """
-    backend compute_spec_key debug enable_reflect_ftz excess_kwargs force_simt_only grid instrumentation_mode
-    mangle_type maxnreg multibuffer num_ctas num_stages num_warps options params specialization
-    specialize_impl stream warmup
-"""
-_RESERVED = (PYTHON_RESERVED - {"input"}) | {*_KERNEL_NAMES.split(), *_TRITON_NAMES.split()}
-_AT = "i0, i1, i2, i3"
-_INDENT = "    "
-_ROOM_FOR_ARGUMENTS = 88
+from opreg.emit.families import Family
+from opreg.emit.forms import Binding, Text
+from opreg.emit.infix import indented
+from opreg.ir import Node
+from opreg.op import Op
+from opreg.schedule import Let, Loop, Stage, Statement, Store
+from opreg.schedule.program import reads
+from opreg_triton.support._axes import MOST_AXES, Axes
+from opreg_triton.walker import Access, Kernel, KernelWalker, conjunction
 
 
-@dataclass
-class Kernels:
-    """`tiled` visits each tile once. `streamed` loops over long rows, and is empty if nothing is reduced."""
+class StridedWalker(KernelWalker):
+    """Its parameters have the names that `_arguments.py` offers."""
 
-    ports: dict[str, str]  # the parameters for each
-    partials: list[str]  # likewise, for each reduction
-    scalars: dict[str, str]
-    types: dict[str, str]
-    prologue: list[str]
-    tiled: list[str]
-    streamed: list[str]
-    reductions: list[tuple[int, str]]
-    reads: int
-    variants: list[Variant] = field(default_factory=list, compare=False)
-    # For each dtype that the text leaves open, what may stand there for all of the variants.
-    fillings: list[list[str]] = field(default_factory=list, compare=False)
+    def __init__(self, op: Op, family: Family, stage: Stage) -> None:
+        self.axes = axes = Axes(op.signature)
+        operands = (*op.signature.inputs, *op.signature.outputs)
+        self.parts = {port: k for operand in operands for k, port in enumerate(operand.ports)}
+        owners = [op.port_tensors.get(port, port) for port in stage.ports]
+        suffixes = [
+            "ptr",
+            "start",
+            *(f"stride_{a.label}" for a in axes.all),
+            "stride_part",
+            "stride_share",
+            "stride_partial",
+        ]
+        self.addresses = [f"{owner}_{suffix}" for owner in dict.fromkeys(owners) for suffix in suffixes]
+        self.sizes = [
+            "n_tiles",
+            "size",
+            *(axis.extent for axis in axes.all),
+            "n_shares",
+            "share_length",
+            "n_partials",
+        ]
+        dtypes = [f"DTYPE_{variable}" for variable in family.variants[0].dtypes]
+        self.constants = ["BLOCK_ROWS", axes.block, "AXIS", "INDEX", *dtypes]
+        # The launcher offers these for every operand, so no scalar may have one of the names.
+        offered = [f"{owner}_{suffix}" for owner in (*axes.spans, *owners) for suffix in suffixes]
+        super().__init__(op, family, stage, [*offered, *self.sizes, *self.constants, "exchange"])
+        self.indices = [self.local(axis.label) for axis in axes.all]
+        self.tile = self.local("tile")
+        self.may_guard = not axes.broadcasting
+
+    def written(self, name: str, summary: str) -> Kernel:
+        return self.kernel(
+            name, summary, [*self.addresses, "_mail_ptr", *self.scalars, *self.sizes], self.constants
+        )
 
     @property
-    def family(self) -> str:
-        """A word for the dtypes."""
-        dtypes = {variant.dtype for variant in self.variants}
-        kinds = {kind_of(dtype) for dtype in dtypes}
-        return (
-            min(dtypes)
-            if len(dtypes) == 1
-            else min(kinds)
-            if len(kinds) == 1
-            else "mixed"
-            if "bool" in kinds
-            else "number"
-        )
+    def renamed(self) -> dict[str, str]:
+        return {name: node.value for name, node in self.scalars.items() if name != node.value}
 
+    def terms(self, port: str) -> list[tuple[str, str]]:
+        """Each index along which a port moves, with its stride."""
+        owner = self.op.port_tensors.get(port, port)
+        return [(self.indices[k], f"{owner}_stride_{self.axes.all[k].label}") for k in self.axes.spans[owner]]
 
-def kernels_of(op: Op, variants: Sequence[Variant]) -> list[Kernels]:
-    groups: list[Kernels] = []
-    for variant in variants:
-        own = _Writer(op, variant).kernels()
-        for group in (group for group in groups if group == own):
-            common = [[f for f in a if f in b] for a, b in zip(group.fillings, own.fillings, strict=True)]
-            if all(common):
-                group.variants.append(variant)
-                group.fillings = common
-                break
+    def mask_of(self, port: str) -> str:
+        span = self.axes.spans[self.op.port_tensors[port]]
+        if len(span) == len(self.indices):
+            return self.mask
+        return conjunction([f"{self.indices[k]} < {self.axes.all[k].extent}" for k in span])
+
+    def tile_masks(self) -> str:
+        """Along a tile's rows and along its columns."""
+        return f"{self.local('in_rows')}, {self.local('in_columns')}"
+
+    def broadcasts(self, port: str) -> bool:
+        return self.op.port_tensors.get(port) in self.axes.broadcasting
+
+    def access(self, port: str) -> Access:
+        offsets = " + ".join(f"{index} * {stride}" for index, stride in self.terms(port))
+        return Access(self._pointer(port), offsets, self.mask_of(port))
+
+    def load(self, let: Let) -> list[str]:
+        node, port = let.node, let.node.value
+        if node.op != "load":
+            return super().load(let)
+        name, tensor = self.name(node), self.op.port_tensors.get(port, port)
+        if self.broadcasts(port):
+            lines, offsets = self.offsets_variable(tensor, self._broadcast_offsets(port))
+            loaded = f"tiles.load({self._pointer(port)}, {offsets}, {self.tile_masks()})"
+            return [*lines, f"{name} = {loaded}.to({self.type_name(node)})"]
+        if tensor not in self.axes.optional or node.dtype != "float32":
+            return super().load(let)
+        default = self.typed(Node("const", "float32", value=self.axes.optional[tensor])).code
+        at_hand = dict(self._offsets)
+        loading, self._offsets = super().load(let), at_hand
+        return [f"{name} = {default}", f"if {tensor}_ptr is not None:", *indented(loading)]
+
+    def index(self, node: Node) -> list[str]:
+        if node.value in self.axes.pinned:
+            value = self.indices[self.axes.pinned[node.value]]
         else:
-            groups.append(own)
-    return [_filled(group) for group in groups]
+            value = f"({self._broadcast_offsets(node.value)} + {node.value}_start)"
+        return [f"{self.name(node)} = {value}.to({self.type_name(node)})"]
+
+    def tile_loop(self, n_tiles: str, finding: Sequence[str]) -> list[str]:
+        first, last = self.local("first"), self.local("last")
+        return [
+            f"{first}, {last} = tiles.own({n_tiles}, INDEX)",
+            f"for {self.tile} in range({first}, {last}):",
+            *indented([*finding, *self.tile_body()]),
+        ]
+
+    def _pointer(self, port: str) -> str:
+        tensor, part = self.op.port_tensors.get(port, port), self.parts.get(port, 0)
+        steps = {0: "", 1: f" + {tensor}_stride_part"}
+        return f"{tensor}_ptr" + steps.get(part, f" + {part} * tl.cast({tensor}_stride_part, tl.int64)")
+
+    def _broadcast_offsets(self, port: str) -> str:
+        return f"tiles.offsets({', '.join(name for term in self.terms(port) for name in term)})"
 
 
-def _filled(group: Kernels) -> Kernels:
-    chosen = [options[0] for options in group.fillings]
-    group.types = {variable: name for variable, name in group.types.items() if variable in chosen}
-    spelt = [group.types.get(dtype) or triton_dtype(dtype) for dtype in chosen]
-    for lines in (group.prologue, group.tiled, group.streamed):
-        lines[:] = [line if line.lstrip().startswith("#") else line.format(*spelt) for line in lines]
-    group.reductions = [(number, dtype.format(*chosen)) for number, dtype in group.reductions]
-    return group
+class PointwiseWalker(StridedWalker):
+    def grid(self) -> list[str]:
+        missing = MOST_AXES - len(self.indices)
+        extents = [*["None", "None", "1"][:missing], *(axis.extent for axis in self.axes.all)]
+        arguments = [self.tile, "size", *extents[1:], "BLOCK_ROWS", "BLOCK_COLUMNS"]
+        if not self.axes.runs_on:
+            arguments.append("WRAPS=True")
+        indices = ", ".join([*["_"] * missing, *self.indices])
+        finding = [
+            f"{indices}, {self.tile_masks()} = tiles.locate({', '.join(arguments)})",
+            f"{self.mask} = {self.local('in_rows')} & {self.local('in_columns')}",
+        ]
+        return self.tile_loop("n_tiles", finding)
+
+    def gated(self, let: Let, mask: str) -> str:
+        if let.gate is None or mask != self.mask:
+            return mask
+        condition = self.value(let.gate.condition, Binding.ATOM)
+        return f"tiles.if_needed({mask}, {condition if let.gate.when else '~' + condition})"
 
 
-class _Writer:
-    def __init__(self, op: Op, variant: Variant) -> None:
-        self.op, self.variant = op, variant
-        stored_as = {port: variant.tensors[op.port_tensors[port]] for port in variant.graph.stores}
-        self.graph: Graph = without_implied_casts(lower(variant.graph, TRITON).graph, stored_as)
-        self.schedule = schedule(self.graph)
-        self.reductions = [node for each in self.schedule.reducing for node in each.reductions]
-        self.reads = len(self.schedule.reducing) + bool(self.reductions and self.schedule.storing.body)
-        self.gates = {} if self.reductions else gates(self.graph)
-        self.names = Names(_RESERVED)
-        self.speller = Speller(self.graph, self.names)
-        self.formula = [ast.unparse(statement) for statement in ast.parse(op.spec.semantics or "").body]
-        self.commented = ""
+class RowWalker(StridedWalker):
+    """A tile is some rows, and all or a stretch of their columns."""
 
-        for node in self.graph.nodes:  # the spec's names come first, so that they stay as they are
-            if node.name and node.op != "const":
-                self.speller.name(node)
-        read = [node.value for kind in ("load", "index") for node in self.graph.leaves(kind)]
-        self.ports = {port: self._parameters(port) for port in (*read, *self.graph.stores)}
-        self.partials = {node: self._parameters(f"part{k}") for k, node in enumerate(self.reductions)}
-
-    def kernels(self) -> Kernels:
-        scalars = {node.value: self.speller.name(node) for node in self.graph.leaves("scalar")}
-        kernels = Kernels(
-            ports=self.ports,
-            partials=list(self.partials.values()),
-            scalars=scalars,
-            types={variable: self.names.fresh(variable) for variable in self.variant.dtypes},
-            prologue=list(self._prologue()),
-            tiled=list(self._tiled()),
-            streamed=list(self._streamed()) if self.reductions else [],
-            reductions=[
-                (number, self.speller.dtype(node.dtype))
-                for number, each in enumerate(self.schedule.reducing)
-                for node in each.reductions
-            ],
-            reads=self.reads,
-            variants=[self.variant],
+    def __init__(self, op: Op, family: Family, stage: Stage, is_last: bool = True) -> None:
+        """`is_last` says that no later stage reads the row."""
+        hoisted = {op.port_tensors[port] for port in _loads_in(stage.prologue)}
+        # `tiles.load` needs the mask along the rows.
+        super().__init__(
+            op, family, stage.without_prologue() if hoisted & Axes(op.signature).broadcasting else stage
         )
-        kernels.fillings = [self._fillings(open_dtype) for open_dtype in self.speller.open_dtypes]
-        return kernels
+        self.row, self.column = self.indices[-2:]
+        self.in_rows = f"{self.row} < {self.axes.all[-2].extent}"
+        self.in_row = f"{self.column} < {self.axes.all[-1].extent}"
+        self.reduced_axis = "AXIS" if self.axes.turns else "1"
+        # The cache is told when a row is read for the last time, unless it is held and then written.
+        loops = [statement for statement in stage.body if isinstance(statement, Loop)]
+        self._last_loop = loops[-1] if loops and is_last else None
+        stores_rows = any(op.signature.reduced in axes for _, axes in stage.graph.space.outputs)
+        self._evicts = bool(stage.held) and not stores_rows
 
-    def _fillings(self, wanted: OpenDtype) -> list[str]:
-        return [wanted.dtype, *(name for name, dtype in self.variant.dtypes.items() if wanted.admits(dtype))]
+    def walk(self) -> list[str]:
+        columns = [f"{self.column} = {self.along_columns(self.held_start())}"] if self.stage.held else []
+        return [*columns, *super().walk()]
 
-    def _parameters(self, port: str) -> str:
-        return ", ".join(self.names.fresh(f"{port}_{suffix}") for suffix in ("ptr", "s0", "s1", "s2", "s3"))
+    def held_start(self) -> str:
+        return ""
 
-    def _prologue(self) -> Iterator[str]:
-        """Triton types an argument by its value, so one that is not a plain float or int needs converting."""
-        declared = {attribute.name: attribute.type for attribute in self.op.signature.attrs}
-        for node in self.graph.leaves("scalar"):
-            if declared.get(node.value, "int") not in ("int", "float"):
-                name = self.speller.name(node)
-                yield f"{name} = tiles.widen({name}, {self.speller.dtype(node.dtype)})"
+    def grid(self) -> list[str]:
+        counts, finding = self.row_tiles()
+        if self.stage.shared:
+            share, begin, end = map(self.local, ("share", "begin", "end"))
+            counts.append("n_shares")
+            finding = [
+                f"{share} = {self.tile} % n_shares",
+                *self.row_tiles(f"{self.tile} // n_shares")[1],
+                f"{begin} = {share} * share_length",
+                f"{end} = tl.minimum({begin} + share_length, {self.axes.all[-1].extent})",
+            ]
+        return [self.counting_rows(), *self.tile_loop(" * ".join(counts), finding)]
 
-    def _tiled(self) -> Iterator[str]:
-        only_reads = bool(self.reductions) and not self.schedule.storing.body
-        regions = self.graph.needed_for(gate.condition for gate in self.gates.values())
-        yield from self._statements(regions, ())
-        rest = [node for node in self.graph.nodes if node not in regions]
-        yield from self._statements(rest, self.graph.stores.values(), evicts=only_reads)
-        if not self.commented:  # the loads and stores do it all
-            yield from (f"# {line}" for line in self.formula)
-        yield from self._stores(list(self.graph.stores))
+    def counting_rows(self) -> str:
+        return f"{self.local('row_tiles')} = tl.cdiv({self.axes.all[-2].extent}, BLOCK_ROWS)"
 
-    def _streamed(self) -> Iterator[str]:
-        self.commented = ""
-        for number, each in enumerate(self.schedule.reducing):
-            yield from self._statements(each.before, ())
-            lanes = {
-                node: self.names.of(("lanes", node), f"{self.speller.name(node)}_lanes")
-                for node in each.reductions
-            }
-            for node in each.reductions:
-                yield from self._comment(node)
-                dtype = self.speller.dtype(node.dtype)
-                yield f'{lanes[node]} = tiles.start("{node.op}", {dtype}, ROWS, COLS, AXIS)'
-            body = list(
-                self._statements(each.body, [n.args[0] for n in each.reductions], number == self.reads - 1)
-            )
-            for node in each.reductions:
-                body += self._comment(node)
-                value = self.speller.text(node.args[0])
-                body.append(f'{lanes[node]} = tiles.fold("{node.op}", {lanes[node]}, {value}, in3)')
-            yield f"if PASSES & {2**number}:"
-            yield from _indented(_row_loop(body))
-            for node in each.reductions:
-                yield from _call(
-                    f"{self.speller.name(node)} = tiles.finish",
-                    f'"{node.op}", {lanes[node]}, AXIS, PASSES & {2**number}',
-                    self.partials[node],
-                    "i0, i1, i2, in2, part, slots",
-                )
-            yield ""
+    def row_tiles(self, position: str = "") -> tuple[list[str], list[str]]:
+        """The grid's tiles along each axis, and the lines that find the one at a position."""
+        position, row_tiles = position or self.tile, self.local("row_tiles")
+        start = f"{position} % {row_tiles} * BLOCK_ROWS + tl.arange(0, BLOCK_ROWS)"
+        lines = [
+            f"{self.row} = tl.expand_dims({start}, AXIS)"
+            if self.axes.turns
+            else f"{self.row} = {start}[:, None]"
+        ]
+        counts = [row_tiles]
+        for index, axis in reversed(list(zip(self.indices[:-2], self.axes.all, strict=False))):
+            position = f"{position} // {counts[0]}"
+            lines.insert(0, f"{index} = {position} % {axis.extent}")
+            counts.insert(0, axis.extent)
+        return counts, [*lines, *self._masking(self.stage.body if self.stage.held else ())]
 
-        storing, stores = self.schedule.storing, self.graph.stores
-        per_element = [port for port, node in stores.items() if self.graph.per_element(node)]
-        last = list(self._statements(storing.before, stores.values()))
-        if per_element:
-            last += _row_loop(
-                [*self._statements(storing.body, stores.values(), evicts=True), *self._stores(per_element)]
-            )
-        last += self._stores([port for port in stores if port not in per_element])
-        yield f"if PASSES & {2 ** len(self.schedule.reducing)}:"
-        yield from _indented(last)
+    def along_columns(self, start: str) -> str:
+        columns = f"{start}tl.arange(0, {self.axes.block}).to(INDEX)"
+        return f"tl.expand_dims({columns}, 1 - AXIS)" if self.axes.turns else f"{columns}[None, :]"
 
-    def _statements(
-        self, nodes: Sequence[Node], then: Collection[Node], evicts: bool = False
-    ) -> Iterator[str]:
-        """With `evicts`, the cache is told that what is loaded will not be needed again."""
-        for node, statement in self.speller.assignments(nodes, then):
-            yield from self._comment(node)
-            if statement:
-                yield statement
-                continue
-            name, at = self.speller.name(node), _AT if self._sees_columns(node) else "i0, i1, i2, 0"
-            if node.op == "index":
-                yield from _call(f"{name} = tiles.index", self.ports[node.value], at)
-            elif node.op == "load":
-                masks = "in2, in3" if self._sees_columns(node) else "in2, in2"
-                rest = f"{at}, {masks}, {self.speller.dtype(node.dtype)}" + ", EVICT=True" * evicts
-                if gate := self.gates.get(node):
-                    rest += f", region={'~' * (not gate.when)}{self.speller.name(gate.condition)}"
-                yield from _call(f"{name} = tiles.load", self.ports[node.value], rest)
-            elif node.reduces:
-                value, dtype = self.speller.text(node.args[0]), self.speller.dtype(node.dtype)
-                yield f'{name} = tiles.reduce("{node.op}", {value}, in3, {dtype}, AXIS)'
-                if self.reads > 1:
-                    number = self.reductions.index(node)
-                    yield f'{name} = tiles.share("{node.op}", {name}, mail, parts, {number})'
+    def loop_head(self, loop: Loop) -> list[str]:
+        index, extent, start = self.column, self.axes.all[-1].extent, self.local("start")
+        bounds = f"{self.local('begin')}, {self.local('end')}" if self.stage.shared else f"0, {extent}"
+        if loop.group != self.op.signature.groups[-1]:
+            index, extent, bounds = self.local("partial"), "n_partials", "0, n_partials"
+        self.in_row = f"{index} < {extent}"
+        self._evicts = loop is self._last_loop
+        return [
+            f"for {start} in range({bounds}, {self.axes.block}):",
+            f"{index} = {self.along_columns(f'{start} + ')}",
+            *self._masking(loop.body),
+        ]
 
-    def _stores(self, ports: Sequence[str]) -> Iterator[str]:
-        for port in ports:
-            node = self.graph.stores[port]
-            parameters, value = self.ports[port], self.speller.text(node)
-            if self._sees_columns(node):
-                yield from _call("tiles.store", parameters, f"{_AT}, in2 & in3, {value}")
-            else:
-                by_row = parameters.rpartition(", ")[0] + ", None"
-                yield from _call("tiles.store", by_row, f"i0, i1, i2, 0, in2, {value}")
+    def accumulator_shape(self) -> str:
+        upright = f"(BLOCK_ROWS, {self.axes.block})"
+        return f"{upright} if AXIS == 1 else ({self.axes.block}, BLOCK_ROWS)" if self.axes.turns else upright
 
-    def _sees_columns(self, node: Node) -> bool:
-        return not self.reductions or self.graph.per_element(node)
+    def terms(self, port: str) -> list[tuple[str, str]]:
+        if port in self.op.port_tensors or port in self.axes.spans:
+            return super().terms(port)
+        label = "share" if port in self.stage.graph.stores else "partial"
+        indices = [*self.indices[:-1], self.local(label)]
+        labels = [*(axis.label for axis in self.axes.grid), label]
+        return [(index, f"{port}_stride_{label}") for index, label in zip(indices, labels, strict=True)]
 
-    def _comment(self, node: Node) -> Iterator[str]:
-        """The formula's line, after those above it that need no code of their own."""
-        if node.line in self.formula and node.line != self.commented:
-            with_code = {other.line for other in self.graph.nodes}
-            last = first = self.formula.index(node.line)
-            while first and self.formula[first - 1] not in with_code:
-                first -= 1
-            self.commented = node.line
-            yield from (f"# {line}" for line in self.formula[first : last + 1])
+    def mask_of(self, port: str) -> str:
+        moves = [index for index, _ in self.terms(port)]
+        is_along_row = self.column in moves or self.local("partial") in moves
+        if self.row in moves:
+            return self.mask if is_along_row else self.in_rows
+        return self.in_row if is_along_row else ""
 
+    def tile_masks(self) -> str:
+        return f"{self.in_rows}, {self.in_row if self.open_loops or self.stage.held else self.in_rows}"
 
-def _call(function: str, *groups: str) -> list[str]:
-    """A long call gets a line for each group, where ruff would give each argument one."""
-    arguments = ", ".join(groups)
-    if len(arguments) <= _ROOM_FOR_ARGUMENTS or max(map(len, groups)) > _ROOM_FOR_ARGUMENTS:
-        return [f"{function}({arguments})"]
-    return [f"{function}(", *_indented([f"{group}," for group in groups]), ")  # fmt: skip"]
+    def broadcasts(self, port: str) -> bool:
+        is_temporary = port not in self.op.port_tensors
+        return self.axes.may_scatter if is_temporary else super().broadcasts(port)
+
+    def index(self, node: Node) -> list[str]:
+        if node.value == f"index_{self.op.signature.reduced}" and not self.stage.shared:  # the row is one run
+            return [f"{self.name(node)} = {self.column}.to({self.type_name(node)})"]
+        return super().index(node)
+
+    def operands(self, node: Node) -> list[Text]:
+        """A mean divides by the extent, which the kernel has anyway."""
+        operands = super().operands(node)
+        if node.op == "div" and node.args[0].op != "const" and self._is_row_length(node.args[1]):
+            operands[1] = Text(self.axes.all[-1].extent)
+        return operands
+
+    def is_last_read(self, node: Node) -> bool:
+        is_whole_tile = node.value in self.op.port_tensors and self.mask_of(node.value) == self.mask
+        return is_whole_tile and self._evicts
+
+    def _is_row_length(self, node: Node) -> bool:
+        return (
+            node.op == "scalar"
+            and node.value == f"count_{self.op.signature.reduced}"
+            and not self.axes.may_scatter
+        )
+
+    def _masking(self, statements: Sequence[Statement]) -> list[str]:
+        ports = [port for port in _loads_in(statements) if not self.broadcasts(port)]
+        ports += [statement.port for statement in statements if isinstance(statement, Store)]
+        if self.mask in map(self.mask_of, ports):
+            return [f"{self.mask} = {conjunction([self.in_rows, self.in_row])}"]
+        return []
 
 
-def _row_loop(body: Sequence[str]) -> list[str]:
-    return [
-        "for start in range(begin, end, COLS):",
-        *_indented(["i3, in3 = tiles.columns(start, n3, COLS, AXIS)", *body]),
-    ]
+class CooperativeWalker(RowWalker):
+    """The held stage, for a row that several programs hold between them."""
+
+    def __init__(self, op: Op, family: Family, stage: Stage) -> None:
+        # Each program waits several times, so registers are worth more than a second load from the cache.
+        super().__init__(
+            op, family, replace(stage, prologue=(), body=_loading_late(stage.prologue + stage.body))
+        )
+
+    def walk(self) -> list[str]:
+        return [f"{self.local('share')} = tl.program_id(0).to(INDEX) % n_shares", *super().walk()]
+
+    def held_start(self) -> str:
+        return f"{self.local('share')} * {self.axes.block} + "
+
+    def grid(self) -> list[str]:
+        counts, finding = self.row_tiles()
+        first, teams = self.local("first"), self.local("teams")
+        return [
+            self.counting_rows(),
+            f"{first}, {teams} = tl.program_id(0).to(INDEX) // n_shares, tl.num_programs(0) // n_shares",
+            f"for {self.tile} in range({first}, {' * '.join(counts)}, {teams}):",
+            *indented([*finding, *self.tile_body()]),
+        ]
+
+    def compute(self, node: Node) -> list[str]:
+        lines = super().compute(node)
+        if not node.reduces:
+            return lines
+        reductions = [other for other in self.stage.graph.nodes if other.reduces]
+        box = f"_mail_ptr + ({self.tile} * {len(reductions)} + {reductions.index(node)}) * n_shares"
+        name, shares = self.name(node), self.local("shares")
+        exchange = f"exchange({name}, {box}, {self.local('share')}, n_shares, {self.padding(node)})"
+        return [*lines, f"{shares} = {exchange}", f"{name} = {self.reduction(node, f'{shares}, 0')}"]
 
 
-def _indented(lines: Sequence[str]) -> list[str]:
-    return [_INDENT + line for line in lines]
+def _loading_late(statements: Sequence[Statement]) -> tuple[Statement, ...]:
+    """With each load just before the first statement that reads it, or before the first store."""
+    waiting = {s.node: s for s in statements if isinstance(s, Let) and s.node.op == "load"}
+    ordered: list[Statement] = []
+    for statement in statements:
+        if isinstance(statement, Let) and statement.node.op == "load":
+            continue
+        wanted = list(waiting) if isinstance(statement, Store) else reads(statement)
+        ordered += [waiting.pop(node) for node in wanted if node in waiting]
+        ordered.append(statement)
+    return tuple(ordered)
+
+
+def _loads_in(statements: Sequence[Statement]) -> list[str]:
+    return [s.node.value for s in statements if isinstance(s, Let) and s.node.op == "load"]

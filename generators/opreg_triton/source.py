@@ -1,6 +1,7 @@
 """The files of the output folder."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -12,19 +13,23 @@ from opreg.emit import (
     signature_source,
     spec_digest,
 )
+from opreg.emit.families import Family
 from opreg.functions import FUNCTIONS
-from opreg.lower import lower, lower_definition
+from opreg.lower import lower
 from opreg.op import Op, Variant
-from opreg_triton.ascend.planner import UB_BYTES, tile_elements
-from opreg_triton.kernels import Kernels, kernels_of
-from opreg_triton.spelling import Speller, triton_dtype
+from opreg.schedule import Program, schedule
+from opreg_triton.ascend.planner import UB_BYTES, longest_held, tile_elements
+from opreg_triton.kernels import CooperativeWalker, PointwiseWalker, RowWalker, StridedWalker
+from opreg_triton.lowering import families_of
+from opreg_triton.spelling import definition
 from opreg_triton.target import HANDWRITTEN, HELPERS, LIBDEVICE, TRITON
+from opreg_triton.walker import Kernel
 
 TEMPLATES = Templates(Path(__file__).with_name("templates"))
-TEMPLATES.environment.filters["tuple"] = tuple
 SUPPORT = Path(__file__).with_name("support")
 # What an op's module needs under these names, so that its function cannot have them.
-_GLOBALS = ("dispatch", "float", "fn", "range", "tiles", "tl", "triton", "Kernels", "Operator", "OPERATOR")
+_GLOBALS = ("dispatch", "float", "fn", "range", "tiles", "tl", "triton", "Family", "Operator", "OPERATOR")
+_SUMMARIES = {"held": "For rows that fit in one tile.", "streamed": "For longer rows, a tile at a time."}
 
 
 def layouts_of(op: Op) -> tuple[str, ...]:
@@ -43,7 +48,7 @@ def dtypes_key(variant: Variant) -> str:
 @cache
 def shared_files(namespace: str) -> dict[str, str]:
     helpers = [
-        (helper, FUNCTIONS[name], _definition(name, dtype))
+        (helper, FUNCTIONS[name], definition(name, dtype))
         for (name, dtype), helper in HELPERS.items()
         if helper not in HANDWRITTEN
     ]
@@ -55,30 +60,49 @@ def shared_files(namespace: str) -> dict[str, str]:
             torch=True,
             namespace=namespace,
         ),
+        "_cuda/__init__.py": '"""Kernels that only CUDA runs."""\n',
         "tests/conftest.py": TEMPLATES.render("conftest.py.jinja"),
         "_functions.py": TEMPLATES.render("functions.py.jinja", helpers=helpers),
         "_libdevice.py": TEMPLATES.render("libdevice.py.jinja", natives=natives),
     }
 
 
-def op_source(op: Op, variants: Sequence[Variant]) -> str:
-    groups, stems = kernels_of(op, variants), Names(())
-    return TEMPLATES.render(
-        "op.py.jinja",
-        op=op,
-        groups=[
-            (stems.fresh(op.name + f"_{g.family}" * (len(groups) > 1)), g, _budgets(op, g)) for g in groups
-        ],
-        calls_functions=any("fn." in line.partition("#")[0] for group in groups for line in group.tiled),
-        signature=signature_source(op.signature),
-        spec_digest=spec_digest(op),
-        function=function_name(op.name),
-        parameters=python_parameters(op.signature),
-    )
-
-
-def test_source(op: Op) -> str:
-    return TEMPLATES.render("test.py.jinja", op=op, function=function_name(op.name))
+def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
+    kernels: list[Kernel] = []
+    cooperative: dict[str, Kernel] = {}  # by the name of the held kernel
+    descriptions = []
+    found, stems = families_of(op, variants), Names(())
+    for family in found:
+        stem = stems.fresh(f"{op.name}_{family.name}" if len(found) > 1 else op.name)
+        own, description = _family_source(op, family, stem)
+        kernels += own
+        descriptions.append(description)
+        if _may_cooperate(op, family):
+            (stage,) = schedule(family.graph).held.stages
+            cooperative[own[0].name] = CooperativeWalker(op, family, stage).written(f"{stem}_cooperative", "")
+    files = {
+        f"{op.name}.py": TEMPLATES.render(
+            "op.py.jinja",
+            op=op,
+            kernels=kernels,
+            families=descriptions,
+            calls_functions=_calls("fn", kernels),
+            signature=signature_source(op.signature),
+            spec_digest=spec_digest(op),
+            function=function_name(op.name),
+            parameters=python_parameters(op.signature),
+        ),
+        f"tests/test_{op.name}.py": TEMPLATES.render("test.py.jinja", op=op, function=function_name(op.name)),
+    }
+    if cooperative:
+        files[f"_cuda/{op.name}.py"] = TEMPLATES.render(
+            "cuda.py.jinja",
+            op=op,
+            kernels=cooperative,
+            calls_functions=_calls("fn", cooperative.values()),
+            calls_tiles=_calls("tiles", cooperative.values()),
+        )
+    return files
 
 
 def lowering_notes(variant: Variant) -> list[str]:
@@ -95,22 +119,62 @@ def lowering_notes(variant: Variant) -> list[str]:
     ]
 
 
-def _definition(name: str, dtype: str) -> list[str]:
-    graph = lower_definition(name, dtype, TRITON)
-    speller = Speller(graph, Names(["tl", "float", *HANDWRITTEN, *HELPERS.values()]), module="")
-    for node in graph.leaves("load"):
-        speller.name(node)
-    result = graph.stores["result"]
-    lines = [statement for _, statement in speller.assignments(graph.nodes, [result]) if statement]
-    lines.append(f"return {speller.text(result)}")
-    dtypes = [triton_dtype(open_dtype.dtype) for open_dtype in speller.open_dtypes]
-    return [line.format(*dtypes) for line in lines]
+def _programs(op: Op, family: Family) -> tuple[Program, ...]:
+    return schedule(family.graph).programs(min(longest_held(op, variant) for variant in family.variants))
 
 
-def _budgets(op: Op, group: Kernels) -> dict[str, dict[str, tuple[int, ...]]]:
+def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], list[str]]:
+    """Its kernels, the held one first, and the arguments that describe them to the launcher."""
+    kernels, arguments, renamed = [], [], {}
+    for program in _programs(op, family):
+        names = []
+        for number, stage in enumerate(program.stages, 1):
+            if not op.signature.reduced:
+                walker: StridedWalker = PointwiseWalker(op, family, stage)
+                name, summary = f"{stem}_kernel", ""
+            elif program.name == "split":
+                is_last = not any(later.shared for later in program.stages[number:])
+                walker = RowWalker(op, family, stage, is_last)
+                name = f"{stem}_split_{stage.name}"
+                summary = f"For a few long rows, which cores share: stage {number} of {len(program.stages)}."
+            else:
+                walker = RowWalker(op, family, stage)
+                name, summary = f"{stem}_{program.name}", _SUMMARIES[program.name]
+            kernels.append(walker.written(name, summary))
+            names.append(name)
+            renamed |= walker.renamed
+        if program.name == "split":
+            dtypes = {t.port: t.reduction.variable or t.reduction.dtype for t in program.temporaries}
+            arguments += [f"split=({', '.join(names)})", f"temporaries={dtypes}"]
+        else:
+            arguments.append(f"{program.name}={names[0]}")
+    if renamed:
+        arguments.append(f"renamed={renamed}")
+    return kernels, [*arguments, f"tiles={_budgets(op, family)}"]
+
+
+def _may_cooperate(op: Op, family: Family) -> bool:
+    """Whether CUDA gains by holding a long row in several programs, and can."""
+    *_, last = _programs(op, family)
+    if sum(stage.shared is not None for stage in last.stages) < 2:  # the row is read once anyway
+        return False
+    if any(t.reduction.variable or t.reduction.dtype == "int64" for t in last.temporaries):
+        return False  # results travel in 32 bits
+    # One program could overwrite a row's own input, in place, before another had read it.
+    graph, reduced = family.graph, op.signature.reduced
+    reads_by_row = any(reduced not in node.along for node in graph.leaves("load"))
+    return not reads_by_row or all(reduced in axes for _, axes in graph.space.outputs)
+
+
+def _calls(module: str, kernels: Iterable[Kernel]) -> bool:
+    lines = (line.partition("#")[0] for kernel in kernels for line in kernel.body)
+    return any(re.search(rf"\b{module}\.", line) for line in lines)
+
+
+def _budgets(op: Op, family: Family) -> dict[str, dict[str, tuple[int, ...]]]:
     """Dtypes that have the same tiles share an entry."""
     alike: dict[tuple[tuple[int, ...], ...], list[str]] = {}
-    for variant in group.variants:
+    for variant in family.variants:
         tiles = (
             tuple(tile_elements(op, variant, layout, arch) for layout in layouts_of(op)) for arch in UB_BYTES
         )

@@ -1,88 +1,88 @@
 """What the generated tests call: their cases, and the check of one."""
 
+import math
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import pytest
 
-from opreg.dtypes import ITEMSIZE
 from opreg.op import Op, Variant
-from opreg.testing import Case, check_case, derive_cases, tier
+from opreg.runtime.dispatch import Plan
+from opreg.testing import Case, Tiler, Tiling, check_case, check_program, derive_cases, tier
 from opreg.testing.sketch import Sketch
 from opreg.testing.tensors import torch_kernel
 from opreg_triton.loading import choose_device
-from opreg_triton.source import dtypes_key, layouts_of
+from opreg_triton.source import dtypes_key
 
-LONG = 2**30
 # CUDA compiles other code where 16 divides the extents, and the derived cases are mostly odd.
 ALIGNED = (Sketch((48, 80)), Sketch((2, 16, 48), "row", dim=1))
-MANY_ODD_ROWS = Sketch((540, 2064))
 _PLACES = {"npu": "on a board", "cuda": "on a GPU", "cpu": "in a simulator (Triton's interpreter)"}
 
 
 def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
     """Cases at the edges of the tiles that the schedule in force chooses."""
-    from opreg_triton.support._machine import SCHEDULE
-
     operator = sys.modules[function.__module__].OPERATOR
+    machine = _machine(operator)
     variants = [variant for variant in op.variants if dtypes_key(variant) in operator.by_dtypes]
-    cases = derive_cases(op, variants, lambda variant, layout: _tile(op, operator, variant, layout))
-    if SCHEDULE == "cuda":
-        for turn, variant in enumerate(variants):
-            sketches = [*ALIGNED] if tier() == "full" else [ALIGNED[turn % 2]]
-            sketches += [MANY_ODD_ROWS] * (tier() == "full" and bool(op.signature.reduced) and not turn)
-            cases += filter(None, (sketch.fit(op, variant) for sketch in sketches))
-    elif not op.signature.reduced:
-        # Ascend's tile grows to fit a row, so only a row longer than the whole tile meets its last column.
-        for variant in variants if tier() == "full" else variants[-1:]:
-            _, dense, strided = operator.by_dtypes[dtypes_key(variant)][1]["a2a3"]
-            sketches = [
-                Sketch((2, dense + 5), storage="pitched"),
-                Sketch((2, strided + 5), storage="stepped"),
-            ]
-            cases += filter(None, (sketch.fit(op, variant) for sketch in sketches))
+
+    def choose(variant: Variant, plan: Plan) -> Tiling:
+        call = operator.call(plan, machine)
+        return Tiling(call.tiling.program, _cuts(call))
+
+    tiler = Tiler(choose, lambda variant: list(operator.family(variant.dtypes, machine).programs))
+    cases = derive_cases(op, variants, tiler)
+    for turn, variant in enumerate(variants if machine.arch == "cuda" else ()):
+        sketches = ALIGNED if tier() == "full" else [ALIGNED[turn % 2]]
+        cases += map(tiler.placed, filter(None, (sketch.fit(op, variant) for sketch in sketches)))
     return list({case.name: case for case in cases}.values())
 
 
 def check(case: Case, function: Callable[..., Any], request: pytest.FixtureRequest) -> None:
-    from opreg_triton.support._machine import SCHEDULE
-
     __tracebackhide__ = True
-    device = choose_device()
-    schedule = f", with the {'CUDA' if SCHEDULE == 'cuda' else 'Ascend'} schedule" * (device.kind == "cuda")
-    request.node.user_properties.append(("place", _PLACES[device.kind] + schedule))
-    settings = f"OPREG_TIER={tier()} OPREG_SCHEDULE={SCHEDULE}"
-    check_case(
-        case, torch_kernel(function, device), f"{settings} pytest '{request.path}::{request.node.name}'"
-    )
+    operator = sys.modules[function.__module__].OPERATOR
+    device, machine = choose_device(), _machine(operator)
+    schedule = "cuda" if machine.arch == "cuda" else "ascend"
+    place = _PLACES[device.kind]
+    if device.kind == "cuda":
+        place += f", with the {'CUDA' if schedule == 'cuda' else 'Ascend'} schedule"
+    request.node.user_properties.append(("place", place))
+
+    repeat = f"OPREG_TIER={tier()} OPREG_SCHEDULE={schedule} pytest '{request.path}::{request.node.name}'"
+    launched = _watch(sys.modules[type(operator).__module__].Launcher)
+    launched.clear()
+    check_case(case, torch_kernel(function, device), repeat)
+    programs = operator.family(case.variant.dtypes, machine).programs
+    check_program(case, next((name for name, kernels in programs.items() if set(kernels) == launched), None))
 
 
-def _tile(op: Op, operator: Any, variant: Variant, layout: str) -> tuple[int, int]:
-    """A tile's shape follows the call's, so this is the one for a typical call in the layout."""
+@cache
+def _watch(launcher: Any) -> set[Any]:
+    """A set to which a package's launcher adds each kernel from now on."""
+    launched: set[Any] = set()
+    run = launcher.run
+
+    def watched(self: Any, tensors: list[Any]) -> None:
+        launched.update(launch.kernel for launch in self.work.launches)
+        run(self, tensors)
+
+    launcher.run = watched
+    return launched
+
+
+def _machine(operator: Any) -> Any:
     import torch
 
-    from opreg_triton.support._machine import machine_of
-    from opreg_triton.support._schedule import LONGEST_HELD, Problem, Tiling, choose
+    return sys.modules[type(operator).__module__].machine_of(torch.device(str(choose_device())))
 
-    machine = machine_of(torch.device(str(choose_device())))
-    kernels, by_arch = operator.by_dtypes[dtypes_key(variant)]
-    budgets = dict(zip(layouts_of(op), by_arch.get(machine.arch, ()), strict=False))
-    itemsizes = tuple(ITEMSIZE[dtype] for dtype in variant.tensors.values())
 
-    def tiling(rows: int, columns: int, is_dense: bool = True, is_transposed: bool = False) -> Tiling:
-        problem = Problem(
-            1, rows, columns, kernels.reads, False, is_dense, is_transposed, is_transposed, itemsizes
-        )
-        return choose(problem, machine, budgets)
-
-    if layout == "flat":
-        return 1, tiling(1, LONG).columns
-    if layout == "rows":  # the long case is a little over two of these
-        longest = max(budgets["rows"], budgets["chunks"]) if budgets else LONGEST_HELD // 2
-        return tiling(LONG, 64).rows or 1, longest
-    if layout == "columns":
-        chosen = tiling(32, LONG, is_dense=False, is_transposed=True)
-        return chosen.columns, chosen.rows or 1
-    chosen = tiling(LONG, 64, layout == "tiles", is_transposed=layout == "tiles" and not budgets)
-    return (chosen.rows, chosen.columns) if chosen.rows else (chosen.columns // 64, 64)
+def _cuts(call: Any) -> list[tuple[int, int]]:
+    """The extent and the tile of each run that a call cuts."""
+    tiling = call.tiling
+    if tiling.rows is None:
+        return [(math.prod(run.extent for run in call.runs), tiling.columns)]
+    cuts = [(call.rows.extent, tiling.rows), (call.columns.extent, tiling.columns)]
+    if tiling.program == "split":
+        cuts.append((call.columns.extent, call.share_length))
+    return cuts

@@ -49,17 +49,21 @@ def variants(
             sketches = _sketches(
                 layout, elements if layout != "chunks" else max(budgets), bool(op.signature.reduced)
             )
+            if layout == "rows" and (bound := op.signature.groups[-1].bound):
+                sketches["longest"] = Sketch((_MANY, bound))
             for label, case in ((label, sketch.fit(op, variant)) for label, sketch in sketches.items()):
                 if case is None:
                     continue
                 work = operator.work(case.plan, machine, budgets)
-                stored_as = {**variant.tensors, **{name: dtype for name, (dtype, _) in work.scratch.items()}}
+                stored_as = {
+                    **variant.tensors,
+                    **{name: scratch.dtype for name, scratch in work.scratch.items()},
+                }
                 for launch in (each for each in work.launches if each.tiling.layout == layout):
                     signature, constexprs = specialised(launch, stored_as)
-                    if (signature, constexprs) not in seen:
-                        seen.append((signature, constexprs))
+                    if (launch.kernel, signature, constexprs) not in seen:
+                        seen.append((launch.kernel, signature, constexprs))
                         name = f"{launch.kernel.__name__} {layout} {label}".strip()
-                        name += f" {constexprs['PASSES']:b}" if label.endswith("split") else ""
                         yield Variant(
                             op.name, variant.label, layout, name, launch.kernel, signature, constexprs
                         )

@@ -17,6 +17,7 @@ SMALLEST_TILE, LARGEST_TILE = 32, 2**17
 UB_BYTES: dict[str, int] = {family.arch: family.ub_bytes for family in FAMILIES}
 
 _PRIMITIVES = Target("triton", {function.name: DTYPES for function in primitives.FUNCTIONS})
+_LONGEST_ON_CUDA = 16384  # as in `_schedule.py`
 _BLOCK_BYTES = 32  # the unit in which the chip moves memory
 _SCRATCH_VALUES = 6  # for masks, and for the casts and broadcasts that the compiler adds
 
@@ -30,6 +31,26 @@ def tile_elements(op: Op, variant: Variant, layout: str, arch: str) -> int:
 
 def planned_tile(op: Op, variant: Variant, layout: str, arch: str) -> Tile:
     return tuning.recorded(op, variant, arch).get(layout) or estimate(op, variant, layout, arch)
+
+
+def longest_held(op: Op, variant: Variant) -> int:
+    """The longest row that every chip can hold, if need be without double buffering.
+
+    A spec that bounds its row by this needs no other program.
+    """
+    reduced, operands = op.signature.reduced, (*op.signature.inputs, *op.signature.outputs)
+    if reduced is None:
+        return 0
+    tiles = {
+        name: min(tile_elements(op, variant, name, arch) for arch in UB_BYTES) for name in ("rows", "strided")
+    }
+    if any(operand.shape[-1].factors[-1] != reduced for operand in operands if reduced in operand.axes):
+        return min(tiles["strided"], tiles["rows"] // SMALLEST_TILE)  # even a dense row has gaps
+    # The 910B's compiler takes 22 bytes for an element of a float16 rms_norm, where this gives 24.
+    wide = max(4, *(ITEMSIZE[node.dtype] for node in variant.graph.nodes))
+    per_element = _live_bytes(variant.graph) - 4 * wide + 6 * max(len(op.port_tensors) - 3, 0)
+    single = 1 << (min(UB_BYTES.values()) // per_element).bit_length() >> 1
+    return min(max(tiles["rows"], single), _LONGEST_ON_CUDA)
 
 
 def refusal(op: Op, variant: Variant) -> str | None:

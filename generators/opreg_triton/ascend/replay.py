@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.dtypes import Array
+from opreg.dtypes import Array, numpy_dtype
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays
 from opreg.runtime.importing import import_generated
@@ -44,7 +44,10 @@ def _run(
     plan = bind_arrays(op.signature, inputs, attrs, list(outputs.values()))
     work = import_generated(folder, op.name).OPERATOR.work(plan, machine)
     arrays = {name: array for name, array in {**inputs, **outputs}.items() if array is not None}
-    arrays |= {name: np.zeros(size, dtype) for name, (dtype, size) in work.scratch.items()}
+    arrays |= {
+        name: np.full(size, fill or 0, numpy_dtype(dtype))
+        for name, (dtype, size, fill) in work.scratch.items()
+    }
 
     def argument(value: Any) -> Any:
         if isinstance(value, int | float):

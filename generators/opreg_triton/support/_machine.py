@@ -57,4 +57,8 @@ def _mend_interpreter() -> None:
 def compile_options(machine: Machine, warps: int) -> dict[str, Any]:
     if machine.kind == "cuda":
         return {"num_warps": warps, "enable_reflect_ftz": False}  # libdevice would flush subnormals
-    return {"force_simt_only": True} if SIMT and machine.arch == "a5" else {"multibuffer": True}
+    if machine.arch != "a5":
+        return {"multibuffer": True}
+    # triton-ascend 3.2.0 takes every chip for a 910B, and sets the other defaults by that.
+    options = {"compile_on_910_95": True, "enable_select_analysis": True, "enable_auto_bind_sub_block": False}
+    return {**options, "force_simt_only": True} if SIMT else {**options, "multibuffer": True}

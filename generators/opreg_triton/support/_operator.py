@@ -1,6 +1,9 @@
 """Launch an op's kernels on torch tensors."""
 
-from collections.abc import Callable, Sequence
+import ctypes
+import importlib.util
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -8,7 +11,9 @@ import triton
 
 from opreg.runtime import dispatch, torch_op
 
-from ._launches import MAIL, Kernels, Launch, Pointer, Work, work_for
+from ._arguments import Pointer
+from ._axes import Axes
+from ._launches import Call, Family, Launch, Work
 from ._machine import Machine, compile_options, machine_of
 
 
@@ -23,44 +28,82 @@ class _Replay(NamedTuple):
 class Operator:
     """One op. Making it also registers its `torch.ops` form."""
 
-    def __init__(self, signature: dispatch.Signature, spec_digest: str, *kernels: Kernels) -> None:
-        self.signature = signature
+    def __init__(self, signature: dispatch.Signature, spec_digest: str, *families: Family) -> None:
+        self.signature, self.axes = signature, Axes(signature)
         self.by_dtypes = {
-            label: (group, budgets)
-            for group in kernels
-            for labels, budgets in group.budgets.items()
+            label: (family, tiles)
+            for family in families
+            for labels, tiles in family.tiles.items()
             for label in labels.split(" ")
         }
         self.function = torch_op.TorchOp(signature, spec_digest, self._prepare)
 
+    def family(self, dtypes: Mapping[str, str], machine: Machine) -> Family:
+        """The kernels that serve these dtypes here. CUDA's own are in a module apart."""
+        family, _ = self.by_dtypes["-".join(dtypes.values())]
+        if machine.kind == machine.arch == "cuda" and family.split:
+            return family._replace(cooperative=_cuda_kernels(self.signature.name).get(family.held.__name__))
+        return family
+
+    def call(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Call:
+        _, tiles = self.by_dtypes["-".join(plan.dtypes.values())]
+        family = self.family(plan.dtypes, machine)
+        return Call(self.axes, family, plan, machine, budgets or tiles.get(machine.arch, (0, 0, 0)))
+
     def work(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Work:
-        kernels, by_arch = self.by_dtypes["-".join(plan.dtypes.values())]
-        if plan.empty:
-            return Work([], {})
-        outputs = [output.name for output in self.signature.outputs]
-        return work_for(kernels, plan, outputs, machine, budgets or by_arch.get(machine.arch, (0, 0, 0)))
+        return Work([], {}) if plan.empty else self.call(plan, machine, budgets).work()
 
     def _prepare(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         machine = machine_of(device)
-        return _Launcher(plan, self.work(plan, machine), machine, device).launch
+        call = None if plan.empty else self.call(plan, machine)
+        if call and call.needs_dense_rows:
+            return self._through_copies(plan, device)
+        return Launcher(plan, call.work() if call else Work([], {}), machine, device).run
+
+    def _through_copies(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
+        """For a bounded row that is too long for Ascend to hold with gaps in it, and has no other program."""
+        views = {
+            name: v._replace(strides=dispatch.dense_strides(v.shape)) for name, v in plan.tensors.items()
+        }
+        inputs = [plan.constants.get(operand.name, views[operand.name]) for operand in self.signature.inputs]
+        attrs = {attribute.name: plan.scalars[attribute.name] for attribute in self.signature.attrs}
+        dense = dispatch.bind(self.signature, inputs, attrs, contiguous=True)._replace(
+            constants=plan.constants
+        )
+        machine, count = machine_of(device), len(inputs)
+        launcher = Launcher(dense, self.work(dense, machine), machine, device)
+
+        def launch(tensors: list[Any]) -> None:
+            # Clones are aligned as well, which a replayed launch counts on.
+            copies = [
+                t.detach().clone(memory_format=torch.contiguous_format) if isinstance(t, torch.Tensor) else t
+                for t in tensors
+            ]
+            launcher.run(list(copies))
+            for output, copy in zip(tensors[count:], copies[count:], strict=True):
+                output.detach().copy_(copy)
+
+        return launch
 
 
-class _Launcher:
+class Launcher:
     """Runs one kind of call. On CUDA, calls after the first replay what Triton compiled for it."""
 
     def __init__(self, plan: dispatch.Plan, work: Work, machine: Machine, device: Any) -> None:
         self.work, self.machine, self.device = work, machine, device
         self.order = {name: k for k, name in enumerate((*plan.tensors, *work.scratch))}
         self.replays: list[_Replay] = []
+        if machine.kind == "cuda":
+            self.current_stream = partial(triton.runtime.driver.active.get_current_stream, device.index)
 
-    def launch(self, tensors: list[Any]) -> None:
-        for name, (dtype, size) in self.work.scratch.items():
-            allocate = torch.zeros if name == MAIL else torch.empty
-            tensors.append(allocate(size, dtype=getattr(torch, dtype), device=self.device))
+    def run(self, tensors: list[Any]) -> None:
+        for dtype, size, fill in self.work.scratch.values():
+            scratch = torch.empty(size, dtype=getattr(torch, dtype), device=self.device)
+            tensors.append(scratch if fill is None else scratch.fill_(fill))
         if not self.replays:
             self._launch_through_triton(tensors)
             return
-        stream = triton.runtime.driver.active.get_current_stream(self.device.index)
+        stream = self.current_stream()
         for run, args, pointers in self.replays:
             args = args.copy()
             args[3] = stream
@@ -70,17 +113,44 @@ class _Launcher:
 
     def _launch_through_triton(self, tensors: Sequence[Any]) -> None:
         replays = []
-        for launch in self.work.launches:
+        for planned in self.work.launches:
+            launch, options = planned, compile_options(self.machine, planned.tiling.warps)
             args = [
                 _view(tensors[self.order[a.tensor]], a.offset) if isinstance(a, Pointer) else a
                 for a in launch.args
             ]
-            compiled = launch.kernel[(launch.programs,)](
-                *args, **compile_options(self.machine, launch.tiling.warps)
-            )
+            if launch.tiling.program == "cooperative":
+                options["launch_cooperative_grid"] = True
+                room = self.machine.cores * _programs_per_core(
+                    launch.kernel.warmup(*args, grid=(1,), **options)
+                )
+                launch = launch._replace(programs=min(launch.programs, room - room % launch.tiling.shares))
+            compiled = launch.kernel[(launch.programs,)](*args, **options)
             if self.machine.kind == "cuda":
                 replays.append(_replay(launch, compiled, self.order, tensors))
         self.replays = replays
+
+
+@cache
+def _cuda_kernels(op_name: str) -> Mapping[str, Any]:
+    """An op's cooperative kernels, each by the name of the held kernel whose dtypes it serves."""
+    module = f"{__package__}._cuda.{op_name}"
+    return importlib.import_module(module).COOPERATIVE if importlib.util.find_spec(module) else {}
+
+
+def _programs_per_core(compiled: Any) -> int:
+    """How many programs of a compiled kernel one multiprocessor runs at once."""
+    compiled._init_handles()
+    count, threads = ctypes.c_int(), 32 * compiled.metadata.num_warps
+    status = ctypes.CDLL("libcuda.so.1").cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        ctypes.byref(count),
+        ctypes.c_void_p(compiled.function),
+        threads,
+        ctypes.c_size_t(compiled.metadata.shared),
+    )
+    if status:
+        raise RuntimeError(f"CUDA gave error {status} for the occupancy of {compiled.name}")
+    return count.value
 
 
 def _view(tensor: Any, offset: int) -> Any:

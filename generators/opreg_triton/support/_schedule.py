@@ -4,14 +4,14 @@ Each follows from shapes and strides alone. Nothing is timed, so the same call a
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ._machine import Machine
 
 NARROWEST = 32  # on Ascend, a tile with a shorter last axis is padded to many times its size
 LONGEST_HELD = 16384  # on CUDA, the elements of a row that one program keeps in registers
-MOST_SHARERS = 128  # as in `_tiles.share`
+MOST_SHARES = 128  # as in `_exchange`
 
 
 class Problem(NamedTuple):
@@ -26,6 +26,9 @@ class Problem(NamedTuple):
     dense_rows: bool  # likewise from one row to the next
     is_transposed: bool  # some operand is dense from row to row, and not from column to column
     itemsizes: tuple[int, ...]  # of the operands that vary
+    programs: Collection[str]  # those that the op has on this machine
+    may_flatten: bool  # on Ascend: it is one run, and its kernel would divide no index
+    may_turn: bool  # the kernels take AXIS
 
     def row_tiles(self, rows: int) -> int:
         return self.matrices * ceil_div(self.rows, rows)
@@ -35,8 +38,8 @@ class Tiling(NamedTuple):
     rows: int | None  # None: the tile is flat
     columns: int
     axis: int = 1  # the tile's axis along which the columns lie
-    streams: bool = False  # a program loops over a row, instead of holding it or a part of it
-    parts: int = 1  # programs that stream one row
+    program: str = "held"
+    shares: int = 1  # the cores that take one row between them
     warps: int = 4
     layout: str = ""  # on Ascend, the one whose budget the tile fills
 
@@ -59,16 +62,18 @@ def choose(problem: Problem, machine: Machine, budgets: Mapping[str, int]) -> Ti
 
 def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
     """`budgets` has the elements that fit the unified buffer, by layout. Short rows are batched."""
-    if not problem.reads and problem.dense_columns and problem.matrices == problem.rows == 1:
+    if problem.may_flatten and problem.dense_columns:
         return Tiling(None, budgets["flat"], layout="flat")
-    axis = 0 if problem.reads and problem.is_transposed and problem.dense_rows else 1
+    axis = 0 if problem.may_turn and problem.is_transposed and problem.dense_rows else 1
     layouts = ("rows", "chunks") if problem.reads else ("tiles", "tiles")
     layouts = layouts if axis == 0 or problem.dense_columns else ("strided", "strided")
     held, streamed = (budgets[layout] for layout in layouts)
     longest = held if axis == 1 else held // NARROWEST
+    if problem.reads and "streamed" not in problem.programs:  # the spec bounds the row, so hold it anyway
+        longest = max(longest, power_of_two(problem.columns))
     if not problem.reads or (problem.columns <= longest and not problem.is_scattered):
         columns = power_of_two(problem.columns, NARROWEST if axis == 1 else 8, max(longest, 1))
-        return Tiling(held // columns, columns, axis, layout=layouts[0])
+        return Tiling(max(held // columns, 1), columns, axis, layout=layouts[0])
     if axis == 1:
         columns = power_of_two(problem.columns, NARROWEST, streamed)
     else:
@@ -77,11 +82,13 @@ def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
     return _streamed(problem, tiling, ceil_div(cores, problem.row_tiles(streamed // columns)))
 
 
-def _streamed(problem: Problem, tiling: Tiling, wanted_parts: int) -> Tiling:
-    """A part is a few chunks at least. It is sqrt(n) chunks at most, which bounds the error of a sum."""
-    chunks = ceil_div(problem.columns, tiling.columns)
-    fewest = ceil_div(chunks, math.isqrt(problem.columns) or 1)
-    return tiling._replace(streams=True, parts=max(min(wanted_parts, chunks // 2), fewest, 1))
+def _streamed(problem: Problem, tiling: Tiling, wanted_shares: int) -> Tiling:
+    """A share is a few tiles at least. It is sqrt(n) tiles at most, which bounds the error of a sum."""
+    trips = ceil_div(problem.columns, tiling.columns)
+    fewest = ceil_div(trips, math.isqrt(problem.columns) or 1)
+    shares = max(min(wanted_shares, trips // 2), fewest, 1)
+    program = "split" if shares > 1 or problem.is_scattered else "streamed"
+    return tiling._replace(program=program, shares=shares)
 
 
 def _cuda_pointwise(problem: Problem) -> Tiling:
@@ -97,7 +104,7 @@ def _cuda_pointwise(problem: Problem) -> Tiling:
 
 
 def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
-    def sharers(rows: int, per_core: int) -> int:
+    def shares(rows: int, per_core: int) -> int:
         row_tiles = problem.row_tiles(rows)
         return 1 if row_tiles >= 0.75 * machine.cores else per_core * machine.cores // row_tiles
 
@@ -106,17 +113,18 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
         return Tiling(rows, columns, axis, warps=4 if elements <= 2048 else max(elements // 1024, 8))
 
     whole, can_hold = power_of_two(problem.columns), not problem.is_scattered
+    must_hold = "streamed" not in problem.programs
     if problem.is_transposed:
         line = 128 // max(problem.itemsizes)
-        if can_hold and whole * line <= 8192:
-            return held(max(2048 // whole, line), whole, axis=0)
+        if must_hold or (can_hold and whole * line <= 8192):
+            return held(max(2048 // whole, min(line, LONGEST_HELD // whole)), whole, axis=0)
         rows = power_of_two(problem.rows, 1, line)
-        return _streamed(problem, Tiling(rows, 8192 // rows, axis=0, warps=32), sharers(rows, 2))
+        return _streamed(problem, Tiling(rows, 8192 // rows, axis=0, warps=32), shares(rows, 2))
 
     if can_hold and whole <= LONGEST_HELD:
         # With enough rows to fill the GPU, idle lanes may cost more than reading a row again from the cache:
         # where each lane is loaded on its own, or where many operands crowd the registers.
-        if whole > 2048 and problem.row_tiles(1) > 4 * machine.cores:
+        if not must_hold and whole > 2048 and problem.row_tiles(1) > 4 * machine.cores:
             filled = problem.columns / whole
             if problem.columns % 16 and filled < 0.7:
                 columns = max(whole // 16, 512)
@@ -128,8 +136,8 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
         return held(max((2048 if whole >= 16 else 1024) // whole, 1), whole)
 
     # A row that would be read again is held by several programs, if they can all run at once.
-    part = power_of_two(ceil_div(problem.columns, min(machine.cores, MOST_SHARERS)), 4096)
-    if can_hold and problem.reads > 1 and part <= LONGEST_HELD and machine.kind == "cuda":
-        return Tiling(1, part, warps=part // 1024)
+    share = power_of_two(ceil_div(problem.columns, min(machine.cores, MOST_SHARES)), 4096)
+    if can_hold and "cooperative" in problem.programs and share <= LONGEST_HELD:
+        return Tiling(1, share, 1, "cooperative", ceil_div(problem.columns, share), warps=share // 1024)
     columns = min(whole, 4096)
-    return _streamed(problem, Tiling(4096 // columns, columns, warps=16), sharers(4096 // columns, 32))
+    return _streamed(problem, Tiling(4096 // columns, columns, warps=16), shares(4096 // columns, 32))

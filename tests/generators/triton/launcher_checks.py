@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 import opreg
 from opreg.emit.generate import render
 from opreg.emit.writer import write_files
+from opreg.op import loads
 from opreg.runtime.dispatch import View, bind, dense_strides
 from opreg_triton import backend
 from opreg_triton.loading import choose_device, function_of
@@ -18,6 +19,34 @@ from opreg_triton.loading import choose_device, function_of
 DEVICE = torch.device(str(choose_device()))
 OPS = ["add", "addcmul", "cast", "clamp", "masked_fill", "mul", "rope", "tril"]
 OPS += ["add_rms_norm", "argmax", "layer_norm", "softmax", "sum", "var"]
+OPS += ["mean", "prelu", "rms_norm"]
+HEAD = "summary: s\ndtypes: {T: [float32]}\n"
+SPECS = {
+    "running_scale": """
+inputs: {x: "T[..., H]", scale: "T[...]"}
+outputs: {y: "T[..., H]", s: "T[...]"}
+semantics: |
+  s = 0.5 * scale + 0.5 * amax(abs(x), H)
+  y = x / s
+""",
+    "bounded": """
+inputs: {x: "T[..., H]", weight: "T[H]"}
+outputs: {y: "T[..., H]"}
+axes: {H: {max: 8192}}
+semantics: y = (x - amax(x, H)) * weight
+""",
+    "many_groups": """
+inputs: {x: "T[A, B, C, D, E]", p: "T[A, C]", q: "T[B, E]"}
+outputs: {y: "T[A, B, C, D, E]"}
+semantics: y = x * p + q * index(D)
+""",
+    "awkward_names": """
+inputs: {mask: "T[..., row]", tile: "T[row]"}
+attrs: {n_rows: {type: int}, num_warps: {type: float}, mask_ptr: {type: float}}
+outputs: {start: "T[..., row]"}
+semantics: start = sum(mask, row) * n_rows + tile * num_warps + mask_ptr
+""",
+}
 
 on_a_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs a GPU")
 
@@ -25,8 +54,16 @@ on_a_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs a GPU")
 @pytest.fixture(scope="module")
 def ops(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
-    write_files(folder, render(map(opreg.load, OPS), [backend]).files)
-    return {name: function_of(folder / backend.folder, name) for name in OPS}
+    loaded = [*map(opreg.load, OPS), *(loads(f"name: {name}\n{HEAD}{text}") for name, text in SPECS.items())]
+    write_files(folder, render(loaded, [backend]).files)
+    return {op.name: function_of(folder / backend.folder, op.name) for op in loaded}
+
+
+def work_of(function, *tensors, **attrs):
+    operator = sys.modules[function.__module__].OPERATOR
+    views = [View(str(t.dtype).removeprefix("torch."), tuple(t.shape), t.stride()) for t in tensors]
+    machine = sys.modules[type(operator).__module__].machine_of(tensors[0].device)
+    return operator.work(bind(operator.signature, views, attrs), machine)
 
 
 def whole(*shape, dtype=torch.float32):
@@ -81,6 +118,68 @@ def test_in_place(ops):
     assert x._version > version
 
 
+def test_a_rows_own_input_may_be_overwritten_while_cores_share_the_row(ops):
+    x, scale = whole(2, 65_536), torch.tensor([7.0, 23.0], device=DEVICE)
+    assert work_of(ops["running_scale"], x, scale).launches[0].tiling.program == "split"
+    y, _ = ops["running_scale"](x, scale, out=(None, scale))
+    assert scale.tolist() == [8, 16]
+    assert torch.equal(y, x / scale[:, None])
+
+
+@pytest.mark.parametrize("length", [5, 8192])
+def test_a_bounded_row_needs_only_the_held_kernel(ops, length):
+    module = sys.modules[ops["bounded"].__module__]
+    assert [name for name in vars(module) if name.startswith("bounded_")] == ["bounded_held"]
+    weight = whole(length)
+    for x in (whole(3, length), whole(3, 2 * length)[:, ::2], whole(length, 3).T):
+        expected = x - x.amax(-1, keepdim=True)
+        assert torch.equal(ops["bounded"](x, 2), 2 * expected)
+        assert torch.equal(ops["bounded"](x, weight, out=x), expected * weight)
+
+
+def test_more_groups_than_a_kernel_has_axes(ops):
+    x, p, q = whole(2, 3, 4, 5, 6), whole(2, 4), whole(3, 6)
+    steps = torch.arange(5, device=DEVICE)[:, None]
+    assert torch.equal(ops["many_groups"](x, p, q), x * p[:, None, :, None, None] + q[:, None, None] * steps)
+
+
+def test_a_spec_may_use_the_kernels_own_names(ops):
+    x, row = whole(3, 5), whole(5)
+    assert torch.equal(ops["awkward_names"](x, row, 7, 2.0, 0.5), x.sum(-1, keepdim=True) * 7 + row * 2 + 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "attrs", "launches"),
+    [
+        ("rms_norm", lambda: (whole(9, 3, 4, 16)[:, 0], whole(16)), {}, 1),
+        ("softmax", lambda: (whole(3, 6, 40),), {"dim": 1}, 1),
+        ("mean", lambda: (whole(4, 3, 5, 6),), {"dim": (0, 2, 3)}, 2),
+        ("prelu", lambda: (whole(4, 5, 6, 3).permute(0, 3, 1, 2), whole(3)), {}, 1),
+        ("prelu", lambda: (whole(4, 3, 8, 8)[:, :, 1:-1, 1:-1], whole(3)), {}, 1),
+        ("prelu", lambda: (whole(40, 71), whole(71)), {}, 1),
+        ("add", lambda: (whole(2, 3, 4, 5).transpose(1, 2), whole(2, 4, 3, 5)), {}, 1),
+        ("rope", lambda: (whole(2, 5, 3, 8).transpose(1, 2), whole(2, 1, 5, 8), whole(2, 1, 5, 8)), {}, 1),
+    ],
+)
+def test_ordinary_views_need_no_loop_on_the_host(ops, name, make, attrs, launches):
+    tensors = make()
+    assert len(work_of(ops[name], *tensors, **attrs).launches) == launches
+    dense = [tensor.contiguous() for tensor in tensors]
+    torch.testing.assert_close(ops[name](*tensors, **attrs), ops[name](*dense, **attrs))
+
+
+def test_the_ways_past_32_bits_on_small_tensors(ops, monkeypatch):
+    package = ops["sum"].__module__.rpartition(".")[0]
+    monkeypatch.setattr(sys.modules[f"{package}._launches"], "_REACH_OF_A_PIECE", 200)
+    monkeypatch.setattr(sys.modules[f"{package}._arguments"], "INT32_REACH", 1)
+    x = whole(7, 5, 19)
+    assert torch.equal(ops["add"](x, x[0, 0]), x + x[0, 0])
+    assert torch.equal(ops["tril"](x), x.tril())
+    assert ops["argmax"](x[:, ::2]) == x[:, ::2].argmax()
+    for dim in (0, 2, (0, 2)):
+        assert torch.equal(ops["sum"](x, dim), x.sum(dim))
+
+
 def test_a_repeated_call_reads_its_own_tensors(ops):
     memory = whole(3, 65)
     for x in (memory[0, :64], memory[1, :64], memory.flatten()[128:192]):  # the second is not aligned
@@ -115,7 +214,7 @@ def test_bad_calls_raise_before_any_launch(ops):
 def test_few_cuda_kernels_serve_every_token_count(ops, name, shapes, most):
     def as_triton_sees(parameter, value):
         is_specialised = isinstance(value, int) and not parameter.isupper()
-        if parameter in ("count", "span", "parts", "slots", "n1") or isinstance(value, float):
+        if parameter in ("n_tiles", "n_shares") or isinstance(value, float):
             return value is None
         return (value == 1, value % 16 == 0) if is_specialised else value
 

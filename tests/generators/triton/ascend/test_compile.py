@@ -69,7 +69,7 @@ def test_a_gather_is_found_and_marks_a_float_kernel_slow(project, tmp_path):
     op = opreg.load("twice")
     folder = shutil.copytree(generated_folder([op]), tmp_path / "triton_ops")
     source = (folder / "_tiles.py").read_text()
-    (folder / "_tiles.py").write_text(source.replace("origin += i3 * s3", "origin += i3 % 1000 * s3"))
+    (folder / "_tiles.py").write_text(source.replace("i3 = flat\n", "i3 = flat % 1000\n"))
     ((flat, *_),) = for_each_op(partial(check, folder=folder, target=chip(), sample=True), [op])
     assert "gather" in flat.answer.scalar_causes
     assert flat.is_slow

@@ -1,0 +1,47 @@
+"""Find work that only the rare side of a choice for each row needs, so that a tile can skip it.
+
+layer_norm corrects its mean with one more sum, but only in a row whose spread is tiny beside that mean.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opreg.ir import Graph, Node
+from opreg.schedule import Let, Statement
+
+
+class Guard(NamedTuple):
+    """A block in three pieces. Where `condition` holds for no row, each of `choices` is its false side."""
+
+    condition: Node
+    choices: tuple[Node, ...]
+    before: tuple[Statement, ...]
+    guarded: tuple[Statement, ...]
+    after: tuple[Statement, ...]
+
+
+def find_guard(graph: Graph, statements: Sequence[Statement]) -> Guard | None:
+    """The first that saves a reduction, in the body of a held stage."""
+    lets = [statement for statement in statements if isinstance(statement, Let)]
+    wheres = [let.node for let in lets if let.node.op == "where"]
+    for condition in dict.fromkeys(node.args[0] for node in wheres):
+        choices = tuple(node for node in wheres if node.args[0] is condition)
+        if graph.space.groups[-1].axes[0] in condition.along:
+            continue
+        if any(choice.args[2].along != choice.along for choice in choices):
+            continue  # the two sides would be tiles of different shapes
+        plain = [condition, *(choice.args[2] for choice in choices)]
+        always = set(graph.needed_for([*graph.stores.values(), *plain], known=choices))
+        rare = {node for node in graph.nodes if node not in always}
+        later: set[Node] = set()
+        for node in graph.nodes:
+            if node in always and any(arg in later or arg in rare for arg in node.args):
+                later.add(node)
+        is_circular = not later.isdisjoint(arg for node in rare for arg in node.args)
+        if is_circular or not rare.isdisjoint(plain) or not any(node.reduces for node in rare):
+            continue
+        before = tuple(let for let in lets if let.node not in rare and let.node not in later)
+        guarded = tuple(let for let in lets if let.node in rare)
+        after = tuple(statement for statement in statements if statement not in before + guarded)
+        return Guard(condition, choices, before, guarded, after)
+    return None

@@ -1,0 +1,50 @@
+"""An op's variants as Triton computes them, grouped into families."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from opreg.dtypes import INTEGER_RANGES, DType, compute_dtype
+from opreg.emit.families import Family, families
+from opreg.ir import Graph, Node
+from opreg.lower import lower
+from opreg.op import Op, Variant
+from opreg_triton.target import CARRIERS, TRITON
+
+
+def families_of(op: Op, variants: Sequence[Variant]) -> list[Family]:
+    graphs = {}
+    for variant in variants:
+        stored_as = {port: variant.tensors[op.port_tensors[port]] for port in variant.graph.stores}
+        graphs[variant] = _without_implied_casts(lower(variant.graph, TRITON).graph, stored_as)
+    return families(graphs, computed_in=computed_in)
+
+
+def computed_in(dtype: DType) -> DType:
+    return CARRIERS.get(dtype, compute_dtype(dtype))
+
+
+def converts_to(node: Node) -> DType | None:
+    """The dtype, if all that a node does is convert its first argument."""
+    limits = [arg.value for arg in node.args[1:] if arg.op == "const"]
+    if node.op == "wrap":
+        return next(dtype for dtype, (low, high) in INTEGER_RANGES.items() if [low, high - low] == limits)
+    if node.op == "cast" or (node.op == "where" and repr(limits) in ("[1, 0]", "[1.0, 0.0]")):
+        return node.dtype
+    return None
+
+
+def _without_implied_casts(graph: Graph, stored_as: Mapping[str, DType]) -> Graph:
+    """A store converts to its tensor's dtype. Without those casts, more dtypes share a kernel."""
+
+    def source(node: Node, dtype: DType) -> Node:
+        while converts_to(node) in (dtype, computed_in(dtype)):
+            node = node.args[0]
+        return node
+
+    names = {source(node, stored_as[port]): node.name for port, node in graph.stores.items()}
+    copies: dict[Node, Node] = {}
+    for node in graph.nodes:
+        args = tuple(copies[arg] for arg in node.args)
+        copies[node] = replace(node, args=args, name=node.name or names.get(node))
+    stores = {port: copies[source(node, stored_as[port])] for port, node in graph.stores.items()}
+    return Graph(Graph(tuple(copies.values()), stores).needed_for(stores.values()), stores, graph.space)

@@ -1,0 +1,153 @@
+"""The values that a launch offers, by the name of the parameter. A kernel takes those that it names."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import triton.language as tl
+
+from opreg.runtime import dispatch
+
+from ._axes import Axes
+from ._boxes import Box, Run, running_on
+from ._machine import Machine
+from ._schedule import Tiling
+
+MAIL = "_mail"  # no name in a spec starts so
+INT32_REACH = 2**31
+
+
+class Pointer(NamedTuple):
+    tensor: str
+    offset: int
+
+
+class Scratch(NamedTuple):
+    """A tensor that each call allocates."""
+
+    dtype: str
+    size: int
+    fill: float | None = None
+
+
+class Arguments:
+    def __init__(
+        self, axes: Axes, plan: dispatch.Plan, machine: Machine, tiling: Tiling, last: int, row_length: int
+    ) -> None:
+        """The tile's columns lie along the axis `last`. `row_length` is 0 if nothing is reduced."""
+        self.axes, self.plan, self.tiling, self.last = axes, plan, tiling, last
+        # Upstream's Triton compiles this into the kernel, as both do with None and 1.
+        self.zero = tl.constexpr(0) if machine.kind == "cuda" else 0
+        self.scratch: dict[str, Scratch] = {}
+        self.spans = dict(axes.spans)
+        # Those whose strides may be None: index ports too, and temporaries in the stages that read them.
+        self.broadcasting = axes.broadcasting | (axes.spans.keys() - plan.tensors.keys())
+        self.origins: dict[str, Pointer | float | None] = {}
+        self.common: dict[str, Any] = {
+            "BLOCK_ROWS": tiling.rows,
+            axes.block: tiling.columns,
+            "AXIS": tiling.axis,
+        }
+        for variable, dtype in plan.dtypes.items():
+            self.common[f"DTYPE_{variable}"] = getattr(tl, dtype if "float" in dtype else _computed_in(dtype))
+        for operand in (*axes.signature.inputs, *axes.signature.outputs):
+            self.origins[operand.name] = self._origin(operand, row_length)
+            if len(operand.ports) > 1:
+                self.common[f"{operand.name}_stride_part"] = plan.ports[operand.ports[1]].offset
+
+    def add_temporary(self, name: str, dtype: str, size: int, partial_step: int) -> None:
+        self.scratch[name] = Scratch(_computed_in(self.plan.dtypes.get(dtype, dtype)), size)
+        self.origins[name] = Pointer(name, 0)
+        self.spans[name] = tuple(range(len(self.axes.grid)))
+        self.common |= {f"{name}_stride_share": partial_step, f"{name}_stride_partial": partial_step}
+
+    def more_mail(self, words: int) -> Pointer:
+        used = self.scratch[MAIL].size if MAIL in self.scratch else 0
+        self.scratch[MAIL] = Scratch("int64", used + words, 0)
+        return Pointer(MAIL, used)
+
+    def of(self, box: Box, n_tiles: int, shares: int) -> dict[str, Any]:
+        values = {**self.common, "n_tiles": n_tiles, "n_shares": shares, **self._extents(box)}
+        is_flat = self.tiling.rows is None
+        runs = running_on(box.runs, self.axes) if is_flat and self.axes.runs_on else box.runs
+        reach = max(n_tiles, box.size if is_flat else 0, *(run.extent for run in runs))
+        reach += 2 * self.tiling.columns * (self.tiling.rows or 1)
+        for name, span in self.spans.items():
+            origin, shift = self.origins.get(name), box.shifts.get(name, 0)
+            values[f"{name}_ptr"] = origin._replace(offset=shift) if isinstance(origin, Pointer) else origin
+            values[f"{name}_start"] = shift
+            for k in span:
+                values[f"{name}_stride_{self.axes.all[k].label}"] = self._stride(name, runs, k)
+            reach = max(reach, sum(abs(run.stride(name)) * run.extent for run in runs))
+        reach = max([reach, *(scratch.size for scratch in self.scratch.values())])
+        return {**values, "INDEX": tl.int64 if reach >= INT32_REACH else tl.int32}
+
+    def value(self, parameter: str, values: Mapping[str, Any], renamed: Mapping[str, str]) -> Any:
+        if parameter in values:
+            return values[parameter]
+        return _number(self.plan.scalars[renamed.get(parameter, parameter)])
+
+    def _origin(self, operand: dispatch.Operand, row_length: int) -> Pointer | float | None:
+        name, view = operand.name, self.plan.tensors[operand.name]
+        if 0 in view.shape:  # it may have no address
+            self.scratch[f"_{name}"] = Scratch(view.dtype, 1)
+        elif needs_tensor(operand, self.axes, self.plan):
+            dtype = "float32" if "float" in view.dtype else view.dtype
+            self.scratch[f"_{name}"] = Scratch(dtype, max(row_length, 1), self.plan.constants[name])
+        elif name in self.plan.constants:
+            return _number(self.plan.constants[name]) if name in self.axes.broadcasting else None
+        else:
+            return Pointer(name, 0)
+        return Pointer(f"_{name}", 0)
+
+    def _extents(self, box: Box) -> dict[str, int | None]:
+        """An extent that `tiles.locate` need not divide by is None."""
+        extents: list[int | None] = [run.extent for run in box.runs]
+        if not self.axes.reduces:
+            outermost = next((k for k, run in enumerate(box.runs) if run.extent > 1), len(extents) - 1)
+            if self.tiling.rows is None:
+                unused = [*range(outermost + 1)]
+            else:
+                unused = [*range(min(outermost + 1, self.last - 1)), *range(self.last + 1, len(extents))]
+            for k in set(unused) - self.axes.masked:
+                extents[k] = None
+        named = {axis.extent: extent for axis, extent in zip(self.axes.all, extents, strict=True)}
+        return {**named, "size": box.size if self.tiling.rows is None else None}
+
+    def _stride(self, name: str, runs: Sequence[Run], axis: int) -> Any:
+        run = runs[axis]
+        if name in self.broadcasting:
+            return run.stride(name) or None if run.extent > 1 else None
+        if run.extent > 1:
+            return run.stride(name) or self.zero
+        # Any stride would do, but compilers choose their layout by it: make the tile look dense.
+        if self.tiling.rows is None:
+            return 1 if axis == len(runs) - 1 else self.zero
+        if axis not in (self.last - 1, self.last):
+            return self.zero
+        if (axis == self.last) == (self.tiling.axis == 1):
+            return 1
+        innermost = runs[self.last if self.tiling.axis == 1 else self.last - 1]
+        return innermost.stride(name) * innermost.extent or 1
+
+
+def needs_tensor(operand: dispatch.Operand, axes: Axes, plan: dispatch.Plan) -> bool:
+    """Whether an input is given as a number that the kernels can only load."""
+    name = operand.name
+    if name not in plan.constants:
+        return False
+    if name in axes.broadcasting:
+        return len(operand.ports) > 1
+    return "float" not in plan.tensors[name].dtype or repr(plan.constants[name]) != repr(
+        axes.optional.get(name)
+    )
+
+
+def _number(value: Any) -> Any:
+    """Bools travel as integers, since not every Triton passes a bool argument correctly."""
+    return int(value) if isinstance(value, bool) else value
+
+
+def _computed_in(dtype: str) -> str:
+    if "float" in dtype:
+        return "float32"
+    return "int64" if dtype == "int64" else "int32"

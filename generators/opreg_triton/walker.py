@@ -1,0 +1,240 @@
+"""Write one stage as the body of a Triton kernel."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opreg.emit import PYTHON_RESERVED, Names
+from opreg.emit.families import Family
+from opreg.emit.forms import Binding, Text
+from opreg.emit.infix import indented
+from opreg.emit.walker import Quotes
+from opreg.ir import Node
+from opreg.op import Op
+from opreg.schedule import Let, Loop, Stage, Store, identity
+from opreg_triton.guards import find_guard
+from opreg_triton.lowering import computed_in
+from opreg_triton.spelling import Speller
+from opreg_triton.target import CARRIERS
+
+# Triton binds a kernel's parameters in one scope with its launch options and its own variables.
+_TRITON_NAMES = """
+    backend compute_spec_key debug enable_reflect_ftz excess_kwargs force_simt_only grid instrumentation_mode
+    launch_cooperative_grid mangle_type maxnreg multibuffer num_ctas num_stages num_warps options params
+    compile_on_910_95 enable_auto_bind_sub_block enable_select_analysis specialization specialize_impl
+    stream warmup
+"""
+RESERVED = (PYTHON_RESERVED - {"input"}) | {"tl", "tiles", "fn", "triton", *_TRITON_NAMES.split()}
+_LONGEST_STATEMENT = 96
+
+
+class Kernel(NamedTuple):
+    name: str
+    summary: str
+    parameters: Sequence[str]
+    unspecialised: Sequence[str]  # the parameters whose values must not set off a new compilation
+    body: Sequence[str]
+
+
+class Access(NamedTuple):
+    """Where a tile of one port lies."""
+
+    pointer: str
+    offsets: str
+    mask: str  # empty for a single element
+
+
+class KernelWalker(Speller):
+    """Loads, stores and reductions. A subclass says where tiles lie, and which a program takes."""
+
+    tiles = "tiles."  # the module of the helpers
+    reduced_axis = "1"  # of a tile
+    may_guard = True  # no operand's shape is left to the call
+    in_row = ""  # the mask along the row, in the loop that is being written
+
+    def __init__(self, op: Op, family: Family, stage: Stage, reserved: Sequence[str]) -> None:
+        super().__init__(stage, Quotes(op.spec.semantics, family.graph), Names([*RESERVED, *reserved]))
+        self.op, self.family = op, family
+        self.scalars = {self.name(node): node for node in stage.graph.leaves("scalar")}
+        self.mask = self.names.fresh("inside" if "mask" in op.port_tensors else "mask")
+        self._choices: Sequence[Node] = ()
+        self._offsets: dict[str, str] = {}  # the variables at hand in this block, by their value
+
+    @abstractmethod
+    def access(self, port: str) -> Access: ...
+
+    @abstractmethod
+    def index(self, node: Node) -> list[str]: ...
+
+    # A kernel without loops needs neither of these two.
+
+    def accumulator_shape(self) -> str:
+        raise NotImplementedError
+
+    def loop_head(self, loop: Loop) -> list[str]:
+        """The `for` line, and the lines that find each trip's tile."""
+        raise NotImplementedError
+
+    def kernel(self, name: str, summary: str, offered: Sequence[str], constants: Sequence[str]) -> Kernel:
+        """Of the parameters on offer, it takes those that its body names."""
+        body = self.walk()
+        code = [line for line in body if not line.lstrip().startswith("#")]
+        words = set(re.findall(r"(?<![\w.])\w+", "\n".join(code)))
+        parameters = [word for word in offered if word in words]
+        counts = [word for word, node in self.scalars.items() if node.dtype != "float32"] + [
+            "n_tiles",
+            "n_shares",
+        ]
+        unspecialised = [word for word in parameters if word in counts]
+        parameters += [f"{word}: tl.constexpr" for word in constants if word in words]
+        return Kernel(name, summary, parameters, unspecialised, body)
+
+    def tile_body(self) -> list[str]:
+        """What is done for each tile of the grid."""
+        guard = find_guard(self.stage.graph, self.stage.body) if self.stage.held and self.may_guard else None
+        if guard is None:
+            return self.block(self.stage.body)
+        self._choices = guard.choices
+        lines = self.block(guard.before)
+        lines += [f"{self.name(choice)} = {self.value(choice.args[2])}" for choice in guard.choices]
+        lines.append(f"if {self.functions}anywhere({self.value(guard.condition)}):")
+        at_hand = dict(self._offsets)
+        lines += indented(self.block(guard.guarded))
+        self._offsets = at_hand
+        return lines + self.block(guard.after)
+
+    def define(self, node: Node, value: Text) -> list[str]:
+        if node in self._choices:  # it is read after its block
+            return [f"{self.name(node)} = {value.code}"]
+        return super().define(node, value)
+
+    def local(self, wanted: str) -> str:
+        return self.names.of(("local", wanted), wanted)
+
+    def load(self, let: Let) -> list[str]:
+        node = let.node
+        if node.op == "index":
+            return self.index(node)
+        if node.op == "scalar":  # Triton types an argument by its value
+            is_typed = node.dtype in ("float32", "int32") and not node.variable
+            return [] if is_typed else [f"{self.name(node)} = {self.name(node)}.to({self.type_name(node)})"]
+        access = self.access(node.value)
+        extras = [self.gated(let, access.mask)] if access.mask else []
+        if self.is_last_read(node):
+            extras.append('eviction_policy="evict_first"')
+        start, end = f"{self.name(node)} = tl.load(", "".join(f", {extra}" for extra in extras) + ")"
+        return self.addressing(node.value, access, start, end + self.conversion(node))
+
+    def gated(self, let: Let, mask: str) -> str:
+        return mask
+
+    def is_last_read(self, node: Node) -> bool:
+        """Whether the cache may be told that a tile will not be needed again."""
+        return False
+
+    def conversion(self, node: Node) -> str:
+        """What turns a loaded value into the dtype in which it is computed."""
+        tensor = self.op.port_tensors.get(node.value)
+        if tensor is None or all(
+            v.tensors[tensor] == computed_in(v.tensors[tensor]) != "bool" for v in self.family.variants
+        ):
+            return ""
+        return f".to({self.type_name(node)})"
+
+    def store(self, store: Store) -> list[str]:
+        access, value = self.access(store.port), self.typed(store.node).code
+        lines = []
+        if self._needs_cast(store):
+            cast = f"{self.tiles}cast_for({self.op.port_tensors[store.port]}_ptr, {value})"
+            value = self.local(f"{store.port}_stored")
+            lines.append(f"{value} = {cast}")
+        end = f", {value}, {access.mask})" if access.mask else f", {value})"
+        return lines + self.addressing(store.port, access, "tl.store(", end)
+
+    def addressing(self, port: str, access: Access, start: str, end: str) -> list[str]:
+        """A statement around an address. Offsets get a variable if they are long or serve several parts."""
+        tensor = self.op.port_tensors.get(port, port)
+        if not access.offsets:
+            return [f"{start}{access.pointer}{end}"]
+        inline = f"{start}{access.pointer} + {access.offsets}{end}"
+        if tensor == port and len(inline) <= _LONGEST_STATEMENT:
+            return [inline]
+        lines, offsets = self.offsets_variable(tensor, access.offsets)
+        return [*lines, f"{start}{access.pointer} + {offsets}{end}"]
+
+    def offsets_variable(self, tensor: str, offsets: str) -> tuple[list[str], str]:
+        if offsets in self._offsets:
+            return [], self._offsets[offsets]
+        name = self._offsets[offsets] = self.local(f"{tensor}_offsets")
+        terms = offsets.split(" + ")
+        if len(f"{name} = {offsets}") <= _LONGEST_STATEMENT or len(terms) < 3:
+            return [f"{name} = {offsets}"], name
+        return [f"{name} = {' + '.join(terms[:-2])}", f"{name} += {' + '.join(terms[-2:])}"], name
+
+    def compute(self, node: Node) -> list[str]:
+        if not node.reduces:
+            return super().compute(node)
+        return [f"{self.name(node)} = {self.across(node, self._padded(node))}"]
+
+    def loop(self, loop: Loop) -> list[str]:
+        outer, self._offsets = self._offsets, {}
+        head, *finding = self.loop_head(loop)
+        body = self.block(loop.body)
+        self._offsets = outer
+        return [head, *indented([*finding, *body])]
+
+    def start(self, reduction: Node) -> list[str]:
+        shape, dtype = self.accumulator_shape(), self.type_name(reduction)
+        if reduction.op == "sum":
+            return [f"{self.accumulator(reduction)} = tl.zeros({shape}, {dtype})"]
+        return [f"{self.accumulator(reduction)} = tl.full({shape}, {self.padding(reduction)}, {dtype})"]
+
+    def fold(self, reduction: Node) -> list[str]:
+        running, value = self.accumulator(reduction), self._padded(reduction)
+        if reduction.op == "sum":
+            return [f"{running} += {value}"]
+        return [f"{running} = {self._extreme(reduction)}({running}, {value})"]
+
+    def finish(self, reduction: Node) -> list[str]:
+        return [f"{self.name(reduction)} = {self.across(reduction, self.accumulator(reduction))}"]
+
+    def across(self, reduction: Node, value: str) -> str:
+        return self.reduction(reduction, f"{value}, {self.reduced_axis}", ", keep_dims=True")
+
+    def reduction(self, reduction: Node, arguments: str, keywords: str = "") -> str:
+        if reduction.op == "sum":
+            return f"tl.sum({arguments}{keywords})"
+        return f"tl.reduce({arguments}, {self._extreme(reduction)}{keywords})"  # tl.max and tl.min drop NaN
+
+    def padding(self, reduction: Node) -> str:
+        if reduction.variable and reduction.op != "sum":
+            end = "lowest" if reduction.op == "amax" else "highest"
+            return f"{self.tiles}{end}({self.type_name(reduction)})"
+        return self.literal(Node("const", reduction.dtype, value=identity(reduction)))
+
+    def _padded(self, reduction: Node) -> str:
+        return f"tl.where({self.in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
+
+    def _extreme(self, reduction: Node) -> str:
+        return self.functions + ("maximum" if reduction.op == "amax" else "minimum")
+
+    def _needs_cast(self, store: Store) -> bool:
+        """`tl.store` itself rounds a float to a half type, but converts little else as PyTorch does."""
+        tensor, node = self.op.port_tensors.get(store.port), store.node
+        for variant in self.family.variants if tensor else ():
+            target = variant.tensors[tensor]
+            source = computed_in(variant.dtypes[node.variable]) if node.variable else node.dtype
+            if target in CARRIERS or (
+                source != computed_in(target) and (source, target) != ("int32", "int64")
+            ):
+                return True
+        return False
+
+
+def conjunction(masks: Sequence[str]) -> str:
+    return (
+        " & ".join(Text(mask, Binding.COMPARISON).within(Binding.ATOM) for mask in masks)
+        if masks[1:]
+        else "".join(masks)
+    )
