@@ -1,6 +1,5 @@
 """Sketches that test how a kernel walks its tensors: in each program, and at the edges of its tiles."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,9 +10,10 @@ from opreg.testing.aliasing import aliasings
 from opreg.testing.sketch import BROADCASTS, Sketch
 from opreg.testing.tiles import Probe, stretched
 
-FEW_ROWS = 7  # of a long case; they hold a NaN and a run of -inf
-OTHER_ROWS = (3, 1, 33, 129, 513, 2049)  # tried in turn for a program that needs fewer rows, or more
+# A long case's rows, tried in turn. Seven hold a NaN and a run of -inf; a program may need fewer or more.
+USUAL_ROWS, OTHER_ROWS = (7, 3, 1), (33, 129, 513, 2049)
 MOST_ELEMENTS_TO_REACH = 2**25
+MOST_DEEP_ELEMENTS = 2**16
 
 
 def strided(probe: Probe, program: str) -> list[Sketch]:
@@ -22,18 +22,29 @@ def strided(probe: Probe, program: str) -> list[Sketch]:
     A tile that is long is often one row high, so one case may not do. In the first, no two strides are equal.
     """
     op = probe.op
-    (first,) = _crossings(probe, _form(op, storage="stepped", strided_outputs=True), [program])
-    others = []
-    if not op.signature.reduced and first.extents:
-        few_rows = replace(first, extents=(*[3] * (len(first.extents) - 1), first.extents[-1]))
-        others.append(probe.crossing(few_rows, [len(first.extents) - 1]))
+    (plain,) = _crossings(probe, _form(op, storage="stepped", strided_outputs=True), [program])
+    firsts, others = [plain], []
+    if arguments.has_any_rank(op) and isinstance(plain.dim, int) and plain.dim < 0:
+        # A kernel may have strides for several runs of `...`.
+        deep = replace(plain, extents=(2, 2, *plain.extents))
+        if math.prod(deep.extents) > MOST_DEEP_ELEMENTS:
+            deep = with_rows(op, deep, 2)
+        firsts.append(deep)
+    if not op.signature.reduced and plain.extents:
+        few_rows = replace(plain, extents=(*[3] * (len(plain.extents) - 1), plain.extents[-1]))
+        others.append(probe.crossing(few_rows, [len(plain.extents) - 1]))
     for form in _turned_forms(op):
         others += _crossings(probe, form, [program], must_reach=False)
-    chosen, met = [first], probe.features(first)
-    for sketch in others:
-        if probe.program(sketch) == program and not probe.features(sketch) <= met:
+
+    def features(sketch: Sketch) -> set[tuple[int, str]]:
+        return probe.features(sketch) if probe.program(sketch) == program else set()
+
+    chosen = [max(firsts, key=lambda sketch: len(features(sketch)))]
+    met = features(chosen[0])
+    for sketch in (*firsts, *others):
+        if not features(sketch) <= met:
             chosen.append(sketch)
-            met |= probe.features(sketch)
+            met |= features(sketch)
     return chosen
 
 
@@ -125,32 +136,44 @@ def _crossings(
     probe: Probe, form: Sketch, programs: Sequence[str] | None = None, must_reach: bool = True
 ) -> list[Sketch]:
     """A crossing case for each program: in this form if that reaches it, and else in any that does."""
-    op, found = probe.op, []
+    found = []
     for program in programs or probe.tiler.programs(probe.variant):
-        sketch = _reaching(probe, program, form)
+        sketch = _reaching(probe, program, form, USUAL_ROWS)
         if sketch is None and must_reach:
-            unlimited = Probe(op, probe.variant, probe.tiler, MOST_ELEMENTS_TO_REACH)
-            tries = itertools.product((probe, unlimited), (form, _form(op), *_other_forms(op)))
-            sketch = next(filter(None, (_reaching(each, program, other) for each, other in tries)), None)
-            if sketch is None:
-                raise ValueError(f"no case of {op.name} in {probe.variant.label} takes its {program} program")
+            sketch = _reaching_anyhow(probe, program, form)
         if sketch is not None:
             axes = list(reversed(range(len(sketch.extents))))
-            if not op.signature.reduced and len(axes) > 1:
+            if not probe.op.signature.reduced and len(axes) > 1:
                 del axes[0]  # many rows that are each a tile long would be a large case
             found.append(probe.crossing(sketch, axes))
     return found
 
 
-def _reaching(probe: Probe, program: str, form: Sketch) -> Sketch | None:
-    """The form itself if it takes the program, or else the first longer call that does."""
+def _reaching(
+    probe: Probe, program: str, form: Sketch, rows: Sequence[int] = (), exactly: bool = False
+) -> Sketch | None:
+    """The form itself if it takes the program, or else a longer call with one of these numbers of rows."""
     if probe.program(form) == program:
         return form
-    if not form.extents:
-        return None
-    for rows in (FEW_ROWS, *OTHER_ROWS):
-        sketch = with_rows(probe.op, form, rows)
-        reached = probe.reaching(program, sketch, _long_axis(probe.op, sketch))
-        if reached and math.prod(reached.extents) >= math.prod(sketch.extents):
+    for count in rows if form.extents else ():
+        sketch = with_rows(probe.op, form, count)
+        if reached := probe.reaching(program, sketch, _long_axis(probe.op, sketch), exactly):
             return reached
     return None
+
+
+def _reaching_anyhow(probe: Probe, program: str, wanted: Sketch) -> Sketch:
+    op = probe.op
+    fewer_axes = replace(wanted, extents=wanted.extents[1:])  # `...` may stand for none
+    forms = [wanted, fewer_axes, _form(op), *_other_forms(op)]
+    unlimited = Probe(op, probe.variant, probe.tiler, MOST_ELEMENTS_TO_REACH)
+    every_count = (*USUAL_ROWS, *OTHER_ROWS)
+    for each, rows, exactly in (
+        (probe, (), False),
+        (probe, every_count, False),
+        (unlimited, every_count, True),
+    ):
+        for form in forms:
+            if sketch := _reaching(each, program, form, rows, exactly):
+                return sketch
+    raise ValueError(f"no case of {op.name} in {probe.variant.label} takes its {program} program")

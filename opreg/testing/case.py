@@ -17,7 +17,7 @@ from opreg.testing.frame import Input
 from opreg.testing.memory import guarded
 from opreg.testing.values import Flaw, drawn_range, fill, has_values_in
 
-# pitched: rows are longer than they look, and start off alignment. stepped: elements lie apart.
+# pitched: rows are longer than they look, and start off alignment. stepped: gaps along every axis.
 Storage = Literal["dense", "pitched", "stepped", "transposed", "expanded"]
 
 
@@ -99,8 +99,10 @@ def _strides(shape: tuple[int, ...], storage: Storage | None, position: int) -> 
     if storage == "pitched" and shape:
         return dense_strides((*shape[:-1], shape[-1] + 3 + 2 * position))
     if storage == "stepped" and shape:
-        step = 2 + position
-        return (*dense_strides((*shape[:-1], step * shape[-1] + 1))[:-1], step)
+        strides = [2 + position]
+        for extent in reversed(shape[1:]):
+            strides.insert(0, strides[0] * extent + 1)
+        return tuple(strides)
     if storage == "transposed" and len(shape) > 1:
         *outer, columns, rows = dense_strides((*shape[:-2], shape[-1], shape[-2]))
         return (*outer, rows, columns)

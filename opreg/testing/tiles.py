@@ -70,14 +70,17 @@ class Probe:
         edges = (stretched(sketch, axis, length) for length in dict.fromkeys(lengths))
         return [edge for edge in edges if self.tiling(edge)]
 
-    def reaching(self, program: str, sketch: Sketch, axis: int) -> Sketch | None:
-        """The sketch if it takes this program, or else a short stretch of one axis that does."""
-        if self.program(sketch) == program:
-            return sketch
-        for stretch in self._stretches(sketch, axis):
-            if self.program(stretched(sketch, axis, stretch.start)) == program:
-                return stretched(sketch, axis, min(stretch.start + TAIL - 1, stretch[-1]))
-        return None
+    def reaching(self, program: str, sketch: Sketch, axis: int, exactly: bool = False) -> Sketch | None:
+        """A short stretch of one axis that takes this program.
+
+        Programs mostly change at powers of two, so without `exactly` only lengths just past those are tried.
+        """
+        if exactly:
+            lengths = [min(each.start + TAIL - 1, each[-1]) for each in self._stretches(sketch, axis)]
+        else:
+            lengths = [2**k + TAIL for k in range(6, self._rungs(sketch, axis)[-1].bit_length())]
+        longer = (stretched(sketch, axis, length) for length in lengths)
+        return next((each for each in longer if self.program(each) == program), None)
 
     def features(self, sketch: Sketch) -> set[tuple[int, str]]:
         """For each cut of a call, whether its loop turns again, and whether its mask is needed."""
