@@ -85,7 +85,7 @@ class _Reader:
 
     def _check_table_name(self, document: Mapping[str, Any]) -> None:
         """A table under a slightly wrong name would be ignored, and the output would land elsewhere."""
-        names = [(key,) for key in document]
+        names: list[tuple[str, ...]] = [(key,) for key in document]
         for outer, table in document.items():
             if outer.lower() in ("tool", "tools") and isinstance(table, dict):
                 names += [(outer, key) for key in table]

@@ -5,7 +5,7 @@ As a program it takes a backend and the names of assumptions, and prints a line 
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,7 +35,7 @@ class Assumption:
         return loads(json.dumps(spec))
 
 
-def _pairs(values: list[float], dtype: str) -> dict[str, Array]:
+def _pairs(values: Sequence[float], dtype: str) -> dict[str, Array]:
     a, b = np.meshgrid(np.array(values, dtype), np.array(values, dtype))
     return {"a": a, "b": b}
 
