@@ -11,7 +11,7 @@ from opreg.emit.generate import File
 from opreg.emit.placement import Placement
 from opreg.emit.stamp import read_stamp
 
-EDITED = "was edited by hand"
+_EDITED = "was edited by hand"
 _STAGED = ".opreg-partial"
 
 IsOwned = Callable[[str | None], bool]  # whether this run answers for an op's files; None is the backend
@@ -30,34 +30,49 @@ def compare(
     """What must change so that `files` lie in their places, and `folders` hold no leftover of an owned op."""
     changes = Changes()
     wanted = {file.path: file for file in files}
-    for folder in folders:
-        for base in placement.searched(folder):
-            for found in sorted(path for path in base.rglob("*") if path.is_file()):
-                path = f"{folder}/{found.relative_to(base).as_posix()}"
-                is_in_place = found == placement.locate(path)
-                if found.name.endswith(_STAGED):  # of a run that was killed
-                    changes.remove[found] = base
-                elif not (is_in_place and path in wanted) and _starts_like_ours(found):
-                    text = _read(found) or ""
-                    stamp = read_stamp(path, text)
-                    if stamp is None:
-                        continue
-                    if stamp.is_intact and (is_owned(stamp.op) or not is_in_place):
-                        changes.remove[found] = base
-                        if not is_owned(stamp.op):  # it must follow the support modules that it imports
-                            wanted.setdefault(path, File(path, stamp.op, text))
-                    elif not is_in_place and (path in wanted or not is_owned(stamp.op)):
-                        changes.blocked[found] = f"{EDITED}, and its place is now {placement.locate(path)}"
-                        changes.remove[found] = base
+    for path, found, base in _files_under(placement, folders):
+        place = placement.locate(path)
+        if found.name.endswith(_STAGED):  # of a run that was killed
+            changes.remove[found] = base
+            continue
+        if (found == place and path in wanted) or not _starts_like_ours(found):
+            continue
+        text = _read(found) or ""
+        stamp = read_stamp(path, text)
+        if stamp is None:
+            continue
+        if stamp.is_intact and is_owned(stamp.op):
+            changes.remove[found] = base
+        elif found == place:
+            continue
+        elif stamp.is_intact:  # another op's, which must follow the support modules that it imports
+            changes.remove[found] = base
+            wanted.setdefault(path, File(path, stamp.op, text))
+        elif path in wanted:
+            changes.remove[found] = base
+            changes.blocked[found] = f"{_EDITED}, and its place is now {place}"
+        elif not is_owned(stamp.op):
+            changes.blocked[found] = "may be an edit that would be left behind; `gen --all` can tell"
     for file in wanted.values():
         target = placement.locate(file.path)
         existing = _read(target)
         if existing == file.text.replace("\r\n", "\n"):
             continue
         changes.write[target] = file
-        if existing is not None and (reason := _why_it_must_stay(file, existing, is_owned)):
+        if existing is None or target in changes.remove:
+            continue
+        if reason := _why_it_must_stay(file, existing, is_owned):
             changes.blocked[target] = reason
     return changes
+
+
+def _files_under(placement: Placement, folders: Iterable[str]) -> Iterator[tuple[str, Path, Path]]:
+    """Each one's path within the output folder, where it lies, and the folder that it was found under."""
+    for folder in folders:
+        for base in placement.searched(folder):
+            for found in sorted(base.rglob("*")):
+                if found.is_file():
+                    yield f"{folder}/{found.relative_to(base).as_posix()}", found, base
 
 
 def _why_it_must_stay(file: File, existing: str, is_owned: IsOwned) -> str | None:
@@ -65,7 +80,7 @@ def _why_it_must_stay(file: File, existing: str, is_owned: IsOwned) -> str | Non
     if stamp is None:
         return "was not written by opreg"
     if not stamp.is_intact:
-        return EDITED
+        return _EDITED
     if stamp.op != file.op and not is_owned(stamp.op):
         return f"belongs to {stamp.op or 'the backend itself'}"
     return None
@@ -74,6 +89,8 @@ def _why_it_must_stay(file: File, existing: str, is_owned: IsOwned) -> str | Non
 def apply(changes: Changes) -> None:
     _replace_all({path: file.text for path, file in changes.write.items()})
     for path, base in changes.remove.items():
+        if path in changes.write:  # one backend has taken the place that another has left
+            continue
         path.unlink(missing_ok=True)
         _forget_bytecode(path)
         with suppress(OSError):  # a folder that still holds something stays

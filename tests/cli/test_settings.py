@@ -74,6 +74,24 @@ def test_moving_the_setting_does_not_abandon_a_hand_edit(opreg_cli, project):
     assert files() == before
 
 
+def test_a_copy_in_the_old_place_survives_even_force(opreg_cli, project):
+    place("acme/kernels")
+    opreg_cli(GEN)
+    Path("acme/kernels/copy.py").write_text(Path("acme/kernels/second.py").read_text())
+    place("acme/other")
+    opreg_cli("gen first --backend numpy --force")
+    assert Path("acme/kernels/copy.py").exists()
+
+
+def test_two_backends_can_swap_places(opreg_cli, project):
+    gen = "gen first --backend numpy --backend pypto"
+    for numpy, pypto in ("ab", "ba"):
+        Path("pyproject.toml").write_text(f'[tool.opreg.out]\nnumpy = "{numpy}"\npypto = "{pypto}"\n')
+        opreg_cli(gen)
+        opreg_cli(f"{gen} --check")
+    assert "pypto" in Path("a/first.py").read_text()
+
+
 def test_a_module_of_the_user_s_with_an_op_s_name_stays(opreg_cli, project):
     place("acme/kernels")
     opreg_cli("new own")
