@@ -1,4 +1,5 @@
 import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,9 @@ def _write_report(path: Path, backends: list[str]) -> None:
         common.fail(f"{path} exists and is not an earlier report; choose another file")
     if not path.parent.is_dir():
         common.fail(f"there is no folder {path.parent}")
+    for number in (signal.SIGHUP, signal.SIGTERM):  # end as on Ctrl-C, so that no step stays on the board
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup has its way
+            signal.signal(number, signal.default_int_handler)
     failed = write_report(path, backends)
     print(f"Wrote {path}. It holds versions, paths and the tools' output; read it before you send it.")
     if failed:

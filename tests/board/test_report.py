@@ -78,10 +78,12 @@ def test_a_crash_or_a_hang_is_only_a_result(tmp_path, code, patience, fault):
 
 
 def test_the_report_goes_on_past_every_failure_and_keeps_what_came_before_an_interrupt(tmp_path, monkeypatch):
-    def run(command, *_):
+    def run(command, folder, environ, patience, on_output=str):
         if "--backend=cpp" in command and "test" in command:
             raise KeyboardInterrupt
-        return Finished('answer: ["passed", ""]\nRuntimeError: aicore error\n', "exit status 1")
+        output = 'answer: ["passed", ""]\nRuntimeError: aicore error\n'
+        on_output(output)
+        return Finished(output, "exit status 1")
 
     monkeypatch.setattr(survey, "run_watched", run)
     with pytest.raises(KeyboardInterrupt):

@@ -1,5 +1,6 @@
 """The [tool.opreg] table: placement, licence, style, and its errors."""
 
+import re
 import subprocess
 import sys
 import sysconfig
@@ -129,6 +130,20 @@ def test_the_project_s_formatters_change_nothing(opreg_cli, ruff, clang):
     Path("pyproject.toml").unlink()
     opreg_cli(gen)  # the checksums held, or this would need --force
     assert not Path("csrc").exists()
+
+
+def test_triton_comes_from_the_project_s_module_and_ops_from_its_namespace(opreg_cli):
+    Path("acme").mkdir()
+    Path("acme/compat.py").write_text("import triton\nimport triton.language as tl\n")
+    table = 'namespace = "acme"\ntriton-import = "acme.compat"\nout.triton = "acme/kernels"'
+    Path("pyproject.toml").write_text(f"[tool.opreg]\n{table}\n")
+    opreg_cli("gen neg --backend triton")
+    assert not any(re.search("^import triton", text, re.MULTILINE) for text in files("acme/kernels").values())
+    use = (
+        "import torch, opreg_triton.loading as loading; loading.choose_device(); import acme.kernels.neg;"
+        "print(torch.ops.acme.neg(torch.ones(1, device=str(loading.choose_device()))).item())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", use], text=True) == "-1.0\n"
 
 
 def test_a_project_may_ask_for_another_ruff_and_exclude_its_output(opreg_cli):

@@ -5,12 +5,12 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-_LOOKS_PER_PATIENCE = 10
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,16 @@ class Finished:
 
 
 def run_watched(
-    command: Sequence[str], folder: Path, environ: Mapping[str, str], patience: float
+    command: Sequence[str],
+    folder: Path,
+    environ: Mapping[str, str],
+    patience: float,
+    on_output: Callable[[str], None] | None = None,
 ) -> Finished:
-    """It is stopped, with all that it started, once it has printed nothing for `patience` seconds."""
+    """It is stopped, with all that it started, once it has printed nothing for `patience` seconds.
+
+    `on_output` gets all that it has printed so far, each time that there is more.
+    """
     with tempfile.TemporaryFile() as log:
         try:
             process = subprocess.Popen(
@@ -38,14 +45,12 @@ def run_watched(
         except OSError as error:
             return Finished("", str(error))
         try:
-            status = _wait(process, log.fileno(), patience)
+            status, output = _watch(process, log.fileno(), patience, on_output)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             with suppress(subprocess.TimeoutExpired):  # a process that is stuck in the driver cannot die
                 process.wait(timeout=10)
-        log.seek(0)
-        output = log.read().decode(errors="replace")
     if status is None:
         return Finished(output, f"stopped after {patience:g} seconds of silence", has_hung=True)
     if status < 0:
@@ -53,12 +58,16 @@ def run_watched(
     return Finished(output, f"exit status {status}" if status else None)
 
 
-def _wait(process: "subprocess.Popen[bytes]", log: int, patience: float) -> int | None:
-    """Its exit status, or None if it fell silent."""
-    size, last_heard = 0, time.monotonic()
-    while time.monotonic() - last_heard < patience:
+def _watch(
+    process: "subprocess.Popen[bytes]", log: int, patience: float, on_output: Callable[[str], None] | None
+) -> tuple[int | None, str]:
+    """Its exit status, or None if it fell silent, and its output."""
+    status, printed, last_heard = None, b"", time.monotonic()
+    while status is None and time.monotonic() - last_heard < patience:
         with suppress(subprocess.TimeoutExpired):
-            return process.wait(timeout=patience / _LOOKS_PER_PATIENCE)
-        if os.fstat(log).st_size != size:
-            size, last_heard = os.fstat(log).st_size, time.monotonic()
-    return None
+            status = process.wait(timeout=_SECONDS_BETWEEN_LOOKS)
+        if more := os.pread(log, os.fstat(log).st_size - len(printed), len(printed)):
+            printed, last_heard = printed + more, time.monotonic()
+            if on_output:
+                on_output(printed.decode(errors="replace"))
+    return status, printed.decode(errors="replace")

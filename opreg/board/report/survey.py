@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -36,6 +36,7 @@ _VARIABLES = (
         "TRITON_INTERPRET",
     ),
 )
+_ANSWER = re.compile(rf"^{assumptions.ANSWER}(\[.*\])\n", re.MULTILINE)
 _PACKAGES = re.compile("opreg|torch|triton|ascend|pypto|numpy|ml.dtypes", re.IGNORECASE)
 
 
@@ -58,53 +59,69 @@ def write_report(path: Path, backends: Sequence[str]) -> list[Step]:
             text = text.replace(f"{Path.home()}/", "~/")
         path.write_text(text, encoding="utf-8")
 
+    def record(step: Step) -> None:
+        print(f"{step.verdict:8}{step.name}{': ' if step.summary else ''}{step.summary}", flush=True)
+        steps.append(step)
+        save("Cut short")
+
     save("Cut short")
     with tempfile.TemporaryDirectory(prefix="opreg-report-", ignore_cleanup_errors=True) as scratch:
-        for step in _Survey(Path(scratch)).steps(backends):
-            print(f"{step.verdict:8}{step.name}{': ' if step.summary else ''}{step.summary}", flush=True)
-            steps.append(step)
-            save("Cut short")
+        _Survey(Path(scratch), record).run(backends)
     save("Finished")
     return [step for step in steps if step.verdict == FAILED]
 
 
 class _Survey:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, record: Callable[[Step], None]) -> None:
+        self.folder, self.record = folder, record
         self.environ = os.environ | {"OPREG_TIER": "quick", "PERF_TEST_ENABLE": "", "PYTHONUNBUFFERED": "1"}
         if usable_boards():  # or a board that does not answer would give way to the CPU routes
             self.environ["OPREG_REQUIRE_NPU"] = "1"
         shutil.copytree(_HERE / "specs", folder / "specs")
 
-    def steps(self, backends: Sequence[str]) -> Iterator[Step]:
-        """The quickest and most telling come first."""
-        yield _step("installation", self._opreg("doctor", *(f"--backend={name}" for name in backends)))
+    def run(self, backends: Sequence[str]) -> None:
+        """The quickest and most telling steps come first."""
+        self.record(_step("installation", self._opreg("doctor", *(f"--backend={name}" for name in backends))))
         for command in _TOOLS:
             if shutil.which(command[0]):
-                yield _step(" ".join(command), self._run(*command))
+                self.record(_step(" ".join(command), self._run(*command)))
         for backend in backends:
-            yield from self._assumptions(backend)
+            self._assumptions(backend)
         for backend in backends:
             finished = self._opreg("test", f"--backend={backend}")
             counts = re.findall(rf"^  {re.escape(backend)}: (.*)", finished.output, re.MULTILINE)
-            yield _step(f"{backend}: kernels", finished, counts[-1] if counts else "")
+            self.record(_step(f"{backend}: kernels", finished, counts[-1] if counts else ""))
         if "triton" in backends:
-            yield self._timing()
+            self.record(self._timing())
 
-    def _assumptions(self, backend: str) -> Iterator[Step]:
+    def _assumptions(self, backend: str) -> None:
         """One process tries them in turn. If it ends early, a new one goes on from the next."""
         waiting, hangs = [assumption.name for assumption in assumptions.ASSUMPTIONS], 0
         while waiting and hangs < _MOST_HANGS:
-            finished = self._run(sys.executable, "-m", assumptions.__name__, backend, *waiting)
-            *answers, rest = re.split(f"^{assumptions.ANSWER}(.*)$", finished.output, flags=re.MULTILINE)
-            for answer in answers[1::2]:
-                yield Step(f"{backend}: {waiting.pop(0)}", *json.loads(answer))
+            answered, finished = self._try_in_turn(backend, waiting)
+            waiting = waiting[answered:]
             if waiting:
                 hangs += finished.has_hung
-                cause = rest.strip().rpartition("\n")[2][:200]
-                yield Step(f"{backend}: {waiting.pop(0)}", FAILED, f"{finished.fault}; {cause}", rest)
+                errors = _ANSWER.split(finished.output)[-1]
+                cause = errors.strip().rpartition("\n")[2][:200]
+                self.record(
+                    Step(f"{backend}: {waiting.pop(0)}", FAILED, f"{finished.fault}; {cause}", errors)
+                )
         for name in waiting:
-            yield Step(f"{backend}: {name}", NOT_RUN, f"{_MOST_HANGS} kernels have hung before it")
+            self.record(Step(f"{backend}: {name}", NOT_RUN, f"{_MOST_HANGS} kernels have hung before it"))
+
+    def _try_in_turn(self, backend: str, names: Sequence[str]) -> tuple[int, Finished]:
+        answered = 0
+
+        def record_answers(output: str) -> None:
+            nonlocal answered
+            for answer in _ANSWER.findall(output)[answered:]:
+                self.record(Step(f"{backend}: {names[answered]}", *json.loads(answer)))
+                answered += 1
+
+        command = [sys.executable, "-m", assumptions.__name__, backend, *names]
+        finished = run_watched(command, self.folder, self.environ, _PATIENCE, record_answers)
+        return answered, finished
 
     def _timing(self) -> Step:
         if not usable_boards() and os.environ.get("OPREG_DEVICE") != "cuda":
