@@ -152,7 +152,7 @@ class RowWalker(StridedWalker):
         )
         self.row, self.column = self.indices[-2:]
         self.in_rows = f"{self.row} < {self.axes.all[-2].extent}"
-        self.in_row = f"{self.column} < {self.axes.all[-1].extent}"
+        self.along_row = self.column, self.axes.all[-1].extent
         self.reduced_axis = "AXIS" if self.axes.turns else "1"
         # The cache is told when a row is read for the last time, unless it is held and then written.
         loops = [statement for statement in stage.body if isinstance(statement, Loop)]
@@ -208,7 +208,7 @@ class RowWalker(StridedWalker):
         bounds = f"{self.local('begin')}, {self.local('end')}" if self.stage.shared else f"0, {extent}"
         if loop.group != self.op.signature.groups[-1]:
             index, extent, bounds = self.local("partial"), "n_partials", "0, n_partials"
-        self.in_row = f"{index} < {extent}"
+        self.along_row = index, extent
         self._evicts = loop is self._last_loop
         return [
             f"for {start} in range({bounds}, {self.axes.block}):",

@@ -24,6 +24,7 @@ _OPERATORS = {
     "shift_right": infix(">>", Binding.BITWISE),
     "bitwise_not": prefix("~"),
 }
+_INTEGER_ORDER = {"lt": "less", "le": "at_most"}
 _NOT_EQUAL = infix("!=", Binding.COMPARISON)._replace(mirrored="{1} != {0}")
 _CAST = Form("{0}.to({type})", needs=(Binding.ATOM,))
 # From an integer to a half type. Without the addition, Triton merges the two roundings into one.
@@ -39,6 +40,8 @@ class Speller(InfixWalker):
         return "tl.int1" if node.dtype == "bool" else f"tl.{node.dtype}"
 
     def form(self, node: Node) -> Form:
+        if node.op in _INTEGER_ORDER and node.operand_dtype in INTEGER_RANGES:
+            return call(self.functions + _INTEGER_ORDER[node.op], 2)
         if node.op in _OPERATORS and (node.op, node.dtype) != ("neg", "float32"):
             return _OPERATORS[node.op]
         if helper := HELPERS.get((node.op, node.operand_dtype)):

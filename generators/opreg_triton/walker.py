@@ -51,7 +51,7 @@ class KernelWalker(Speller):
     tiles = "tiles."  # the module of the helpers
     reduced_axis = "1"  # of a tile
     may_guard = True  # no operand's shape is left to the call
-    in_row = ""  # the mask along the row, in the loop that is being written
+    along_row = ("", "")  # the index and the extent, in the loop that is being written
 
     def __init__(self, op: Op, family: Family, stage: Stage, reserved: Sequence[str]) -> None:
         super().__init__(stage, Quotes(op.spec.semantics, family.graph), Names([*RESERVED, *reserved]))
@@ -108,6 +108,10 @@ class KernelWalker(Speller):
         if node in self._choices:  # it is read after its block
             return [f"{self.name(node)} = {value.code}"]
         return super().define(node, value)
+
+    @property
+    def in_row(self) -> str:
+        return " < ".join(self.along_row)
 
     def local(self, wanted: str) -> str:
         return self.names.of(("local", wanted), wanted)
@@ -214,7 +218,8 @@ class KernelWalker(Speller):
         return self.literal(Node("const", reduction.dtype, value=identity(reduction)))
 
     def _padded(self, reduction: Node) -> str:
-        return f"tl.where({self.in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
+        in_row = f"{self.functions}less({', '.join(self.along_row)})"
+        return f"tl.where({in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
 
     def _extreme(self, reduction: Node) -> str:
         return self.functions + ("maximum" if reduction.op == "amax" else "minimum")
