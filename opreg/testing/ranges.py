@@ -69,13 +69,16 @@ def reduction_range(name: str, x: Interval, extents: Sequence[int]) -> Interval:
     roundoffs = max(min(terms - 1, 2 * math.sqrt(terms)), 0)
     slack = roundoffs * ROUNDOFF * over(np.sum, np.maximum(abs(finite_low), abs(finite_high)))
     # In some order of summation, all terms of one sign come first.
-    may_fall = over(np.sum, np.minimum(low, 0)) - slack < -LARGEST
-    may_rise = over(np.sum, np.maximum(high, 0)) + slack > LARGEST
+    growth = 1 + roundoffs * ROUNDOFF
+    least, most = over(np.sum, np.minimum(low, 0)) * growth, over(np.sum, np.maximum(high, 0)) * growth
+    may_fall, may_rise = least < -LARGEST, most > LARGEST
+    low_end = np.maximum(over(np.sum, finite_low) - slack, least)
+    high_end = np.minimum(over(np.sum, finite_high) + slack, most)
     falls, rises = over(np.any, high == -np.inf), over(np.any, low == np.inf)
     only_nan = over(np.any, np.isnan(low)) | (falls & rises)
     return Interval(
-        np.select([only_nan, rises, may_fall], [np.nan, np.inf, -np.inf], over(np.sum, finite_low) - slack),
-        np.select([only_nan, falls, may_rise], [np.nan, -np.inf, np.inf], over(np.sum, finite_high) + slack),
+        np.select([only_nan, rises, may_fall], [np.nan, np.inf, -np.inf], low_end),
+        np.select([only_nan, falls, may_rise], [np.nan, -np.inf, np.inf], high_end),
         over(np.any, nan) | (may_fall & may_rise),
     )
 
