@@ -7,32 +7,37 @@ that mean corrects both figures. It waits only for the first sum, as the squares
 
 from opreg.functions.table import Function
 
-# The scale keeps the square of a huge mean's error finite. A row that is not narrow needs no correction,
-# and one with an infinity or a NaN is not narrow.
+# A row that is not narrow needs nothing after `is_narrow`, so a backend may skip the rest for it.
+# Shrinking keeps the square of a huge mean's error finite.
 _CENTRE = """
     rough = mean(x)
+    plain_squares = sum(square(x - rough))
+    is_narrow = (plain_squares <= rough * rough * (size() * 0.0625)) & (abs(rough) < inf)
     is_huge = abs(rough) > 2**50
     shrink = where(is_huge, 2.0**-84, 1.0)
     restore = where(is_huge, 2.0**84, 1.0)
-    offset = (x - rough) * shrink
+    offset = x * shrink - rough * shrink
     drift = sum(offset)
-    squares = sum(offset * offset)
-    is_narrow = squares - square(rough * shrink) * (size() / 16) <= 0
     mean_offset = drift / size()
-    centre = where(is_narrow, rough + mean_offset * restore, rough)"""
+    refined = rough + mean_offset * restore"""
+
+_MEAN = """
+    return where(is_narrow, refined, rough)
+"""
 
 # This is squares - drift**2 / n, in an order that is exact when the offsets are a few ULP each. In a long
 # constant row the sum of squares is not exact, so what lies within its error counts as zero.
 _DEVIATIONS = """
-    step = (centre - rough) * shrink
+    squares = sum(offset * offset)
+    step = (refined - rough) * shrink
     drift_left = drift - size() * step
     corrected = squares - step * drift - mean_offset * drift_left
     is_balanced = abs(drift_left) <= abs(drift) * 2.0**-20
     noise = where(is_balanced, squares * ((sqrt(size()) + 8) * 2.0**-23), 0)
-    return where(is_narrow, where(corrected > noise, corrected, 0), squares) * restore * restore
+    return where(is_narrow, where(corrected > noise, corrected, 0) * restore * restore, plain_squares)
 """
 
-CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_CENTRE + "\n    return centre", reduces=True)
+CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_CENTRE + _MEAN, reduces=True)
 SQUARED_DEVIATIONS = Function("_squared_deviations(x)", floats=_CENTRE + _DEVIATIONS, reduces=True)
 
 FUNCTIONS = (CORRECTED_MEAN, SQUARED_DEVIATIONS)
