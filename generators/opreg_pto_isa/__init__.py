@@ -1,6 +1,6 @@
 """The `pto-isa` backend: C++ kernels in PTO-ISA's tile instructions, with their gtests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from opreg.backend import Backend, Report
 from opreg.board import Finding
 from opreg.dtypes import Array
 from opreg.op import Op, Variant
+from opreg.runtime.importing import import_generated
 from opreg_pto_isa import files, kernels
 
 
@@ -19,7 +20,7 @@ class PtoIsaBackend(Backend):
         return kernels.refusal(op, variant)
 
     def shared_files(self) -> Mapping[str, str]:
-        return files.shared_files()
+        return files.shared_files(self.settings.namespace)
 
     def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
         return files.op_files(op, variants)
@@ -47,16 +48,13 @@ class PtoIsaBackend(Backend):
         return explain(op, variant, soc)
 
     def findings(self) -> Sequence[Finding]:
-        from opreg_pto_isa import headers
+        from opreg_pto_isa.findings import findings
 
-        try:
-            own = headers.installed()
-        except RuntimeError as error:
-            return [Finding("PTO-ISA headers", "not found", str(error), is_fault=True)]
-        if own is None:
-            advice = f"tests fetch the copy in {headers.WHEEL}; set PTO_ISA_PATH to use your own"
-            return [Finding("PTO-ISA headers", "none of your own", advice)]
-        return [Finding("PTO-ISA headers", f"{own.include}, from {own.origin}")]
+        return findings()
+
+    def torch_function(self, folder: Path, op_name: str) -> Callable[..., Any]:
+        function: Callable[..., Any] = getattr(import_generated(folder, files.folder_name(op_name)), op_name)
+        return function
 
 
 backend = PtoIsaBackend()

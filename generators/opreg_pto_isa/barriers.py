@@ -1,8 +1,8 @@
 """Puts a barrier before each vector instruction that depends on one which may still be running."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from opreg_pto_isa.program import COPY, Block, Instruction, Value
+from opreg_pto_isa.assembly import COPY, Instruction, Line, Repeat, Value
 from opreg_pto_isa.registers import Register
 
 # Registers in use since the last barrier, each with whether it is being written.
@@ -11,28 +11,24 @@ Busy = frozenset[tuple[Register, bool]]
 
 def is_idle(instruction: Instruction, registers: Mapping[Value, Register]) -> bool:
     """A copy whose source died, and left its register to the result."""
-    return instruction.text == COPY and len({registers[value] for value in instruction.operands}) == 1
+    return instruction.text == COPY and len({registers[value] for value in instruction.values}) == 1
 
 
-def place_barriers(body: Block, registers: Mapping[Value, Register]) -> set[Instruction]:
+def place_barriers(body: Sequence[Line], registers: Mapping[Value, Register]) -> set[Instruction]:
     """The instructions that need a barrier before them."""
     fenced: set[Instruction] = set()
 
-    def run(block: Block, busy: Busy) -> Busy:
-        for item in block.items:
-            if isinstance(item, Block):
-                busy |= run(item, busy)  # it may be skipped
-                if item.kind != "replay":
-                    busy |= run(item, busy)  # or repeated
-            elif not is_idle(item, registers):
-                uses = {(registers[value], value in item.writes) for value in item.operands}
-                if any(
-                    (register, True) in busy or (writes and (register, False) in busy)
-                    for register, writes in uses
-                ):
-                    fenced.add(item)
-                busy = frozenset(uses) if item in fenced else busy | uses
+    def run(lines: Sequence[Line], busy: Busy) -> Busy:
+        for line in lines:
+            if isinstance(line, Repeat):
+                busy |= run(line.body, busy)  # it may be skipped
+                busy |= run(line.body, busy)  # or repeated
+            elif isinstance(line, Instruction) and not is_idle(line, registers):
+                uses = {(registers[use.value], use.writes) for use in line.uses}
+                if any((used, True) in busy or (writes and (used, False) in busy) for used, writes in uses):
+                    fenced.add(line)
+                busy = frozenset(uses) if line in fenced else busy | uses
         return busy
 
-    run(Block("replay", [body]), frozenset())
+    run(body, frozenset())
     return fenced

@@ -1,20 +1,29 @@
 """Configures the generated CMake project, for a board if there is one and else for the simulator."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from opreg.board import Device, chip
 from opreg.op import Op
 from opreg.testing import gtest
 from opreg_pto_isa import headers
+from opreg_pto_isa.data import CORES_FILE
 from opreg_pto_isa.files import folder_name
+from opreg_pto_isa.support._library import simulator_compiler
+from opreg_pto_isa.tiling import SIMULATED_CORES
 
 
-def configured(folder: Path, ops: Sequence[Op], board: Device | None) -> AbstractContextManager[gtest.Build]:
+@contextmanager
+def configured(folder: Path, ops: Sequence[Op], board: Device | None) -> Iterator[gtest.Build]:
     options = {
         "PTO_ISA_INCLUDE": str(headers.find().include),
-        "TEST_CASES": ";".join(sorted(map(folder_name, ops))),
-        **({"RUN_MODE": "npu", "ARCH": chip(board.name).family.arch} if board else {}),
+        "TEST_CASES": ";".join(sorted(folder_name(op.name) for op in ops)),
     }
-    return gtest.configured(folder, options)
+    if board:
+        options |= {"RUN_MODE": "npu", "ARCH": chip(board.name).family.arch}
+    with gtest.configured(folder, options, compiler=None if board else simulator_compiler()) as build:
+        (build.folder / CORES_FILE).write_text(
+            str(chip(board.name).vector_cores if board else SIMULATED_CORES)
+        )
+        yield build

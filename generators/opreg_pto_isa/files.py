@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from opreg.emit import Templates
+from opreg.emit import Templates, python_package, python_parameters, signature_source, spec_digest
 from opreg.op import Op, Variant
 from opreg.spec.canonical import canonical_yaml
 from opreg.testing import gtest
-from opreg_pto_isa.kernels import kernels_for, lanes_for
-from opreg_pto_isa.registers import LONGEST_LINE
+from opreg_pto_isa.launcher import Launcher
+from opreg_pto_isa.tiling import line_lanes
 
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE / "templates")
@@ -18,42 +18,75 @@ _TAKEN = {"all", "clean", "help", "install", "package", "test", "testcases"}
 _TAKEN |= {"m", "dl", "pthread", "runtime", "platform", "ascendcl", "c_sec", "nnopbase", "tiling_api"}
 
 
-def folder_name(op: Op) -> str:
-    return f"{op.name}_op" if op.name in _TAKEN else op.name
+def folder_name(op_name: str) -> str:
+    return f"{op_name}_op" if op_name in _TAKEN else op_name
 
 
-def shared_files() -> dict[str, str]:
+def shared_files(namespace: str) -> dict[str, str]:
     common = [*sorted((HERE / "common").iterdir()), gtest.HEADER]
     files = {f"_common/{path.name}": path.read_text(encoding="utf-8") for path in common}
-    return {"CMakeLists.txt": TEMPLATES.verbatim("project.cmake"), **files}
+    about = "PTO-ISA kernels. Each op's folder is also a module, with a function on torch tensors."
+    package = python_package(about, HERE / "support", torch=True, namespace=namespace)
+    del package["tests/__init__.py"]  # the tests are gtests
+    return {"CMakeLists.txt": TEMPLATES.verbatim("project.cmake"), **files, **package}
 
 
 def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
-    folder, names = folder_name(op), {"op": op, "suite": gtest.suite_name(op)}
+    folder, names = folder_name(op.name), {"op": op, "suite": gtest.suite_name(op)}
+    launcher = Launcher(op, variants)
+    headers = [f"../_common/{header}" for header in sorted(["entry.h", *headers_of(launcher)])]
     spec = canonical_yaml(op.spec).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     return {
-        f"{folder}/{folder}_kernel.cpp": _kernel_source(op, variants),
+        f"{folder}/{folder}_kernel.cpp": kernel_source("kernel.cpp.j2", launcher, headers),
         f"{folder}/main.cpp": TEMPLATES.render("main.cpp.j2", cases=gtest.named_cases(op, variants), **names),
         f"{folder}/gen_data.py": TEMPLATES.render("gen_data.py.j2", spec=spec, **names),
         f"{folder}/CMakeLists.txt": TEMPLATES.render("testcase.cmake.j2", folder=folder, **names),
+        f"{folder}/__init__.py": _function_source(launcher),
     }
 
 
-def _kernel_source(op: Op, variants: Sequence[Variant]) -> str:
-    kernels, lanes = kernels_for(op, variants), lanes_for(op, variants)
-    instances = [
-        (" ".join(variant.dtypes.values()), kernel.name + f"<{', '.join(types)}>" * bool(types))
-        for kernel in kernels
-        for variant, types in kernel.instances.items()
-    ]
-    scalars = (leaf.value for variant in variants for leaf in variant.graph.leaves("scalar"))
+def headers_of(launcher: Launcher) -> list[str]:
+    """Those that the kernels include."""
+    signature, headers = launcher.signature, ["launch.h", "transfer.h"]
+    if signature.indexed:
+        headers.append("index.h")
+    if any(group.reduced for group in signature.groups):
+        headers.append("rows.h")
+    return sorted(headers)
+
+
+def kernel_source(template: str, launcher: Launcher, headers: Sequence[str]) -> str:
+    op, variants = launcher.op, launcher.variants
+    constants = [("in a tile", f"int kLanes = {launcher.lanes}")]
+    if len(launcher.programs) > 1:
+        constants.append(
+            ("in a line: the results of a tile's rows", f"int kLineLanes = {line_lanes(launcher.lanes)}")
+        )
+    listings = [listing for kernels in launcher.families for listing in kernels.listings.values()]
     return TEMPLATES.render(
-        "kernel.cpp.j2",
+        template,
         op=op,
-        lanes=lanes,
-        line_lanes=op.signature.reduced and min(lanes, LONGEST_LINE),
-        ports=[*op.port_tensors, *(f"index_{axis}" for axis in op.signature.indexed)],
-        scalars=list(dict.fromkeys(scalars)),
-        kernels=kernels,
-        instances=instances,
+        title=f"{op.name}: {op.spec.summary}" if op.spec.summary else op.name,
+        headers=headers,
+        constants=constants,
+        tile_types=sorted({entry for listing in listings for entry in listing.types.items()}),
+        kernels=launcher.kernels(),
+        launcher=launcher,
+        launch_comment=launcher.comment(),
+        instantiations=[launcher.instance(variant) for variant in variants if variant.dtypes],
+        instances=[(" ".join(variant.dtypes.values()), launcher.instance(variant)) for variant in variants],
+    )
+
+
+def _function_source(launcher: Launcher) -> str:
+    op = launcher.op
+    return TEMPLATES.render(
+        "function.py.j2",
+        op=op,
+        summary=op.spec.summary or f"Computes {op.name}.",
+        signature=signature_source(op.signature),
+        spec_digest=spec_digest(op),
+        parameters=launcher.parameters,
+        temporaries=launcher.temporaries,
+        python_parameters=python_parameters(op.signature),
     )

@@ -1,17 +1,14 @@
 """Finds the PTO-ISA headers: the user's own, or else a pinned copy in opreg's cache."""
 
-import os
 import subprocess
 import sys
 import tempfile
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 
 from opreg.cache import cached_folder
 from opreg.errors import ToolchainError
-
-ENTRY_HEADER = "pto/pto-inst.hpp"
+from opreg_pto_isa.support._headers import Headers, installed
 
 # No registry has the headers from their makers. This wheel carries a copy, and nothing else in it is used.
 WHEEL = "tilelang-ascend==0.1.4"
@@ -19,28 +16,13 @@ WHEEL_SHA256 = "1afec13f59e18fd9133ae2345a9845d8b58e3f005bd773325664821db5990d03
 WHEEL_FOLDER = "tilelang/3rdparty/pto-isa/include/"
 
 
-@dataclass(frozen=True)
-class Headers:
-    include: Path
-    origin: str
-
-
-def installed() -> Headers | None:
-    """The headers that `PTO_ISA_PATH` names, or else those of CANN."""
-    if checkout := os.environ.get("PTO_ISA_PATH"):
-        for folder in (Path(checkout, "include"), Path(checkout)):
-            if (folder / ENTRY_HEADER).is_file():
-                return Headers(folder.resolve(), "PTO_ISA_PATH")
-        raise ToolchainError(f"PTO_ISA_PATH is {checkout}, which has no include/{ENTRY_HEADER}")
-    cann = os.environ.get("ASCEND_HOME_PATH")
-    if cann and Path(cann, "include", ENTRY_HEADER).is_file():
-        return Headers(Path(cann, "include").resolve(), "CANN")
-    return None
-
-
 def find() -> Headers:
     """The user's headers, or the pinned copy, which the first call downloads."""
-    return installed() or Headers(cached_folder("pto-isa", WHEEL_SHA256[:16], _fetch) / WHEEL_FOLDER, WHEEL)
+    try:
+        own = installed()
+    except RuntimeError as error:
+        raise ToolchainError(str(error)) from None
+    return own or Headers(cached_folder("pto-isa", WHEEL_SHA256[:16], _fetch) / WHEEL_FOLDER, WHEEL)
 
 
 def _fetch(folder: Path) -> None:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opreg.dtypes import DType, kind_of
 from opreg.functions import FUNCTIONS
-from opreg_pto_isa.program import Bank, Block, Instruction, Value
-from opreg_pto_isa.target import INSTRUCTIONS
+from opreg_pto_isa.assembly import Bank, Instruction, Line, Use, Value, View, read, written
+from opreg_pto_isa.target import INSTRUCTIONS, ON_WORDS
 
-BANKS: dict[str, Bank] = {"bool": "m", "int32": "i"}
 EXACT_IN_FLOAT = 2**24
+WORDS = View("words", "BytesAs<int16_t>({})")
 _MIRRORED = {"LT": "GT", "LE": "GE"}
 
 
@@ -26,10 +27,16 @@ class Scalar:
 Operand = Value | Scalar
 
 
-def constant(value: float, bank: Bank = "f") -> Scalar:
-    if bank == "m":
+def bank_of(dtype: DType) -> Bank:
+    if dtype == "bool":
+        return "mask"
+    return "int" if kind_of(dtype) == "integer" else "float"
+
+
+def constant(value: float, bank: Bank = "float") -> Scalar:
+    if bank == "mask":
         text = str(bool(value)).lower()
-    elif bank == "i":
+    elif bank == "int":
         text = "INT32_MIN" if value == -(2**31) else str(int(value))
     else:
         text = f"{np.float32(value)!s}f".replace("inff", "kInf").replace("nanf", "kNan")
@@ -37,52 +44,51 @@ def constant(value: float, bank: Bank = "f") -> Scalar:
 
 
 class Emitter:
-    """Appends instructions to `block`. Results are lines or whole tiles, as `on_lines` says."""
+    """Gathers instructions until they are taken. Results are lines or whole tiles, as `on_lines` says."""
 
-    def __init__(self, block: Block) -> None:
-        self.block = block
+    def __init__(self) -> None:
         self.on_lines = False
-        self.line = ""
-        self._computed: dict[tuple[object, ...], Value] = {}
+        self.computed: dict[tuple[object, ...], Value] = {}
+        self.select_scratch = Value("scratch", is_line=False)
+        self._gathered: list[Line] = []
 
-    def enter(self, block: Block, on_lines: bool) -> None:
-        self.block, self.on_lines = block, on_lines
-        self._computed.clear()
+    def take(self) -> list[Line]:
+        taken, self._gathered = self._gathered, []
+        return taken
 
     def new(self, bank: Bank) -> Value:
         return Value(bank, self.on_lines)
 
-    def emit(self, text: str, *operands: Value, reads: str, writes: str, lane_by_lane: bool = False) -> None:
-        """`reads` and `writes` list the positions of operands, as digits."""
-        read, written = (frozenset(operands[int(digit)] for digit in digits) for digits in (reads, writes))
-        self.block.items.append(Instruction(text, operands, read, written, self.line, lane_by_lane))
+    def emit(self, text: str, *uses: Use, lane_by_lane: bool = False) -> None:
+        self._gathered.append(Instruction(text, uses, lane_by_lane))
 
-    def call(self, name: str, bank: Bank, *operands: Operand | str) -> Value:
+    def call(self, name: str, bank: Bank, *operands: Operand | str, view: View | None = None) -> Value:
         """An instruction that works lane by lane, with its result first. Repeats are shared."""
-        key = (
-            name,
-            bank,
-            *(operand.text if isinstance(operand, Scalar) else operand for operand in operands),
-        )
-        values = [operand for operand in operands if isinstance(operand, Value)]
-        if key not in self._computed or not values:  # A splat is cheaper to repeat than to keep.
-            self._computed[key] = result = self.new(bank)
-            text = (
-                f"{name}({', '.join(['{}', *('{}' if isinstance(o, Value) else str(o) for o in key[2:])])})"
-            )
-            self.emit(text, result, *values, reads="123"[: len(values)], writes="0", lane_by_lane=True)
-        return self._computed[key]
+        spelt = [operand.text if isinstance(operand, Scalar) else operand for operand in operands]
+        key = (name, bank, view, self.on_lines, *spelt)
+        uses = [read(operand, view) for operand in operands if isinstance(operand, Value)]
+        if key not in self.computed or not uses:  # A splat is cheaper to repeat than to keep.
+            self.computed[key] = result = self.new(bank)
+            arguments = ", ".join(operand if isinstance(operand, str) else "{}" for operand in spelt)
+            self.emit(f"{name}({{}}, {arguments})", written(result, view), *uses, lane_by_lane=True)
+        return self.computed[key]
 
     def vector(self, operand: Operand) -> Value:
         if isinstance(operand, Value):
             return operand
-        return self.call("Fill" if operand.bank == "m" else "TEXPANDS", operand.bank, operand)
+        if operand.bank == "mask":
+            return self.call("TEXPANDS", "mask", f"int16_t({operand.text} ? -1 : 0)", view=WORDS)
+        return self.call("TEXPANDS", operand.bank, operand)
 
     def apply(self, function: str, *operands: Operand) -> Value:
         on_tiles, with_scalar, _ = INSTRUCTIONS[function]
         a, b = operands[0], operands[-1]
-        if function == "sub" and isinstance(b, Scalar) and (b.bank == "f" or b.value not in (None, -(2**31))):
-            negated = Scalar(f"-{b.text}", "f") if b.value is None else constant(-b.value, b.bank)
+        if (
+            function == "sub"
+            and isinstance(b, Scalar)
+            and (b.bank == "float" or b.value not in (None, -(2**31)))
+        ):
+            negated = Scalar(f"-{b.text}", "float") if b.value is None else constant(-b.value, b.bank)
             return self.apply("add", a, negated)
         if function == "div" and isinstance(b, Scalar) and b.value and _has_exact_reciprocal(b.value):
             return self.apply("mul", a, constant(1 / b.value))
@@ -90,13 +96,14 @@ class Emitter:
             a, b = b, a
         if with_scalar and isinstance(b, Scalar):
             return self.call(with_scalar, a.bank, self.vector(a), b)
-        return self.call(on_tiles, a.bank, *map(self.vector, operands))
+        view = WORDS if on_tiles in ON_WORDS else None
+        return self.call(on_tiles, a.bank, *map(self.vector, operands), view=view)
 
     def convert(self, operand: Operand, bank: Bank, rounding: str = "CAST_RINT") -> Value:
         return self.call("TCVT", bank, self.vector(operand), f"RoundMode::{rounding}")
 
     def select(self, condition: Operand, yes: Operand, no: Operand) -> Value:
-        return self.call("Select", yes.bank, *map(self.vector, (condition, yes, no)))
+        return self.call("TSEL", yes.bank, *map(self.vector, (condition, yes, no)), self.select_scratch)
 
     def to_floats(self, mask: Operand) -> Value:
         return self.select(mask, constant(1), constant(0))
@@ -106,7 +113,7 @@ class Emitter:
 
     def compare(self, function: str, a: Operand, b: Operand) -> Value:
         """Only the ordered modes of TCMPS, on floats, are exact in every set of headers."""
-        if a.bank == "i":
+        if a.bank == "int":
             if not any(
                 isinstance(x, Scalar) and x.value is not None and abs(x.value) < EXACT_IN_FLOAT
                 for x in (a, b)
@@ -125,7 +132,7 @@ class Emitter:
         return self._test(b, _MIRRORED[function.upper()], a)
 
     def _test(self, operand: Operand, mode: str, limit: Scalar) -> Value:
-        return self.call("TCMPS", "m", self.vector(operand), limit, f"CmpMode::{mode}")
+        return self.call("TCMPS", "mask", self.vector(operand), limit, f"CmpMode::{mode}")
 
     def _is_number(self, operand: Operand) -> Value:
         return self._test(operand, "GE", constant(-math.inf))
@@ -133,7 +140,7 @@ class Emitter:
     def _as_float(self, operand: Operand) -> Operand:
         if isinstance(operand, Scalar) and operand.value is not None:
             return constant(operand.value)
-        return self.convert(operand, "f")
+        return self.convert(operand, "float")
 
     def _compare_floats(self, function: str, a: Value, b: Value) -> Value:
         """The difference has the right sign, but is NaN for equal infinities as well as for NaN."""
@@ -150,7 +157,7 @@ class Emitter:
         """A wrapped difference is zero only for equal operands, and stays so as a float."""
         if function != "eq":
             a, b = self.apply("maximum", a, b), a if function == "lt" else b
-        distance = self.apply("abs", self.convert(self.apply("sub", a, b), "f"))
+        distance = self.apply("abs", self.convert(self.apply("sub", a, b), "float"))
         return self._test(distance, "GT" if function == "lt" else "LE", constant(0))
 
 

@@ -1,62 +1,43 @@
-"""Plans an op's kernels: one for each group of dtypes that compute alike, on a tile that fits them all."""
+"""Plans an op's kernels: one for each family and stage, on a tile that fits them all."""
 
 import math
-import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 
-from opreg.dtypes import ITEMSIZE, DType, kind_of
-from opreg.emit import Names
+from opreg.emit.families import Family, families
+from opreg.emit.walker import Quotes
 from opreg.errors import Unsupported
 from opreg.ir import Graph
 from opreg.op import Op, Variant
-from opreg_pto_isa.barriers import place_barriers
-from opreg_pto_isa.listing import Listing
-from opreg_pto_isa.program import Instruction, Program, Value
-from opreg_pto_isa.registers import LONGEST_LINE, USABLE_BYTES, Region, Register, allocate, lay_out
+from opreg.schedule import Program, Schedule, Stage, schedule
+from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
 from opreg_pto_isa.rewrite import simplified, with_partials
-from opreg_pto_isa.selection import PORT, select
+from opreg_pto_isa.selection import Selection
+from opreg_pto_isa.spelling import scope
 from opreg_pto_isa.target import lowered
+from opreg_pto_isa.tiling import FEWEST_SPLIT_TRIPS, line_lanes
 
 BACKEND = "pto-isa"
 # Transfers of 16 KiB are long enough, and with few sizes the kernels share their instantiations.
 LANES = (4096, 2048, 1024, 512)
-CPP_TYPES = {"float32": "float", "float16": "half", "bfloat16": "bfloat16_t", "bool": "uint8_t"}
-
-
-@dataclass(frozen=True, eq=False)
-class Body:
-    """A program with its registers and barriers."""
-
-    program: Program
-    registers: Mapping[Value, Register]
-    fenced: Collection[Instruction]
+# A2/A3 has 192 KiB, and its instructions keep the last 8 for themselves (TMP_UB_OFFSET).
+USABLE_BYTES = 184 * 1024
 
 
 @dataclass(frozen=True)
-class Kernel:
-    """`instances` gives the template arguments for each variant."""
+class Kernels:
+    """All that one family needs."""
 
-    name: str
-    parameters: tuple[str, ...]
-    instances: Mapping[Variant, tuple[str, ...]]
-    statements: str
-    regions: Mapping[str, Region]
-
-
-def line_ports(variant: Variant) -> frozenset[str]:
-    """The output ports that have one element for each result of the reduction."""
-    graph = variant.graph
-    return frozenset(
-        port for port, node in graph.stores.items() if graph.reduced and not graph.per_element(node)
-    )
+    family: Family
+    lanes: int
+    programs: tuple[Program, ...]
+    listings: dict[Stage, Listing]
 
 
 def refusal(op: Op, variant: Variant) -> str | None:
     try:
-        body_of(op, variant)
+        lanes_for(op, [variant])
     except Unsupported as error:
         return str(error)
     return None
@@ -66,44 +47,18 @@ def supported(op: Op) -> list[Variant]:
     return [variant for variant in op.variants if refusal(op, variant) is None]
 
 
-@lru_cache(maxsize=1024)
-def body_of(op: Op, variant: Variant) -> Body:
-    """Raises `Unsupported` if the target lacks an instruction, or the tile does not fit."""
-    port_dtypes = {port: variant.tensors[tensor] for port, tensor in op.port_tensors.items()}
-    graph = simplified(lowered(variant.graph).graph, port_dtypes)
-    body = _compile(op, graph, line_ports(variant))
-    _fitting_lanes(op, body, variant)
-    return body
-
-
-@lru_cache(maxsize=256)
-def _compile(op: Op, graph: Graph, lines: frozenset[str]) -> Body:
-    named_axes = {axis for operand in op.signature.inputs for axis in operand.axes}
-    program = select(with_partials(graph, named_axes), lines)
-    registers = allocate(program)
-    return Body(program, registers, place_barriers(program.body, registers))
-
-
-def regions_of(op: Op, body: Body, variant: Variant, lanes: int) -> dict[str, Region]:
-    lines, graph = line_ports(variant), variant.graph
-
-    def widest(ports: Iterable[str]) -> int:
-        itemsizes = {port: ITEMSIZE[variant.tensors[op.port_tensors[port]]] for port in ports}
-        sizes = (
-            size * (min(lanes, LONGEST_LINE) if port in lines else lanes) for port, size in itemsizes.items()
-        )
-        return max(sizes, default=0)
-
-    return lay_out(
-        body.registers, lanes, widest(load.value for load in graph.leaves("load")), widest(graph.stores)
-    )
-
-
-def _fitting_lanes(op: Op, body: Body, variant: Variant) -> int:
+def lanes_for(op: Op, variants: Sequence[Variant]) -> int:
+    """Raises `Unsupported` if the target lacks an instruction, or no tile fits."""
+    graphs = {_graph(op, variant) for variant in variants}
+    stages = [
+        (graph, stage) for graph in graphs for p in _schedule(op, graph).programs() for stage in p.stages
+    ]
     tiling = op.spec.tiling.get(BACKEND)
-    asked = tiling and tiling.tile and [max(LANES[-1], 1 << (math.prod(tiling.tile) - 1).bit_length())]
-    for lanes in asked or LANES:
-        needed = regions_of(op, body, variant, lanes)["store buffers"].end
+    sizes: Sequence[int] = LANES
+    if tiling and tiling.tile:
+        sizes = [max(LANES[-1], 1 << (math.prod(tiling.tile) - 1).bit_length())]
+    for lanes in sizes:
+        needed = max(bytes_used(_fitted(op, graph, stage, lanes), lanes) for graph, stage in stages)
         if needed <= USABLE_BYTES:
             return lanes
     raise Unsupported(
@@ -112,48 +67,56 @@ def _fitting_lanes(op: Op, body: Body, variant: Variant) -> int:
     )
 
 
-def lanes_for(op: Op, variants: Sequence[Variant]) -> int:
-    return min(_fitting_lanes(op, body_of(op, variant), variant) for variant in variants)
+def kernels_for(op: Op, variants: Sequence[Variant]) -> list[Kernels]:
+    lanes, found = lanes_for(op, variants), []
+    for family in families({variant: _graph(op, variant) for variant in variants}):
+        # A row with gaps between its elements is streamed however short it is, so no bound spares that.
+        programs = _schedule(op, family.graph).programs(shortest_split=(FEWEST_SPLIT_TRIPS - 1) * lanes + 1)
+        listings = {stage: _fitted(op, family.graph, stage, lanes) for p in programs for stage in p.stages}
+        found.append(Kernels(family, lanes, programs, listings))
+    return found
 
 
-def kernels_for(op: Op, variants: Sequence[Variant]) -> list[Kernel]:
-    lanes = lanes_for(op, variants)
-    listings: dict[tuple[Body, tuple[Region, ...]], str] = {}
-    groups: dict[str, list[Variant]] = {}
-    for variant in variants:
-        body = body_of(op, variant)
-        regions = regions_of(op, body, variant, lanes)
-        if (key := (body, tuple(regions.values()))) not in listings:
-            listings[key] = Listing(body.program, body.registers, body.fenced, regions).text()
-        groups.setdefault(listings[key], []).append(variant)
-    names = Names(())
-    return [_kernel(op, names.fresh(_name(group)), text, group, lanes) for text, group in groups.items()]
+def regions(listing: Listing, lanes: int) -> list[tuple[str, int, int]]:
+    """The unified buffer from its start: what lies there, how many, and the bytes of each."""
+    line, (loaded, stored) = line_lanes(lanes), listing.buffer_itemsizes
+    sizes = {"tiles": 4 * lanes, "lines": 4 * line, "tile masks": lanes // 8, "line masks": line // 8}
+    sizes["TSEL scratch"] = SELECT_SCRATCH_BYTES
+    registers = [(pool, count, sizes[pool]) for pool, count in listing.pools.items()]
+    return [*registers, ("load buffers", 2, loaded * lanes), ("store buffers", 2, stored * lanes)]
 
 
-def _kernel(op: Op, name: str, text: str, variants: list[Variant], lanes: int) -> Kernel:
-    """Types that differ between the variants become template parameters."""
-    columns = list(zip(*(_types(op, variant) for variant in variants), strict=True))
-    varying = [column for column in dict.fromkeys(columns) if len(set(column)) > 1]
-    parameters = dict(zip(varying, ["T", "U", *(f"T{k}" for k in range(2, len(varying)))], strict=False))
-    spelt = [parameters.get(column, column[0]) for column in columns]
-    return Kernel(
-        name,
-        tuple(parameters.values()),
-        {variant: tuple(column[k] for column in varying) for k, variant in enumerate(variants)},
-        re.sub(r"\$(\d+)\$", lambda found: spelt[int(found[1])], text),
-        regions_of(op, body_of(op, variants[0]), variants[0], lanes),
+def bytes_used(listing: Listing, lanes: int) -> int:
+    return sum(count * size for _, count, size in regions(listing, lanes))
+
+
+@lru_cache(maxsize=1024)
+def _graph(op: Op, variant: Variant) -> Graph:
+    port_dtypes = {port: variant.tensors[tensor] for port, tensor in op.port_tensors.items()}
+    named_axes = {axis for operand in op.signature.inputs for axis in operand.axes}
+    return with_partials(simplified(lowered(variant.graph).graph, port_dtypes), named_axes)
+
+
+def _schedule(op: Op, graph: Graph) -> Schedule:
+    return _cached_schedule(op, graph, tuple(node.variable for node in graph.nodes))
+
+
+@lru_cache(maxsize=256)
+def _cached_schedule(_op: Op, graph: Graph, _variables: object) -> Schedule:
+    """Equal graphs may differ in their names and type variables, which a listing shows."""
+    return schedule(graph)
+
+
+def _fitted(op: Op, graph: Graph, stage: Stage, lanes: int) -> Listing:
+    """A value that is kept outside the loop holds a register, which is not worth a smaller tile."""
+    listing = _listing(op, graph, stage)
+    return (
+        listing
+        if bytes_used(listing, lanes) <= USABLE_BYTES
+        else _listing(op, graph, stage.without_prologue())
     )
 
 
-def _types(op: Op, variant: Variant) -> list[str]:
-    def dtype(site: str) -> DType:
-        return variant.tensors[op.port_tensors[site.removeprefix(PORT)]] if site.startswith(PORT) else site
-
-    return [CPP_TYPES.get(dtype(site), f"{dtype(site)}_t") for site in body_of(op, variant).program.types]
-
-
-def _name(variants: list[Variant]) -> str:
-    """Such as FloatKernel, or Int8FloatKernel for two type variables."""
-    columns = zip(*(variant.dtypes.values() for variant in variants), strict=True)
-    words = (column[0] if len(set(column)) == 1 else kind_of(column[0]) for column in columns)
-    return "".join(word.title() for word, _ in groupby(words)) + "Kernel"
+@lru_cache(maxsize=1024)
+def _listing(op: Op, graph: Graph, stage: Stage) -> Listing:
+    return Listing(Selection(stage, Quotes(op.spec.semantics, graph), scope(), op.signature))

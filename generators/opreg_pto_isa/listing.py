@@ -1,79 +1,140 @@
-"""Writes out a kernel's statements."""
+"""Writes out a kernel's statements: its tiles, their places in the unified buffer, and its loops."""
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
-from opreg_pto_isa.barriers import is_idle
-from opreg_pto_isa.program import Block, Instruction, Program, Value
-from opreg_pto_isa.registers import POOL_NAMES, Region, Register
+from opreg_pto_isa.assembly import Bank, Instruction, Line, Repeat, Use, Value, View, instructions
+from opreg_pto_isa.barriers import is_idle, place_barriers
+from opreg_pto_isa.registers import Register, allocate
+from opreg_pto_isa.selection import Selection
 
-BARRIER = "pipe_barrier(PIPE_V);"
-INDENT = "    "
-_BANK_TYPES = {"f": "Floats", "i": "Ints", "m": "Masks"}
-_HEADS = {
-    "bands": "for (int64_t band = get_block_idx(); band < walk.bands; band += walk.cores) {",
-    "chunks": "for (int64_t chunk = 0; chunk < walk.chunks; ++chunk) {",
-    "replay": "if (walk.chunks > 1) {  // or else the row is still in registers",
-}
+_ELEMENTS: dict[Bank, str] = {"float": "float", "int": "int32_t", "mask": "uint8_t", "scratch": "uint32_t"}
+SELECT_SCRATCH_BYTES = 64
 
 
-@dataclass(frozen=True)
 class Listing:
-    program: Program
-    registers: Mapping[Value, Register]
-    fenced: Collection[Instruction]
-    regions: Mapping[str, Region]
+    """A register is declared once, under the name of its first value. Later names refer to it."""
 
-    def text(self) -> str:
-        loads, stores = self.regions["load buffers"], self.regions["store buffers"]
-        lines = [
-            f"Loader in({loads.address:#x}, {loads.bytes_each:#x});",
-            f"Storer out({stores.address:#x}, {stores.bytes_each:#x});",
+    def __init__(self, selection: Selection) -> None:
+        self.stage, self.names = selection.stage, selection.names
+        self.body = selection.walk()
+        self.registers = allocate(self.body)
+        self.fenced = place_barriers(self.body, self.registers)
+        self.steps = [step for step in instructions(self.body) if not is_idle(step, self.registers)]
+        self.labels = self._inherited(selection.labels)
+        self.types: dict[str, str] = {}  # the tile types that it names, with their definitions
+        self._owners: dict[Register, tuple[str, Value]] = {}
+        self._variables: dict[tuple[Register, Bank, str | None], str] = {}
+        self._views: dict[tuple[str, View], str] = {}
+        self._aliases: list[str] = []
+        self._spelt: set[str] = set()
+        loops = list(self._lines(self.body))
+        self.text = "\n".join([*self._declarations(), "", *loops, "in.Finish();", "out.Finish();"])
+
+    @property
+    def pools(self) -> Counter[str]:
+        """How many registers each pool has."""
+        return Counter(register.pool for register in sorted(self._owners))
+
+    @property
+    def buffer_itemsizes(self) -> tuple[int, int]:
+        """Bytes for each lane of a load buffer and of a store buffer. Conversions need four."""
+        graph, space = self.stage.graph, self.stage.graph.space
+        row = {axis for group in space.groups if group.reduced for axis in group.axes}
+        loads = [(node.dtype, node.along) for node in graph.leaves("load")]
+        stores = [(node.dtype, space.axes_of(port)) for port, node in graph.stores.items()]
+        sizes = [
+            8 if any(dtype == "int64" and (axes & row or not row) for dtype, axes in moved) else 4
+            for moved in (loads, stores)
         ]
-        if self.program.lane_numbers:
-            lines.append(f"auto lanes = NumberLanes<kLanes>({self.regions['tile registers'].address:#x});")
-        lines += [*self._block(self.program.body), "in.Finish(); out.Finish();"]
-        return "\n".join(INDENT + line for line in lines)
+        return sizes[0], sizes[1]
 
-    def _block(self, block: Block) -> Iterator[str]:
-        lines, formula, follows_instruction = list(self._declarations(block)), "", False
-        for item in block.items:
-            if isinstance(item, Block):
-                lines += self._block(item)
-                formula, follows_instruction = "", False
-            elif not is_idle(item, self.registers):
-                if item in self.fenced and follows_instruction:
-                    lines[-1] += f" {BARRIER}"
-                elif item in self.fenced:
-                    lines.append(BARRIER)
-                if item.line not in ("", formula):
-                    lines.append(f"// {(formula := item.line)}")
-                lines.append(item.text.format(*map(self._name, item.operands)) + ";")
-                follows_instruction = True
-        yield _HEADS[block.kind]
-        yield from (INDENT + line for line in lines)
-        yield "}"
+    def _inherited(self, labels: dict[Value, str]) -> dict[Value, str]:
+        """The steps towards a named value take its name, where they work in its register."""
+        labels = dict(labels)
+        for step in reversed([step for step in instructions(self.body) if step.lane_by_lane]):
+            result, *operands = step.values
+            for operand in operands if result in labels else ():
+                if (self.registers[operand], operand.bank) == (self.registers[result], result.bank):
+                    labels.setdefault(operand, labels[result])
+        for step in instructions(self.body):
+            if is_idle(step, self.registers) and step.values[1] in labels:
+                labels[step.values[0]] = labels[step.values[1]]
+        return labels
 
-    def _declarations(self, block: Block) -> Iterator[str]:
-        """A frame, and the registers over it. Floats and integers are two views of the same registers."""
-        if block.kind == "replay":
-            return
-        on_lines = block.kind == "bands" and any(isinstance(item, Block) for item in block.items)
-        frame, lanes = ("line", "kLineLanes") if on_lines else ("tile", "kLanes")
-        yield f"const Frame {frame} = walk.{'Band(band)' if block.kind == 'bands' else 'Chunk(line, chunk)'};"
-        values = [
-            v for instruction in block.instructions() for v in instruction.operands if v.is_line == on_lines
-        ]
-        for bank, cpp_type in _BANK_TYPES.items():
-            if used := [value for value in values if value.bank == bank]:
-                count = 1 + max(self.registers[value][1] for value in used)
-                address = self.regions[POOL_NAMES[used[0].pool]].address
-                length = f"{frame}.Lanes()" + " / 8" * (bank == "m")
-                yield f"{cpp_type}<{lanes}, {count}> {_bank_name(used[0])}({address:#x}, {length});"
+    def _lines(self, lines: Sequence[Line]) -> Iterator[str]:
+        comments: list[str] = []  # they wait for the barrier that ends the step before them
+        for line in lines:
+            if isinstance(line, str):
+                comments.append(f"// {line}")
+            elif isinstance(line, Repeat):
+                yield from (*comments, f"{line.head} {{", line.frames, *self._lines(line.body), "}")
+                comments = []
+            elif not is_idle(line, self.registers):
+                if line in self.fenced:
+                    yield "VECTOR_BARRIER();"
+                yield from (*comments, self._statement(line))
+                comments = []
 
-    def _name(self, value: Value) -> str:
-        return f"{_bank_name(value)}[{self.registers[value][1]}]"
+    def _statement(self, step: Instruction) -> str:
+        return step.text.format(*map(self._argument, step.uses)) + ";"
+
+    def _argument(self, use: Use) -> str:
+        name = self._variable(use.value)
+        if use.view is None:
+            return name
+        if (name, use.view) not in self._views:
+            self._views[name, use.view] = self.names.fresh(f"{name}_{use.view.suffix}")
+        return self._views[name, use.view]
+
+    def _variable(self, value: Value) -> str:
+        register, label = self.registers[value], self.labels.get(value)
+        key = (register, value.bank, label)
+        if key in self._variables:
+            return self._variables[key]
+        if label and label not in self._spelt:
+            name = label
+        else:
+            name = self.names.fresh(label or ("mask" if value.bank == "mask" else None))
+        self._spelt.add(name)
+        alike = [other for (r, bank, _), other in self._variables.items() if (r, bank) == key[:2]]
+        if alike:
+            self._aliases.append(f"{self._type(value)} &{name} = {alike[0]};")
+        elif register in self._owners:
+            owner, _ = self._owners[register]
+            self._aliases.append(f"{self._type(value)} {name} = BytesAs<{_ELEMENTS[value.bank]}>({owner});")
+        else:
+            self._owners[register] = name, value
+        self._variables[key] = name
+        return name
+
+    def _type(self, value: Value) -> str:
+        name = value.bank.capitalize() + ("Line" if value.is_line else "Tile")
+        lanes = _lanes(value, "kLineLanes" if value.is_line else "kLanes")
+        arguments = f"TileType::Vec, {_ELEMENTS[value.bank]}, 1, {lanes}, BLayout::RowMajor, DYNAMIC, DYNAMIC"
+        self.types[name] = f"Tile<{arguments}>"
+        return name
+
+    def _declarations(self) -> Iterator[str]:
+        owners = [self._owners[register] for register in sorted(self._owners)]
+        by_type: dict[str, list[str]] = {}
+        for name, value in owners:
+            lanes = _lanes(value, "walk.line_lanes" if value.is_line else "walk.lanes")
+            by_type.setdefault(self._type(value), []).append(f"{name}(1, {lanes})")
+        yield from ("RESET_VECTOR_MASK();", "UnifiedBuffer ub;")
+        yield from (f"{type_name} {', '.join(tiles)};" for type_name, tiles in by_type.items())
+        yield from (f"TASSIGN({name}, ub.Take<{self._type(value)}>());" for name, value in owners)
+        # The buffers come last: a view keeps its type's size, which must not pass the end of the UB.
+        for buffers, size in zip(("Loader in", "Storer out"), self.buffer_itemsizes, strict=True):
+            yield f"{buffers}(ub, kLanes * sizeof({'int64_t' if size == 8 else 'float'}));"
+        if self._aliases:
+            yield from ("// Each of these takes over a tile whose value is no longer needed.", *self._aliases)
+        if self._views:
+            yield "// The same tiles, as some instructions need to see them."
+        yield from (f"auto {name} = {view.text.format(tile)};" for (tile, view), name in self._views.items())
 
 
-def _bank_name(value: Value) -> str:
-    return "l" * value.is_line + value.bank
+def _lanes(value: Value, lanes: str) -> str:
+    if value.bank == "scratch":
+        return str(SELECT_SCRATCH_BYTES // 4)
+    return f"{lanes} / 8" if value.bank == "mask" else lanes

@@ -7,16 +7,19 @@ from opreg.ir import LEAVES, Graph, Node, match
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
 
-PARTIAL = "partial"
-
 # A float maximum has become its NaN-safe recipe by now, so TPARTMAX and TPARTMIN get integers only.
-_COMBINED = {"kAdd": "a + b", "kMul": "a * b", "kMax": "maximum(a, b)", "kMin": "minimum(a, b)"}
+PARTIALS = {
+    "TPARTADD": "a + b",
+    "TPARTMUL": "a * b",
+    "TPARTMAX": "maximum(a, b)",
+    "TPARTMIN": "minimum(a, b)",
+}
 _REGIONS = ("(i < m) & (j < n)", "i < m")
 _COMPARISONS = ("eq", "lt", "le")
 _LOW_BITS_SUFFICE = ("add", "sub", "mul", "bitwise_and", "bitwise_or", "bitwise_not", "where")
 
 
-def wrapped_dtype(wrap: Node) -> DType:
+def _wrapped_dtype(wrap: Node) -> DType:
     lowest, mask = (arg.value for arg in wrap.args[1:])
     return next(dtype for dtype, limits in INTEGER_RANGES.items() if limits == (lowest, lowest + mask))
 
@@ -51,13 +54,15 @@ def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
         bytes_read[node] = max(bytes_read[node], ITEMSIZE[port_dtypes[port]])
     for node in reversed(graph.nodes):
         read = bytes_read[node] if node.op in _LOW_BITS_SUFFICE else ITEMSIZE["int64"]
-        read = ITEMSIZE[wrapped_dtype(node)] if node.op == "wrap" else read
+        read = ITEMSIZE[_wrapped_dtype(node)] if node.op == "wrap" else read
         bytes_read |= {arg: max(bytes_read[arg], read) for arg in node.args}
     builder = Builder(graph.space)
 
     def copy(node: Node, args: list[Node]) -> Node:
-        if node.op == "wrap" and bytes_read[node] <= ITEMSIZE[wrapped_dtype(node)]:
+        if node.op == "wrap" and bytes_read[node] <= ITEMSIZE[_wrapped_dtype(node)]:
             return args[0]
+        if node.op == "wrap":  # with a dtype in place of its limits, the narrow integers can be one family
+            return builder.node("wrap", _wrapped_dtype(node), args[:1])
         if node.op in _COMPARISONS:
             args = [arg.args[0] if arg.op == "add" and arg.args[1].value == 0 else arg for arg in args]
         return _copy(builder, node, args)
@@ -76,7 +81,7 @@ def with_partials(graph: Graph, named_axes: Collection[str]) -> Graph:
 
     Its arguments are a, b, and then an index and its limit for each side of the corner.
     """
-    if not graph.leaves("index"):
+    if not graph.leaves("index") or any(group.reduced for group in graph.space.groups):
         return graph
     builder = Builder(graph.space)
 
@@ -86,7 +91,7 @@ def with_partials(graph: Graph, named_axes: Collection[str]) -> Graph:
             indices, limits = operands[2::2], operands[3::2]
             on_one_axis = all(index.op == "index" and index.along <= set(named_axes) for index in indices)
             if on_one_axis and all(limit.op in ("scalar", "const") for limit in limits):
-                return builder.node(f"{PARTIAL} {combine}", node.dtype, operands)
+                return builder.node(combine, node.dtype, operands)
         return plain
 
     return rebuild(graph, builder, copy)
@@ -98,7 +103,7 @@ def _partials(node: Node) -> list[tuple[str, list[Node]]]:
     variables = {"a": node.dtype, "b": node.dtype, **dict.fromkeys("imjn", "int32")}
     attempts = (
         (combine, match(node, f"where({region}, {combined}, a)", **variables))
-        for combine, combined in _COMBINED.items()
+        for combine, combined in PARTIALS.items()
         for region in _REGIONS
     )
     return [

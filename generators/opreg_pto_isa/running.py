@@ -13,11 +13,13 @@ from opreg.board import find_board
 from opreg.dtypes import INTEGER_RANGES, Array
 from opreg.errors import ToolchainError, Unsupported
 from opreg.op import Op
-from opreg.runtime.arrays import bind_arrays, with_constants
+from opreg.runtime.arrays import bind_arrays
 from opreg.testing import gtest
 from opreg_pto_isa.building import configured
-from opreg_pto_isa.data import SIMULATOR_PROGRAM, program_name
+from opreg_pto_isa.data import SIMULATOR_PROGRAM, arguments, program_name
 from opreg_pto_isa.files import folder_name
+from opreg_pto_isa.kernels import supported
+from opreg_pto_isa.launcher import Launcher
 
 CASE = "case_given"
 
@@ -31,7 +33,8 @@ def run(
 ) -> None:
     program, suite, plan = _built(op, folder), gtest.suite_name(op), bind_arrays(op.signature, inputs, attrs)
     anything = {name: _anything_like(output) for name, output in outputs.items()}
-    case = gtest.CaseData(CASE, with_constants(plan, inputs), anything, gtest.plan_arguments(plan))
+    arrays = {name: value for name, value in inputs.items() if isinstance(value, np.ndarray)}
+    case = gtest.CaseData(CASE, arrays, anything, arguments(Launcher(op, supported(op)), plan))
     with tempfile.TemporaryDirectory() as scratch:
         gtest.write_suite(Path(scratch), suite, [case], program.name)
         data = Path(scratch, f"{suite}.{CASE}")
@@ -41,7 +44,9 @@ def run(
         if done.returncode:
             raise ToolchainError(f"the kernel of {op.name} failed:\n{done.stdout}{done.stderr}")
         if "[  SKIPPED ]" in done.stdout:
-            raise Unsupported("PTO-ISA's simulator needs GCC 13 or later for bfloat16; name one in CXX")
+            raise Unsupported(
+                "PTO-ISA's simulator has bfloat16 only with GCC 14 or later; name one in OPREG_PTO_CXX"
+            )
         for number, output in enumerate(outputs.values(), 1):
             written = (data / f"output{number if number > 1 else ''}.bin").read_bytes()
             output[...] = np.frombuffer(written, output.dtype).reshape(output.shape)
@@ -51,7 +56,7 @@ def run(
 def _built(op: Op, folder: Path) -> Path:
     board = find_board()
     with configured(folder, [op], board) as build:
-        build.compile([folder_name(op) if board else SIMULATOR_PROGRAM])
+        build.compile([folder_name(op.name) if board else SIMULATOR_PROGRAM])
         return build.folder / "bin" / program_name(op, build.folder)
 
 

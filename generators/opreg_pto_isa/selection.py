@@ -1,197 +1,275 @@
-"""Turns a lowered graph into a program: its passes over a row, and the instructions in each."""
+"""Walks a stage, and selects the instructions for each of its statements."""
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Literal
+from collections.abc import Sequence
 
-from opreg.dtypes import HALVES
-from opreg.ir import LEAVES, Graph, Node
-from opreg.schedule.passes import identity, schedule
-from opreg_pto_isa.instructions import BANKS, Emitter, Operand, Scalar, constant
-from opreg_pto_isa.program import COPY, Bank, Block, Program, Value
-from opreg_pto_isa.rewrite import PARTIAL, wrapped_dtype
+from opreg.dtypes import HALVES, DType
+from opreg.emit import Names
+from opreg.emit.walker import Quotes, Walker
+from opreg.ir import Node
+from opreg.runtime.dispatch import Signature
+from opreg.schedule import Let, Loop, Stage, Statement, Store, identity
+from opreg_pto_isa.assembly import (
+    COPY,
+    Bank,
+    Instruction,
+    Line,
+    Repeat,
+    Value,
+    View,
+    instructions,
+    read,
+    updated,
+    written,
+)
+from opreg_pto_isa.instructions import Emitter, Operand, Scalar, bank_of, constant
+from opreg_pto_isa.rewrite import PARTIALS
+from opreg_pto_isa.spelling import element_type
 from opreg_pto_isa.target import ROUNDINGS
 
-PORT = "port "
-_COMBINES = {"sum": "kAdd", "amax": "kMax", "amin": "kMin"}
-_SCALAR_FIELDS = {"f": "real", "i": "whole", "m": "whole"}
+# These views need a tile's pitch in their type, so a kernel that has one is a template on kCols.
+_ROWS = View("rows", "RowsOf<kCols>({}, walk.rows, walk.cols)")
+_CORNER = View("corner", _ROWS.text)
+_FOLDED = View("folded", "RowsOf<kCols>({}, walk.rows, Folded(walk.cols))")
+_COLUMN = View("column", "ColumnOf<kLanes / kCols>({}, walk.rows)")
+
+# By reduction: what its instructions are named after, and the function that joins two results.
+_REDUCTIONS = {"sum": ("Sum", "TADD"), "amax": ("Max", "TMAX"), "amin": ("Min", "TMIN")}
 
 
-def select(graph: Graph, line_ports: Collection[str]) -> Program:
-    """`line_ports` are the outputs that have one element for each result of the reduction."""
-    return _Selection(graph).run(line_ports)
+class Selection(Walker[Line]):
+    """`labels` gets the formula's name for each value that has one."""
 
-
-def _bank(node: Node) -> Bank:
-    return BANKS.get(node.dtype, "f")
-
-
-class _Selection(Emitter):
-    def __init__(self, graph: Graph) -> None:
-        self.body = Block("bands")
-        super().__init__(self.body)
-        self.graph = graph
+    def __init__(self, stage: Stage, quotes: Quotes, names: Names, signature: Signature) -> None:
+        super().__init__(stage, quotes, names)
+        self.signature = signature
+        self.row = next((group for group in signature.groups if group.reduced), None)
+        self.row_axes = {axis for group in stage.graph.space.groups if group.reduced for axis in group.axes}
+        self.code = Emitter()
+        self.lane_numbers = Value("int", is_line=False)
+        self.labels = {self.lane_numbers: "lane_numbers", self.code.select_scratch: "select_scratch"}
         self.lines: dict[Node, Value] = {}
-        self.tiles: dict[Node, Value] = {}  # in this pass
-        self.earlier: dict[Node, Value] = {}  # tiles of earlier passes
-        self.same: dict[Value, Value] = {}
-        self.types: list[str] = []
-        self.lane_numbers: Value | None = None
+        self.tiles: dict[Node, Value] = {}
+        self.waiting: list[Node] = []  # loads that stay out of registers until their first use
+        self.in_prologue = True
 
-    def run(self, line_ports: Collection[str]) -> Program:
-        stores = self.graph.stores
-        if self.graph.reduced is None:
-            self._compute(self.graph.nodes)
-            self._store(stores)
+    def walk(self) -> list[Line]:
+        lines = super().walk()
+        if any(self.lane_numbers in step.values for step in instructions(lines)):
+            return [Instruction("NumberLanes({})", (written(self.lane_numbers),)), *lines]
+        return lines
+
+    def comment(self, text: str) -> Line:
+        return text
+
+    def grid(self) -> list[Line]:
+        self.in_prologue = False
+        if any(group.reduced and group != self.row for group in self.stage.graph.space.groups):
+            # A row is split only where there is a core for each tile of the grid.
+            return [
+                Instruction("const Frame line = walk.LineAt(get_block_idx())", ()),
+                *self.block(self.stage.body),
+            ]
+        head = "for (int64_t at = get_block_idx(); at < walk.tiles; at += walk.cores)"
+        if not self.row_axes:
+            frames = "tile = walk.TileAt(at)"
+        elif self.stage.held:
+            frames = "line = walk.LineAt(at), tile = walk.Along(line, 0)"
         else:
-            passes = schedule(self.graph)
-            self.enter(self.body, on_lines=True)
-            for step in passes.reducing:
-                self._compute(step.before)
-                for reduction in step.reductions:
-                    self.line = reduction.line
-                    self.lines[reduction] = self.vector(constant(identity(reduction), _bank(reduction)))
-                with self._pass([reduction.args[0] for reduction in step.reductions], step.body):
-                    for reduction in step.reductions:
-                        self._reduce(reduction)
-            self._compute(passes.storing.before)
-            if tile_ports := [port for port in stores if port not in line_ports]:
-                with self._pass([stores[port] for port in tile_ports], passes.storing.body):
-                    self._store(tile_ports)
-            self._store(port for port in stores if port in line_ports)
-        return Program(self.body, tuple(self.types), self.same, self.lane_numbers)
+            frames = "line = walk.LineAt(at)"
+        groups = ", ".join(group.name for group in self.stage.grid)
+        comments = [f"The cores take turns at the tiles of {groups}."] if groups else []
+        return [*comments, self._repeat(head, frames, self.stage.body)]
 
-    @contextmanager
-    def _block(self, kind: Literal["chunks", "replay"]) -> Iterator[None]:
-        outer, on_lines, inner = self.block, self.on_lines, Block(kind)
-        outer.items.append(inner)
-        self.enter(inner, on_lines=False)
-        yield
-        self.enter(outer, on_lines)
+    def loop(self, loop: Loop) -> list[Line]:
+        frames, comment = "tile = walk.Along(line, trip)", f"Along {loop.group.name}."
+        if loop.group == self.stage.shared:
+            head = "for (int64_t trip = walk.FirstTrip(line); trip < walk.EndTrip(line); ++trip)"
+            comment = f"Along this core's share of {loop.group.name}."
+        elif loop.group != self.row:
+            head = "for (int trip = 0; trip < walk.partial_trips; ++trip)"
+            frames, comment = "tile = walk.AlongPartials(line, trip)", "Along the results of all shares."
+        else:
+            head = "for (int64_t trip = 0; trip < walk.trips; ++trip)"
+        return [comment, self._repeat(head, frames, loop.body)]
 
-    @contextmanager
-    def _pass(self, roots: list[Node], body: tuple[Node, ...]) -> Iterator[None]:
-        """A row of one chunk stays in registers from pass to pass. A longer one is replayed."""
-        at_hand = [node for node in self.graph.nodes if node in self.earlier or node not in body]
-        fresh = self.graph.needed_for(roots, at_hand)
-        wanted = {*roots, *(arg for node in fresh for arg in node.args)}
-        kept = [node for node in body if node in wanted and node in self.earlier]
-        with self._block("chunks"):
-            self.tiles = {}
-            if kept:
-                with self._block("replay"):
-                    self._compute(node for node in self.graph.needed_for(kept, self.lines) if node in body)
-                    for node in kept:
-                        again, first = self.vector(self._operand(node)), self.earlier[node]
-                        if self.same.setdefault(again, first) is not first:  # two nodes, one instruction
-                            self.emit(COPY, first, again, reads="1", writes="0")
-            self.tiles = {node: self.earlier[node] for node in kept}
-            self._compute(fresh)
-            yield
-        self.earlier |= {node: value for node, value in self.tiles.items() if node in body}
+    def load(self, let: Let) -> list[Line]:
+        node = let.node
+        if node.op == "scalar" or node.dtype == "int64":  # the cast that follows reads an int64 from memory
+            return []
+        self._turn_to(node)
+        if self.in_prologue or self.code.on_lines:
+            self._operand(node)
+        else:
+            self.waiting.append(node)
+        return self.code.take()
 
-    def _compute(self, nodes: Iterable[Node]) -> None:
-        """Leaves wait for their first use, which keeps them out of registers until then."""
-        for node in (node for node in nodes if node.op not in LEAVES):
-            self.line = node.line
-            (self.lines if self.on_lines else self.tiles)[node] = self._function(node)
+    def compute(self, node: Node) -> list[Line]:
+        self._turn_to(node)
+        self._define(node, self._reduce_held(node) if node.reduces else self._function(node))
+        return self.code.take()
 
-    def _operand(self, node: Node) -> Operand:
-        if node.op == "const":
-            return constant(node.value, _bank(node))
-        if node.op == "scalar":
-            return Scalar(f"args.{node.value}_attr.{_SCALAR_FIELDS[_bank(node)]}", _bank(node))
-        known = self.lines if self.on_lines else self.tiles
-        if node not in known:
-            known[node] = {"load": self._load, "index": self._index}.get(node.op, self._spread)(node)
-        return known[node]
+    def start(self, reduction: Node) -> list[Line]:
+        self._turn_to(reduction)
+        self._define(reduction, self.code.vector(constant(identity(reduction), bank_of(reduction.dtype))))
+        return self.code.take()
+
+    def fold(self, reduction: Node) -> list[Line]:
+        kind, join = _REDUCTIONS[reduction.op]
+        total, source = self.lines[reduction], self._spare_copy(reduction.args[0])
+        part, scratch = Value(total.bank, is_line=True), self.code.new(total.bank)
+        text = f"Reduce<Combine::k{kind}>({{}}, {{}}, {{}}, walk, tile)"
+        self.code.emit(text, written(part), updated(source), written(scratch))
+        self.code.emit(f"{join}({{}}, {{}}, {{}})", updated(total), read(total), read(part))
+        return self.code.take()
+
+    def finish(self, reduction: Node) -> list[Line]:
+        return []
+
+    def store(self, store: Store) -> list[Line]:
+        self.code.on_lines = False
+        for node in self.waiting:  # an output may be one of these inputs
+            if node in self.stage.graph.stores.values():
+                self._operand(node)
+        self.code.on_lines = self._is_line(self.stage.graph.space.axes_of(store.port))
+        result = self._operand(store.node)
+        value = self.code.to_floats(result) if result.bank == "mask" else self.code.vector(result)
+        self.code.emit(f"out.Store({self.port(store.port)}, {{}}, {self._frame})", read(value))
+        return self.code.take()
+
+    def port(self, name: str) -> str:
+        return self.names.of(("port", name), f"{name}_gm")
+
+    def index(self, name: str) -> str:
+        return self.names.of(("port", name), f"{name}_steps")
+
+    def _repeat(self, head: str, frames: str, body: Sequence[Statement]) -> Repeat:
+        """What a loop computes is of no use after it."""
+        outside = dict(self.tiles), dict(self.code.computed), list(self.waiting)
+        lines = self.block(body)
+        self.tiles, self.code.computed, self.waiting = outside
+        return Repeat(head, f"const Frame {frames};", tuple(lines))
+
+    def _is_line(self, axes: frozenset[str]) -> bool:
+        return bool(self.row_axes) and not self.row_axes & axes
+
+    def _turn_to(self, node: Node) -> None:
+        self.code.on_lines = self._is_line(node.along)
 
     @property
     def _frame(self) -> str:
-        return "line" if self.on_lines else "tile"
+        if self.in_prologue:  # no frame is larger than the first
+            return "walk.LineAt(0)" if self.code.on_lines else "walk.TileAt(0)"
+        return "line" if self.code.on_lines else "tile"
 
-    def _type(self, port_or_dtype: str) -> str:
-        self.types.append(port_or_dtype)
-        return f"${len(self.types) - 1}$"
+    def _define(self, node: Node, value: Value) -> None:
+        (self.lines if value.is_line else self.tiles)[node] = value
+        if node.name or node.reduces:
+            self.labels.setdefault(value, self.name(node))
+
+    def _operand(self, node: Node) -> Operand:
+        if node.op == "const":
+            return constant(node.value, bank_of(node.dtype))
+        if node.op == "scalar":
+            return Scalar(self.name(node), bank_of(node.dtype))
+        known = self.lines if self.code.on_lines else self.tiles
+        if node in known:
+            return known[node]
+        if node in self.lines:
+            known[node] = self._spread(self.lines[node])
+        elif node.op == "index":
+            self._define(node, self._index(node))
+        else:
+            self._define(node, self._load(node, node.dtype))
+        return known[node]
+
+    def _type(self, node: Node) -> str:
+        return element_type(node.variable or node.dtype, self.signature)
 
     def _function(self, node: Node) -> Value:
-        if node.op.startswith(PARTIAL):
+        if node.op in PARTIALS:
             return self._partial(node)
-        if node.op == "wrap":
-            return self.call(
-                f"Wrap<{self._type(wrapped_dtype(node))}>", "i", self.vector(self._operand(node.args[0]))
-            )
         if node.op == "cast" and node.operand_dtype == "int64":
-            return self._load(node.args[0], _bank(node))
-        operands = {arg: self._operand(arg) for arg in node.args}
-        args = [operands[arg] for arg in node.args]
+            return self._load(node.args[0], node.dtype)
+        args = [self._operand(arg) for arg in node.args]
+        if node.op == "wrap":
+            view = View("wrapping", f"BytesAs<Wrapping<{self._type(node)}>>({{}})")
+            spare_bits = f"kSpareBits<{self._type(node)}>"
+            raised = self.code.call("TSHLS", "int", self.code.vector(args[0]), spare_bits, view=view)
+            return self.code.call("TSHRS", "int", raised, spare_bits, view=view)
         if node.op == "cast":
-            return self._cast(node, self.vector(args[0]))
+            return self._cast(node, self.code.vector(args[0]))
         if node.op in ROUNDINGS:
-            return self.convert(args[0], "i", ROUNDINGS[node.op])
+            return self.code.convert(args[0], "int", ROUNDINGS[node.op])
         if node.op == "where":
-            return self.select(*args)
+            return self.code.select(*args)
         if node.dtype == "bool" and node.operand_dtype != "bool":
-            return self.compare(node.op, *args)
-        return self.apply(node.op, *args)
+            return self.code.compare(node.op, *args)
+        return self.code.apply(node.op, *args)
 
     def _cast(self, node: Node, source: Value) -> Value:
         if node.dtype in HALVES:
-            result = self.new("f")
-            text = f"Round<{self._type(node.dtype)}>({{}}, {{}}, {{}})"
-            self.emit(text, result, source, self.new("f"), reads="1", writes="02")
+            narrow, result = self.code.new("float"), self.code.new("float")
+            view = View("narrow", f"LanesAs<{self._type(node)}>({{}})")
+            text = "TCVT({}, {}, RoundMode::CAST_RINT, SaturationMode::OFF)"
+            self.code.emit(text, written(narrow, view), read(source))
+            self.code.emit(text, written(result), read(narrow, view))
             return result
         if node.operand_dtype in HALVES or node.dtype == "int64":  # already rounded, or left to the store
             return source
-        return self.convert(source, _bank(node), "CAST_TRUNC" if source.bank == "f" else "CAST_RINT")
+        rounding = "CAST_TRUNC" if source.bank == "float" else "CAST_RINT"
+        return self.code.convert(source, bank_of(node.dtype), rounding)
 
     def _partial(self, node: Node) -> Value:
-        a, b = (self.vector(self._operand(arg)) for arg in node.args[:2])
+        a, b = (self.code.vector(self._operand(arg)) for arg in node.args[:2])
         corner = self._frame
         for index, limit in zip(node.args[2::2], node.args[3::2], strict=True):
             scalar = self._operand(limit)
             assert isinstance(scalar, Scalar)
-            corner = f"Below({corner}, args.{index.value}_port, {scalar.text})"
-        result, combine = self.new(a.bank), node.op.split()[1]
-        text = f"Partial<Combine::{combine}>({{}}, {{}}, {{}}, {self._frame}, {corner})"
-        self.emit(text, result, a, b, reads="12", writes="0")
+            corner = f"Below({corner}, {self.index(index.value)}, {scalar.text})"
+        result, valid = self.code.new(a.bank), self.names.fresh("valid")
+        text = f"const Frame {valid} = {corner}; {{2}}.SetValidShape({valid}.rows, {valid}.cols); "
+        text += f"{node.op}({{0}}, {{1}}, {{2}})"
+        self.code.emit(text, written(result, _ROWS), read(a, _ROWS), read(b, _CORNER))
         return result
 
-    def _load(self, node: Node, bank: Bank | None = None) -> Value:
-        result = self.new(bank or ("i" if _bank(node) == "i" else "f"))
-        text = f"in.Load<{self._type(PORT + node.value)}>({{}}, args.{node.value}_port, {self._frame})"
-        self.emit(text, result, reads="", writes="0")
-        return self.to_mask(result) if node.dtype == "bool" else result
+    def _load(self, node: Node, dtype: DType) -> Value:
+        bank: Bank = "int" if bank_of(dtype) == "int" else "float"
+        result = self.code.new(bank)
+        self.code.emit(f"in.Load({{}}, {self.port(node.value)}, {self._frame})", written(result))
+        return self.code.to_mask(result) if dtype == "bool" else result
 
     def _index(self, node: Node) -> Value:
-        self.lane_numbers = self.lane_numbers or Value("i", is_line=False)
-        result = self.new("i")
-        text = f"Index({{}}, {{}}, lanes, args.{node.value}_port, {self._frame})"
-        self.emit(text, result, self.new("i"), reads="", writes="01")
+        result, scratch = self.code.new("int"), self.code.new("int")
+        text = f"IndexLanes({{}}, {{}}, {{}}, {self.index(node.value)}, {self._frame})"
+        self.code.emit(text, written(result), written(scratch), read(self.lane_numbers))
         return result
 
-    def _spread(self, node: Node) -> Value:
-        line = self.lines[node]
-        if line.bank == "m":
-            self.on_lines = True
-            line = self.to_floats(line)
-            self.on_lines = False
-        result = self.new(line.bank)
-        self.emit("Spread({}, {}, walk, tile)", result, line, reads="1", writes="0")
-        return self.to_mask(result) if node.dtype == "bool" else result
+    def _spread(self, line: Value) -> Value:
+        if line.bank == "mask":
+            self.code.on_lines = True
+            floats = self.code.to_floats(line)
+            self.code.on_lines = False
+            return self.code.to_mask(self._spread(floats))
+        result = self.code.new(line.bank)
+        if self.stage.held:
+            self.code.emit("TROWEXPAND({}, {})", written(result, _ROWS), read(line, _COLUMN))
+        else:
+            self.code.emit("Spread({}, {}, walk, tile)", written(result), read(line))
+        return result
 
-    def _reduce(self, reduction: Node) -> None:
-        self.line = reduction.line
-        source, total = self.vector(self._operand(reduction.args[0])), self.lines[reduction]
-        copy, scratch, part = self.new(source.bank), self.new(source.bank), Value(source.bank, is_line=True)
-        self.emit(COPY, copy, source, reads="1", writes="0", lane_by_lane=True)
-        text = f"Reduce<Combine::{_COMBINES[reduction.op]}>({{}}, {{}}, {{}}, {{}}, walk, tile)"
-        self.emit(text, total, copy, scratch, part, reads="01", writes="0123")
+    def _spare_copy(self, node: Node) -> Value:
+        """A tile that a reduction may use up. The copy costs nothing if the node is not needed again."""
+        self.code.on_lines = False
+        source = self.code.vector(self._operand(node))
+        copy = self.code.new(source.bank)
+        self.code.emit(COPY, written(copy), read(source), lane_by_lane=True)
+        return copy
 
-    def _store(self, ports: Iterable[str]) -> None:
-        """Every load comes before the first store, so an output may be an input too."""
-        results = {port: self._operand(self.graph.stores[port]) for port in ports}
-        for port, result in results.items():
-            value = self.to_floats(result) if result.bank == "m" else self.vector(result)
-            text = f"out.Store<{self._type(PORT + port)}>(args.{port}_port, {{}}, {self._frame})"
-            self.emit(text, value, reads="0", writes="")
+    def _reduce_held(self, reduction: Node) -> Value:
+        kind, _ = _REDUCTIONS[reduction.op]
+        source = self._spare_copy(reduction.args[0])
+        result, scratch = Value(source.bank, is_line=True), self.code.new(source.bank)
+        text = f"FoldHalves<Combine::k{kind}>({{}}, tile); TROW{kind.upper()}({{}}, {{}}, {{}})"
+        uses = updated(source), written(result, _COLUMN), read(source, _FOLDED), written(scratch, _ROWS)
+        self.code.emit(text, *uses)
+        return result

@@ -34,12 +34,13 @@ INSTRUCTIONS: dict[str, tuple[str, str | None, tuple[str, ...]]] = {
     "log": ("TLOG", None, (FLOAT,)),
     "shift_left": ("TSHL", "TSHLS", (INT,)),
     "shift_right": ("TSHR", "TSHRS", (INT,)),
-    "bitwise_and": ("And", None, (INT, MASK)),
-    "bitwise_or": ("Or", None, (INT, MASK)),
-    "bitwise_not": ("Not", None, (INT, MASK)),
-    "and_bits": ("And", None, (FLOAT,)),
-    "or_bits": ("Or", None, (FLOAT,)),
+    "bitwise_and": ("TAND", None, (INT, MASK)),
+    "bitwise_or": ("TOR", None, (INT, MASK)),
+    "bitwise_not": ("TNOT", None, (INT, MASK)),
+    "and_bits": ("TAND", None, (FLOAT,)),
+    "or_bits": ("TOR", None, (FLOAT,)),
 }
+ON_WORDS = ("TAND", "TOR", "TNOT")  # A2/A3 has them for 16-bit lanes only, which serves any dtype
 ROUNDINGS = {"floor_to_int": "CAST_FLOOR", "round_to_int": "CAST_RINT"}
 
 # Short sequences on floats and integers, by the instruction at their heart.
@@ -105,8 +106,7 @@ TARGET = Target(
 )
 
 _MNEMONICS = {name: mnemonic for name, (mnemonic, _, _) in INSTRUCTIONS.items()} | _SEQUENCES
-_MNEMONICS |= {f"bitwise_{name}": f"T{name.upper()}" for name in ("and", "or", "xor", "not")}
-_MNEMONICS |= {"neg": "TNEG", "quotient": "TDIV"}
+_MNEMONICS |= {"bitwise_xor": "TXOR", "neg": "TNEG", "quotient": "TDIV"}
 
 
 def lowered(graph: Graph) -> Lowered:

@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from opreg.backend import Report
-from opreg.board import find_board
+from opreg.board import Device, find_board, usable_boards
 from opreg.op import Op
 from opreg.testing import gtest
 from opreg_pto_isa import checker
@@ -26,19 +26,21 @@ def test(folder: Path, ops: Sequence[Op]) -> Report:
     board = find_board()
     with configured(folder, ops, board) as build:
         print(f"pto-isa: building in {build.folder}", flush=True)
-        outcomes = run_gtests(build, folder, ops)
+        outcomes = run_gtests(build, folder, ops, _boards(board))
         if board:
             return gtest.report(outcomes, "on a board")
         simulated = gtest.report(with_traces_checked(build, outcomes), "in a simulator")
         return simulated + _compile_for_a2a3(build, ops, has_bfloat16=not simulated.not_run)
 
 
-def run_gtests(build: gtest.Build, folder: Path, ops: Sequence[Op]) -> list[gtest.Outcome]:
-    names = [folder_name(op) for op in ops]
+def run_gtests(
+    build: gtest.Build, folder: Path, ops: Sequence[Op], boards: Sequence[int] = ()
+) -> list[gtest.Outcome]:
+    names = [folder_name(op.name) for op in ops]
     build.compile()
     with ProcessPoolExecutor(gtest.jobs()) as pool:
         list(pool.map(partial(_write_data, build.folder), [folder / name / "gen_data.py" for name in names]))
-    return build.test(names)
+    return build.test(names, boards)
 
 
 def with_traces_checked(build: gtest.Build, outcomes: Sequence[gtest.Outcome]) -> list[gtest.Outcome]:
@@ -47,8 +49,15 @@ def with_traces_checked(build: gtest.Build, outcomes: Sequence[gtest.Outcome]) -
         return list(pool.map(partial(_with_trace_checked, build.folder), outcomes, chunksize=32))
 
 
+def _boards(current: Device | None) -> Sequence[int]:
+    if current is None:
+        return ()
+    return range(usable_boards()) if usable_boards() > 1 else [current.index]
+
+
 def _compile_for_a2a3(build: gtest.Build, ops: Sequence[Op], has_bfloat16: bool) -> Report:
-    """Counts each op once for each choice of dtypes."""
+    """As both of bisheng's passes would see the kernels. Counts each op once for each choice of dtypes."""
+    build.compile(["host-pass"])
     variants = [variant for op in ops for variant in supported(op)]
     try:
         build.compile(["a2a3-headers"])

@@ -44,7 +44,7 @@ def run(backend, op, *args, **attrs):
     try:
         return (load(op) if isinstance(op, str) else op).run(*args, backend=backend, **attrs)
     except opreg.Unsupported as refusal:
-        if backend in PTO_BACKENDS and ("int64" in str(refusal) or "needs GCC 13" in str(refusal)):
+        if backend in PTO_BACKENDS and ("int64" in str(refusal) or "GCC 14" in str(refusal)):
             pytest.skip(str(refusal))
         raise
 

@@ -1,32 +1,64 @@
-// The arguments of an entry point, as opreg's dispatcher plans them. This is plain host C++.
+// The types in a Launch's signature. This is plain host C++.
 #pragma once
+#include <cstddef>
 #include <cstdint>
-#include <map>
-#include <string>
-#include <vector>
+#include <initializer_list>
+#include <type_traits>
 
 namespace opreg::isa {
 
-// A walk over one tensor, in elements. An index has no data: its offset at each point is the index.
-struct Operand {
-    void *data;
-    int64_t offset;
-    std::vector<int64_t> kept, reduced; // strides
+// A host compiler may have neither type, and only ever points to them.
+struct Half {
+    uint16_t bits;
+};
+struct BFloat16 {
+    uint16_t bits;
 };
 
-struct Call {
-    std::string dtypes;                 // of the spec's type variables, in order, with spaces between
-    std::vector<int64_t> kept, reduced; // extents, outermost first; up to 8 of each
-    std::map<std::string, Operand> ports;
-    std::map<std::string, double> scalars;
+// A pointer to device memory, or one number for every element. A number is never rounded to a half type.
+template <typename T>
+struct Input {
+    using Number = std::conditional_t<std::is_integral_v<T>, int64_t, float>;
+
+    Input(const T *data) : data(data) {}
+    Input(Number number) : number(number), is_number(true) {}
+    Input(std::nullptr_t) = delete;
+
+    const T *data = nullptr;
+    Number number = 0;
+    bool is_number = false;
 };
 
-enum class Status {
-    kLaunched,
-    kNoSuchDtypes,
-    kNoHostBfloat16, // the simulator would take it for float16
+// Extents or strides for a run-time number of axes, outermost first: 64, or {8, 64}. Strides count elements.
+struct Dims {
+    static constexpr int kMost = 8;
+
+    Dims() = default;
+    Dims(int64_t only) : count(1), at{only} {}
+    Dims(std::initializer_list<int64_t> values)
+    {
+        for (int64_t value : values) Append(value);
+    }
+
+    // Launch refuses a count past kMost.
+    void Append(int64_t value)
+    {
+        if (count < kMost) at[count] = value;
+        ++count;
+    }
+
+    int count = 0;
+    int64_t at[kMost] = {};
 };
 
-using Entry = Status (*)(const Call &call, void *stream);
+// Device memory for the partial results of a split row. It need not be cleared.
+constexpr size_t kTemporaryBytes = 64 * 1024;
+
+struct Status {
+    const char *program; // the one that was launched: "held", "streamed" or "split"
+    const char *error;   // or why none was
+};
+
+constexpr const char *kNoBfloat16 = "PTO-ISA's simulator has bfloat16 only with GCC 14 or later; name one in OPREG_PTO_CXX";
 
 } // namespace opreg::isa

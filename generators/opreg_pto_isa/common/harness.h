@@ -1,6 +1,6 @@
 // Runs an entry point on one case's data: copies each tensor to the device and back, guard bytes included.
 #pragma once
-#include "call.h"
+#include "entry.h"
 #include "opreg_gtest.h"
 
 #ifdef __CPU_SIM
@@ -14,35 +14,54 @@
 
 namespace opreg::isa {
 
-inline Call CallOf(gtest::Case &data, const std::vector<unsigned char *> &device)
+// case.txt has a line for each: `tensor NAME`, `workspace`, `number WHOLE REAL` or `dims ...`.
+// `device` has a copy of each tensor, and then the workspace.
+inline std::vector<Argument> ArgumentsOf(gtest::Case &data, const std::vector<unsigned char *> &device)
 {
-    Call call{"", data.List("kept"), data.List("reduced"), {}, {}};
-    for (const std::string &dtype : data.Words("dtypes")) call.dtypes += (call.dtypes.empty() ? "" : " ") + dtype;
-    for (const std::string &name : data.Words("scalars")) call.scalars[name] = data.Number("scalar." + name);
-    for (const std::string &name : data.Words("ports")) {
-        const std::string key = "port." + name;
-        Operand &port = call.ports[name];
-        port = {nullptr, data.Integer(key + ".offset"), data.List(key + ".kept"), data.List(key + ".reduced")};
-        if (!data.Has(key + ".tensor")) continue;
-        const gtest::Tensor &tensor = data[data.Word(key + ".tensor")];
-        port.data = device[&tensor - data.tensors.data()] + tensor.start;
+    std::vector<Argument> arguments(data.Integer("arguments"));
+    for (size_t k = 0; k < arguments.size(); ++k) {
+        const std::vector<std::string> words = data.Words("argument." + std::to_string(k));
+        Argument &argument = arguments[k];
+        if (words[0] == "tensor") {
+            const gtest::Tensor &tensor = data[words[1]];
+            argument.data = device[&tensor - data.tensors.data()] + tensor.start;
+        } else if (words[0] == "workspace") {
+            argument.data = device.back();
+        } else if (words[0] == "number") {
+            argument = {nullptr, true, std::stoll(words[1]), std::strtod(words[2].c_str(), nullptr), {}};
+        } else {
+            for (size_t word = 1; word < words.size(); ++word) argument.dims.Append(std::stoll(words[word]));
+            argument.whole = argument.dims.at[0];
+        }
     }
-    return call;
+    return arguments;
+}
+
+// The tests that run at once each get a device of their own, from CTest.
+inline int DeviceId()
+{
+    const char *given = std::getenv("CTEST_RESOURCE_GROUP_0_BOARDS"), *chosen = std::getenv("TILE_FWK_DEVICE_ID");
+    return given ? std::atoi(given + std::strlen("id:")) : chosen ? std::atoi(chosen) : 0;
 }
 
 inline void RunOnDevice(Entry entry, gtest::Case &data)
 {
-    const char *chosen = std::getenv("TILE_FWK_DEVICE_ID");
-    [[maybe_unused]] const int device_id = chosen ? std::atoi(chosen) : 0;
     aclrtStream stream = nullptr;
-    OPREG_ACL(aclrtSetDevice(device_id));
+    OPREG_ACL(aclrtSetDevice(DeviceId()));
     OPREG_ACL(aclrtCreateStream(&stream));
+    // All ones is NaN, and the last bytes are a guard.
+    const size_t workspace_bytes = data.Integer("temporaries") * kTemporaryBytes;
+    gtest::Bytes workspace(workspace_bytes + gtest::Tensor::kGuard, 0xff);
+    std::vector<gtest::Bytes *> host;
+    for (gtest::Tensor &tensor : data.tensors) host.push_back(&tensor.bytes);
+    host.push_back(&workspace);
     std::vector<unsigned char *> device;
-    for (gtest::Tensor &tensor : data.tensors) {
-        const size_t size = tensor.bytes.size();
+    for (gtest::Bytes *bytes : host) {
         void *copy = nullptr;
+        const size_t size = bytes->size();
+        unsigned char *original = bytes->data();
         OPREG_ACL(aclrtMalloc(&copy, size, ACL_MEM_MALLOC_HUGE_FIRST));
-        OPREG_ACL(aclrtMemcpy(copy, size, tensor.bytes.data(), size, ACL_MEMCPY_HOST_TO_DEVICE));
+        OPREG_ACL(aclrtMemcpy(copy, size, original, size, ACL_MEMCPY_HOST_TO_DEVICE));
         device.push_back(static_cast<unsigned char *>(copy));
     }
 
@@ -50,19 +69,26 @@ inline void RunOnDevice(Entry entry, gtest::Case &data)
     const testing::TestInfo *test = testing::UnitTest::GetInstance()->current_test_info();
     const trace::Recording recording(std::string("../") + test->test_suite_name() + "." + test->name() + "/trace.txt");
 #endif
-    const Status status = entry(CallOf(data, device), stream);
+    std::string dtypes;
+    for (const std::string &dtype : data.Words("dtypes")) dtypes += (dtypes.empty() ? "" : " ") + dtype;
+    std::vector<Argument> arguments = ArgumentsOf(data, device);
+    arguments.emplace_back().data = stream;
+    const Status status = entry(dtypes.c_str(), arguments.data());
     OPREG_ACL(aclrtSynchronizeStream(stream));
 
     for (size_t slot = 0; slot < device.size(); ++slot) {
-        unsigned char *host = data.tensors[slot].bytes.data(), *copy = device[slot];
-        const size_t size = data.tensors[slot].bytes.size();
-        OPREG_ACL(aclrtMemcpy(host, size, copy, size, ACL_MEMCPY_DEVICE_TO_HOST));
+        unsigned char *original = host[slot]->data(), *copy = device[slot];
+        const size_t size = host[slot]->size();
+        OPREG_ACL(aclrtMemcpy(original, size, copy, size, ACL_MEMCPY_DEVICE_TO_HOST));
         OPREG_ACL(aclrtFree(copy));
     }
     OPREG_ACL(aclrtDestroyStream(stream));
-    OPREG_ACL(aclrtResetDevice(device_id));
-    if (status == Status::kNoHostBfloat16) GTEST_SKIP() << "the host compiler has no bfloat16 (GCC 13 has)";
-    ASSERT_TRUE(status == Status::kLaunched) << "the kernel was not generated for these dtypes";
+    OPREG_ACL(aclrtResetDevice(DeviceId()));
+    if (status.error && !std::strcmp(status.error, kNoBfloat16)) GTEST_SKIP() << status.error;
+    ASSERT_FALSE(status.error) << status.error;
+    data.Ran(status.program);
+    const auto intact = std::count(workspace.begin() + workspace_bytes, workspace.end(), 0xff);
+    EXPECT_TRUE(size_t(intact) == gtest::Tensor::kGuard) << "the workspace was written past its end";
 }
 
 // aclInit may be called once in a process.

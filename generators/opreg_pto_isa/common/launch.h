@@ -1,178 +1,267 @@
 // The host's side of a kernel: lays tiles over a call's axes, and launches one block on each vector core.
 #pragma once
 #include <algorithm>
-#include <stdexcept>
 
 #include "call.h"
-#include "transfer.h"
+#include "walk.h"
 
-#if !defined(__CPU_SIM) && !defined(__COSTMODEL)
-#include "acl/acl.h"
+#define OPREG_UNWRAP(...) __VA_ARGS__
+
+#if defined(__CPU_SIM) || defined(OPREG_SYNTAX_ONLY)
+// Enough to share out tiles and rows, and to leave each core several trips through its buffers.
+#define OPREG_SIMULATED_CORES 4
+#define OPREG_LAUNCH(kernel, stream, walk, ...)        \
+    for (int core = 0; core < walk.cores; ++core) {    \
+        OPREG_ON_CORE(core);                           \
+        OPREG_UNWRAP kernel(walk, __VA_ARGS__);        \
+    }
+#ifndef OPREG_ON_CORE
+#define OPREG_ON_CORE(core) pto::cpu_sim::ScopedExecutionContext block(core, 0)
 #endif
+#else
+#include "acl/acl.h"
+#define OPREG_LAUNCH(kernel, stream, walk, ...) \
+    if (walk.cores > 0) OPREG_UNWRAP kernel<<<walk.cores, nullptr, stream>>>(walk, __VA_ARGS__)
+#endif
+
+// Runs a statement with the walk's pitch as the constant kCols.
+#define OPREG_IF_COLS(cols, walk, ...) \
+    if (walk.pitch == cols) {          \
+        constexpr int kCols = cols;    \
+        __VA_ARGS__;                   \
+    }
+#define OPREG_WITH_COLS(...)                                                                            \
+    OPREG_IF_COLS(32, __VA_ARGS__) else OPREG_IF_COLS(128, __VA_ARGS__) else OPREG_IF_COLS(512, __VA_ARGS__) \
+    else OPREG_IF_COLS(kLanes, __VA_ARGS__)
 
 namespace opreg::isa {
 
-#if defined(__CPU_SIM) || defined(__COSTMODEL)
-// Before GCC 13 and C++23, PTO-ISA's headers make bfloat16_t another name for float16.
-constexpr bool kHasBfloat16 = !std::is_same_v<bfloat16_t, half>;
+template <typename T, typename... Types>
+constexpr bool kIsOneOf = (std::is_same_v<T, Types> || ...);
 
-// Two are enough to share out tiles, and leave each of them several trips through its buffers.
-inline int VectorCores() { return 2; }
+#ifdef __CPU_SIM
+// Before GCC 14, PTO-ISA's headers silently make bfloat16_t another name for float16.
+constexpr bool kHasBfloat16 = !std::is_same_v<bfloat16_t, half>;
 #else
 constexpr bool kHasBfloat16 = true;
+#endif
 
+// 0 if no device is set.
 inline int VectorCores()
 {
+#ifdef OPREG_SIMULATED_CORES
+    return OPREG_SIMULATED_CORES;
+#else
     int32_t device = 0;
     int64_t cores = 0;
-    if (aclrtGetDevice(&device) != ACL_SUCCESS ||
-        aclGetDeviceCapability(device, ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores) != ACL_SUCCESS) {
-        throw std::runtime_error("no Ascend device is set");
-    }
+    if (aclrtGetDevice(&device) != ACL_SUCCESS) return 0;
+    if (aclGetDeviceCapability(device, ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores) != ACL_SUCCESS) return 0;
     return static_cast<int>(cores);
-}
 #endif
+}
 
 inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+inline int64_t Elements(const Dims &extents)
+{
+    int64_t elements = 1;
+    for (int k = 0; k < extents.count && k < Dims::kMost; ++k) elements *= extents.at[k];
+    return elements;
+}
+
+// A call's axes, in groups, and the tensors that lie along them.
+//
 // A transfer moves rows of adjacent elements, so a tile's rows run along an axis on which every tensor is
-// dense or broadcast. Where there is none, they run along a made-up axis and hold one element each.
-class Tiling {
+// dense or broadcast. Where there is none, they run along a spare axis and hold one element each.
+class Space {
 public:
-    Tiling(const Call &call, int lanes, int line_lanes) : call_(call)
-    {
-        if (call.kept.size() > 8 || call.reduced.size() > 8) throw std::invalid_argument("more than 8 axes");
-        for (int k = call.kept.size(); k--;) axes_.push_back({call.kept[k], false, k});
-        for (int k = call.reduced.size(); k--;) axes_.push_back({call.reduced[k], true, k});
-        const bool reduces = line_lanes > 0;
-        axes_.push_back({1, false, kMadeUp});
-        axes_.push_back({1, reduces, kMadeUp});
+    using Groups = std::initializer_list<Dims>;
 
-        Promote(kColumnAxis, [&](const Axis &axis) {
-            // Reducing along rows keeps a short row on chip, so any dense reduced axis comes first.
-            return !AllStrides(axis, 0, 1) ? -1 : axis.extent + (axis.reduced && axis.extent > 1 ? INT64_MAX / 2 : 0);
-        });
-        const Axis across = axes_[kColumnAxis];
-        Promote(kRowAxis, [&](const Axis &axis) {
-            if (axis.reduced != (reduces && !across.reduced)) return int64_t{-1};
-            // A transfer's gap between rows is unsigned, and counts bytes in 32 bits.
-            return AllStrides(axis, across.extent, INT32_MAX / 8, &across) ? axis.extent : 0;
-        });
-        Measure(lanes, line_lanes);
+    explicit Space(Groups grid, const Dims &row = {}) : cores_(VectorCores()), reduces_(row.count > 0)
+    {
+        for (int spare = 0; spare < kSpareAxes; ++spare) AddAxis(1, reduces_ && spare == kShareAxis + 1);
+        for (const Dims &group : grid) AddGroup(group, false);
+        AddGroup(row, true);
     }
 
-    Walk walk{};
-
-    Port Bind(const char *name) const
+    // Why kernels that use these types cannot be launched, or null.
+    template <typename... Types>
+    const char *Refusal() const
     {
-        const Operand &operand = call_.ports.at(name);
-        Port port{reinterpret_cast<uint64_t>(operand.data), operand.offset, {}};
-        for (int k = 0; k < walk.axes; ++k) port.stride[k] = StrideOf(operand, axes_[k]);
-        return port;
+        if (!kHasBfloat16 && kIsOneOf<BFloat16, Types...>) return kNoBfloat16;
+        return cores_ == 0 ? "no Ascend device is set" : has_room_ ? nullptr : "the call has too many axes";
     }
 
-    Scalar Read(const char *name) const
+    // `strides` has an entry for each group, which is {} where nothing moves along it.
+    Strides Index(Groups strides) const
     {
-        const double value = call_.scalars.at(name);
-        return {static_cast<float>(value), value >= INT32_MIN && value <= INT32_MAX ? static_cast<int32_t>(value) : 0};
+        Strides placed{};
+        const Dims *groups = strides.begin();
+        for (int axis = kSpareAxes; axis < walk_.axes; ++axis) {
+            if (walk_.extent[axis] > 1) placed.along[axis] = groups[group_[axis]].at[position_[axis]];
+        }
+        return placed;
+    }
+
+    template <typename T>
+    Port<T> Bind(const T *data, Groups strides, int64_t offset = 0)
+    {
+        return {Placed(reinterpret_cast<uint64_t>(data) + offset * sizeof(T), strides)};
+    }
+
+    template <typename T>
+    Port<T> Bind(const Input<T> &input, Groups strides, int64_t offset = 0)
+    {
+        if (!input.is_number) return Bind(input.data, strides, offset);
+        const int32_t whole = std::is_integral_v<T> ? static_cast<int32_t>(input.number) : 0;
+        return {{0, {}, true, static_cast<float>(input.number), whole}};
+    }
+
+    // Chooses the tile, once all tensors are bound.
+    Walk Tiled(int lanes, int line_lanes = 0) const
+    {
+        Walk walk = walk_;
+        // Reducing across a tile keeps a short row on chip, so any dense reduced axis comes first.
+        walk.column_axis = Best([&](int axis) {
+            if (!is_dense_[axis]) return int64_t{-1};
+            return walk.extent[axis] + (walk.reduced[axis] && walk.extent[axis] > 1 ? INT64_MAX / 2 : 0);
+        });
+        walk.across = walk.reduced[walk.column_axis];
+        const bool down = reduces_ && !walk.across;
+        walk.row_axis = Best([&](int axis) {
+            if (axis == walk.column_axis || walk.reduced[axis] != down) return int64_t{-1};
+            return can_stack_[walk.column_axis][axis] ? walk.extent[axis] : 0;
+        });
+
+        // A line has a lane for each column, or kMinPitch for each row. Sums down columns need tall tiles.
+        const int64_t width = walk.extent[walk.column_axis], height = walk.extent[walk.row_axis];
+        const int widest = down ? kWidestDown : lanes, tallest = walk.across ? line_lanes / kMinPitch : lanes;
+        const auto rows = [&](int pitch) { return std::min(lanes / pitch, tallest); };
+        const auto tiles = [&](int pitch) { return CeilDiv(width, pitch) * CeilDiv(height, rows(pitch)); };
+        walk.pitch = kMinPitch;
+        for (int pitch : {128, 512, lanes}) {
+            const bool better = walk.across || tiles(pitch) <= tiles(walk.pitch);
+            if (pitch <= widest && walk.pitch < width && better) walk.pitch = pitch;
+        }
+        int &step_across = walk.step[walk.column_axis], &step_down = walk.step[walk.row_axis];
+        step_across = EvenStep(width, walk.pitch, std::min(walk.pitch, 256));
+        step_down = EvenStep(height, rows(walk.pitch), 1);
+        // Lower tiles keep more cores busy.
+        while (!down && step_down > 1 && Count(walk, false) < cores_) step_down /= 2;
+
+        walk.rows = step_down;
+        walk.cols = step_across;
+        walk.lanes = OPREG_LANES(walk.rows, walk.cols, walk.pitch);
+        walk.line_lanes = walk.across ? OPREG_LANES(walk.rows, 1, kMinPitch) : OPREG_LANES(1, walk.cols, 0);
+        walk.tiles = Count(walk, false);
+        walk.trips = Count(walk, true);
+        walk.cores = static_cast<int>(std::min<int64_t>(cores_, walk.tiles));
+        walk.shares = 1;
+        if (walk.tiles > 0 && walk.trips >= kFewestSplitTrips) {
+            const int64_t idle = std::min(cores_, kMostSharers) / walk.tiles;
+            walk.shares = static_cast<int>(std::clamp<int64_t>(idle, 1, walk.trips / 2));
+        }
+        walk.partial_trips = static_cast<int>(CeilDiv(walk.shares, walk.across ? walk.cols : walk.rows));
+        return walk;
     }
 
 private:
-    static constexpr int kMadeUp = -1;
+    static constexpr int kSpareAxes = 3, kWidestDown = 128;
+    // Each stage of a split costs a launch, which is worth several trips.
+    static constexpr int kFewestSplitTrips = 8, kMostSharers = kTemporaryBytes / sizeof(float) / kWidestDown;
 
-    struct Axis {
-        int64_t extent;
-        bool reduced;
-        int position;
-    };
-
-    static int64_t StrideOf(const Operand &operand, const Axis &axis)
+    void AddAxis(int64_t extent, bool reduced)
     {
-        return axis.extent <= 1 ? 0 : (axis.reduced ? operand.reduced : operand.kept).at(axis.position);
+        const int axis = walk_.axes++;
+        walk_.extent[axis] = extent;
+        walk_.step[axis] = 1;
+        walk_.reduced[axis] = reduced;
+        is_dense_[axis] = true;
+        std::fill_n(can_stack_[axis], kMaxAxes, true);
     }
 
-    // Whether each tensor's stride is 0 or in [low, high]. One that is broadcast `along` may go down to 1.
-    bool AllStrides(const Axis &axis, int64_t low, int64_t high, const Axis *along = nullptr) const
+    void AddGroup(const Dims &extents, bool reduced)
     {
-        for (const auto &named : call_.ports) {
-            const int64_t stride = named.second.data ? StrideOf(named.second, axis) : 0;
-            const int64_t least = along && StrideOf(named.second, *along) == 0 ? 1 : low;
-            if (stride != 0 && (stride < least || stride > high)) return false;
+        has_room_ = has_room_ && extents.count <= Dims::kMost && walk_.axes + extents.count <= kMaxAxes;
+        for (int k = 0; has_room_ && k < extents.count; ++k) {
+            group_[walk_.axes] = groups_;
+            position_[walk_.axes] = k;
+            AddAxis(extents.at[k], reduced);
         }
-        return true;
+        ++groups_;
     }
 
-    // Moves the best of the remaining axes to `place`; among equals, the innermost.
+    Place Placed(uint64_t address, Groups strides)
+    {
+        const Strides placed = Index(strides);
+        for (int across = 0; across < walk_.axes; ++across) {
+            is_dense_[across] &= placed.along[across] == 0 || placed.along[across] == 1;
+            // A transfer's gap between rows is unsigned, and counts bytes in 32 bits.
+            const int64_t least = placed.along[across] == 0 ? 1 : walk_.extent[across];
+            for (int down = 0; down < walk_.axes; ++down) {
+                const int64_t stride = placed.along[down];
+                can_stack_[across][down] &= stride == 0 || (stride >= least && stride <= INT32_MAX / 8);
+            }
+        }
+        return {address, placed, false, 0, 0};
+    }
+
+    // Among equals, the innermost.
     template <typename Merit>
-    void Promote(int place, Merit merit)
+    int Best(Merit merit) const
     {
-        const auto best = std::max_element(axes_.begin() + place, axes_.end(),
-                                           [&](const Axis &a, const Axis &b) { return merit(a) < merit(b); });
-        std::rotate(axes_.begin() + place, best, best + 1);
+        int best = walk_.axes - 1;
+        for (int axis = best; axis > kShareAxis; --axis) best = merit(axis) > merit(best) ? axis : best;
+        return best;
     }
 
-    void Measure(int lanes, int line_lanes)
+    // Arithmetic costs the same in each tile, so the last should be nearly full: 5120 is 2560 twice.
+    static int EvenStep(int64_t extent, int most, int multiple)
     {
-        const Axis across = axes_[kColumnAxis], down = axes_[kRowAxis];
-        // A line has a lane for each column, or kMinPitch for each row. Sums down columns need tall tiles.
-        const int widest = down.reduced ? 128 : lanes, tallest = across.reduced ? line_lanes / kMinPitch : lanes;
-        const auto rows = [&](int pitch) { return std::min(lanes / pitch, tallest); };
-        const auto tiles = [&](int pitch) { return CeilDiv(across.extent, pitch) * CeilDiv(down.extent, rows(pitch)); };
-        walk.pitch = kMinPitch;
-        for (int pitch : {128, 512, lanes}) {
-            const bool better = across.reduced ? walk.pitch < across.extent : tiles(pitch) <= tiles(walk.pitch);
-            if (pitch <= widest && walk.pitch < across.extent && better) walk.pitch = pitch;
-        }
-        walk.axes = axes_.size();
-        for (int k = 0; k < walk.axes; ++k) {
-            walk.extent[k] = axes_[k].extent;
-            walk.reduced[k] = axes_[k].reduced;
-            walk.step[k] = k == kColumnAxis ? walk.pitch : k == kRowAxis ? rows(walk.pitch) : 1;
-        }
-        // Lower tiles keep more cores busy.
-        const int cores = VectorCores();
-        while (!down.reduced && walk.step[kRowAxis] > 1 && Count(false) < cores) walk.step[kRowAxis] /= 2;
-        walk.bands = Count(false);
-        walk.chunks = Count(true);
-        walk.cores = std::min<int64_t>(cores, walk.bands);
+        if (extent <= most) return static_cast<int>(std::max<int64_t>(extent, 1));
+        return static_cast<int>(CeilDiv(CeilDiv(extent, CeilDiv(extent, most)), multiple) * multiple);
     }
 
-    int64_t Count(bool reduced) const
+    static int64_t Count(const Walk &walk, bool reduced)
     {
         int64_t count = 1;
-        for (int k = 0; k < walk.axes; ++k) {
-            if (walk.reduced[k] == reduced) count *= CeilDiv(walk.extent[k], walk.step[k]);
+        for (int axis = 0; axis < walk.axes; ++axis) {
+            if (walk.reduced[axis] == reduced) count *= CeilDiv(walk.extent[axis], walk.step[axis]);
         }
         return count;
     }
 
-    const Call &call_;
-    std::vector<Axis> axes_;
+    int cores_, groups_ = 0;
+    bool reduces_, has_room_ = true;
+    Walk walk_{};
+    int group_[kMaxAxes], position_[kMaxAxes];
+    bool is_dense_[kMaxAxes], can_stack_[kMaxAxes][kMaxAxes];
 };
 
-#if defined(__CPU_SIM) || defined(__COSTMODEL)
-template <typename Arguments>
-Status Simulate(void (*kernel)(Walk, Arguments), const Call &call, const Walk &walk, const Arguments &args)
+// The walk whose grid has a tile for each share.
+inline Walk Shared(Walk walk)
 {
-    if (!kHasBfloat16 && call.dtypes.find("bfloat16") != std::string::npos) return Status::kNoHostBfloat16;
-#ifdef __CPU_SIM
-    for (int core = 0; core < walk.cores; ++core) {
-        cpu_sim::ScopedExecutionContext block(core, 0);
-#ifdef OPREG_TRACING
-        trace::Print("core %d\n", core);
-#endif
-        kernel(walk, args);
-    }
-#endif
-    return Status::kLaunched;
+    walk.extent[kShareAxis] = walk.shares;
+    walk.tiles *= walk.shares;
+    walk.cores *= walk.shares;
+    return walk;
 }
-#define OPREG_LAUNCH(...) return Simulate(__VA_ARGS__, call, tiling.walk, args)
-#else
-#define OPREG_LAUNCH(...)                                                                         \
-    do {                                                                                          \
-        if (tiling.walk.cores > 0) __VA_ARGS__<<<tiling.walk.cores, nullptr, stream>>>(tiling.walk, args); \
-        return Status::kLaunched;                                                                 \
-    } while (false)
-#endif
+
+// A result for each share of each row. It is dense along a tile's columns, whether those are shares or not.
+template <typename T>
+Port<T> Temporary(const Walk &walk, void *workspace, int number)
+{
+    Port<T> port{{reinterpret_cast<uint64_t>(workspace) + number * kTemporaryBytes, {}, false, 0, 0}};
+    int64_t *strides = port.strides.along, size = walk.across ? walk.shares : walk.extent[walk.column_axis];
+    for (int axis = kShareAxis + 1; axis < walk.axes; ++axis) {
+        if (walk.reduced[axis] || axis == walk.column_axis) continue;
+        strides[axis] = size;
+        size *= walk.extent[axis];
+    }
+    strides[walk.column_axis] = 1;
+    strides[kShareAxis] = walk.across ? 1 : size;
+    if (!walk.across) strides[walk.row_axis] = size;
+    return port;
+}
 
 } // namespace opreg::isa

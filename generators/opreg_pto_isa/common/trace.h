@@ -1,12 +1,28 @@
 // Force-included in simulator builds. Each instruction is written to the file of a Recording, and then
 // runs as usual. opreg replays that file to check the synchronisation, which the simulator ignores.
 #pragma once
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <string>
+#include <thread>
+#include <vector>
+
+// On one thread the simulator never starts a worker, yet it compiles one for each instruction and tile type.
+// Leaving out that call saves an eighth of the build.
+#define PTO_CPU_MAX_THREADS 1u
+#define emplace_back(...) clear()
+#include <pto/cpu/parallel.hpp>
+#undef emplace_back
 #include <pto/pto-inst.hpp>
 
 #define OPREG_TRACING
+// Nothing here throws, and saying so spares the compiler a clean-up path for each tile at each call.
+#undef AICORE
+#define AICORE __attribute__((nothrow))
+#define OPREG_ON_CORE(core)                              \
+    pto::cpu_sim::ScopedExecutionContext block(core, 0); \
+    ::opreg::trace::Print("core %d\n", core)
 
 namespace opreg::trace {
 
@@ -22,7 +38,7 @@ struct Recording {
 };
 
 template <typename... Values>
-void Print(const char *format, Values... values)
+AICORE void Print(const char *format, Values... values)
 {
     if (file) std::fprintf(file, format, values...);
 }
@@ -46,6 +62,12 @@ void Operand(T &operand, unsigned &written)
     written >>= 1;
 }
 
+template <typename Tile>
+AICORE void Assign(Tile &tile, uint64_t address)
+{
+    pto::TASSIGN(tile, address);
+}
+
 // The place that issues an instruction. Its members shadow PTO-ISA's functions, and so compile once for
 // each type of tile, where the originals are inlined into every call.
 struct Site {
@@ -53,20 +75,22 @@ struct Site {
     int line;
 
     template <typename... Operands>
-    void Record(const char *name, const char *pipe, unsigned written, Operands &...operands)
+    AICORE void Record(const char *name, const char *pipe, unsigned written, Operands &...operands)
     {
         Print("%s:%d %s %s", source, line, name, pipe);
         (Operand(operands, written), ...);
         Print("%c", '\n');
     }
 
-    void Flag(const char *name, pipe_t from, pipe_t to, int event)
+    AICORE void Flag(const char *name, pipe_t from, pipe_t to, int event)
     {
         Print("%s:%d %s %s %s %d\n", source, line, name, Name(from), Name(to), event);
     }
 
+    AICORE void Barrier(pipe_t pipe) { Record("pipe_barrier", Name(pipe), 0); }
+
     template <typename Tile, typename T, int Descending>
-    void TCI(Tile &dst, T start)
+    AICORE void TCI(Tile &dst, T start)
     {
         Record("TCI", "S", 0b1, dst);
         pto::TCI<Tile, T, Descending>(dst, start);
@@ -74,7 +98,7 @@ struct Site {
 
 #define OPREG_TRACED(NAME, PIPE, WRITTEN)           \
     template <typename... Operands>                 \
-    void NAME(Operands &&...operands)               \
+    AICORE void NAME(Operands &&...operands)        \
     {                                               \
         Record(#NAME, #PIPE, WRITTEN, operands...); \
         pto::NAME(operands...);                     \
@@ -125,7 +149,8 @@ struct Site {
 #undef wait_flag
 #define set_flag(FROM, TO, EVENT) OPREG_HERE.Flag("set_flag", FROM, TO, EVENT)
 #define wait_flag(FROM, TO, EVENT) OPREG_HERE.Flag("wait_flag", FROM, TO, EVENT)
-#define pipe_barrier(PIPE) OPREG_HERE.Record("pipe_barrier", ::opreg::trace::Name(PIPE), 0)
+#define pipe_barrier(PIPE) OPREG_HERE.Barrier(PIPE)
+#define TASSIGN ::opreg::trace::Assign
 #define TCI OPREG_HERE.TCI
 #define TLOAD OPREG_HERE.TLOAD
 #define TSTORE OPREG_HERE.TSTORE

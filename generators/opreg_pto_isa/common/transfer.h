@@ -1,20 +1,42 @@
-// Moves tiles between global memory and registers. Each direction alternates between two buffers, so the
+// Moves tiles between global memory and the UB. Each direction alternates between two buffers, so the
 // load pipe (MTE2) runs two tiles ahead of the vector pipe (V), and the store pipe (MTE3) two behind.
 // A buffer's number is the event ID of its flags.
 #pragma once
-#include "shaped.h"
+#include "tiles.h"
 
+#ifdef OPREG_DEVICE
 namespace opreg::isa {
 
-using Extent = pto::Shape<1, 1, 1, DYNAMIC, DYNAMIC>;
-using RowStride = pto::Stride<1, 1, 1, DYNAMIC, 1>;
-
 // The part of a tile that a port has in memory: one row or one column where the port is broadcast.
-AICORE inline Frame Stored(Frame frame, const Port &port)
+AICORE inline Frame InMemory(Frame frame, const Place &port)
 {
-    if (port.stride[kRowAxis] == 0) frame.rows = 1;
-    if (port.stride[kColumnAxis] == 0) frame.cols = 1;
+    if (port.strides.along[frame.row_axis] == 0) frame.rows = 1;
+    if (port.strides.along[frame.column_axis] == 0) frame.cols = 1;
     return frame;
+}
+
+// Column 0 of `src`, whose rows lie SrcPitch apart (0: as in dst), fills the rows of dst.
+template <int N, int SrcPitch, int Pitch = kMinPitch>
+AICORE void RepeatColumn(uint64_t dst, uint64_t src, const Frame &frame)
+{
+    if constexpr (Pitch < N) {
+        if (frame.pitch != Pitch) return RepeatColumn<N, SrcPitch, kNextPitch<Pitch, N>>(dst, src, frame);
+    }
+    auto from = BlockAt<int32_t, N / Pitch, SrcPitch ? SrcPitch : Pitch>(src, frame.rows, 1);
+    auto to = BlockAt<int32_t, N / Pitch, Pitch>(dst, frame.rows, frame.cols);
+    TROWEXPAND(to, from);
+}
+
+// Row 0 of `src` fills the rows of dst.
+template <int N, int Pitch = kMinPitch>
+AICORE void RepeatRow(uint64_t dst, uint64_t src, const Frame &frame)
+{
+    if constexpr (Pitch < N) {
+        if (frame.pitch != Pitch) return RepeatRow<N, kNextPitch<Pitch, N>>(dst, src, frame);
+    }
+    auto from = BlockAt<int32_t, N / Pitch, Pitch>(src, 1, frame.cols);
+    auto to = BlockAt<int32_t, N / Pitch, Pitch>(dst, frame.rows, frame.cols);
+    TCOLEXPAND(to, from);
 }
 
 template <int Bytes>
@@ -22,13 +44,15 @@ using Bits = std::conditional_t<Bytes == 1, uint8_t,
                                 std::conditional_t<Bytes == 2, int16_t, std::conditional_t<Bytes == 4, int32_t, int64_t>>>;
 
 template <bool Load, typename T, int N, int Pitch = kMinPitch>
-AICORE void Copy(uint64_t buffer, const Port &port, const Frame &frame)
+AICORE void Copy(uint64_t buffer, const Place &port, const Frame &frame)
 {
     if constexpr (Pitch < N) {
         if (frame.pitch != Pitch) return Copy<Load, T, N, kNextPitch<Pitch, N>>(buffer, port, frame);
     }
-    const int stride = frame.rows == 1 ? frame.cols : static_cast<int>(port.stride[kRowAxis]);
-    __gm__ T *first = (__gm__ T *)port.address + port.At(frame);
+    using Extent = pto::Shape<1, 1, 1, DYNAMIC, DYNAMIC>;
+    using RowStride = pto::Stride<1, 1, 1, DYNAMIC, 1>;
+    const int stride = frame.rows == 1 ? frame.cols : static_cast<int>(port.strides.along[frame.row_axis]);
+    __gm__ T *first = (__gm__ T *)port.address + Offset(port.strides, frame);
     GlobalTensor<T, Extent, RowStride> global(first, Extent(frame.rows, frame.cols), RowStride(stride));
     auto local = BlockAt<T, N / Pitch, Pitch>(buffer, frame.rows, frame.cols);
     if constexpr (Load) {
@@ -38,7 +62,21 @@ AICORE void Copy(uint64_t buffer, const Port &port, const Frame &frame)
     }
 }
 
-// A2/A3 converts bytes only to and from float16, and int16 only to floats. The port between use the rest
+// Floats round to even and overflow to infinity, and integers wrap. A float that becomes an integer is
+// truncated; out of range any result will do, and A2/A3 has a single instruction only for saturating.
+template <typename To, typename From, int N>
+AICORE void Convert(Vector<To, N> &dst, Vector<From, N> &src)
+{
+    if constexpr (std::is_same_v<To, From>) {
+        TMOV(dst, src);
+    } else if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
+        TCVT(dst, src, RoundMode::CAST_TRUNC, SaturationMode::ON);
+    } else {
+        TCVT(dst, src, RoundMode::CAST_RINT, SaturationMode::OFF);
+    }
+}
+
+// A2/A3 converts bytes only to and from float16, and int16 only to floats. The steps between use the rest
 // of the buffer, which has at least four bytes a lane.
 template <typename T, typename C, int N>
 AICORE void Widen(Vector<C, N> &dst, uint64_t buffer, int lanes)
@@ -48,12 +86,12 @@ AICORE void Widen(Vector<C, N> &dst, uint64_t buffer, int lanes)
     if constexpr (sizeof(T) == 1) {
         auto between = VectorAt<half, N>(buffer + 2 * N, lanes);
         Convert(between, from);
-        pipe_barrier(PIPE_V);
+        VECTOR_BARRIER();
         Convert(to, between);
     } else if constexpr (std::is_same_v<T, int16_t>) {
-        auto between = As<float>(to);
+        auto between = BytesAs<float>(to);
         Convert(between, from);
-        pipe_barrier(PIPE_V);
+        VECTOR_BARRIER();
         Convert(to, between);
     } else {
         Convert(to, from);
@@ -68,16 +106,19 @@ AICORE void Narrow(uint64_t buffer, Vector<C, N> &src)
     if constexpr (sizeof(T) == 1) {
         auto between = VectorAt<half, N>(buffer + 2 * N, src.GetValidCol());
         if constexpr (std::is_same_v<C, int32_t>) {
-            auto shorts = As<int16_t>(between);
+            auto shorts = BytesAs<int16_t>(between);
+            auto wrapping = BytesAs<Wrapping<T, int16_t>>(between);
             Convert(shorts, src);
-            pipe_barrier(PIPE_V);
-            Wrap<T>(shorts, shorts);
-            pipe_barrier(PIPE_V);
+            VECTOR_BARRIER();
+            TSHLS(wrapping, wrapping, kSpareBits<T, int16_t>);
+            VECTOR_BARRIER();
+            TSHRS(wrapping, wrapping, kSpareBits<T, int16_t>);
+            VECTOR_BARRIER();
             Convert(between, shorts);
         } else {
             Convert(between, src);
         }
-        pipe_barrier(PIPE_V);
+        VECTOR_BARRIER();
         Convert(to, between);
     } else {
         Convert(to, src);
@@ -85,10 +126,8 @@ AICORE void Narrow(uint64_t buffer, Vector<C, N> &src)
 }
 
 class Buffers {
-public:
-    AICORE Buffers(uint64_t address, uint64_t bytes) : address_(address), bytes_(bytes) {}
-
 protected:
+    AICORE Buffers(UnifiedBuffer &ub, uint64_t bytes) : address_(ub.Take(2 * bytes)), bytes_(bytes) {}
     AICORE void Swap() { side_ ^= 1; }
     AICORE uint64_t Buffer() const { return address_ + side_ * bytes_; }
     AICORE event_t Event() const { return static_cast<event_t>(side_); }
@@ -98,32 +137,37 @@ private:
     int side_ = 0;
 };
 
+// TLOAD, and TCVT to the tile's dtype. A port that is broadcast is read once, and repeated.
 class Loader : Buffers {
 public:
-    AICORE Loader(uint64_t address, uint64_t bytes) : Buffers(address, bytes)
+    AICORE Loader(UnifiedBuffer &ub, uint64_t bytes) : Buffers(ub, bytes)
     {
         for (int side = 0; side < 2; ++side, Swap()) set_flag(PIPE_V, PIPE_MTE2, Event());
     }
 
     template <typename T, typename C, int N>
-    AICORE void Load(Vector<C, N> &dst, const Port &port, const Frame &frame)
+    AICORE void Load(Vector<C, N> &dst, const Port<T> &port, const Frame &frame)
     {
-        Frame stored = Stored(frame, port);
+        if (port.is_number) {
+            TEXPANDS(dst, std::is_same_v<C, float> ? static_cast<C>(port.real) : static_cast<C>(port.whole));
+            return;
+        }
+        Frame read = InMemory(frame, port);
         wait_flag(PIPE_V, PIPE_MTE2, Event());
-        Copy<true, Bits<sizeof(T)>, N>(Buffer(), port, stored);
+        Copy<true, Bits<sizeof(T)>, N>(Buffer(), port, read);
         set_flag(PIPE_MTE2, PIPE_V, Event());
         wait_flag(PIPE_MTE2, PIPE_V, Event());
-        Widen<T>(dst, Buffer(), stored.Lanes());
+        Widen<Device<T>>(dst, Buffer(), OPREG_LANES(read.rows, read.cols, read.pitch));
         set_flag(PIPE_V, PIPE_MTE2, Event());
         Swap();
-        if (stored.cols < frame.cols) {
-            stored.cols = frame.cols;
-            pipe_barrier(PIPE_V);
-            SpreadColumn<0>(dst, Address(dst), stored);
+        if (read.cols < frame.cols) {
+            read.cols = frame.cols;
+            VECTOR_BARRIER();
+            RepeatColumn<N, 0>(Address(dst), Address(dst), read);
         }
-        if (stored.rows < frame.rows) {
-            pipe_barrier(PIPE_V);
-            SpreadRow(dst, Address(dst), frame);
+        if (read.rows < frame.rows) {
+            VECTOR_BARRIER();
+            RepeatRow<N>(Address(dst), Address(dst), frame);
         }
     }
 
@@ -133,21 +177,22 @@ public:
     }
 };
 
+// TCVT to the port's dtype, and TSTORE.
 class Storer : Buffers {
 public:
-    AICORE Storer(uint64_t address, uint64_t bytes) : Buffers(address, bytes)
+    AICORE Storer(UnifiedBuffer &ub, uint64_t bytes) : Buffers(ub, bytes)
     {
         for (int side = 0; side < 2; ++side, Swap()) set_flag(PIPE_MTE3, PIPE_V, Event());
     }
 
     template <typename T, typename C, int N>
-    AICORE void Store(const Port &port, Vector<C, N> &src, const Frame &frame)
+    AICORE void Store(const Port<T> &port, Vector<C, N> &src, const Frame &frame)
     {
         wait_flag(PIPE_MTE3, PIPE_V, Event());
-        Narrow<T>(Buffer(), src);
+        Narrow<Device<T>>(Buffer(), src);
         set_flag(PIPE_V, PIPE_MTE3, Event());
         wait_flag(PIPE_V, PIPE_MTE3, Event());
-        Copy<false, Bits<sizeof(T)>, N>(Buffer(), port, Stored(frame, port));
+        Copy<false, Bits<sizeof(T)>, N>(Buffer(), port, InMemory(frame, port));
         set_flag(PIPE_MTE3, PIPE_V, Event());
         Swap();
     }
@@ -159,3 +204,4 @@ public:
 };
 
 } // namespace opreg::isa
+#endif

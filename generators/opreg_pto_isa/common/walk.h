@@ -1,80 +1,112 @@
-// How a kernel steps through its iteration space, one tile at a time.
+// How a kernel steps through its axes, one tile at a time. The host fills these in, and the kernel reads them.
 #pragma once
 #include <cstdint>
 #include <pto/pto-inst.hpp>
 
+// bisheng compiles a file twice, and PTO-ISA declares its tiles and instructions only for the device's pass.
+#if defined(__CCE_AICORE__) || defined(__CPU_SIM) || defined(__COSTMODEL)
+#define OPREG_DEVICE
+#endif
+
 namespace opreg::isa {
 
-constexpr int kMaxAxes = 18;
+constexpr int kMaxAxes = 20;
+// Where cores share a row, this axis counts the shares.
+constexpr int kShareAxis = 0;
 // A tile's rows lie `pitch` lanes apart. 32 lanes keep every row 32-byte aligned in every dtype.
 constexpr int kMinPitch = 32;
 
-// Axis 0 runs along a tile's rows and axis 1 across them. The others are walked one index at a time.
-constexpr int kColumnAxis = 0, kRowAxis = 1;
+// Arithmetic sees a tile as one vector, in whole 256-byte repeats. The lanes between rows hold junk.
+#define OPREG_LANES(rows, cols, pitch) ((((rows) - 1) * (pitch) + (cols) + 63) / 64 * 64)
 
+// The elements that one tile covers. A line is a tile of a reduction's results: one column, or one row.
 struct Frame {
-    int axes;
+    int axes, row_axis, column_axis;
     int64_t origin[kMaxAxes];
     int rows, cols, pitch;
-
-    // Arithmetic sees a tile as one vector, in whole 256-byte repeats. The lanes between rows hold junk.
-    AICORE int Lanes() const { return ((rows - 1) * pitch + cols + 63) / 64 * 64; }
 };
 
-// An attribute or a size, for whichever kind of dtype the kernel gives it.
-struct Scalar {
+// A step for each axis. Those of an index add up to the index itself.
+struct Strides {
+    int64_t along[kMaxAxes];
+};
+
+// A tensor in global memory, or the number that stands for one.
+struct Place {
+    uint64_t address;
+    Strides strides;
+    bool is_number;
     float real;
     int32_t whole;
 };
 
-// Where an operand's elements lie, with strides in the walk's order of axes. An index has no address.
-struct Port {
-    uint64_t address;
-    int64_t offset, stride[kMaxAxes];
+template <typename T>
+struct Port : Place {};
 
-    AICORE int64_t At(const Frame &frame) const
-    {
-        int64_t at = offset;
-        for (int axis = 0; axis < frame.axes; ++axis) at += frame.origin[axis] * stride[axis];
-        return at;
-    }
-};
-
-// A band is one tile of the kept axes, and belongs to one core. Its chunks cover the reduced axes.
+// A tile spans two axes, and takes one index at a time of the others.
 struct Walk {
-    int axes, pitch, cores;
-    int64_t bands, chunks, extent[kMaxAxes];
+    int axes, row_axis, column_axis;
+    int64_t extent[kMaxAxes];
     int step[kMaxAxes];
     bool reduced[kMaxAxes];
+    bool across;                        // whether reductions run across a tile's columns, or down its rows
+    int rows, cols, pitch;              // of the largest tile
+    int lanes, line_lanes;              // that arithmetic covers
+    int64_t tiles, trips;               // of the grid, and along a reduced row
+    int cores, shares, partial_trips;
 
-    // With nothing reduced this is a whole tile; otherwise a line, with one element per result.
-    AICORE Frame Band(int64_t index) const
+#ifdef OPREG_DEVICE
+    AICORE Frame LineAt(int64_t index) const
     {
-        Frame frame{axes, {}, 1, 1, reduced[kColumnAxis] ? kMinPitch : pitch};
-        Place(frame, index, false);
-        return frame;
+        return Moved({axes, row_axis, column_axis, {}, 1, 1, across ? kMinPitch : pitch}, index, false);
     }
 
-    AICORE Frame Chunk(Frame frame, int64_t index) const
+    AICORE Frame Along(Frame line, int64_t trip) const
     {
-        frame.pitch = pitch;
-        Place(frame, index, true);
-        return frame;
+        line.pitch = pitch;
+        return Moved(line, trip, true);
     }
 
-    AICORE void Place(Frame &frame, int64_t index, bool along_reduced) const
+    AICORE Frame TileAt(int64_t index) const { return Along(LineAt(index), 0); }
+
+    // A share takes the trips from FirstTrip up to EndTrip.
+    AICORE int64_t FirstTrip(const Frame &line) const { return line.origin[kShareAxis] * trips / shares; }
+    AICORE int64_t EndTrip(const Frame &line) const { return (line.origin[kShareAxis] + 1) * trips / shares; }
+
+    // The partial results of all shares take the place of the row.
+    AICORE Frame AlongPartials(Frame line, int trip) const
     {
-        for (int axis = 0; axis < axes; ++axis) {
-            if (reduced[axis] != along_reduced) continue;
+        const int axis = across ? column_axis : row_axis, first = trip * step[axis];
+        line.pitch = pitch;
+        line.origin[kShareAxis] = first;
+        (across ? line.cols : line.rows) = shares - first < step[axis] ? shares - first : step[axis];
+        return line;
+    }
+
+    AICORE Frame Moved(Frame frame, int64_t index, bool along_reduced) const
+    {
+        for (int axis = axes - 1; axis >= 0; --axis) {
+            if (reduced[axis] != along_reduced || extent[axis] == 1) continue;
             const int64_t count = (extent[axis] + step[axis] - 1) / step[axis];
             frame.origin[axis] = index % count * step[axis];
             index /= count;
             const int64_t left = extent[axis] - frame.origin[axis];
             const int size = left < step[axis] ? static_cast<int>(left) : step[axis];
-            if (axis == kColumnAxis) frame.cols = size;
-            if (axis == kRowAxis) frame.rows = size;
+            if (axis == column_axis) frame.cols = size;
+            if (axis == row_axis) frame.rows = size;
         }
+        return frame;
     }
+#endif
 };
+
+#ifdef OPREG_DEVICE
+AICORE inline int64_t Offset(const Strides &strides, const Frame &frame)
+{
+    int64_t offset = 0;
+    for (int axis = 0; axis < frame.axes; ++axis) offset += frame.origin[axis] * strides.along[axis];
+    return offset;
+}
+#endif
 
 } // namespace opreg::isa

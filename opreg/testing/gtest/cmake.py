@@ -1,5 +1,6 @@
 """Build a CMake project with Ninja in a cached folder, and run its gtests with CTest."""
 
+import json
 import os
 import re
 import shutil
@@ -10,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
@@ -58,14 +60,17 @@ class Build:
     def _sources_by_object(self) -> dict[Path, list[Path]]:
         return staleness.sources_by_object(self.folder, _run("ninja", "-C", self.folder, "-t", "deps").stdout)
 
-    def test(self, names: Sequence[str]) -> list[Outcome]:
-        """Run the CTest tests with these names."""
+    def test(self, names: Sequence[str], boards: Sequence[int] = ()) -> list[Outcome]:
+        """Run the CTest tests with these names. One that asks for a board gets one of `boards` to itself."""
         listed, results = self.folder / "selected.txt", self.folder / "report.xml"
         listed.write_text("".join(f"{name}\n" for name in names))
         results.unlink(missing_ok=True)
+        resources = self.folder / "resources.json"
+        offered = {"boards": [{"id": str(board)} for board in boards]}
+        resources.write_text(json.dumps({"version": {"major": 1, "minor": 0}, "local": [offered]}))
         finished = _run(
             *("ctest", "--test-dir", self.folder, "--tests-from-file", listed, "--output-junit", results),
-            *("--parallel", jobs(), "--timeout", SECONDS_PER_TEST),
+            *("--parallel", jobs(), "--timeout", SECONDS_PER_TEST, "--resource-spec-file", resources),
             *("--test-output-size-passed", 2**30, "--test-output-size-failed", 2**30),
         )
         if not results.exists():
@@ -78,17 +83,22 @@ class Build:
 
 @contextmanager
 def configured(
-    source: Path, options: Mapping[str, str | Path] | None = None, folder: Path | None = None
+    source: Path,
+    options: Mapping[str, str | Path] | None = None,
+    folder: Path | None = None,
+    compiler: str | None = None,
 ) -> Iterator[Build]:
     """Configure `source` with these -D options, and hold its build folder against other processes.
 
     The project can `find_package(GTest)`, and finds opreg_gtest.h in `OPREG_GTEST_INCLUDE`. Without `folder`
-    it is built in the cache, so that only what has changed is ever compiled again.
+    it is built in the cache, so that only what has changed is ever compiled again. `compiler` stands in for
+    the one that `CXX` names.
     """
     from filelock import FileLock  # slow to import, and `gen` has no need of it
 
-    googletest = cached_folder("googletest", _key(), _install_googletest)
-    defines = {"CMAKE_PREFIX_PATH": googletest, "OPREG_GTEST_INCLUDE": INCLUDE, **(options or {})}
+    chosen = {"CMAKE_CXX_COMPILER": compiler} if compiler else {}
+    googletest = cached_folder("googletest", _key(*chosen.values()), partial(_install_googletest, chosen))
+    defines = {"CMAKE_PREFIX_PATH": googletest, "OPREG_GTEST_INCLUDE": INCLUDE, **chosen, **(options or {})}
     if folder is None:
         _remove_orphans(cache_root() / "cmake")
         folder = cache_root() / "cmake" / f"{source.name}-{_key(source.resolve(), defines)}"
@@ -116,10 +126,10 @@ def report(outcomes: Iterable[Outcome], place: str) -> Report:
     return counted
 
 
-def _install_googletest(prefix: Path) -> None:
+def _install_googletest(defines: Mapping[str, str], prefix: Path) -> None:
     """Leaves `prefix` empty where the system has its own."""
     work = prefix / "build"
-    _configure(INCLUDE / "googletest", work, {"CMAKE_INSTALL_LIBDIR": "lib"})
+    _configure(INCLUDE / "googletest", work, {"CMAKE_INSTALL_LIBDIR": "lib", **defines})
     Build(work).compile()
     _check("cmake", "--install", work, "--prefix", prefix)
     shutil.rmtree(work)

@@ -1,7 +1,9 @@
 """What the backend generates, refuses and explains, and how it finds its tools."""
 
+import itertools
 import json
 import re
+import subprocess
 
 import ml_dtypes
 import numpy as np
@@ -14,13 +16,16 @@ from opreg.emit.writer import write_files
 from opreg.errors import ToolchainError
 from opreg.op import loads
 from opreg.spec.catalogue import Catalogue
-from opreg_pto_isa import backend, headers
+from opreg_pto_isa import backend, files, headers
 from opreg_pto_isa.building import configured
-from opreg_pto_isa.kernels import kernels_for
 
 
-def kernel_text(op):
-    return "\n".join(kernel.statements for kernel in kernels_for(op, backend.variants(op)))
+def kernel_text(op, variants=None):
+    return backend.op_files(op, variants or backend.variants(op))[f"{op.name}/{op.name}_kernel.cpp"]
+
+
+def kernel_names(op):
+    return re.findall(r"__global__ AICORE void (\w+)", kernel_text(op))
 
 
 def spec(semantics, extra=""):
@@ -42,76 +47,116 @@ def test_only_int64_is_refused_in_the_catalogue(tmp_path):
 
 def test_a_testcase_has_the_files_and_names_that_pto_isa_expects():
     op = opreg.load("partial_add")
-    files = backend.op_files(op, backend.variants(op))
-    names = ["CMakeLists.txt", "gen_data.py", "main.cpp", "partial_add_kernel.cpp"]
-    assert sorted(files) == [f"partial_add/{name}" for name in names]
-    assert "TEST_F(PARTIAL_ADD_Test, case_float_64x64)" in files["partial_add/main.cpp"]
+    written = backend.op_files(op, backend.variants(op))
+    names = ["CMakeLists.txt", "__init__.py", "gen_data.py", "main.cpp", "partial_add_kernel.cpp"]
+    assert sorted(written) == [f"partial_add/{name}" for name in names]
+    assert "TEST_F(PARTIAL_ADD_Test, case_float_64x64)" in written["partial_add/main.cpp"]
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype", "combine"),
+    ("name", "dtype", "instruction"),
     [
-        ("partial_add", "float16", "kAdd"),
-        ("partial_add", "int16", "kAdd"),
-        ("partial_mul", "float32", "kMul"),
-        ("partial_min", "int32", "kMin"),
-        ("partial_max", "int32", "kMax"),
+        ("partial_add", "float16", "TPARTADD"),
+        ("partial_add", "int16", "TPARTADD"),
+        ("partial_mul", "float32", "TPARTMUL"),
+        ("partial_min", "int32", "TPARTMIN"),
+        ("partial_max", "int32", "TPARTMAX"),
         ("partial_max", "float32", None),  # TPARTMAX may drop NaN
     ],
 )
-def test_partial_instructions_are_reached_where_they_give_the_right_values(name, dtype, combine):
+def test_partial_instructions_are_reached_where_they_give_the_right_values(name, dtype, instruction):
     op = opreg.load(name)
-    (kernel,) = kernels_for(op, [op.variant(dtype)])
-    assert re.findall(r"Partial<Combine::(\w+)>", kernel.statements) == [combine] * bool(combine)
+    found = re.findall(r"TPART\w+", kernel_text(op, [op.variant(dtype)]))
+    assert found == ([instruction] if instruction else [])
 
 
 def test_dtypes_that_compute_alike_share_a_kernel():
-    op = opreg.load("add")
-    instances = {k.name: list(k.instances.values()) for k in kernels_for(op, backend.variants(op))}
-    assert instances["FloatKernel"] == [("half",), ("bfloat16_t",), ("float",)]
-    assert instances["IntegerKernel"] == [("uint8_t",), ("int8_t",), ("int16_t",), ("int32_t",)]
+    assert {"AddFloatKernel", "AddIntegerKernel"} <= set(kernel_names(opreg.load("add")))
+    assert kernel_names(opreg.load("prelu")) == ["PreluKernel"]
+
+
+def test_a_kernel_shows_the_vendors_calls_and_loads_its_weight_once():
+    text = kernel_text(opreg.load("rms_norm"))
+    held = text[text.index("RmsNormHeldKernel") : text.index("RmsNormStreamedKernel")]
+    assert held.index("RESET_VECTOR_MASK") < held.index("in.Load(weight") < held.index("for (")
+    assert {"TASSIGN", "TMUL", "TROWSUM", "TROWEXPAND"} <= set(re.findall(r"\w+", held))
+    assert "0x" not in text
+    assert "int64_t H, Dims x_stride_rows, int64_t x_stride_h, int64_t weight_stride_h, Dims y_" in text
+
+
+@pytest.mark.parametrize(("longest", "splits"), [(8192, False), (100_000, True)])
+def test_a_bound_leaves_out_the_split_program(longest, splits):
+    op = loads(
+        "name: total\ninputs: {x: 'float32[R, H]'}\noutputs: {y: 'float32[R]'}\nsemantics: y = sum(x, H)\n"
+        f"axes: {{H: {{max: {longest}}}}}"
+    )
+    assert any("Split" in name for name in kernel_names(op)) == splits
+    assert ("workspace" in kernel_text(op)) == splits
 
 
 def test_a_chain_of_any_length_needs_one_register():
-    assert "Floats<kLanes, 1>" in kernel_text(spec("y = " + "exp(" * 20 + "x" + " + 1)" * 20))
+    assert kernel_text(spec("y = " + "exp(" * 20 + "x" + " + 1)" * 20)).count("TASSIGN") == 1
 
 
 def test_independent_instructions_have_no_barrier_between_them():
     lines = kernel_text(spec("y = exp(x) / sqrt(x + 1) * x")).splitlines()
-    barriers = {line.split("(")[0].strip(): "pipe_barrier" in line for line in lines}
+    barriers = {line.split("(")[0]: "BARRIER" in following for line, following in itertools.pairwise(lines)}
     assert (barriers["TEXP"], barriers["TADDS"]) == (False, True)
+
+
+@pytest.mark.parametrize(("chip", "has_them"), [("__DAV_C220_VEC__", True), ("__DAV_C310__", False)])
+def test_only_a2a3_gets_vector_barriers_and_the_mask(chip, has_them):
+    """The preprocessor alone, as bisheng's device pass would run it, with PTO-ISA's own header left out."""
+    macros = ["-D__CCE_AICORE__", f"-D{chip}", "-DPTO_INST_HPP"]
+    folders = [f"-I{headers.find().include}", f"-I{files.HERE / 'common'}"]
+    source = '#include "rows.h"\n#include "index.h"\nRESET_VECTOR_MASK();'
+    command = ["c++", "-E", "-xc++", *macros, *folders, "-"]
+    text = subprocess.run(command, input=source, capture_output=True, text=True, check=True).stdout
+    assert "TROWSUM" in text
+    assert ("pipe_barrier" in text, "set_vector_mask" in text) == (has_them, has_them)
 
 
 def test_a_tile_from_the_spec_is_used_or_refused_with_its_bytes():
     small, large = (spec("y = x + 1", f"tiling: {{pto-isa: {{tile: {t}}}}}") for t in ([32, 32], [128, 128]))
     assert "kLanes = 1024" in backend.op_files(small, small.variants)["made_up/made_up_kernel.cpp"]
-    assert "needs 327,744 bytes of the unified buffer, and 188,416" in backend.refusal(
+    assert "needs 327,680 bytes of the unified buffer, and 188,416" in backend.refusal(
         large, large.variants[0]
     )
 
 
-def test_explain_maps_the_unified_buffer_without_gaps():
-    op = opreg.load("softmax")
+def test_explain_accounts_for_each_byte_of_the_unified_buffer():
+    op = opreg.load("prelu")
     text = "\n".join(backend.explain(op, op.variant("float16"), "Ascend910B4"))
-    bounds = [int(address, 16) for address in re.findall(r"0x\w+", text)]
-    assert bounds[0] == 0
-    assert bounds[1:-1:2] == bounds[2::2]
-    assert f"{bounds[-1]:,} of 196,608 bytes" in text
+    used = sum(
+        int(count) * int(size.replace(",", "")) for count, size in re.findall(r"(\d+) x +([\d,]+)", text)
+    )
+    assert f"{used:,} of 196,608 bytes" in text
     assert "40 vector cores" in text
 
 
-def test_the_users_headers_come_first(tmp_path, monkeypatch):
-    for name in ("checkout", "cann"):
-        (tmp_path / name / "include/pto").mkdir(parents=True)
-        (tmp_path / name / "include/pto/pto-inst.hpp").touch()
+def test_the_users_headers_come_first_if_they_are_new_enough(tmp_path, monkeypatch):
     monkeypatch.delenv("PTO_ISA_PATH", raising=False)
+    pinned = headers.find().include
+    declarations = (pinned / "pto/common/pto_instr.hpp").read_text()
+    for name, text in {
+        "checkout": declarations,
+        "cann": declarations,
+        "old": "TSEL(dst, mask, a, b)",
+    }.items():
+        (tmp_path / name / "include/pto/common").mkdir(parents=True)
+        (tmp_path / name / "include/pto/pto-inst.hpp").touch()
+        (tmp_path / name / "include/pto/common/pto_instr.hpp").write_text(text)
+    monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path / "old"))
+    assert headers.find().include == pinned
+    assert "CANN's lack SaturationMode, TPARTMUL, TSEL" in str(backend.findings()[0])
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path / "cann"))
     assert headers.find().include == tmp_path / "cann/include"
     monkeypatch.setenv("PTO_ISA_PATH", str(tmp_path / "checkout"))
     assert headers.find().include == tmp_path / "checkout/include"
-    monkeypatch.setenv("PTO_ISA_PATH", str(tmp_path))
-    with pytest.raises(ToolchainError, match="PTO_ISA_PATH"):
-        headers.find()
+    for path, message in ((tmp_path, "has no include/pto"), (tmp_path / "old", "lack SaturationMode")):
+        monkeypatch.setenv("PTO_ISA_PATH", str(path))
+        with pytest.raises(ToolchainError, match=message):
+            headers.find()
 
 
 @pytest.mark.parametrize(
@@ -155,11 +200,15 @@ def test_rows_that_overlap_in_memory_are_moved_one_at_a_time(floor_divide):
     np.testing.assert_array_equal(floor_divide.run(windows, 7, backend="pto-isa"), windows // 7)
 
 
-def test_bfloat16_runs_as_itself_or_not_at_all(floor_divide):
-    x = np.array([1e30, 7], ml_dtypes.bfloat16)
-    try:
-        got = floor_divide.run(x, np.array([1e30, 2], x.dtype), backend="pto-isa")
-    except opreg.Unsupported as error:
-        assert "GCC 13" in str(error)
+@pytest.mark.parametrize(
+    ("dtype", "formula"), [("bfloat16", "cast(x, float32)"), ("float32", "cast(cast(x, bfloat16), float32)")]
+)
+def test_bfloat16_runs_as_itself_or_not_at_all(dtype, formula):
+    """No type variable says bfloat16 here, and an older compiler would take it for float16."""
+    op = loads(f"name: plain\ninputs: {{x: {dtype}}}\noutputs: {{y: float32}}\nsemantics: y = {formula}")
+    x = np.array([2.0**100, 7], ml_dtypes.bfloat16).astype(dtype)
+    if "has bfloat16" in str(backend.findings()[1]):
+        assert op.run(x, backend="pto-isa").tolist() == [2.0**100, 7]
     else:
-        assert got.tolist() == [1, 3]
+        with pytest.raises(opreg.Unsupported, match="GCC 14"):
+            op.run(x, backend="pto-isa")

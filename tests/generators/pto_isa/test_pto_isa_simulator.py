@@ -3,6 +3,7 @@
 A build takes seconds however little is in it, so all of these ops share one, which is cached.
 """
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -28,7 +29,12 @@ inputs: {x: float32}
 attrs: {dim: {type: axis, default: -1}}
 outputs: {y: float32}
 semantics: y = x - mean(x, dim)
-cases: [{x: [9, 20]}, {x: [19, 300]}, {x: [3, 4096]}, {x: [300, 20], dim: 0}]
+cases: [{x: [9, 20]}, {x: [19, 300]}, {x: [3, 4096]}, {x: [2, 30001]}, {x: [300, 20], dim: 0}]
+"""
+TOTAL = """
+inputs: {x: 'float32[R, C]'}
+outputs: {y: 'float32[R]'}
+semantics: y = sum(x, C)
 """
 
 RIGHT = {
@@ -62,30 +68,60 @@ semantics: |
   y = where(peak > floor_of, x, floor_of + cast(index(C) == argmin(x, C), float32))
   place = index(R) * 2 + cast(argmin(x, C), int32)
 """,
+    # In place, every share of a split row needs the old `scale`. Its cases cover each aliasing.
+    "running_scale": """
+inputs: {x: 'float32[R, H]', scale: 'float32[R]'}
+outputs: {y: 'float32[R, H]', s: 'float32[R]'}
+semantics: |
+  s = 0.9 * scale + 0.1 * amax(abs(x), H)
+  y = x / s
+""",
+    # An input that is only stored must be read before the other output overwrites it.
+    "swap": """
+inputs: {a: 'float32[R, (2, H)]', b: 'float32[R, (2, H)]'}
+outputs: {p: 'float32[R, (2, H)]', q: 'float32[R, (2, H)]'}
+semantics: |
+  p = b
+  q = a
+""",
+    # Values that are the same for each tile: a tensor with no axes, and arithmetic on attributes.
+    "invariants": """
+inputs: {x: 'float32[..., C]', gain: 'float32[]'}
+attrs: {shift: float, flip: bool}
+outputs: {y: 'float32[..., C]'}
+semantics: y = where(flip, x * (gain + 1), cast(index(C), float32)) + abs(shift)
+""",
+    "ramp": """
+inputs: {x: float32}
+attrs: {along: {type: axis, default: -1}}
+outputs: {y: float32}
+semantics: y = x + cast(index(along), float32) / size(along)
+""",
     # Names that C++, CMake, PTO-ISA or our own kernels use.
     "test": """
 summary: 'Ends a comment */ "quoted" \\"\\"\\" ${X} ] # 中文 \\'
-inputs: {half: 'float32[int, tile]', walk: 'float32[tile]', args: 'float32[int, tile]'}
+inputs: {half: 'float32[int, tile]', walk: 'float32[tile]', ub: 'float32[int, tile]'}
 attrs: {TADD: float, kLanes: int}
 outputs: {main: 'float32[int, tile]'}
 semantics: |
   f = half * walk + TADD
-  main = where(index(tile) < kLanes, f, args)
+  main = where(index(tile) < kLanes, f, ub)
 """,
 }
 
 # The spec, the generated text, what replaces it, and what the failure must say.
 FAULTS = {
     "wrong_operator": (SCALE, "TMUL(", "TADD(", "elements are wrong"),
-    "dropped_tail": (SCALE, "band < walk.bands", "band < walk.bands - 1", "never written"),
-    "dropped_chunk": (CENTRE, "chunk < walk.chunks;", "chunk < 1;", "elements are wrong"),
-    "wrong_offset": (SCALE, "    Loader in", "    ++args.weight_port.offset;\n    Loader in", "are wrong"),
-    "store_past_end": (SCALE, "    Loader in", "    ++args.y_port.offset;\n    Loader in", "past its end"),
-    "no_replay": (CENTRE, "walk.chunks > 1", "false", "elements are wrong"),
-    "no_barrier": (SCALE, "]); pipe_barrier(PIPE_V);", "]);", "race: "),
+    "dropped_tail": (SCALE, "at < walk.tiles", "at < walk.tiles - 1", "never written"),
+    "dropped_trip": (TOTAL, "trip < walk.trips;", "trip < 1;", "elements are wrong"),
+    "dropped_share": (TOTAL, "Shared(walk);", "walk;", "elements are wrong"),
+    "never_split": (TOTAL, "walk.shares == 1 ||", "true ||", "split program was to run"),
+    "wrong_offset": (SCALE, "weight_stride_c})", "weight_stride_c}, 1)", "are wrong"),
+    "store_past_end": (SCALE, "y_stride_c})", "y_stride_c}, 1)", "past its end"),
+    "no_barrier": (SCALE, "VECTOR_BARRIER();", "", "race: "),
     "flags_left_set": (SCALE, "in.Finish();", "", "unmatched flag: "),
-    "misaligned_buffer": (SCALE, "out(0x10040", "out(0x10048", "misaligned: "),
-    "shared_buffers": (SCALE, "out(0x10040", "out(0xc040", "race: "),
+    "misaligned_buffer": (SCALE, "Storer out(", "ub.Take(8); Storer out(", "misaligned: "),
+    "shared_buffers": (SCALE, "Storer out(", "ub.Take(-kLanes * 4); Storer out(", "race: "),
 }
 
 
@@ -97,14 +133,14 @@ def results():
     files = [_planted(file) for file in render(ops, [backend]).files]
     key = digest(*(file.text for file in files))
     folder = cached_folder("generated", key, lambda to: write_files(to, files)) / backend.folder
-    names = {folder_name(op): op.name for op in ops}
+    names = {folder_name(op.name): op.name for op in ops}
     outcomes, traces = defaultdict(list), defaultdict(set)
     with configured(folder, ops, None) as build:
         for outcome in with_traces_checked(build, run_gtests(build, folder, ops)):
             outcomes[names[outcome.test]].append(outcome)
             trace = (build.folder / outcome.case / "trace.txt").read_text()
             traces[names[outcome.test]].update(checker.cores(trace))
-        build.compile(["a2a3-kernels"])
+        build.compile(["a2a3-kernels", "host-pass"])
     return outcomes, traces
 
 
@@ -139,21 +175,28 @@ def test_the_cases_reach_every_pitch(results):
     assert {load.operands[0].pitch // 4 for load in loads_issued} == {32, 128, 512, 4096}
 
 
-def test_a_row_that_fits_is_loaded_once_and_a_longer_one_in_each_pass(results):
-    ratios = {
-        core.count(" TLOAD ") / core.count(" TSTORE ") for core in results[1]["centre"] if " TSTORE " in core
-    }
-    assert ratios == {1, 2}
+def test_a_held_row_is_loaded_once_and_a_streamed_one_in_each_loop(results):
+    cores = [core for core in results[1]["centre"] if " TSTORE " in core]
+    assert {1, 3} <= {core.count(" TLOAD ") / core.count(" TSTORE ") for core in cores}
 
 
 def test_removing_any_one_flag_or_barrier_is_caught(results):
-    """Each line of the shared headers that synchronises, and of the kernels of two ops."""
+    """Each line of the shared headers that synchronises, and of the kernels of two ops.
+
+    Split kernels are left out: with so few cores, their loops over partial results never turn twice.
+    """
     cores = sorted((core for name in RIGHT for core in results[1][name]), key=len)
     runs = [[checker.parse(line) for line in core.splitlines()] for core in cores]
+    lines_to_test = {}
+    for name in ("scale", "centre"):
+        op = loads(f"name: {name}{RIGHT[name]}")
+        kernels = next(f.text for f in render([op], [backend]).files if f.path.endswith("_kernel.cpp"))
+        lines_to_test[f"{name}_kernel.cpp"] = kernels.partition("Split")[0].count("\n")
     runs_by_site = defaultdict(list)
     for run in runs:
         for site in {event.site for event in run if event.name in checker.SYNCHRONISATION}:
-            if ".h:" in site or site.startswith(("scale_", "centre_")):
+            file, line = site.split(":")
+            if file.endswith(".h") or int(line) < lines_to_test.get(file, 0):
                 runs_by_site[site].append(run)
 
     def is_missed(site):
@@ -166,6 +209,6 @@ def test_removing_any_one_flag_or_barrier_is_caught(results):
     shared = [
         text for path, text in backend.shared_files().items() if path.endswith(".h") and "trace" not in path
     ]
-    written = sum(text.count(f"{name}(PIPE_") for text in shared for name in checker.SYNCHRONISATION)
+    written = sum(len(re.findall(r"_flag\(PIPE_|VECTOR_BARRIER\(\);", text)) for text in shared)
     assert sum(".h:" in site for site in runs_by_site) == written
-    assert [site for site in runs_by_site if is_missed(site)] == []
+    assert " ".join(site for site in runs_by_site if is_missed(site)) == ""

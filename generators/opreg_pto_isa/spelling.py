@@ -1,0 +1,34 @@
+"""The spec's names and dtypes, in C++."""
+
+import re
+
+from opreg.dtypes import ITEMSIZE
+from opreg.emit import CPP_RESERVED, Names
+from opreg.runtime.dispatch import Signature
+
+_ELEMENT_TYPES = {"float32": "float", "float16": "Half", "bfloat16": "BFloat16", "bool": "bool"}
+# What our own code declares or calls, and the variables that bisheng has built in.
+_OUR_NAMES = """
+    at block block_idx block_num core error get_block_idx in lane_numbers line opreg out pipe_barrier pto
+    select_scratch set_mask_norm set_vector_mask shared space stream tile trip ub walk workspace
+""".split()  # noqa: SIM905
+
+
+def scope() -> Names:
+    return Names([*CPP_RESERVED, *_OUR_NAMES], macros=True)
+
+
+def keeps_its_case(name: str) -> bool:
+    """A name such as H or T2 is no macro's, and stays as the spec has it. The rest become lower case."""
+    return re.fullmatch("[A-HJ-Z][0-9]?", name) is not None
+
+
+def element_type(dtype: str, signature: Signature) -> str:
+    """For a dtype or a type variable."""
+    if dtype in ITEMSIZE:
+        return _ELEMENT_TYPES.get(dtype, f"{dtype}_t")
+    return dtype if keeps_its_case(dtype) else f"Type{list(signature.dtypes[0]).index(dtype)}"
+
+
+def camel_case(*words: str) -> str:
+    return "".join(part.capitalize() for word in words for part in word.split("_"))
