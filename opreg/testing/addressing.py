@@ -13,7 +13,7 @@ from opreg.testing.tiles import Probe, stretched
 # A long case's rows, tried in turn. Seven hold a NaN and a run of -inf; a program may need fewer or more.
 USUAL_ROWS, OTHER_ROWS = (7, 3, 1), (33, 129, 513, 2049)
 MOST_ELEMENTS_TO_REACH = 2**25
-MOST_DEEP_ELEMENTS = 2**16
+SMALL_ENOUGH = 2**16  # elements; for a larger case, a smaller one is looked for
 
 
 def strided(probe: Probe, program: str) -> list[Sketch]:
@@ -24,12 +24,12 @@ def strided(probe: Probe, program: str) -> list[Sketch]:
     op = probe.op
     (plain,) = _crossings(probe, _form(op, storage="stepped", strided_outputs=True), [program])
     firsts, others = [plain], []
-    if arguments.has_any_rank(op) and isinstance(plain.dim, int) and plain.dim < 0:
-        # A kernel may have strides for several runs of `...`.
-        deep = replace(plain, extents=(2, 2, *plain.extents))
-        if math.prod(deep.extents) > MOST_DEEP_ELEMENTS:
-            deep = with_rows(op, deep, 2)
-        firsts.append(deep)
+    if arguments.has_any_rank(op):  # a kernel may have strides for several runs of `...`
+        for outer in ((2,), (2, 2)):
+            deep = replace(plain, extents=(*outer, *plain.extents))
+            if math.prod(deep.extents) > SMALL_ENOUGH or probe.program(deep) != program:
+                deep = with_rows(op, deep, 2)
+            firsts.append(deep)
     if not op.signature.reduced and plain.extents:
         few_rows = replace(plain, extents=(*[3] * (len(plain.extents) - 1), plain.extents[-1]))
         others.append(probe.crossing(few_rows, [len(plain.extents) - 1]))
@@ -155,11 +155,17 @@ def _reaching(
     """The form itself if it takes the program, or else a longer call with one of these numbers of rows."""
     if probe.program(form) == program:
         return form
-    for count in rows if form.extents else ():
-        sketch = with_rows(probe.op, form, count)
-        if reached := probe.reaching(program, sketch, _long_axis(probe.op, sketch), exactly):
-            return reached
-    return None
+    if not form.extents:
+        return None
+    axis, found = _long_axis(probe.op, form), []
+    one_matrix = replace(form, extents=(1,) * len(form.extents))
+    for count in rows:
+        for sketch in (with_rows(probe.op, form, count), with_rows(probe.op, one_matrix, count)):
+            if reached := probe.reaching(program, sketch, axis, exactly):
+                if math.prod(reached.extents) <= SMALL_ENOUGH:
+                    return reached
+                found.append(reached)
+    return min(found, key=lambda sketch: math.prod(sketch.extents), default=None)
 
 
 def _reaching_anyhow(probe: Probe, program: str, wanted: Sketch) -> Sketch:

@@ -145,6 +145,8 @@ def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Varian
         yield from ((variant, replace(arguments.roomy(op), defaults=True)) for variant in usual[:1])
     numbers = list(arguments.numbers(op))
     yield from ((half, sketch) for sketch in numbers[::4] + numbers[3::4])  # the kinds take turns
+    if arguments.has_axis_attribute(op):
+        yield from ((half, Sketch(arguments.DEEP, dim=dim)) for dim in (-2, 1))
     if op.signature.broadcast == "axis":
         yield half, Sketch((3, 5, 7), "middle")
 

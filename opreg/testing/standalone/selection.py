@@ -25,10 +25,12 @@ def wanted_cases(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: boo
     probes = [Probe(op, variant, tiler, MOST_ELEMENTS["quick"]) for variant in variants]
     finest = max(probes, key=lambda probe: list(probe.variant.tensors.values()).count("float32"))
     crossings = addressing.dense(finest)
+    met = set(tiler.programs(finest.variant))
     for probe in probes:
-        yield from (
-            Wanted(probe.variant, s) for s in (crossings if probe is finest else addressing.dense(probe)[:1])
-        )
+        for position, sketch in enumerate(addressing.dense(probe)):
+            if probe is finest or position == 0 or probe.program(sketch) not in met:
+                yield Wanted(probe.variant, sketch)
+        met.update(tiler.programs(probe.variant))
 
     variant, small = finest.variant, addressing.with_rows(op, crossings[0], 9)
     if strided:
