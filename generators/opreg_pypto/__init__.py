@@ -1,15 +1,17 @@
 """The PyPTO backend: programs with dynamic shapes in the `frontend.jit` style, and their pytest files."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from opreg.backend import Backend, Report
+from opreg.backend import CUDA, Backend, ExportTarget, Report
+from opreg.board import Finding
 from opreg.dtypes import Array
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
+from opreg.runtime.importing import import_generated
 from opreg_pypto import source
 from opreg_pypto.lowering import lowered
 
@@ -26,7 +28,7 @@ class PyptoBackend(Backend):
         return None
 
     def shared_files(self) -> Mapping[str, str]:
-        return source.shared_files()
+        return source.shared_files(self.settings.namespace)
 
     def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
         return {
@@ -44,12 +46,30 @@ class PyptoBackend(Backend):
     ) -> None:
         from opreg_pypto.running import run  # these import torch and pypto, which `gen` does without
 
-        run(folder, op.name, source.function_name(op), inputs, attrs, outputs)
+        run(self.torch_function(folder, op.name), inputs, attrs, outputs)
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         from opreg.testing.pytest_run import run_pytest
 
         return run_pytest([folder / "tests" / f"test_{op.name}.py" for op in ops if self.variants(op)])
+
+    def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:
+        from opreg_pypto.export import export
+
+        if target == CUDA:
+            raise Unsupported("PyPTO runs on Ascend only")
+        return export(op, variants)
+
+    def torch_function(self, folder: Path, op_name: str) -> Callable[..., Any]:
+        function: Callable[..., Any] = getattr(
+            import_generated(folder, op_name), source.function_name(op_name)
+        )
+        return function
+
+    def findings(self) -> Sequence[Finding]:
+        from opreg_pypto.headers import findings
+
+        return findings()
 
     def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
         from opreg_pypto.explain import explain

@@ -48,14 +48,13 @@ def separate(graph: Graph) -> Graph:
 def _uses(graph: Graph) -> Iterator[tuple[Hashable, float]]:
     """Each float constant, with all else by which PyPTO knows the operation that takes it."""
     yield from ((_FILLED, node.value) for node in graph.stores.values() if _is_float_constant(node))
-    for node in graph.nodes:
-        step = select(node)
-        if step.op == "neg":
-            yield ("mul", *step.operands, None), -1.0
-        for position, operand in enumerate(step.operands):
+    for node in select(graph).nodes:
+        if node.op == "neg":
+            yield ("mul", *node.args, None), -1.0
+        for position, operand in enumerate(node.args):
             if _is_float_constant(operand):
-                others = [None if other is operand else other for other in step.operands]
-                yield (step.op, *others) if takes_number(step, position) else _FILLED, operand.value
+                others = [None if other is operand else other for other in node.args]
+                yield (node.op, *others) if takes_number(node, position) else _FILLED, operand.value
 
 
 def _is_float_constant(node: Node) -> bool:

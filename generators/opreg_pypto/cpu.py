@@ -17,6 +17,7 @@ from unittest.mock import patch
 
 import torch
 
+from opreg_pypto import device_code
 from opreg_pypto.calculator import calculator
 from opreg_pypto.isolation import PyptoError, isolated
 
@@ -24,11 +25,15 @@ with patch.object(logging, "basicConfig"):  # importing pypto would turn on ever
     import pypto
     from pypto.frontend.parser.entry import JitCallableWrapper
 
-__all__ = ["cost_model", "pypto", "verifier"]
+__all__ = ["SpillWarning", "cost_model", "pypto", "verifier"]
 
 LAST_PASS, BEFORE_SPILLING = "CodegenPreproc", "InferParamIndex"
 
 Launch = Callable[[Any, Sequence[torch.Tensor], Any], None]
+
+
+class SpillWarning(UserWarning):
+    """The results are right, but values go through global memory on the way."""
 
 
 @contextmanager
@@ -37,7 +42,8 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
 
     Each call goes through PyPTO's passes, and fails if the graph that they end with gives other values
     than the graph that they began with: beyond PyPTO's tolerance, or at all if `exact`. (Tiling reorders
-    sums.) With `codegen` it also goes through code generation.
+    sums.) With `codegen` it also goes through code generation, whose C++ is read but not compiled.
+    A program that spills from the unified buffer gives a `SpillWarning`.
     """
     library = calculator()
     stage = pypto.CompStage.CODEGEN_INSTRUCTION if codegen else pypto.CompStage.EXECUTE_GRAPH
@@ -49,6 +55,8 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
         pypto.set_verify_options(pass_verify_save_tensor_dir=str(folder), pass_verify_pass_filter=[after])
         if exact:
             pypto.set_verify_options(pass_verify_error_tol=[0.0, 0.0])
+        if codegen:
+            device_code.ask_for_files(folder)
         pypto.runtime._device_init()
         # Only a tensor that has a golden is dumped. The verdict against this one means nothing.
         pypto.set_verify_golden_data(list(tensors), list(tensors))
@@ -59,14 +67,16 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
         with isolated(partial(evaluate, program, tensors, declared, after)) as folder:
             (dumps,) = folder.glob("verify_*")
             log = (dumps / "verify_exception.log").read_text(errors="replace")
-            if "workspace_base_offset" not in log or after != LAST_PASS:
+            if after == LAST_PASS and device_code.spills(folder):
+                message = f"{program.__name__} spills from the unified buffer; a smaller tile would not"
+                warnings.warn(message, SpillWarning, stacklevel=2)
+            if device_code.SPILL not in log or after != LAST_PASS:
                 _check_passes(log)
+                if codegen:
+                    device_code.check_files(folder)
                 _copy_back(dumps, tensors)
                 return
         # The verifier cannot replay the spill of a partly valid tile.
-        warnings.warn(
-            f"{program.__name__} spills from the unified buffer; a smaller tile would not", stacklevel=2
-        )
         launch(program, tensors, declared, BEFORE_SPILLING)
 
     with _launching(launch):

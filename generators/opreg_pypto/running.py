@@ -1,36 +1,36 @@
 """Run a generated program on NumPy arrays: on a board if there is one, else in PyPTO's CPU verifier."""
 
+import copy
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import partialmethod
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
+
 from opreg.board import CPU, Device, find_board
 from opreg.dtypes import Array
-from opreg.runtime.importing import import_generated
 from opreg.testing.memory import buffer_of
 from opreg.testing.tensors import torch_kernel
 from opreg_pypto import cpu
-from opreg_pypto.support._forms import ALIGNMENT, Tiling
+from opreg_pypto.headers import provide_headers
 
-SLAB_TILES = 48
+SLAB_TRIPS = 48
 
 
 def run(
-    folder: Path,
-    module: str,
-    name: str,
+    function: Callable[..., Any],
     inputs: Mapping[str, Array | None],
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
 ) -> None:
-    function = getattr(import_generated(folder, module), name)
-    compact = {name: None if array is None else _compact(array) for name, array in inputs.items()}
+    compact = {
+        name: _compact(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()
+    }
     with device_for(function) as device:
         torch_kernel(function, device)(compact, attrs, outputs)
 
@@ -44,34 +44,41 @@ def _compact(array: Array) -> Array:
 def device_for(function: Callable[..., Any], **checks: bool) -> Iterator[Device]:
     """The device on which a generated op can be called inside this block. `checks` are the verifier's."""
     if board := find_board():
+        provide_headers()
         yield board
         return
-    launch = import_module("._launch", sys.modules[function.__module__].__package__)
-    with cpu.verifier(**checks), patch.object(launch, "run", partial(_in_slabs, launch.run)):
+    call = launcher_of(function).Call
+    with cpu.verifier(**checks), patch.object(call, "run", partialmethod(_in_slabs, run=call.run)):
         yield CPU
 
 
-def _in_slabs(
-    launch: Callable[..., None],
-    program: Any,
-    kept: tuple[int, ...],
-    reduced: tuple[int, ...],
-    operands: Mapping[str, Any],
-    outputs: Any,
-    tiling: Tiling,
-) -> None:
-    """Halves a large call along its kept axes: the verifier copies whole tensors at every loop trip."""
-    *outer, last = [extent for extent in kept + reduced if extent > 1] or [1]
-    axis = next((axis for axis, extent in enumerate(kept) if extent > 1), None)
-    if axis is None or math.prod(outer) * max(last, ALIGNMENT) <= SLAB_TILES * tiling.elements:
-        launch(program, kept, reduced, operands, outputs, tiling)
+def launcher_of(function: Callable[..., Any]) -> Any:
+    """The copy of `_launch` in a generated function's package."""
+    return import_module("._launch", sys.modules[function.__module__].__package__)
+
+
+def _in_slabs(call: Any, stage: Any, tensors: Mapping[str, Any], run: Callable[..., None]) -> None:
+    """Halves a large launch between two views: the verifier copies whole tensors at every loop trip."""
+    extents, view = call.extents, call.form.view
+    trips = [-(-extent // size) for extent, size in zip(extents, view, strict=True)]
+    grid = [axis for axis, count in enumerate(trips) if count > 1 and axis != call.layout.reduced]
+    if not grid or math.prod(trips) <= SLAB_TRIPS:
+        run(call, stage, tensors)
         return
-    half = kept[axis] // 2
-    for start, extent in ((0, half), (half, kept[axis] - half)):
-        slab = {
-            name: o._replace(
-                tensor=o.tensor.as_strided([], [], o.tensor.storage_offset() + start * o.strides[axis])
-            )
-            for name, o in operands.items()
-        }
-        _in_slabs(launch, program, (*kept[:axis], extent, *kept[axis + 1 :]), reduced, slab, outputs, tiling)
+    axis = grid[0]
+    middle = trips[axis] // 2 * view[axis]
+    spanning = [
+        name for name in tensors if axis in call.layout.spans[name] and call.windows[name].spans[axis]
+    ]
+    for start, stop in ((0, middle), (middle, extents[axis])):
+        # A tensor's parts may lie along this axis, and each is halved.
+        pieces = {name: tensors[name].unflatten(axis, (-1, extents[axis])) for name in spanning}
+        pieces = {name: piece.narrow(axis + 1, start, stop - start) for name, piece in pieces.items()}
+        copies = {name: piece.contiguous() for name, piece in pieces.items()}
+        slab = copy.copy(call)
+        slab.extents = [*extents[:axis], stop - start, *extents[axis + 1 :]]
+        flat = {name: each.flatten(axis, axis + 1) for name, each in copies.items()}
+        _in_slabs(slab, stage, {**tensors, **flat}, run)
+        for name, piece in pieces.items():
+            if not piece.is_contiguous():
+                piece.copy_(copies[name])

@@ -1,13 +1,15 @@
-"""How each operation of a lowered graph is written in PyPTO."""
+"""Which of PyPTO's instructions computes each node, and how it is written."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection
 
 from opreg.dtypes import DType, kind_of
 from opreg.emit import float32_digits
+from opreg.emit.forms import ARITHMETIC, Binding, Form, call, infix
 from opreg.functions import FUNCTIONS
-from opreg.ir import Node, match
+from opreg.ir import LEAVES, Graph, Node, match
+from opreg.ir.builder import Builder
+from opreg.lower.carry import rebuild
 
 DTYPES = {
     "bool": "pypto.DT_BOOL",
@@ -18,55 +20,71 @@ DTYPES = {
     "bfloat16": "pypto.DT_BF16",
     "float32": "pypto.DT_FP32",
 }
+FORMS = {
+    **ARITHMETIC,
+    "div": infix("/", Binding.PRODUCT),
+    "copysign": call("tiles.copysign", 2),
+    "shift_left": call("pypto.bitwise_left_shift", 2),
+    "shift_right": call("pypto.bitwise_right_shift", 2),
+}
+BROADCASTING = ("add", "sub", "mul", "div")  # one of their operands may lack one axis
 
-# The symbol, and how tightly it binds. A number may stand only on the right: PyPTO's reflected `-` loses
-# the sign of zero, and its reflected `/` multiplies by a reciprocal.
-INFIX = {"add": ("+", 1), "sub": ("-", 1), "mul": ("*", 2), "div": ("/", 2)}
-PREFIX, ATOM = 3, 4
-
-MIRRORED = {"lt": "gt", "le": "ge"}
-COMBINE = {"sum": "{} + {}", "amax": "pypto.maximum({}, {})", "amin": "pypto.minimum({}, {})"}
-
+# A number may stand only on the right: PyPTO's reflected `-` loses the sign of zero, and its reflected `/`
+# multiplies by a reciprocal.
 _NUMBER_SECOND = {"add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge", "maximum", "minimum"}
 _NUMBER_SECOND |= {"bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "shift_right"}
-_RENAMED = {"shift_left": "bitwise_left_shift", "shift_right": "bitwise_right_shift"}
+_MIRRORED = {"lt": "gt", "le": "ge", "ne": "ne"}
 
 
-class Step(NamedTuple):
-    """The instruction that computes a node, which may take in its neighbours."""
+def select(graph: Graph, slopes: Collection[str] = ()) -> Graph:
+    """Uses `ne`, `gt`, `ge` and `prelu`, and puts numbers on the right. `pypto.prelu` can take `slopes`."""
+    builder = Builder(graph.space)
+    copies: dict[Node, Node] = {}
 
-    op: str
-    operands: Sequence[Node]
-    port: str = ""
+    def instruction(node: Node) -> tuple[str, tuple[Node, ...]]:
+        op, args = node.op, node.args
+        if op == "where" and args[0].op == "le":
+            found = match(node, "where(x >= 0, x, w * x)", x="float32", w="float32")
+            if found and found["w"].op == "load" and found["w"].value in slopes:
+                return "prelu", (found["x"], found["w"])
+        if op == "bitwise_not" and args[0].op == "eq":
+            op, args = "ne", args[0].args
+        if len(args) == 2 and args[0].op == "const" and (op in _MIRRORED or FUNCTIONS[op].commutes):
+            return _MIRRORED.get(op, op), args[::-1]
+        return op, args
+
+    def copy(node: Node, _: list[Node]) -> Node:
+        if node.op in LEAVES:
+            copies[node] = builder.leaf(node.op, node.dtype, node.value, node.along)
+        else:
+            op, args = instruction(node)
+            copies[node] = builder.node(op, node.dtype, [copies[arg] for arg in args], node.over)
+        return copies[node]
+
+    return rebuild(graph, builder, copy)
 
 
-def select(node: Node) -> Step:
-    op, operands = node.op, node.args
-    if op == "where" and operands[0].op == "le":
-        found = match(node, "where(x >= 0, x, w * x)", x="float32", w="float32")
-        if found and found["w"].op == "load":
-            return Step("prelu", [found["x"]], found["w"].value)
-    if op == "bitwise_not" and operands[0].op == "eq":
-        op, operands = "ne", operands[0].args
-    if len(operands) == 2 and operands[0].op == "const":
-        if op in MIRRORED:
-            return Step(MIRRORED[op], operands[::-1])
-        if op == "ne" or FUNCTIONS[op].commutes:
-            return Step(op, operands[::-1])
-    return Step(op, operands)
+def form(node: Node) -> Form:
+    """For what works on each element alone."""
+    if node.op in FORMS:
+        return FORMS[node.op]
+    if node.op == "cast":
+        truncates = kind_of(node.operand_dtype) == "float" and kind_of(node.dtype) == "integer"
+        mode = ", pypto.CastMode.CAST_TRUNC" if truncates else ""
+        return Form(f"pypto.cast({{0}}, {DTYPES[node.dtype]}{mode})")
+    name = node.op.replace("bitwise", "logical") if node.operand_dtype == "bool" else node.op
+    return call(f"pypto.{name}", len(node.args))
 
 
-def takes_number(step: Step, position: int) -> bool:
+def takes_number(node: Node, position: int) -> bool:
     """Whether an operand can be written as a number, rather than as a tensor filled with it."""
-    operand = step.operands[position]
-    if operand.op != "const" or operand.dtype == "bool":
+    operand = node.args[position]
+    if operand.op != "const" or operand.dtype == "bool" or _is_special(operand.value):
         return False
-    if not math.isfinite(operand.value) or repr(operand.value) == "-0.0":
-        return False
-    if step.op != "where":
-        return position == 1 and step.op in _NUMBER_SECOND
+    if node.op != "where":
+        return position == 1 and node.op in _NUMBER_SECOND
     # PyPTO merges all selections between two numbers that have the same condition, whatever the numbers.
-    _, first, second = step.operands
+    _, first, second = node.args
     return position == 1 or first.op != "const" or (first.value, second.value) == (1, 0)
 
 
@@ -78,21 +96,12 @@ def number(value: float, dtype: DType) -> str:
     return repr(float(value)) if value == int(value) and abs(value) < 2**53 else float32_digits(value)
 
 
-def full(tile: str, value: float, dtype: DType) -> str:
-    return f"{tile}.full({number(value, dtype)}{'' if dtype == 'float32' else ', ' + DTYPES[dtype]})"
+def full(constant: Node, shape: str, valid: str) -> str:
+    arguments = f"{shape}, {number(constant.value, constant.dtype)}, {DTYPES[constant.dtype]}"
+    if constant.dtype in ("bool", "int16") or _is_special(constant.value):
+        return f"tiles.full({arguments}, {valid})"
+    return f"pypto.full({arguments}, valid_shape={valid})"
 
 
-def call(op: str, node: Node, operands: list[str]) -> str:
-    listed = ", ".join(operands)
-    if op == "cast":
-        truncates = kind_of(node.operand_dtype) == "float" and kind_of(node.dtype) == "integer"
-        return f"{'tiles.to_integer' if truncates else 'pypto.cast'}({listed}, {DTYPES[node.dtype]})"
-    if op == "copysign":
-        return f"tiles.copysign({listed})"
-    if op == "sum" and node.dtype == "int32":
-        return f"tile.count({listed})"
-    if node.reduces:
-        return f"pypto.{op}({listed}, tile.axis, keepdim=True)"
-    if node.operand_dtype == "bool":
-        op = op.replace("bitwise", "logical")
-    return f"pypto.{_RENAMED.get(op, op)}({listed})"
+def _is_special(value: float) -> bool:
+    return not math.isfinite(value) or repr(value) == "-0.0"

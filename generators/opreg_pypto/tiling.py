@@ -34,15 +34,16 @@ def tiling_for(op: Op, variant: Variant, graph: Graph) -> Tiling:
 def live_bytes(graph: Graph) -> int:
     """The most bytes that one element's values hold at once, in the graph's order."""
     live: set[Node] = set(graph.stores.values())
+    row = {axis for node in graph.nodes for axis in node.over}
     peak = 4
     for node in reversed(graph.nodes):
-        if node.op == "const" or not (graph.reduced is None or node.reduces or graph.per_element(node)):
+        if node.op == "const" or (row and not row & (node.along | node.over)):
             continue
         live.update(arg for arg in node.args if arg.op != "const")
         peak = max(peak, sum(ITEMSIZE[value.dtype] for value in live))
         live.discard(node)
         # A value of the row fills a tile only while it is being used.
-        live.difference_update(arg for arg in node.args if graph.reduced and not graph.per_element(arg))
+        live.difference_update(arg for arg in node.args if row and not row & arg.along)
     return peak
 
 
@@ -57,6 +58,7 @@ def _check(view: list[int], tile: list[int], narrowest: int, graph: Graph) -> No
     widest = max(sum(ITEMSIZE[value.dtype] for value in {node, *node.args}) for node in graph.nodes)
     if (needed := math.prod(tile) * widest) > UB_BYTES:
         raise Unsupported(f"the tile {tile} needs {needed} bytes of the unified buffer, which has {UB_BYTES}")
-    if graph.reduced and (math.prod(tile) * 4 > REDUCTION_BYTES or math.prod(tile[:-1]) > REDUCTION_ROWS):
+    reduces = any(node.reduces for node in graph.nodes)
+    if reduces and (math.prod(tile) * 4 > REDUCTION_BYTES or math.prod(tile[:-1]) > REDUCTION_ROWS):
         limits = f"{REDUCTION_BYTES} bytes and {REDUCTION_ROWS} rows"
         raise Unsupported(f"the tile {tile} is too large for a reduction, which takes at most {limits}")

@@ -209,8 +209,8 @@ class Checks:
             shapes = shapes if axis == REST else ["[1]", *shapes]
             self._bind(axis, f"torch.broadcast_shapes({', '.join(shapes)}){'' if axis == REST else '[0]'}")
         self.extents.pop(REST, None)
-        for axis in dict.fromkeys([signature.reduced, *signature.indexed, *signature.sized]):
-            if axis is not None and axis not in self.extents:
+        for axis in dict.fromkeys([*filter(None, [signature.reduced]), *signature.indexed, *signature.sized]):
+            if axis not in self.extents:
                 self.chosen[axis] = self.names.fresh("dims" if axis == signature.reduced else f"{axis}_dims")
                 rank = f"len({self.rest})"
                 found = (

@@ -1,16 +1,14 @@
-"""The form of a call: all that PyPTO fixes when it compiles a program. Extents are no part of it."""
+"""The view and the tile of a call. PyPTO compiles anew for each, so they follow extents in coarse steps."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
-MAX_RANK = 4
 ALIGNMENT = 32  # elements; the last axis of a tile takes whole 32-byte blocks, bools included
 BLOCK_FLOATS = 8  # what a last axis of one element takes in the buffer
 REDUCTION_ROWS = 128  # the largest power of two within PyPTO's 255 for a reduction's second-last axis
-RESIDENT_TILES = 4  # a longer row is streamed
-VIEW_TILES = 16  # in a large problem, so that the control CPU has few loop trips to dispatch
+HELD_TILES = 4  # a longer row is split
+VIEW_TILES = 16  # in a large call, so that the control CPU has few loop trips to dispatch
 LARGE = 256  # tiles
 
 
@@ -22,47 +20,49 @@ class Tiling(NamedTuple):
     tile: tuple[int, ...] = ()
 
 
-class Window(NamedTuple):
-    """Where an operand lies in its tensor: along `axes`, in one of `parts` equal ranges of columns."""
-
-    axes: tuple[int, ...]
-    part: int = 0
-    parts: int = 1
-
-
-@dataclass(frozen=True)
-class Form:
+class Form(NamedTuple):
     """Each loop trip takes one view, which PyPTO cuts into tiles."""
 
-    view: tuple[int, ...]
-    tile: tuple[int, ...]
-    reduced: int | None
-    streamed: bool  # a row takes several views
-    empty: bool  # rows have no elements
-    windows: tuple[tuple[str, Window], ...] = ()
+    view: list[int]
+    tile: list[int]
+    shares: int  # the views that a row takes
 
 
-def fit(extents: Sequence[int], reduced: int | None, tiling: Tiling, *, interleaved: bool = False) -> Form:
-    """Chooses view and tile. They follow the extents only in coarse steps, as each choice is compiled anew.
+def fit(
+    extents: Sequence[int],
+    reduced: int | None,
+    tiling: Tiling,
+    *,
+    interleaved: bool = False,
+    held: bool = False,
+) -> Form:
+    """`interleaved` parts, as in `(H, 2)`, lie along the last axis, and a view takes one element of it.
 
-    Interleaved operands have a further last axis, of one element.
+    A `held` row takes one view, however long it is.
     """
+    if interleaved:
+        extents = extents[:-1]
     if tiling.tile:
         view, tile = _innermost(tiling.view, extents), _innermost(tiling.tile, extents)
+        if reduced is not None:
+            view[reduced] = view_along_row(extents[reduced], view[reduced], held)
     else:
-        tile = _tile(extents, reduced, tiling.elements // (BLOCK_FLOATS if interleaved else 1), interleaved)
-        view = _view(extents, reduced, tile)
-    empty = 0 in extents
-    streamed = empty or (reduced is not None and extents[reduced] > view[reduced])
+        tile = tile_for(extents, reduced, tiling.elements, interleaved)
+        view = view_for(extents, reduced, tile, held)
+    shares = 1 if reduced is None else cdiv(extents[reduced] or 1, view[reduced])
     if interleaved:
-        view, tile = [*view, 1], [*tile, ALIGNMENT]
-    return Form(tuple(view), tuple(tile), reduced, streamed, empty)
+        return Form([*view, 1], [*tile, ALIGNMENT], shares)
+    return Form(view, tile, shares)
 
 
-def _tile(extents: Sequence[int], reduced: int | None, elements: int, interleaved: bool) -> list[int]:
-    """Fills the tile from the last axis outward."""
+def tile_for(
+    extents: Sequence[int], reduced: int | None, elements: int, interleaved: bool = False
+) -> list[int]:
+    """Powers of two, from the last axis outward."""
+    if interleaved:
+        elements //= BLOCK_FLOATS
     last = len(extents) - 1
-    limits = [_power_of_two(extent) for extent in extents]
+    limits = [power_of_two(extent) for extent in extents]
     outermost = next((axis for axis, extent in enumerate(extents) if extent > 1), last)
     if outermost != reduced:
         limits[outermost] = elements  # whatever the batch size
@@ -78,26 +78,44 @@ def _tile(extents: Sequence[int], reduced: int | None, elements: int, interleave
     return tile
 
 
-def _view(extents: Sequence[int], reduced: int | None, tile: list[int]) -> list[int]:
-    counts = [max(1, -(-extent // size)) for extent, size in zip(extents, tile, strict=True)]
-    is_streamed = reduced is not None and counts[reduced] > RESIDENT_TILES
-    # Streamed views run one after another, so only the tiles within one share the cores.
-    view, spare = list(tile), VIEW_TILES if is_streamed or math.prod(counts) >= LARGE else 1
-    if reduced is not None and not is_streamed:
-        view[reduced] *= counts[reduced]
-        spare //= counts[reduced]
-    widest = max((axis for axis in range(len(tile)) if axis != reduced), key=counts.__getitem__)
-    view[widest] *= max(1, min(spare, _power_of_two(counts[widest])))
+def view_for(extents: Sequence[int], reduced: int | None, tile: list[int], held: bool = False) -> list[int]:
+    """One tile, or those of a short row. A large call gets more along the axis that has most."""
+    view, counts = list(tile), [cdiv(extent, size) for extent, size in zip(extents, tile, strict=True)]
+    if reduced is not None:
+        view[reduced] = view_along_row(extents[reduced], tile[reduced], held or counts[reduced] <= HELD_TILES)
+    if math.prod(counts) >= LARGE:
+        spare = VIEW_TILES * math.prod(tile) // math.prod(view)
+        widest = max((axis for axis in range(len(tile)) if axis != reduced), key=counts.__getitem__)
+        view[widest] *= max(1, min(spare, power_of_two(counts[widest])))
     return view
+
+
+def view_along_row(length: int, size: int, held: bool) -> int:
+    """A multiple of `size`: the whole row if it is `held`, and otherwise one share."""
+    if held:
+        return size * cdiv(length or 1, size)
+    # Each share reads the results of all, so they must be few beside its own elements.
+    while cdiv(length, size) > max(size // 4, 1):
+        size *= 2
+    return size
+
+
+def view_of_shares(shares: int) -> int:
+    """The width of a view that holds a result from each share."""
+    return max(power_of_two(shares), ALIGNMENT)
+
+
+def power_of_two(at_least: int) -> int:
+    return 1 << max(0, at_least - 1).bit_length()
+
+
+def cdiv(extent: int, size: int) -> int:
+    return -(-extent // size)
 
 
 def _innermost(sizes: Sequence[int], extents: Sequence[int]) -> list[int]:
     """Sizes for the innermost axes. Those for which the call has no axis multiply into its outermost."""
-    rank = max(1, len(extents) - (extents[0] == 1))
-    surplus = max(0, len(sizes) - rank) + 1
+    outermost = next((axis for axis, extent in enumerate(extents) if extent > 1), len(extents) - 1)
+    surplus = max(0, len(sizes) - (len(extents) - outermost)) + 1
     folded = [math.prod(sizes[:surplus]), *sizes[surplus:]]
     return [1] * (len(extents) - len(folded)) + folded
-
-
-def _power_of_two(at_least: int) -> int:
-    return 1 << max(0, at_least - 1).bit_length()

@@ -1,133 +1,125 @@
-"""The host's side of a call: check it, allocate the outputs, and hand the program its operands."""
+"""The host's side of a call: choose the kernels, and hand them their tensors."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
 import pypto
 import torch
 
-from opreg.runtime import dispatch
+from opreg.runtime import dispatch, torch_op
 
-from ._forms import Form, Tiling
-from ._operands import Operand, run
+from ._forms import Tiling, fit, view_of_shares
+from ._layouts import Layout, arrange
 
 
-class Kernel(NamedTuple):
-    """The code for dtypes that compute alike."""
+class Stage(NamedTuple):
+    """A kernel, and the names of its tensors."""
+
+    kernel: Callable[..., None]
+    tensors: str
+
+
+class Kernels(NamedTuple):
+    """The code for one family of dtypes in one layout."""
 
     dtypes: str  # words such as float16, or float16-int8 for two type variables
+    layout: Layout
     tiling: Tiling
-    body: Callable[..., None]
-    streamed: Callable[..., None] | None = None
+    held: Stage
+    split: Sequence[Stage] = ()  # none if the spec bounds the row
+    combine: Stage | None = None  # after the split stages, it stores the outputs that have a value a row
+    temporaries: Mapping[str, tuple[str, float]] = {}  # the dtype of each, and its value for no elements
+    scalars: Mapping[str, str] = {}  # the dtype of each
 
 
-class Launcher(NamedTuple):
-    signature: dispatch.Signature
-    program: Callable[..., Callable[..., None]]
-    operands: tuple[str, ...]  # the program's parameters: ports and scalars
-    kernels: tuple[Kernel, ...]
+def bind(signature: dispatch.Signature, spec_digest: str, *kernels: Kernels) -> torch_op.TorchOp:
+    return torch_op.TorchOp(signature, spec_digest, partial(Call, signature, kernels))
 
-    def __call__(self, inputs: Sequence[Any], attrs: Mapping[str, Any], out: Any) -> Any:
-        signature = self.signature
-        given = None if out is None else list(out) if isinstance(out, tuple | list) else [out]
-        device = self._device([*inputs, *(given or ())])
-        if not all(isinstance(tensor, torch.Tensor) for tensor in given or ()):
-            raise TypeError(f"{signature.name}: out must be a tensor, or a tuple of them")
-        plan = dispatch.bind(signature, [*map(_view, inputs)], attrs, given and [*map(_view, given)])
-        kernel = self._kernel(plan)
 
-        results = given or [_allocate(plan.tensors[output.name], device) for output in signature.outputs]
-        named = zip(plan.tensors, (*inputs, *results), strict=True)
-        tensors = {name: value for name, value in named if isinstance(value, torch.Tensor)}
-        if given:
-            dispatch.check_overlap(signature, plan, {name: t.data_ptr() for name, t in tensors.items()})
-            if sum(len(output.ports) for output in signature.outputs) > 1:
-                # PyPTO does not know which tensors are one, and may store a result before another's loads.
-                for name in (operand.name for operand in signature.inputs if operand.name in tensors):
-                    if any(tensors[name].data_ptr() == result.data_ptr() for result in results):
-                        tensors[name] = _allocate(plan.tensors[name], device).copy_(tensors[name])
-        if not plan.empty:
-            for name, value in plan.constants.items():
-                tensors[name] = _scalar(value, plan.tensors[name].dtype, device)
-            # PyPTO takes the stream, and allocates its workspace, on the current device.
-            with torch.npu.device(device) if device.type == "npu" else nullcontext():
-                self._run(kernel, plan, tensors, device)
-        return tuple(results) if len(results) > 1 else results[0]
+class Call:
+    """What follows from a plan. Calling it launches the kernels."""
 
-    def _device(self, values: Sequence[Any]) -> torch.device:
-        name, tensors = self.signature.name, [value for value in values if isinstance(value, torch.Tensor)]
-        devices = {tensor.device for tensor in tensors}
-        if len(devices) != 1:
-            found = " and ".join(sorted(map(str, devices))) or "none"
-            raise ValueError(f"{name}: the tensors must be on one device, not on {found}")
-        (device,) = devices
-        # Given CPU tensors, PyPTO runs its cost model and leaves the outputs unwritten.
-        if device.type != "npu" and not (device.type == "cpu" and _is_verifying()):
-            raise ValueError(f"{name}: the tensors are on {device}, but a PyPTO program needs an NPU")
-        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
-            raise RuntimeError(f"{name} has no gradient; call it under torch.no_grad()")
-        return device
-
-    def _kernel(self, plan: dispatch.Plan) -> Kernel:
-        dtypes = "-".join(plan.dtypes.values())
-        for kernel in self.kernels:
-            if dtypes in kernel.dtypes.split(" "):
-                return kernel
-        raise TypeError(f"{self.signature.name}: there is no PyPTO program for {dtypes}")
-
-    def _run(
-        self, kernel: Kernel, plan: dispatch.Plan, tensors: Mapping[str, torch.Tensor], device: torch.device
+    def __init__(
+        self, signature: dispatch.Signature, kernels: Sequence[Kernels], plan: dispatch.Plan, device: Any
     ) -> None:
-        written = {output.name for output in self.signature.outputs}
-        outputs = [name for name, port in plan.ports.items() if port.tensor in written]
-        operands = {name: self._operand(name, plan, tensors, device) for name in self.operands}
-        run(partial(self._compiled, kernel), plan.kept, plan.reduced, operands, outputs, kernel.tiling)
-
-    def _compiled(self, kernel: Kernel, form: Form) -> Callable[..., None]:
-        return self.program(form, kernel.streamed if form.streamed else kernel.body)
-
-    def _operand(
-        self, name: str, plan: dispatch.Plan, tensors: Mapping[str, torch.Tensor], device: torch.device
-    ) -> Operand:
-        extents = plan.kept + plan.reduced
-        if name not in plan.ports:
-            # As a tensor, because PyPTO would compile the program anew for each value of a number.
-            scalar = _scalar(plan.scalars[name], self._scalar_dtype(name, plan), device)
-            return Operand(scalar, (0,) * len(extents))
-        port = plan.ports[name]
-        strides = port.kept + port.reduced
-        if port.tensor is None:
-            count = 1 + sum(max(extent - 1, 0) * step for extent, step in zip(extents, strides, strict=True))
-            tensor = torch.arange(count, dtype=torch.int32, device=device)
-        else:
-            tensor = tensors[port.tensor].detach()
-        return Operand(tensor, strides, port.offset)
-
-    def _scalar_dtype(self, name: str, plan: dispatch.Plan) -> str:
-        declared = next(
-            (attribute.type for attribute in self.signature.attrs if attribute.name == name), "int"
+        dtypes = "-".join(plan.dtypes.values())
+        fitting = [each for each in kernels if dtypes in each.dtypes.split(" ")]
+        if not fitting:
+            raise TypeError(f"there is no PyPTO program for {dtypes}")
+        self.signature, self.plan, self.device = signature, plan, device
+        arrangement = arrange([each.layout for each in fitting], plan)
+        self.layout, self.extents = layout, extents = arrangement.layout, arrangement.extents
+        self.kernels = chosen = next(each for each in fitting if each.layout == layout)
+        self.form = fit(
+            extents, layout.reduced, chosen.tiling, interleaved=layout.is_interleaved, held=not chosen.split
         )
-        if isinstance(plan.scalars[name], float):
-            return "float32"
-        return {"int": "int32", "bool": "bool", **plan.dtypes}[declared]
+        self.windows = {name: arrangement.window(name, plan) for name in layout.spans}
+        last = [chosen.combine] if chosen.combine else []
+        if 0 in extents:
+            self.stages = last  # PyPTO takes no empty tensor, and this stage needs none
+        elif self.form.shares > 1:
+            self.stages = [*chosen.split, *last]
+        else:
+            self.stages = [chosen.held]
 
+    def __call__(self, tensors: Sequence[Any]) -> None:
+        # Given CPU tensors, PyPTO runs its cost model and leaves the outputs unwritten.
+        if self.device.type != "npu" and not pypto.get_verify_options()["enable_pass_verify"]:
+            found = f"the tensors are on {self.device}"
+            raise ValueError(f"{self.signature.name}: {found}, but a PyPTO program needs an NPU")
+        named = zip(self.plan.tensors, tensors, strict=True)
+        given = {name: tensor.detach() for name, tensor in named if isinstance(tensor, torch.Tensor)}
+        outputs = {output.name: given.pop(output.name) for output in self.signature.outputs}
+        needed = dict.fromkeys(name for stage in self.stages for name in stage.tensors.split())
+        arguments = {name: self._argument(name, given, outputs) for name in needed}
+        for stage in self.stages:
+            self.run(stage, {name: arguments[name] for name in stage.tensors.split()})
+        for name, output in outputs.items():
+            window = self.windows[name]
+            if name in arguments and not window.is_dense:
+                output.as_strided(window.sizes, window.strides).copy_(arguments[name].view(window.sizes))
 
-def _is_verifying() -> bool:
-    return bool(pypto.get_verify_options()["enable_pass_verify"])
+    def run(self, stage: Stage, tensors: Mapping[str, torch.Tensor]) -> None:
+        """PyPTO compiles the kernel once for each set of dtypes and of the arguments that are no tensors."""
+        form = self.form
+        fixed: list[Any] = [self.windows[name].spans for name in tensors if name in self.layout.broadcasting]
+        if next(iter(tensors)) in self.kernels.temporaries:  # those that it reads come first
+            fixed.append(view_of_shares(form.shares))
+        stage.kernel(*tensors.values(), form.view, form.tile, *fixed)
 
+    def _argument(
+        self, name: str, inputs: Mapping[str, torch.Tensor], outputs: Mapping[str, torch.Tensor]
+    ) -> torch.Tensor:
+        plan, window = self.plan, self.windows[name]
+        if name in outputs:
+            if window.is_dense:
+                return outputs[name].as_strided(window.shape, dispatch.dense_strides(window.shape))
+            return outputs[name].new_empty(window.shape)
+        if name in inputs:
+            elements = inputs[name].as_strided(window.sizes, window.strides)
+            # PyPTO does not know which tensors are one, and may store a result before another's loads.
+            is_output = any(elements.data_ptr() == output.data_ptr() for output in outputs.values())
+            if is_output and sum(len(output.ports) for output in self.signature.outputs) > 1:
+                elements = elements.clone(memory_format=torch.contiguous_format)
+            return elements.contiguous().view(window.shape)
+        # Numbers travel as tensors, because PyPTO would compile the kernel anew for each value.
+        if name in plan.constants:
+            dtype = plan.tensors[name].dtype
+            computed_in = "float32" if dtype in dispatch.LARGEST_FLOATS else dtype
+            return self._full(window.shape, plan.constants[name], computed_in)
+        if name in self.kernels.scalars:
+            return self._full(window.shape, plan.scalars[name], self.kernels.scalars[name])
+        if name in plan.ports:  # an index: its stride along an axis is what a step there adds to it
+            last = sum((size - 1) * stride for size, stride in zip(window.sizes, window.strides, strict=True))
+            indices = torch.arange(last + 1, dtype=torch.int32, device=self.device)
+            return indices.as_strided(window.sizes, window.strides).contiguous().view(window.shape)
+        if name in self.kernels.temporaries:
+            dtype, identity = self.kernels.temporaries[name]
+            shape = [self.form.shares if k == self.layout.reduced else n for k, n in enumerate(window.shape)]
+            return self._full(shape, identity, dtype)
+        return self._full(window.shape, 0, "int8")  # only its shape is read
 
-def _view(value: Any) -> Any:
-    if not isinstance(value, torch.Tensor):
-        return value
-    return dispatch.View(str(value.dtype).removeprefix("torch."), tuple(value.shape), value.stride())
-
-
-def _allocate(view: dispatch.View, device: torch.device) -> torch.Tensor:
-    return torch.empty_strided(view.shape, view.strides, dtype=getattr(torch, view.dtype), device=device)
-
-
-def _scalar(value: float, dtype: str, device: torch.device) -> torch.Tensor:
-    rounded = torch.tensor(value, dtype=getattr(torch, dtype))  # `full` raises where this gives infinity
-    return torch.full((), rounded.item(), dtype=rounded.dtype, device=device)
+    def _full(self, shape: Sequence[int], value: float, dtype: str) -> torch.Tensor:
+        number = torch.tensor(value, dtype=getattr(torch, dtype), device="cpu")  # `full` raises on overflow
+        return torch.full(tuple(shape), number.item(), dtype=number.dtype, device=self.device)

@@ -1,5 +1,6 @@
 """What the backend accepts and refuses. None of this needs PyPTO itself."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -49,9 +50,10 @@ def test_refusals_give_the_reason(op, reason):
 )
 def test_prelu_is_found_by_its_graph(formula, is_native):
     op = loads(
-        f"name: a\ninputs: {{x: float32, w: float32}}\noutputs: {{y: float32}}\nsemantics: y = {formula}"
+        "name: a\ninputs: {x: 'float32[N, C]', w: 'float32[C]'}\noutputs: {y: 'float32[N, C]'}\n"
+        f"semantics: y = {formula}"
     )
-    assert ("tile.prelu(" in backend.op_files(op, op.variants)["a.py"]) == is_native
+    assert ("pypto.prelu(" in backend.op_files(op, op.variants)["a.py"]) == is_native
 
 
 def test_explain_gives_lowering_buffer_and_tiles():
@@ -59,4 +61,22 @@ def test_explain_gives_lowering_buffer_and_tiles():
     text = "\n".join(backend.explain(op, op.variants[0], "910B4"))
     assert "int8 is carried in int16" in text
     assert "of the 196608 UB bytes" in text
-    assert "[64, 151936] along axis 1: view [16, 8192], tile [1, 8192], streamed" in text
+    assert "[64, 151936]: view [16, 8192], tile [1, 8192], split in 19 shares" in text
+
+
+@pytest.mark.parametrize(("bound", "is_split"), [(8192, False), (32768, False), (32769, True)])
+def test_a_bound_on_the_row_leaves_out_the_split_kernels(bound, is_split):
+    op = loads((SPECS / "norm/rms_norm.yaml").read_text() + f"axes: {{H: {{max: {bound}}}}}\n")
+    source = backend.op_files(op, op.variants)["rms_norm.py"]
+    assert source.count("@pypto.frontend.jit") == (3 if is_split else 1)
+
+
+def test_kernels_have_only_what_upstreams_new_parser_takes():
+    """It has no generators, no `with`, no `try`, and no `*args` among a function's parameters."""
+    op = load_file(SPECS / "reduction/argmax.yaml")
+    files = {**backend.shared_files(), **backend.op_files(op, backend.variants(op))}
+    unknown = (ast.Yield, ast.YieldFrom, ast.GeneratorExp, ast.With, ast.Try, ast.NamedExpr)
+    for name in ("argmax.py", "_tiles.py", "_functions.py"):
+        for node in ast.walk(ast.parse(files[name])):
+            assert not isinstance(node, unknown)
+            assert not (isinstance(node, ast.arguments) and (node.vararg or node.kwarg))

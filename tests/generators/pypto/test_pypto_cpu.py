@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ import opreg
 torch = pytest.importorskip("torch")
 pytest.importorskip("pypto")
 
-from opreg_pypto import cpu  # noqa: E402
+from opreg_pypto import cpu, device_code  # noqa: E402
 from opreg_pypto.isolation import MEMORY_LIMIT, PyptoError, isolated  # noqa: E402
 
 SPECS = Path(__file__).parents[3] / "specs"
@@ -42,13 +43,39 @@ def test_a_crash_or_too_much_memory_ends_only_the_child(job, message):
             "FP16",
         ),
         ("neg", "int8", ("_tiles.py", "pypto.cast(value, pypto.DT_FP16)", "value"), "INT8 to INT16"),
-        ("isnan", "float32", ("_forms.py", "tuple(tile),", "(1, 4104),"), "no multiple of 32 bytes"),
+        (
+            "isnan",
+            "float32",
+            ("_forms.py", "Form(view, tile,", "Form(view, [1, 4104],"),
+            "no multiple of 32 bytes",
+        ),
     ],
 )
 def test_what_only_a_board_would_reject_is_rejected(generate, verifier, op, dtype, fault, message):
     function = getattr(generate(op, fault=fault), op)
     with pytest.raises(PyptoError, match=f"on a board, .* does not take .*{message}"):
         function(torch.ones(40, dtype=getattr(torch, dtype)))
+
+
+def test_a_tile_that_spills_gives_a_warning_and_the_right_result(generate, verifier):
+    x = torch.rand(1000) + 1
+    spec = (SPECS / "binary/pow.yaml").read_text() + "tiling: {pypto: {tile: [8192]}}"
+    with pytest.warns(cpu.SpillWarning):
+        torch.testing.assert_close(generate(spec).pow(x, x), x**x)
+
+
+def test_code_generation_writes_the_kernels_and_they_are_read(generate):
+    with cpu.verifier(codegen=True), patch.object(device_code, "check_source") as check:
+        generate("exp").exp(torch.ones(40))
+    (source,) = check.call_args.args
+    device_code.check_source(source)
+    for right, wrong, message in [
+        ("TExp<", "TExpo<", "calls TExpo"),
+        ("SUBKERNEL_PHASE2", "TAddS(a, b, -inf);", "the number inf"),
+        ("UB_S0_E", "UB_S0_E99", "bytes of the unified buffer"),
+    ]:
+        with pytest.raises(PyptoError, match=message):
+            device_code.check_source(source.replace(right, wrong))
 
 
 def test_a_call_too_large_for_the_verifier_runs_in_slabs():

@@ -9,12 +9,13 @@ torch = pytest.importorskip("torch")
 
 def launched(module):
     """Records the tensors of each launch."""
-    calls, program = [], module._launch.program
+    calls, run = [], module._launch.Call.run
 
-    def recording(form, body):
-        return lambda *tensors: (calls.append(tensors), program(form, body)(*tensors))
+    def recording(call, stage, tensors):
+        calls.append(list(tensors.values()))
+        run(call, stage, tensors)
 
-    module._launch = module._launch._replace(program=recording)
+    module._launch.Call.run = recording
     return calls
 
 
@@ -32,7 +33,6 @@ def test_bad_calls_raise_before_any_launch(generate, verifier):
         (TypeError, "no PyPTO program for int64", (x.long(), x.long()), {}),
         (ValueError, "one device", (x, x.to("meta")), {}),
         (ValueError, "overlaps", (x[:3], x[:3]), {"out": x[1:]}),
-        (RuntimeError, "no gradient", (x, x.clone().requires_grad_()), {}),
     ]:
         with pytest.raises(error, match=message):
             module.add(*args, **keywords)
@@ -89,8 +89,86 @@ def test_prelu_takes_the_instruction_where_the_layout_allows(generate, verifier,
 
 
 def test_the_specs_names_may_be_those_of_the_generated_code(generate, verifier):
-    inputs = "inputs: {tile: float32, form: float32, pypto: float32, body: float32, int: float32}"
-    spec = (
-        f"name: tiles\n{inputs}\noutputs: {{row: float32}}\nsemantics: row = tile + form * pypto - body / int"
-    )
-    assert generate(spec).tiles_(*torch.tensor([1.0, 2, 3, 4, 8])).item() == 6.5
+    names = ["tile", "view", "pypto", "valid", "int", "offsets", "tile_tensor", "func"]
+    inputs = ", ".join(f"{name}: 'float32[math, h]'" for name in names)
+    spec = f"name: tiles\ninputs: {{{inputs}}}\nattrs: {{n_shares: {{type: float}}}}\n"
+    spec += "outputs: {functions: 'float32[math, h]'}\nsemantics: |\n"
+    spec += f"  view_h = {' + '.join(names)}\n  functions = tanh(view_h * n_shares) - amin(view_h, h)\n"
+    spec += "tiling: {pypto: {tile: [2, 32]}}"
+    x = torch.rand(3, 40)
+    y = generate(spec).tiles_(*[x] * len(names), 0.5)
+    torch.testing.assert_close(y, torch.tanh(4 * x) - 8 * x.amin(1, keepdim=True))
+
+
+def test_an_empty_row_beside_a_full_size_output(generate, verifier):
+    spec = "name: f\ninputs: {x: 'float32[N, H]', b: 'float32[N]'}\n"
+    spec += "outputs: {y: 'float32[N, H]', s: 'float32[N]'}\nsemantics: |\n  s = sum(x, H) + b\n  y = x / s\n"
+    for name, bound in (("f", ""), ("g", "axes: {H: {max: 64}}")):
+        function = getattr(generate(spec.replace("name: f", f"name: {name}") + bound), name)
+        y, s = function(torch.empty(3, 0), torch.tensor([1.0, 2, 3]))
+        assert (y.shape, s.tolist()) == ((3, 0), [1, 2, 3])
+
+
+@pytest.mark.parametrize("length", [100, 40_000], ids=["held", "split"])
+def test_each_output_may_be_an_input(generate, verifier, length):
+    spec = "name: f\ninputs: {x: 'float32[N, H]', scale: 'float32[N]'}\n"
+    spec += "outputs: {y: 'float32[N, H]', s: 'float32[N]'}\n"
+    spec += "semantics: |\n  s = 0.5 * scale + 0.25 * amax(abs(x), H)\n  y = x / s\n"
+    x, scale = torch.randn(2, length), torch.rand(2)
+    s = 0.5 * scale + 0.25 * x.abs().amax(1)
+    y = x / s[:, None]
+    generate(spec).f(x, scale, out=(x, scale))
+    assert torch.equal(scale, s)
+    assert torch.equal(x, y)
+
+
+def test_a_number_is_not_rounded_to_the_tensors_dtype(generate, verifier):
+    x = torch.tensor([0.0, 2**-10, -0.5], dtype=torch.float16)
+    assert generate("mul").mul(x, 65536.0).tolist() == [0, 64, -32768]
+
+
+def test_a_function_is_a_torch_op(generate, verifier):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    spec = "name: pypto_twice\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = x + x"
+    twice = generate(spec).pypto_twice
+    traced, x = make_fx(lambda x: twice(x))(torch.ones(5)), torch.randn(5)
+    assert torch.equal(traced(x), 2 * x)
+    assert torch.equal(torch.ops.opreg.pypto_twice(x), 2 * x)
+
+
+@pytest.mark.parametrize("name", ["softmax", "prelu"])
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_the_channels_of_an_image_take_no_copy(generate, verifier, name, memory_format):
+    module = generate(name)
+    calls, x = launched(module), torch.randn(2, 3, 4, 5).contiguous(memory_format=memory_format)
+    weight = torch.rand(3)
+    y = module.softmax(x, 1) if name == "softmax" else module.prelu(x, weight)
+    (tensors,) = calls
+    assert (tensors[0].data_ptr(), tensors[-1].data_ptr()) == (x.data_ptr(), y.data_ptr())
+    torch.testing.assert_close(y, x.softmax(1) if name == "softmax" else torch.prelu(x, weight))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "formula", "shapes", "wanted"),
+    [
+        # More groups than PyPTO has axes.
+        ("A, B, C, D, E; A, C, E", "A, B, C, D, E", "a * b", [(2, 3, 4, 5, 6), (2, 4, 6)],
+         lambda a, b: a * b[:, None, :, None]),
+        # Parts first, and parts alone.
+        ("2, N, H; 2", "2, N, H", "a * b", [(2, 3, 5), (2,)], lambda a, b: a * b[:, None, None]),
+        # Parts that have one value a row.
+        ("N, H; N", "N, 2", "stack(sum(a, H), b)", [(3, 5), (3,)],
+         lambda a, b: torch.stack([a.sum(1), b], 1)),
+        # A named axis that is reduced in the middle.
+        ("N, C, ...; N, C", "N, C, ...", "a * b - amax(a, C)", [(2, 3, 4, 5), (2, 3)],
+         lambda a, b: a * b[..., None, None] - a.amax(1, keepdim=True)),
+        # Every input may broadcast along the row, and the output does not have it.
+        ("N, H|1; N|1, H", "N", "sum(a * b, H)", [(3, 1), (1, 5)], lambda a, b: (a * b).sum(1)),
+    ],
+)  # fmt: skip
+def test_layouts_that_the_catalogue_lacks(generate, verifier, inputs, output, formula, shapes, wanted):
+    a, b = inputs.split("; ")
+    spec = f"name: f\ninputs: {{a: 'float32[{a}]', b: 'float32[{b}]'}}\noutputs: {{y: 'float32[{output}]'}}\n"
+    tensors = list(map(torch.randn, shapes))
+    torch.testing.assert_close(generate(f"{spec}semantics: y = {formula}").f(*tensors), wanted(*tensors))

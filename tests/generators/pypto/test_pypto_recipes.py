@@ -7,7 +7,9 @@ import opreg
 from opreg.op import loads
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("pypto")
+pypto = pytest.importorskip("pypto")
+
+from opreg_pypto.support import _tiles  # noqa: E402
 
 FORMULAS = {
     "less": "cast(a < b, T) + cast(a <= b, T) * 2 + cast(a == b, T) * 4",
@@ -75,6 +77,18 @@ def test_int32_extremes_that_float32_cannot_tell_apart(name):
 def test_a_count_goes_on_across_views():
     flags = np.random.default_rng(0).random((1100, 3)) < 0.7
     np.testing.assert_array_equal(opreg.load("sum").run(flags, 0, backend="pypto"), flags.sum(0))
+
+
+def test_the_counts_of_the_shares_are_added_exactly_past_2_to_the_24(verifier):
+    counts, total = torch.full((1, 201), 131_071, dtype=torch.int32), torch.zeros(1, 1, dtype=torch.int32)
+
+    @pypto.frontend.jit
+    def kernel(counts: pypto.Tensor([1, 201]), total: pypto.Tensor([1, 1])):
+        pypto.set_vec_tile_shapes(1, 256)
+        total[:] = _tiles.add_counts(counts, 1)
+
+    kernel(counts, total)
+    assert total.item() == 201 * 131_071
 
 
 @pytest.mark.parametrize(

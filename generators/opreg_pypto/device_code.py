@@ -1,0 +1,42 @@
+"""The files that PyPTO writes for a program. Only CANN's `bisheng` could compile their C++."""
+
+import os
+import re
+from pathlib import Path
+
+from opreg_pypto.headers import VARIABLE, tile_operations
+from opreg_pypto.isolation import PyptoError
+from opreg_pypto.tiling import UB_BYTES
+
+SPILL = "workspace_base_offset"  # the attribute of a copy to or from a core's stack in global memory
+
+
+def ask_for_files(folder: Path) -> None:
+    """In the child process. PyPTO writes `kernel_aicore/` only if these are set, to print a command."""
+    (folder / "include/pto").mkdir(parents=True)
+    os.environ[VARIABLE] = str(folder)
+    os.environ.setdefault("ASCEND_HOME_PATH", str(folder))
+
+
+def spills(folder: Path) -> bool:
+    return any(SPILL in path.read_text(errors="replace") for path in folder.glob("output/*/program.json"))
+
+
+def check_files(folder: Path) -> None:
+    sources = [path.read_text(errors="replace") for path in folder.glob("output/*/kernel_aicore/*.cpp")]
+    if not any("TStore" in source for source in sources):
+        raise PyptoError("PyPTO's code generation wrote no kernel that stores anything")
+    for source in sources:
+        check_source(source)
+
+
+def check_source(source: str) -> None:
+    code = re.sub(r"//.*", "", source)
+    for name in set(re.findall(r"^(T[A-Z]\w+)[<(]", code, re.MULTILINE)):
+        if not re.search(rf"\bvoid {name}\(", tile_operations()):
+            raise PyptoError(f"PyPTO's C++ calls {name}, which its headers do not define")
+    if literal := re.search(r"(?<![\w.])(inf|nan)\b", code):
+        raise PyptoError(f"PyPTO's C++ has the number {literal[0]}, which is no literal")
+    end = max(map(int, re.findall(r"\bUB_S\d+_E(\d+)", code)), default=0)
+    if end > UB_BYTES:
+        raise PyptoError(f"PyPTO's C++ uses {end} bytes of the unified buffer, which has {UB_BYTES}")

@@ -1,0 +1,63 @@
+"""One file that needs only torch and pypto: the kernels, the steps that they call, and a function."""
+
+import builtins
+import re
+from collections.abc import Sequence
+
+from opreg.emit.excerpts import functions_for
+from opreg.emit.torch_checks import Checks
+from opreg.errors import Unsupported
+from opreg.op import Op, Variant
+from opreg.testing.standalone import pytest_file
+from opreg_pypto.calling import function_body
+from opreg_pypto.kernels import programs_of
+from opreg_pypto.source import SUPPORT, TEMPLATES, library
+from opreg_pypto.tiler import tiler_for
+from opreg_pypto.walker import mentions
+
+_MODULES = ("contextlib", "math", "pypto", "torch")
+_CALL_OF_SUPPORT = re.compile(r"\b(?:tiles|functions|forms)\.(\w+\()")
+
+
+def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
+    programs = programs_of(op, tuple(variants), plain=True)
+    kernels = [kernel for each in programs for kernel in each.kernels]
+    checks = Checks(op, variants, reserved=[*_MODULES, *(kernel.name for kernel in kernels)])
+    body = [*checks.lines, *function_body(op, programs, checks)]
+    statements = [*body, *(line for kernel in kernels for line in kernel.body)]
+    constants, steps = _support(statements)
+    if hasattr(builtins, op.name) and mentions("\n".join(steps).splitlines(), rf"{op.name}(?=\()"):
+        raise Unsupported(f"the exported file needs the name `{op.name}` for itself; rename it in the spec")
+    source = TEMPLATES.render(
+        "export.py.jinja",
+        op=op,
+        needs_math=mentions([*statements, *"\n".join(steps).splitlines()], "math"),
+        constants=constants,
+        steps=[*steps, *checks.helpers],
+        kernels=kernels,
+        parameters=checks.parameters,
+        body=body,
+        private=lambda line: _CALL_OF_SUPPORT.sub(r"_\1", line),
+    )
+    test = pytest_file(
+        op,
+        variants,
+        tiler_for(programs),
+        imports=f"from {op.name} import {op.name}",
+        function=op.name,
+        device="npu",
+    )
+    return {f"{op.name}.py": source, f"test_{op.name}.py": test}
+
+
+def _support(statements: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The constants and the functions of the support modules that these statements need, made private."""
+    modules = [(SUPPORT / name).read_text(encoding="utf-8") for name in ("_forms.py", "_tiles.py")]
+    module = _CALL_OF_SUPPORT.sub(r"\1", "\n".join([*modules, library()]))
+    steps = functions_for([call for line in statements for call in _CALL_OF_SUPPORT.findall(line)], module)
+    if not steps:
+        return [], []
+    names = "|".join(step.split()[1].partition("(")[0] for step in steps)
+    steps = [re.sub(rf"(?<![\w.])({names})(?=\()", r"_\1", step) for step in steps]
+    constants = re.findall(r"^([A-Z_]+)( = .*)$", module, re.MULTILINE)
+    return [name + rest for name, rest in constants if re.search(rf"\b{name}\b", "\n".join(steps))], steps

@@ -1,0 +1,42 @@
+"""What the derivation of cases needs to know: the program, view and tile that each call takes."""
+
+from collections.abc import Sequence
+
+from opreg.op import Variant
+from opreg.runtime.dispatch import Plan
+from opreg.testing import Leeway, Tiler, Tiling
+from opreg_pypto.kernels import Programs
+from opreg_pypto.support._forms import fit
+from opreg_pypto.support._layouts import arrange
+
+
+def tiler_for(generated: Sequence[Programs]) -> Tiler:
+    """A program goes by the names of its kernels."""
+
+    def of_variant(variant: Variant) -> list[Programs]:
+        return [each for each in generated if variant in each.family.variants]
+
+    def programs(variant: Variant) -> list[str]:
+        names = [each.held.name for each in of_variant(variant)]
+        return names + [_split_name(each) for each in of_variant(variant) if each.split]
+
+    def choose(variant: Variant, plan: Plan) -> Tiling:
+        arrangement = arrange([each.layout for each in of_variant(variant)], plan)
+        layout, extents = arrangement.layout, arrangement.extents
+        chosen = next(each for each in of_variant(variant) if each.layout == layout)
+        if 0 in extents and chosen.combine:
+            return Tiling(chosen.combine.name, [])
+        form = fit(
+            extents, layout.reduced, chosen.tiling, interleaved=layout.is_interleaved, held=not chosen.split
+        )
+        cuts: list[tuple[int, int]] = []
+        for groups, extent, view, tile in zip(layout.groups, extents, form.view, form.tile, strict=True):
+            if groups:
+                cuts += [(extent, min(view, tile)), (extent, view)]
+        return Tiling(_split_name(chosen) if form.shares > 1 else chosen.held.name, cuts)
+
+    return Tiler(choose, programs, leeway=Leeway(limited_domains=True))
+
+
+def _split_name(programs: Programs) -> str:
+    return ", ".join(kernel.name for kernel in programs.kernels[1:])
