@@ -79,7 +79,8 @@ def is_valid(**roles):
 
 @pytest.mark.parametrize("backend_name", ["numpy", "triton", "pypto"])
 def test_a_spec_may_use_the_names_of_generated_code(backend_name):
-    pytest.importorskip(backend_name)
+    if backend_name == "pypto":
+        pytest.importorskip("pypto")
     backend = get_backend(backend_name)
     every, shared = names_in_output(backend)
     trials = [{"name": name} for name in shared if is_valid(name=name)]

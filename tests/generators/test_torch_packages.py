@@ -5,16 +5,12 @@ import subprocess
 import sys
 from textwrap import dedent
 
-import pytest
-
 import opreg
 from opreg.backend import get_backend
 from opreg.emit.generate import render
 from opreg.emit.writer import write_files
 from opreg.op import loads
 from opreg.settings import Settings
-
-pytest.importorskip("triton")
 
 
 def scale(formula, output="float32"):

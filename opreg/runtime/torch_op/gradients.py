@@ -13,7 +13,8 @@ def autograd_kernel(name: str, op: Any, keyset: Any, *args: Any) -> Any:
     if forward_ad._current_level >= 0:
         _refuse_tangents(name, args)
     forward = partial(_below_autograd, op, keyset)
-    if not (torch.is_grad_enabled() and torch._C._any_requires_grad(*args)):
+    requires_grad = any(isinstance(value, torch.Tensor) and value.requires_grad for value in args)
+    if not (requires_grad and torch.is_grad_enabled()):
         return forward(*args)
     if torch._C._are_functorch_transforms_active():  # as under `torch.func.grad`
         raise _error(name)
