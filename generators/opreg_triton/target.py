@@ -9,15 +9,16 @@ CARRIERS: dict[DType, DType] = {"uint8": "int32", "int8": "int32", "int16": "int
 COMPUTED = ("bool", "int32", "int64", "float32")
 
 # Written by hand in the template of `_functions.py`, for every dtype unless the name has one.
-HANDWRITTEN = ("neg", "copysign", "quotient", "maximum", "minimum", "exp", "pow_int64")
-HANDWRITTEN += ("unfused_mul", "unfused_div", "less", "at_most")
+_ONE_PATH = ("neg", "copysign", "quotient", "maximum", "minimum", "exp", "pow_int64")
+_GUARDED = ("unfused_mul", "unfused_div", "less", "at_most")
 # These choose for each tile between a cheap path and one that is right for every input. Floats only.
 _TWO_PATHS = ("sin", "cos", "tan", "fmod")
 _PATHS = ("_near_sin", "_near_cos", "_near_tan", "_near_fmod", "_far_fmod")
+HANDWRITTEN = (*_ONE_PATH, *_GUARDED, *_TWO_PATHS)
 
 # Written there once from their definitions. The 910B's own tanh, erf, atan2 and pow are wrong at NaN,
 # infinities or zeros, and its libdevice has moved between releases, so Ascend uses no libdevice at all.
-_INLINE = {"isnan", *HANDWRITTEN, *(function.name for function in primitives.FUNCTIONS)}
+_INLINE = {"isnan", *_ONE_PATH, *_GUARDED, *(function.name for function in primitives.FUNCTIONS)}
 HELPERS = {
     (name, dtype): name if dtype == "float32" else f"{name}_{dtype}"
     for name, function in FUNCTIONS.items()
@@ -25,7 +26,6 @@ HELPERS = {
     if value and name not in _INLINE
 }
 HELPERS |= {(name, "float32"): name.removeprefix("_") for name in _PATHS}
-HANDWRITTEN += _TWO_PATHS
 
 # The helpers that CUDA takes from libdevice, with its name for each and its greatest error in ULP, from
 # "Mathematical Functions" in the CUDA C++ Programming Guide. The others that it has are slower than ours.
