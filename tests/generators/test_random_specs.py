@@ -5,7 +5,7 @@ Each formula is drawn together with its oracle, so PyTorch also checks the front
 
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -193,7 +193,7 @@ def specs(draw):
 def cases(draw, op):
     signature, attrs = op.signature, {}
     x, w, *_ = signature.inputs
-    named = sum(not term.startswith("...") for term in x.shape)
+    named = sum(not dim.is_rest for dim in x.shape)
     rank = named + (draw(st.integers(0, 3 - named)) if len(x.shape) > named else 0)
     extents = st.sampled_from(
         [37, 5, 2, 1, 3, 8, 16, 64, 71, 257, 1100, *[0] * (not signature.needs_elements)]
@@ -213,6 +213,7 @@ def cases(draw, op):
             zip(draw(st.permutations("xw")), [squeezed(shape), squeezed(shape[start:stop])], strict=True)
         )
         shapes = {name: shapes[name] for name in "xw"}
+        whole = dict.fromkeys("xw", tuple(shape))
         attrs |= {"axis": start} if signature.broadcast == "axis" else {}
         if signature.reduced and rank:
             attrs["dim"] = draw(
@@ -227,9 +228,13 @@ def cases(draw, op):
             "w": squeezed(own) if w.shape[0].broadcasts else tuple(own),
             "mask": tuple(shape),
         }
+        whole = {**shapes, "w": tuple(own)}
         attrs["limit"] = draw(st.integers(-1, 40))
     storage = {name: "expanded" for name in shapes if draw(st.integers(0, 7)) == 7}
-    return Case(op, op.variants[0], f"seed{draw(st.integers(0, 999))}", shapes, attrs, storage)
+    case = Case(op, op.variants[0], f"seed{draw(st.integers(0, 999))}", shapes, attrs, storage)
+    if signature.broadcast_reductions and not case.is_allowed:  # a reduction refuses to count copies
+        case = replace(case, shapes=whole, attrs=attrs | ({"axis": -1} if "axis" in attrs else {}))
+    return case
 
 
 def restrided(draw, array):
