@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opreg.backend import Backend, Report
+from opreg.backend import CUDA, Backend, ExportTarget, Report
 from opreg.board import Finding
 from opreg.dtypes import Array
+from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.runtime.importing import import_generated
 from opreg_pto_isa import files, kernels
@@ -46,6 +47,13 @@ class PtoIsaBackend(Backend):
         from opreg_pto_isa.explain import explain
 
         return explain(op, variant, soc)
+
+    def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:
+        from opreg_pto_isa.export import export
+
+        if target == CUDA:
+            raise Unsupported("PTO-ISA is for Ascend chips; export with `--backend triton` for CUDA")
+        return export(op, variants)
 
     def findings(self) -> Sequence[Finding]:
         from opreg_pto_isa.findings import findings

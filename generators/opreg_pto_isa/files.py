@@ -12,6 +12,7 @@ from opreg_pto_isa.tiling import line_lanes
 
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE / "templates")
+NAMESPACE = "opreg::isa"
 
 # A folder's name is also a CMake target's, and these are taken by CMake or by libraries that we link.
 _TAKEN = {"all", "clean", "help", "install", "package", "test", "testcases"}
@@ -37,7 +38,7 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     headers = [f"../_common/{header}" for header in sorted(["entry.h", *headers_of(launcher)])]
     spec = canonical_yaml(op.spec).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     return {
-        f"{folder}/{folder}_kernel.cpp": kernel_source("kernel.cpp.j2", launcher, headers),
+        f"{folder}/{folder}_kernel.cpp": kernel_source("kernel.cpp.j2", launcher, NAMESPACE, headers),
         f"{folder}/main.cpp": TEMPLATES.render("main.cpp.j2", cases=gtest.named_cases(op, variants), **names),
         f"{folder}/gen_data.py": TEMPLATES.render("gen_data.py.j2", spec=spec, **names),
         f"{folder}/CMakeLists.txt": TEMPLATES.render("testcase.cmake.j2", folder=folder, **names),
@@ -55,7 +56,7 @@ def headers_of(launcher: Launcher) -> list[str]:
     return sorted(headers)
 
 
-def kernel_source(template: str, launcher: Launcher, headers: Sequence[str]) -> str:
+def kernel_source(template: str, launcher: Launcher, namespace: str, headers: Sequence[str]) -> str:
     op, variants = launcher.op, launcher.variants
     constants = [("in a tile", f"int kLanes = {launcher.lanes}")]
     if len(launcher.programs) > 1:
@@ -67,6 +68,7 @@ def kernel_source(template: str, launcher: Launcher, headers: Sequence[str]) -> 
         template,
         op=op,
         title=f"{op.name}: {op.spec.summary}" if op.spec.summary else op.name,
+        namespace=namespace,
         headers=headers,
         constants=constants,
         tile_types=sorted({entry for listing in listings for entry in listing.types.items()}),

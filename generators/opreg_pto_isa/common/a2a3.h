@@ -28,5 +28,5 @@ using float32_t = float;  // or the name clashes with C++23's std::float32_t
 #include <pto/npu/a2a3/TShr.hpp>
 
 #define get_block_idx() 0
-#define OPREG_SYNTAX_ONLY
-#define OPREG_ON_CORE(core)
+#define SYNTAX_ONLY
+#define ENTER_CORE(core)

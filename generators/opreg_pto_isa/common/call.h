@@ -59,6 +59,6 @@ struct Status {
     const char *error;   // or why none was
 };
 
-constexpr const char *kNoBfloat16 = "PTO-ISA's simulator has bfloat16 only with GCC 14 or later; name one in OPREG_PTO_CXX";
+constexpr const char *kNoBfloat16 = "PTO-ISA's simulator has bfloat16 only with GCC 14 or later";
 
 } // namespace opreg::isa

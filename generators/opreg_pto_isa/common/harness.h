@@ -14,6 +14,8 @@
 
 namespace opreg::isa {
 
+constexpr const char *kAdvice = "; name one in OPREG_PTO_CXX";
+
 // case.txt has a line for each: `tensor NAME`, `workspace`, `number WHOLE REAL` or `dims ...`.
 // `device` has a copy of each tensor, and then the workspace.
 inline std::vector<Argument> ArgumentsOf(gtest::Case &data, const std::vector<unsigned char *> &device)
@@ -84,7 +86,7 @@ inline void RunOnDevice(Entry entry, gtest::Case &data)
     }
     OPREG_ACL(aclrtDestroyStream(stream));
     OPREG_ACL(aclrtResetDevice(DeviceId()));
-    if (status.error && !std::strcmp(status.error, kNoBfloat16)) GTEST_SKIP() << status.error;
+    if (status.error && !std::strcmp(status.error, kNoBfloat16)) GTEST_SKIP() << status.error << kAdvice;
     ASSERT_FALSE(status.error) << status.error;
     data.Ran(status.program);
     const auto intact = std::count(workspace.begin() + workspace_bytes, workspace.end(), 0xff);

@@ -11,5 +11,5 @@
 #include <pto/common/memory.hpp>
 #undef __CPU_SIM
 
-#define OPREG_SYNTAX_ONLY
-#define OPREG_ON_CORE(core)
+#define SYNTAX_ONLY
+#define ENTER_CORE(core)

@@ -2,7 +2,7 @@
 #pragma once
 #include "tiles.h"
 
-#ifdef OPREG_DEVICE
+#ifdef DEVICE_PASS
 namespace opreg::isa {
 
 // Numbers the lanes from 0. TCI runs on the scalar unit, so it writes one repeat and TADDS doubles that.

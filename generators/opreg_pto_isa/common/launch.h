@@ -5,34 +5,34 @@
 #include "call.h"
 #include "walk.h"
 
-#define OPREG_UNWRAP(...) __VA_ARGS__
+#define UNWRAPPED(...) __VA_ARGS__
 
-#if defined(__CPU_SIM) || defined(OPREG_SYNTAX_ONLY)
+#if defined(__CPU_SIM) || defined(SYNTAX_ONLY)
 // Enough to share out tiles and rows, and to leave each core several trips through its buffers.
-#define OPREG_SIMULATED_CORES 4
-#define OPREG_LAUNCH(kernel, stream, walk, ...)        \
+#define SIMULATED_CORES 4
+#define LAUNCH_KERNEL(kernel, stream, walk, ...)        \
     for (int core = 0; core < walk.cores; ++core) {    \
-        OPREG_ON_CORE(core);                           \
-        OPREG_UNWRAP kernel(walk, __VA_ARGS__);        \
+        ENTER_CORE(core);                           \
+        UNWRAPPED kernel(walk, __VA_ARGS__);        \
     }
-#ifndef OPREG_ON_CORE
-#define OPREG_ON_CORE(core) pto::cpu_sim::ScopedExecutionContext block(core, 0)
+#ifndef ENTER_CORE
+#define ENTER_CORE(core) pto::cpu_sim::ScopedExecutionContext block(core, 0)
 #endif
 #else
 #include "acl/acl.h"
-#define OPREG_LAUNCH(kernel, stream, walk, ...) \
-    if (walk.cores > 0) OPREG_UNWRAP kernel<<<walk.cores, nullptr, stream>>>(walk, __VA_ARGS__)
+#define LAUNCH_KERNEL(kernel, stream, walk, ...) \
+    if (walk.cores > 0) UNWRAPPED kernel<<<walk.cores, nullptr, stream>>>(walk, __VA_ARGS__)
 #endif
 
 // Runs a statement with the walk's pitch as the constant kCols.
-#define OPREG_IF_COLS(cols, walk, ...) \
+#define IF_COLS(cols, walk, ...) \
     if (walk.pitch == cols) {          \
         constexpr int kCols = cols;    \
         __VA_ARGS__;                   \
     }
-#define OPREG_WITH_COLS(...)                                                                            \
-    OPREG_IF_COLS(32, __VA_ARGS__) else OPREG_IF_COLS(128, __VA_ARGS__) else OPREG_IF_COLS(512, __VA_ARGS__) \
-    else OPREG_IF_COLS(kLanes, __VA_ARGS__)
+#define WITH_COLS(...)                                                                            \
+    IF_COLS(32, __VA_ARGS__) else IF_COLS(128, __VA_ARGS__) else IF_COLS(512, __VA_ARGS__) \
+    else IF_COLS(kLanes, __VA_ARGS__)
 
 namespace opreg::isa {
 
@@ -49,8 +49,8 @@ constexpr bool kHasBfloat16 = true;
 // 0 if no device is set.
 inline int VectorCores()
 {
-#ifdef OPREG_SIMULATED_CORES
-    return OPREG_SIMULATED_CORES;
+#ifdef SIMULATED_CORES
+    return SIMULATED_CORES;
 #else
     int32_t device = 0;
     int64_t cores = 0;
@@ -151,8 +151,8 @@ public:
 
         walk.rows = step_down;
         walk.cols = step_across;
-        walk.lanes = OPREG_LANES(walk.rows, walk.cols, walk.pitch);
-        walk.line_lanes = walk.across ? OPREG_LANES(walk.rows, 1, kMinPitch) : OPREG_LANES(1, walk.cols, 0);
+        walk.lanes = LANES_OF(walk.rows, walk.cols, walk.pitch);
+        walk.line_lanes = walk.across ? LANES_OF(walk.rows, 1, kMinPitch) : LANES_OF(1, walk.cols, 0);
         walk.tiles = Count(walk, false);
         walk.trips = Count(walk, true);
         walk.cores = static_cast<int>(std::min<int64_t>(cores_, walk.tiles));

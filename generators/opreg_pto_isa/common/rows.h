@@ -3,7 +3,7 @@
 #pragma once
 #include "transfer.h"
 
-#ifdef OPREG_DEVICE
+#ifdef DEVICE_PASS
 namespace opreg::isa {
 
 enum class Combine { kSum, kMax, kMin };

@@ -3,7 +3,7 @@
 #include "call.h"
 #include "walk.h"
 
-#ifdef OPREG_DEVICE
+#ifdef DEVICE_PASS
 // A2/A3 overlaps vector instructions, and keeps the last kernel's mask. The 950 has no such barrier.
 #if defined(__DAV_C220_VEC__) || defined(__CPU_SIM) || defined(__COSTMODEL)
 #define VECTOR_BARRIER() pipe_barrier(PIPE_V)

@@ -20,7 +20,7 @@
 // Nothing here throws, and saying so spares the compiler a clean-up path for each tile at each call.
 #undef AICORE
 #define AICORE __attribute__((nothrow))
-#define OPREG_ON_CORE(core)                              \
+#define ENTER_CORE(core)                              \
     pto::cpu_sim::ScopedExecutionContext block(core, 0); \
     ::opreg::trace::Print("core %d\n", core)
 

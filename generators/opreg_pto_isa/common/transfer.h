@@ -4,7 +4,7 @@
 #pragma once
 #include "tiles.h"
 
-#ifdef OPREG_DEVICE
+#ifdef DEVICE_PASS
 namespace opreg::isa {
 
 // The part of a tile that a port has in memory: one row or one column where the port is broadcast.
@@ -157,7 +157,7 @@ public:
         Copy<true, Bits<sizeof(T)>, N>(Buffer(), port, read);
         set_flag(PIPE_MTE2, PIPE_V, Event());
         wait_flag(PIPE_MTE2, PIPE_V, Event());
-        Widen<Device<T>>(dst, Buffer(), OPREG_LANES(read.rows, read.cols, read.pitch));
+        Widen<Device<T>>(dst, Buffer(), LANES_OF(read.rows, read.cols, read.pitch));
         set_flag(PIPE_V, PIPE_MTE2, Event());
         Swap();
         if (read.cols < frame.cols) {

@@ -5,7 +5,7 @@
 
 // bisheng compiles a file twice, and PTO-ISA declares its tiles and instructions only for the device's pass.
 #if defined(__CCE_AICORE__) || defined(__CPU_SIM) || defined(__COSTMODEL)
-#define OPREG_DEVICE
+#define DEVICE_PASS
 #endif
 
 namespace opreg::isa {
@@ -17,7 +17,7 @@ constexpr int kShareAxis = 0;
 constexpr int kMinPitch = 32;
 
 // Arithmetic sees a tile as one vector, in whole 256-byte repeats. The lanes between rows hold junk.
-#define OPREG_LANES(rows, cols, pitch) ((((rows) - 1) * (pitch) + (cols) + 63) / 64 * 64)
+#define LANES_OF(rows, cols, pitch) ((((rows) - 1) * (pitch) + (cols) + 63) / 64 * 64)
 
 // The elements that one tile covers. A line is a tile of a reduction's results: one column, or one row.
 struct Frame {
@@ -55,7 +55,7 @@ struct Walk {
     int64_t tiles, trips;               // of the grid, and along a reduced row
     int cores, shares, partial_trips;
 
-#ifdef OPREG_DEVICE
+#ifdef DEVICE_PASS
     AICORE Frame LineAt(int64_t index) const
     {
         return Moved({axes, row_axis, column_axis, {}, 1, 1, across ? kMinPitch : pitch}, index, false);
@@ -100,7 +100,7 @@ struct Walk {
 #endif
 };
 
-#ifdef OPREG_DEVICE
+#ifdef DEVICE_PASS
 AICORE inline int64_t Offset(const Strides &strides, const Frame &frame)
 {
     int64_t offset = 0;

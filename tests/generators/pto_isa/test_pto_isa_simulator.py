@@ -183,7 +183,7 @@ def test_a_held_row_is_loaded_once_and_a_streamed_one_in_each_loop(results):
 def test_removing_any_one_flag_or_barrier_is_caught(results):
     """Each line of the shared headers that synchronises, and of the kernels of two ops.
 
-    Split kernels are left out: with so few cores, their loops over partial results never turn twice.
+    Split kernels are left out: their rows are always long, so the barriers in FoldHalves hide others.
     """
     cores = sorted((core for name in RIGHT for core in results[1][name]), key=len)
     runs = [[checker.parse(line) for line in core.splitlines()] for core in cores]

@@ -1,0 +1,97 @@
+"""An exported testcase builds with nothing beside it, passes, and fails on the usual faults."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+import opreg
+from opreg.backend import CUDA
+from opreg.board import chip
+from opreg.cache import cached_folder, digest
+from opreg.emit.generate import finish_export
+from opreg.testing import gtest
+from opreg_pto_isa import backend, headers
+
+# What PTO-ISA's tests/cpu/st gives a testcase.
+PROJECT = """
+cmake_minimum_required(VERSION 3.21)
+project(enclosing CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+find_package(GTest REQUIRED)
+function(pto_cpu_sim_st name)
+    add_executable(${name} main.cpp ${name}_kernel.cpp)
+    target_compile_definitions(${name} PRIVATE __CPU_SIM)
+    target_include_directories(${name} PRIVATE ${INCLUDE})
+    target_link_libraries(${name} PRIVATE GTest::gtest_main dl)
+endfunction()
+add_subdirectory(rms_norm)
+"""
+
+# One build has them all, and the variable FAULT turns one on: the right text, and what replaces it.
+FAULTS = {
+    "no_eps": ("TADDS(t3, t3, eps)", "TADDS(t3, t3, $ ? 0.0f : eps)"),
+    "padded_count": ("Elements(H)", "$ ? CeilDiv(H, 64) * 64 : Elements(H)"),
+    "dropped_tail": ("at < walk.tiles", "at < walk.tiles - $"),
+    "dropped_trip": ("trip < walk.trips", "trip < walk.trips - $"),
+    "dropped_share": ("trip < walk.EndTrip(line)", "trip < walk.EndTrip(line) - $"),
+    "taken_as_dense": ("{x_stride_rows, x_stride_h}", "{x_stride_rows, $ ? 1 : x_stride_h}"),
+    "store_past_end": ("y_stride_h});", "y_stride_h}, $);"),
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    op = opreg.load("rms_norm")
+    drafts = backend.export(op, [op.variant("float16"), op.variant("float32")], chip())
+    return {file.path: file.text for file in finish_export(op, drafts, "", tmp_path_factory.mktemp("out"))}
+
+
+@pytest.fixture(scope="module")
+def run(files):
+    kernel = files["rms_norm/rms_norm_kernel.cpp"]
+    for name, (right, wrong) in FAULTS.items():
+        assert right in kernel, name
+        kernel = kernel.replace(right, wrong.replace("$", f'!strcmp(getenv("FAULT"), "{name}")'))
+    texts = files | {"rms_norm/rms_norm_kernel.cpp": kernel, "CMakeLists.txt": PROJECT}
+
+    def write(folder):
+        (folder / "rms_norm").mkdir()
+        for path, text in texts.items():
+            (folder / path).write_text(text)
+
+    source = cached_folder("generated", digest(*texts.values()), write)
+    with gtest.configured(source, {"INCLUDE": headers.find().include}) as build:
+        build.compile()
+        subprocess.run([sys.executable, source / "rms_norm/gen_data.py"], cwd=build.folder, check=True)
+        yield lambda fault: subprocess.run(
+            ["./rms_norm"],
+            cwd=build.folder / "bin",
+            env=os.environ | {"FAULT": fault},
+            capture_output=True,
+            text=True,
+        )
+
+
+def test_nothing_in_the_folder_names_opreg(files):
+    assert [path for path, text in files.items() if "opreg" in text.lower()] == []
+
+
+def test_the_right_kernel_passes_in_each_program(files, run):
+    done = run("none")
+    assert done.returncode == 0, done.stdout
+    assert all(f'"{program}")' in files["rms_norm/main.cpp"] for program in ("held", "streamed", "split"))
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_fails(run, fault):
+    assert "[  FAILED  ]" in run(fault).stdout
+
+
+def test_cuda_is_refused():
+    op = opreg.load("prelu")
+    with pytest.raises(opreg.Unsupported, match="Ascend"):
+        backend.export(op, op.variants, CUDA)
