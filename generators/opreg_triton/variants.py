@@ -23,6 +23,7 @@ class Variant(NamedTuple):
     kernel: Any
     signature: Mapping[str, str]
     constexprs: Mapping[str, Any]
+    double_buffered: bool = True
 
 
 def variants(
@@ -41,7 +42,8 @@ def variants(
             dtypes is not None and variant.label not in dtypes
         ):
             continue
-        budgets = [tile] * 3 if tile else operator.by_dtypes[dtypes_key(variant)][1][machine.arch]
+        _, planned = operator.by_dtypes[dtypes_key(variant)]
+        budgets = [tile] * 3 if tile else planned[machine.arch]
         for layout, elements in zip(layouts_of(op), budgets, strict=True):
             if layouts is not None and layout not in layouts:
                 continue
@@ -54,7 +56,10 @@ def variants(
             for label, case in ((label, sketch.fit(op, variant)) for label, sketch in sketches.items()):
                 if case is None:
                     continue
-                work = operator.work(case.plan, machine, budgets)
+                call = operator.call(case.plan, machine, budgets)
+                if call.needs_dense_rows:  # it goes through copies, to the kernel for dense rows
+                    continue
+                work = call.work()
                 stored_as = {
                     **variant.tensors,
                     **{name: scratch.dtype for name, scratch in work.scratch.items()},
@@ -65,7 +70,14 @@ def variants(
                         seen.append((launch.kernel, signature, constexprs))
                         name = f"{launch.kernel.__name__} {layout} {label}".strip()
                         yield Variant(
-                            op.name, variant.label, layout, name, launch.kernel, signature, constexprs
+                            op.name,
+                            variant.label,
+                            layout,
+                            name,
+                            launch.kernel,
+                            signature,
+                            constexprs,
+                            launch.tiling.double_buffered,
                         )
 
 

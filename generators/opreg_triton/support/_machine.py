@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from ._ascend import launch_options
+
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 # triton-ascend installs as `triton` too. It has `extra.ascend`, or `extra.cann` in newer releases.
 FOR_CUDA = not (INTERPRETED or hasattr(tl.extra, "ascend") or hasattr(tl.extra, "cann"))
@@ -54,11 +56,7 @@ def _mend_interpreter() -> None:
     interpreter.install()
 
 
-def compile_options(machine: Machine, warps: int) -> dict[str, Any]:
+def compile_options(machine: Machine, warps: int, double_buffered: bool) -> dict[str, Any]:
     if machine.kind == "cuda":
         return {"num_warps": warps, "enable_reflect_ftz": False}  # libdevice would flush subnormals
-    if machine.arch != "a5":
-        return {"multibuffer": True}
-    # triton-ascend 3.2.0 takes every chip for a 910B, and sets the other defaults by that.
-    options = {"compile_on_910_95": True, "enable_select_analysis": True, "enable_auto_bind_sub_block": False}
-    return {**options, "force_simt_only": True} if SIMT else {**options, "multibuffer": True}
+    return launch_options(machine.arch, double_buffered, SIMT)

@@ -12,9 +12,11 @@ import triton
 from opreg.runtime import dispatch, torch_op
 
 from ._arguments import Pointer
+from ._ascend import is_overflow
 from ._axes import Axes
 from ._launches import Call, Family, Launch, Work
 from ._machine import Machine, compile_options, machine_of
+from ._schedule import NARROWEST
 
 
 class _Replay(NamedTuple):
@@ -36,6 +38,8 @@ class Operator:
             for labels, tiles in family.tiles.items()
             for label in labels.split(" ")
         }
+        # By dtypes, the budgets that replace the planned ones since this board's compiler overflowed.
+        self.halved: dict[str, tuple[int, ...]] = {}
         self.function = torch_op.TorchOp(signature, spec_digest, self._prepare)
 
     def family(self, dtypes: Mapping[str, str], machine: Machine) -> Family:
@@ -46,16 +50,33 @@ class Operator:
         return family
 
     def call(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Call:
-        _, tiles = self.by_dtypes["-".join(plan.dtypes.values())]
-        family = self.family(plan.dtypes, machine)
-        return Call(self.axes, family, plan, machine, budgets or tiles.get(machine.arch, (0, 0, 0)))
+        label = "-".join(plan.dtypes.values())
+        _, tiles = self.by_dtypes[label]
+        budgets = budgets or self.halved.get(label) or tiles.get(machine.arch, (0, 0, 0))
+        return Call(self.axes, self.family(plan.dtypes, machine), plan, machine, budgets)
+
+    def fitting_call(self, plan: dispatch.Plan, machine: Machine) -> Call:
+        """On a board, all its kernels are compiled before any runs, and an overflow halves their tile."""
+        call = self.call(plan, machine)
+        while machine.kind == "npu" and not call.needs_dense_rows:
+            try:
+                _compile(call)
+                break
+            except Exception as error:
+                layout, smaller = call.tiling.layout, dict(call.budgets)
+                smaller[layout] //= 2
+                if not is_overflow(error) or smaller[layout] < NARROWEST or not call.tiling.double_buffered:
+                    raise
+            self.halved["-".join(plan.dtypes.values())] = tuple(smaller.values())
+            call = self.call(plan, machine)
+        return call
 
     def work(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Work:
         return Work([], {}) if plan.empty else self.call(plan, machine, budgets).work()
 
     def _prepare(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         machine = machine_of(device)
-        call = None if plan.empty else self.call(plan, machine)
+        call = None if plan.empty else self.fitting_call(plan, machine)
         if call and call.needs_dense_rows:
             return self._through_copies(plan, device)
         return Launcher(plan, call.work() if call else Work([], {}), machine, device).run
@@ -71,7 +92,7 @@ class Operator:
             constants=plan.constants
         )
         machine, count = machine_of(device), len(inputs)
-        launcher = Launcher(dense, self.work(dense, machine), machine, device)
+        launcher = Launcher(dense, self.fitting_call(dense, machine).work(), machine, device)
 
         def launch(tensors: list[Any]) -> None:
             # Clones are aligned as well, which a replayed launch counts on.
@@ -114,7 +135,7 @@ class Launcher:
     def _launch_through_triton(self, tensors: Sequence[Any]) -> None:
         replays = []
         for planned in self.work.launches:
-            launch, options = planned, compile_options(self.machine, planned.tiling.warps)
+            launch, options = planned, _options(planned, self.machine)
             args = [
                 _view(tensors[self.order[a.tensor]], a.offset) if isinstance(a, Pointer) else a
                 for a in launch.args
@@ -129,6 +150,21 @@ class Launcher:
             if self.machine.kind == "cuda":
                 replays.append(_replay(launch, compiled, self.order, tensors))
         self.replays = replays
+
+
+def _options(launch: Launch, machine: Machine) -> dict[str, Any]:
+    return compile_options(machine, launch.tiling.warps, launch.tiling.double_buffered)
+
+
+def _compile(call: Call) -> None:
+    """Triton takes a dtype in place of a tensor, and keeps the binary for the launch."""
+    work = call.work()
+    dtypes = {
+        name: getattr(torch, each.dtype) for name, each in {**call.plan.tensors, **work.scratch}.items()
+    }
+    for launch in work.launches:
+        args = [dtypes[arg.tensor] if isinstance(arg, Pointer) else arg for arg in launch.args]
+        launch.kernel.warmup(*args, grid=(launch.programs,), **_options(launch, call.machine))
 
 
 @cache

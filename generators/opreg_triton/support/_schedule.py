@@ -42,6 +42,7 @@ class Tiling(NamedTuple):
     shares: int = 1  # the cores that take one row between them
     warps: int = 4
     layout: str = ""  # on Ascend, the one whose budget the tile fills
+    double_buffered: bool = True  # on Ascend: no, if the tile is past that budget
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -73,7 +74,8 @@ def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
         longest = max(longest, power_of_two(problem.columns))
     if not problem.reads or (problem.columns <= longest and not problem.is_scattered):
         columns = power_of_two(problem.columns, NARROWEST if axis == 1 else 8, max(longest, 1))
-        return Tiling(max(held // columns, 1), columns, axis, layout=layouts[0])
+        rows = max(held // columns, 1)
+        return Tiling(rows, columns, axis, layout=layouts[0], double_buffered=columns <= held)
     if axis == 1:
         columns = power_of_two(problem.columns, NARROWEST, streamed)
     else:

@@ -128,7 +128,7 @@ def cast_for(target, value):
         value = _narrow(value, DTYPE)
     elif DTYPE == tl.bfloat16 and value.dtype.is_int():
         value = value.to(tl.float32) + 0.0  # PyTorch rounds twice, and Triton would merge the two casts
-    elif DTYPE.is_floating():
+    elif target.dtype.element_ty.is_floating():
         value = value.to(tl.float32)
     else:
         value = value.to(DTYPE)

@@ -1,0 +1,18 @@
+"""What a launch tells Ascend's compiler, and how to tell that a tile did not fit the unified buffer."""
+
+from typing import Any
+
+
+def launch_options(arch: str, double_buffered: bool = True, simt: bool = False) -> dict[str, Any]:
+    if arch != "a5":
+        return {"multibuffer": double_buffered}
+    # triton-ascend 3.2.0 takes every chip for a 910B, and sets the other defaults by that.
+    options = {"compile_on_910_95": True, "enable_select_analysis": True, "enable_auto_bind_sub_block": False}
+    if simt:
+        return {**options, "force_simt_only": True, "num_warps": 4}
+    return {**options, "multibuffer": double_buffered}
+
+
+def is_overflow(error: Exception) -> bool:
+    """Triton raises one class for any failure of the compiler, with the compiler's words in it."""
+    return "ub overflow" in str(error)
