@@ -1,35 +1,55 @@
-"""Remember what the compiler said of each kernel."""
+"""Remember what each compiler said of each kernel."""
 
 import dataclasses
 import json
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 
-from opreg.board import Chip
 from opreg.cache import cache_root, digest
-from opreg_triton.ascend import compiler
-from opreg_triton.ascend.compiler import Compiled, CompileError, Launch
+from opreg_triton.ascend import logs
+from opreg_triton.ascend.compiler import CompileError, Launch, Target, compile_, compiler_input, triton_ir
+from opreg_triton.ascend.compilers import Compiler
+from opreg_triton.ascend.logs import Compiled
 
 
-def compiled(launch: Launch, chip: Chip, simt: bool = False) -> Compiled:
-    """Looked up by the kernel's source, which is quick, and then by its IR, which outlives a rewording."""
-    target = (_toolchain(), chip.name, str(simt))
+class Question:
+    """A kernel for a target. Triton's own stages run once at most, however many compilers are asked."""
 
-    def from_source() -> Compiled:
+    def __init__(self, launch: Launch, target: Target) -> None:
+        self.launch, self.target = launch, target
+
+    def put_to(self, compiler: Compiler) -> Compiled:
+        """Looked up by the source, which is quick, and then by the IR, which outlives a rewording."""
+        setting = _setting(self.target, compiler)
+
+        def by_ir() -> Compiled:
+            key = digest(setting, self._ir)
+            return _remembered(key, lambda: compile_(self._input, self.target, compiler))
+
         try:
-            ir = compiler.triton_ir(launch, chip)
+            return _remembered(digest(setting, self._source), by_ir)
         except CompileError as error:
             return Compiled(str(error))
-        return _remembered(digest(*target, ir), lambda: compiler.compile_ir(ir, chip, simt))
 
-    source = launch.kernel.cache_key  # covers the helpers that it calls, but not the globals that they read
-    values = [(name, value) for (name, _), (value, _) in launch.kernel.used_global_vals.items()]
-    values += [*launch.signature.items(), *launch.constexprs.items()]
-    arguments = (f"{name}={getattr(value, 'cache_key', value)!r}" for name, value in values)
-    return _remembered(digest(*target, source, *arguments), from_source)
+    @cached_property
+    def _source(self) -> str:
+        kernel = self.launch.kernel
+        text = kernel.cache_key  # covers the helpers that it calls, but not the globals that they read
+        values = [(name, value) for (name, _), (value, _) in kernel.used_global_vals.items()]
+        values += [*self.launch.signature.items(), *self.launch.constexprs.items()]
+        return digest(text, *(f"{name}={getattr(value, 'cache_key', value)!r}" for name, value in values))
+
+    @cached_property
+    def _ir(self) -> str:
+        """Without the kernel's name, so that equal kernels of two ops compile once."""
+        return triton_ir(self.launch, self.target).replace(f"@{self.launch.kernel.__name__}(", "@kernel(")
+
+    @cached_property
+    def _input(self) -> str:
+        return compiler_input(self._ir, self.target)
 
 
 def _remembered(key: str, ask: Callable[[], Compiled]) -> Compiled:
@@ -46,6 +66,8 @@ def _remembered(key: str, ask: Callable[[], Compiled]) -> Compiled:
 
 
 @cache
-def _toolchain() -> str:
-    versions = map(metadata.version, ("triton-ascend", "ascendnpu-ir"))
-    return digest(*versions, Path(compiler.__file__).read_bytes())
+def _setting(target: Target, compiler: Compiler) -> str:
+    """All that an answer depends on, but the kernel."""
+    asking = [Path(logs.__file__).with_name(name).read_bytes() for name in ("compiler.py", "logs.py")]
+    tools = (metadata.version("triton-ascend"), compiler.version, str(compiler.is_release))
+    return digest(*asking, *tools, target.chip.name, target.options.hash())

@@ -13,8 +13,10 @@ from opreg.board import Chip, chip
 from opreg.dtypes import FLOATS
 from opreg.op import Op
 from opreg.testing import tier
-from opreg_triton.ascend.answers import compiled
-from opreg_triton.ascend.compiler import Compiled
+from opreg_triton.ascend.answers import Question
+from opreg_triton.ascend.compiler import Target
+from opreg_triton.ascend.compilers import RELEASES, Compiler, choose
+from opreg_triton.ascend.logs import Compiled
 from opreg_triton.ascend.workers import for_each_op
 from opreg_triton.source import layouts_of
 from opreg_triton.variants import Variant, variants
@@ -25,8 +27,19 @@ class Checked:
     op: str
     dtype: str
     kernel: str
+    compiler: str
     answer: Compiled
-    is_slow: bool  # it has lost double buffering, or it is a dense float kernel with a scalar loop
+    lost_a_buffer: bool
+    must_be_vector: bool  # it takes floats, and dense or broadcast input
+
+    @property
+    def is_slow(self) -> bool:
+        return self.lost_a_buffer or (self.must_be_vector and bool(self.answer.scalar_causes))
+
+    @property
+    def remarks(self) -> list[str]:
+        loops = [f"scalar loop ({cause})" for cause in dict.fromkeys(self.answer.scalar_causes)]
+        return ["single buffer", *loops] if self.lost_a_buffer else loops
 
     def __str__(self) -> str:
         return f"{self.op} {self.dtype}, {self.kernel}"
@@ -36,7 +49,9 @@ class Checked:
             "op": self.op,
             "dtype": self.dtype,
             "kernel": self.kernel,
+            "compiler": self.compiler,
             "ok": self.answer.ok,
+            "slow": self.is_slow,
             "ub_bytes": self.answer.ub_bytes,
             "scalar_loops": len(self.answer.scalar_causes),
             "scalar_causes": list(self.answer.scalar_causes),
@@ -45,32 +60,50 @@ class Checked:
         }
 
 
-def check(op: Op, folder: Path, target: Chip, sample: bool = False, simt: bool = False) -> list[Checked]:
+def check(
+    op: Op,
+    folder: Path,
+    target: Chip,
+    compilers: Sequence[Compiler],
+    sample: bool = False,
+    simt: bool = False,
+) -> list[Checked]:
     """Every dtype in every layout and extreme tile shape, or a sample with each dtype and each layout."""
     found = []
     for launch in _sample(op, folder, target) if sample else variants(op, folder, soc=target.name):
-        answer = compiled(launch, target, simt)
-        inputs = [op.variant(launch.dtype).tensors[operand.name] for operand in op.signature.inputs]
-        must_be_vector = (
-            launch.layout != "strided" and "int64" not in inputs and not set(inputs).isdisjoint(FLOATS)
-        )
-        is_slow = not answer.fits(target) or (must_be_vector and bool(answer.scalar_causes))
-        found.append(Checked(op.name, launch.dtype, launch.name, answer, answer.ok and is_slow))
+        question = Question(launch, Target(target, simt, launch.double_buffered))
+        inputs = {op.variant(launch.dtype).tensors[operand.name] for operand in op.signature.inputs}
+        must_be_vector = launch.layout != "strided" and not inputs.isdisjoint(FLOATS)
+        for compiler in compilers:
+            answer = question.put_to(compiler)
+            lost_a_buffer = answer.ok and launch.double_buffered and not answer.fits(target)
+            found.append(
+                Checked(
+                    op.name, launch.dtype, launch.name, compiler.name, answer, lost_a_buffer, must_be_vector
+                )
+            )
     return found
 
 
 def compile_report(folder: Path, ops: Sequence[Op]) -> Report:
-    """The compiler's part of a test run. The full tier compiles everything, and for the 950 too."""
+    """The compilers' part of a test run: CANN's, or else the oldest and the newest. A slow kernel fails.
+
+    The full tier compiles everything, and for the 950 too.
+    """
     report, is_full = Report(), tier() == "full"
     for target in map(chip, ("910B", "950") if is_full else ("910B",)):
-        print(f"Compiling for {target.name}", file=sys.stderr, flush=True)
-        job = partial(check, folder=folder, target=target, sample=not is_full)
+        oldest, *_, newest = RELEASES[target.family.arch]
+        compilers = choose([], target, otherwise=[oldest, newest])
+        names = " and ".join(compiler.name for compiler in compilers)
+        print(f"Compiling for {target.name} with {names}", file=sys.stderr, flush=True)
+        job = partial(check, folder=folder, target=target, compilers=compilers, sample=not is_full)
         for checked in (each for of_op in for_each_op(job, ops) for each in of_op):
-            if checked.answer.ok:
+            if checked.answer.ok and not checked.is_slow:
                 report.passed[f"through the compiler only ({target.name})"] += 1
             else:
                 report.failed += 1
-                print(f"FAILED on {target.name}: {checked}: {checked.answer.error}", file=sys.stderr)
+                fault = checked.answer.error or f"slow: {', '.join(checked.remarks)}"
+                print(f"FAILED on {target.name} with {checked.compiler}: {checked}: {fault}", file=sys.stderr)
     return report
 
 
@@ -89,4 +122,6 @@ def _sample(op: Op, folder: Path, target: Chip) -> Iterator[Variant]:
     for turn in range(max(len(labels), len(layouts))):
         label, layout = labels[turn % len(labels)], layouts[turn % len(layouts)]
         shapes = list(variants(op, folder, soc=target.name, dtypes=[label], layouts=[layout]))
-        yield from [shapes[turn // len(layouts) % len(shapes)]] if shapes else ()
+        if shapes:
+            usual = shapes[turn // len(layouts) % len(shapes)]
+            yield from (shape for shape in shapes if shape is usual or not shape.double_buffered)

@@ -18,7 +18,8 @@ from typing import Any
 import numpy as np
 
 from opreg.board import chip
-from opreg_triton.ascend.compiler import CompileError, Launch, run_compiler, tool, triton_ir
+from opreg_triton.ascend.compiler import CompileError, Launch, Target, compiler_input, run_compiler, triton_ir
+from opreg_triton.ascend.compilers import Compiler
 
 LLVM_TOOLS = ("mlir-translate-19", "llc-19")  # Debian's mlir-19-tools and llvm-19
 
@@ -54,16 +55,17 @@ def available() -> bool:
     return all(map(shutil.which, LLVM_TOOLS))
 
 
-def build(launch: Launch) -> Callable[[Sequence[int], Sequence[Any]], None]:
+def build(launch: Launch, compiler: Compiler) -> Callable[[Sequence[int], Sequence[Any]], None]:
     """A function of a grid and the kernel's run-time arguments, in which a pointer is an address."""
     with tempfile.TemporaryDirectory(prefix="opreg-") as folder:
         work = Path(folder)
-        ir = _pipe(rewritten_ir(launch, work), tool("bishengir-opt"), *_TO_BUFFERS)
+        optimiser = compiler.path.with_name("bishengir-opt")
+        ir = _pipe(rewritten_ir(launch, compiler), optimiser, *_TO_BUFFERS)
         # memref.copy would call MLIR's run-time library.
         ir = re.sub(
             r"memref\.copy (\S+), (\S+) : (.*) to (.*)", r"linalg.copy ins(\1 : \3) outs(\2 : \4)", ir
         )
-        ir = _pipe(ir, tool("bishengir-opt"), *_TO_LLVM)
+        ir = _pipe(ir, optimiser, *_TO_LLVM)
         ir = _pipe(ir, LLVM_TOOLS[0], "--mlir-to-llvmir", "--allow-unregistered-dialect")
         assembly = _pipe(_without_traps(ir), LLVM_TOOLS[1], "-O0", "-relocation-model=pic")
         _pipe(assembly, "cc", "-shared", "-x", "assembler", "-", "-lm", "-o", work / "kernel.so")
@@ -81,11 +83,12 @@ def build(launch: Launch) -> Callable[[Sequence[int], Sequence[Any]], None]:
     return run
 
 
-def rewritten_ir(launch: Launch, work: Path) -> str:
+def rewritten_ir(launch: Launch, compiler: Compiler) -> str:
     """The kernel after the compiler's rewrites, and before it is cut into instructions."""
-    log = run_compiler(
-        triton_ir(launch, chip()), chip(), work, "--mlir-print-ir-before=hfusion-add-ffts-addr"
-    )
+    target = Target(chip())
+    source = compiler_input(triton_ir(launch, target), target)
+    flags = ("--mlir-print-ir-before=hfusion-add-ffts-addr", "--enable-tuning-mode")
+    log, _ = run_compiler(source, target, compiler, *flags)
     module = re.search(r"^module [^\n]*\n(.*?^})", log, re.DOTALL | re.MULTILINE)
     if not module:
         raise CompileError(log[:500])

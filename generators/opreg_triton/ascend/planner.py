@@ -30,7 +30,12 @@ def tile_elements(op: Op, variant: Variant, layout: str, arch: str) -> int:
 
 
 def planned_tile(op: Op, variant: Variant, layout: str, arch: str) -> Tile:
-    return tuning.recorded(op, variant, arch).get(layout) or estimate(op, variant, layout, arch)
+    if tuned := tuning.recorded(op, variant, arch).get(layout):
+        return tuned
+    estimated = estimate(op, variant, layout, arch)
+    if old := tuning.of_version_1(op, variant, arch).get(layout):
+        return max(estimated, Tile(old.elements // 2, old.ub_bytes // 2), key=lambda tile: tile.elements)
+    return estimated
 
 
 def longest_held(op: Op, variant: Variant) -> int:
@@ -60,7 +65,9 @@ def refusal(op: Op, variant: Variant) -> str | None:
     layout = "rows" if op.signature.reduced else "flat"
     for family in FAMILIES:
         planned = planned_tile(op, variant, layout, family.arch)
-        if asked > planned.elements:
+        # A tile that version 1 allowed is no error now. It gives way to the planned one.
+        old = tuning.of_version_1(op, variant, family.arch).get(layout, planned)
+        if asked > max(planned.elements, old.elements):
             needed = max(planned.ub_bytes * asked // planned.elements, family.ub_bytes + 1)
             is_tuned = bool(tuning.recorded(op, variant, family.arch))
             return (

@@ -15,18 +15,19 @@ from opreg.testing import check_case
 from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered
 from opreg_triton.ascend.compiler import CompileError
+from opreg_triton.ascend.compilers import Compiler
 from opreg_triton.variants import Variant, specialised
 
 
 def faults(
-    op: Op, folder: Path, sketches: Collection[Sketch], dtypes: Collection[str] = ()
+    op: Op, folder: Path, compiler: Compiler, sketches: Collection[Sketch], dtypes: Collection[str] = ()
 ) -> dict[str, str]:
     """For each case, what is wrong with its result, or nothing. Use `for_each_op` to call this."""
     found = {}
     variants = [variant for variant in op.variants if not dtypes or variant.label in dtypes]
     for case in filter(None, (sketch.fit(op, variant) for variant in variants for sketch in sketches)):
         try:
-            check_case(case, partial(_run, op, folder))
+            check_case(case, partial(_run, op, folder, compiler))
             found[case.name] = ""
         except (AssertionError, CompileError) as error:
             found[case.name] = str(error)
@@ -36,6 +37,7 @@ def faults(
 def _run(
     op: Op,
     folder: Path,
+    compiler: Compiler,
     inputs: Mapping[str, Array | None],
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
@@ -56,6 +58,6 @@ def _run(
 
     for launch in work.launches:
         signature, constexprs = specialised(launch, {name: x.dtype.name for name, x in arrays.items()})
-        run = lowered.build(Variant(op.name, "", "", "", launch.kernel, signature, constexprs))
+        run = lowered.build(Variant(op.name, "", "", "", launch.kernel, signature, constexprs), compiler)
         named = zip(launch.kernel.arg_names, launch.args, strict=True)
         run((launch.programs,), [argument(value) for name, value in named if name in signature])

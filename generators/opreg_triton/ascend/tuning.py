@@ -1,6 +1,6 @@
 """The tuning file: the compiler's answers, committed beside the specs so that `gen` needs no compiler."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
@@ -32,6 +32,7 @@ class Entry(pydantic.BaseModel, extra="forbid"):
     fingerprint: str  # of the formula and the dtypes
     definitions: str | None = None  # of the functions that it calls; an entry of version 1 has none
     tiles: dict[str, dict[str, Tile]] = {}  # by architecture, then layout
+    compilers: dict[str, str] = {}  # by architecture, those that were asked; version 1 asked the newest alone
 
     def holds_for(self, variant: Variant) -> bool:
         if self.fingerprint != fingerprint.of_formula(variant):
@@ -52,14 +53,22 @@ def key_of(op: Op, variant: Variant) -> str:
 
 def recorded(op: Op, variant: Variant, arch: str) -> Mapping[str, Tile]:
     """Tiles by layout, from the project's file or else the catalogue's. Empty if there are none."""
-    for path in (PROJECT_FILE, CATALOGUE / FILE_NAME):
-        entry = read(path).get(key_of(op, variant))
-        if entry and arch in entry.tiles and entry.holds_for(variant):
-            return entry.tiles[arch]
-    return {}
+    return next((entry.tiles[arch] for entry in _holding(op, variant, arch) if arch in entry.compilers), {})
 
 
-def record(op: Op, arch: str, tiles: Mapping[str, dict[str, Tile]]) -> None:
+def of_version_1(op: Op, variant: Variant, arch: str) -> Mapping[str, Tile]:
+    """Tiles that fitted the newest compiler, for the kernels of that time. Older compilers need more room."""
+    return next(
+        (entry.tiles[arch] for entry in _holding(op, variant, arch) if arch not in entry.compilers), {}
+    )
+
+
+def last_known(op: Op, variant: Variant, arch: str) -> Mapping[str, Tile]:
+    """Where a search may start, even if the formula has changed since."""
+    return next((entry.tiles[arch] for entry in _entries(op, variant, arch)), {})
+
+
+def record(op: Op, arch: str, tiles: Mapping[str, dict[str, Tile]], compilers: Sequence[str]) -> None:
     """Put an op's tiles, by label, into the project's file, in place of all that no longer holds for it."""
     PROJECT_FILE.parent.mkdir(exist_ok=True)
     with locked(PROJECT_FILE.parent):
@@ -67,14 +76,25 @@ def record(op: Op, arch: str, tiles: Mapping[str, dict[str, Tile]]) -> None:
         entries = {key: entry for key, entry in old.items() if key.partition(" ")[0] != op.name}
         for variant in op.variants:
             key = key_of(op, variant)
-            kept = old[key].tiles if key in old and old[key].holds_for(variant) else {}
-            by_arch = {**kept, arch: tiles[variant.label]}
+            kept = old[key] if key in old and old[key].holds_for(variant) else Entry(fingerprint="")
             entries[key] = Entry(
                 fingerprint=fingerprint.of_formula(variant),
                 definitions=fingerprint.of_definitions(variant),
-                tiles=dict(sorted(by_arch.items())),
+                tiles=dict(sorted({**kept.tiles, arch: tiles[variant.label]}.items())),
+                compilers=dict(sorted({**kept.compilers, arch: " ".join(compilers)}.items())),
             )
         _write(PROJECT_FILE, entries)
+
+
+def _entries(op: Op, variant: Variant, arch: str) -> Iterator[Entry]:
+    for path in (PROJECT_FILE, CATALOGUE / FILE_NAME):
+        entry = read(path).get(key_of(op, variant))
+        if entry and arch in entry.tiles:
+            yield entry
+
+
+def _holding(op: Op, variant: Variant, arch: str) -> Iterator[Entry]:
+    return (entry for entry in _entries(op, variant, arch) if entry.holds_for(variant))
 
 
 def read(path: Path) -> Mapping[str, Entry]:
@@ -87,7 +107,7 @@ def read(path: Path) -> Mapping[str, Entry]:
 def _write(path: Path, entries: Mapping[str, Entry]) -> None:
     """One line for each entry, so that a change shows plainly in a diff."""
     lines = ",\n".join(
-        f'"{key}": {entries[key].model_dump_json(exclude_none=True)}' for key in sorted(entries)
+        f'"{key}": {entries[key].model_dump_json(exclude_defaults=True)}' for key in sorted(entries)
     )
     staged = path.with_suffix(".partial")
     staged.write_text(f'{{"version": 2, "entries": {{\n{lines}\n}}}}\n', encoding="utf-8")

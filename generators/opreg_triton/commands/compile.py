@@ -7,7 +7,7 @@ import typer
 
 from opreg.board import DEFAULT_SOC, Chip, UnknownChip, chip
 from opreg.cli import common
-from opreg_triton.commands.shared import JobsOption, generated_folder, with_progress
+from opreg_triton.commands.shared import CompilerOption, JobsOption, generated_folder, with_progress
 
 if TYPE_CHECKING:
     from opreg_triton.ascend.check import Checked
@@ -18,6 +18,7 @@ def compile_(
     every: common.AllOption = False,
     specs: common.SpecsOption = None,
     soc: Annotated[str, typer.Option(help="A chip, or a family: 910B, 910_93 or 950.")] = DEFAULT_SOC,
+    compiler: CompilerOption = None,
     as_json: common.JsonOption = False,
     sample: Annotated[
         bool, typer.Option("--sample", help="Each dtype and layout once, not every pair.")
@@ -31,6 +32,7 @@ def compile_(
     """Pass the Triton kernels through Ascend's compiler, and report UB bytes and scalar loops."""
     from opreg_triton import backend
     from opreg_triton.ascend.check import check
+    from opreg_triton.ascend.compilers import RELEASES, choose
     from opreg_triton.ascend.workers import for_each_op
 
     try:
@@ -49,29 +51,32 @@ def compile_(
     if not kept:
         common.fail("there is no kernel to compile", common.CHECK_FAILED)
 
-    job = partial(check, folder=generated_folder(kept), target=target, sample=sample, simt=simt)
+    compilers = choose(compiler or [], target, otherwise=RELEASES[target.family.arch][-1:])
+    folder = generated_folder(kept)
+    job = partial(check, folder=folder, target=target, compilers=compilers, sample=sample, simt=simt)
     answers = with_progress(for_each_op(job, kept, jobs), kept, "compiled")
     checked = [each for _, of_op in answers for each in of_op]
     if as_json:
         print(json.dumps([each.as_json() for each in checked], indent=2))
     else:
-        _show(checked, target)
+        for name in (each.name for each in compilers):
+            _show([each for each in checked if each.compiler == name], target, name)
     if any(not each.answer.ok or (strict and each.is_slow) for each in checked):
         raise typer.Exit(common.CHECK_FAILED)
 
 
-def _show(checked: "list[Checked]", target: Chip) -> None:
+def _show(checked: "list[Checked]", target: Chip, compiler: str) -> None:
     from opreg_triton.ascend.check import scalar_loops_by_cause
 
     width = max(len(str(each)) for each in checked)
     for each in checked:
         answer = each.answer
-        notes = ["SLOW"] * each.is_slow + ["single buffer"] * (not answer.fits(target))
-        notes += [f"scalar loop ({cause})" for cause in dict.fromkeys(answer.scalar_causes)]
+        notes = ["SLOW", *each.remarks] if each.is_slow else each.remarks
         outcome = f"{answer.ub_bytes:>7,} B  {', '.join(notes)}" if answer.ok else f"FAILED: {answer.error}"
         print(f"{each!s:{width}}  {outcome}".rstrip())
     print()
     for cause, ops in scalar_loops_by_cause(checked).items():
         print(f"Scalar loop ({cause}) in {ops.total()} kernels of: {', '.join(ops)}")
     failed, slow = sum(not each.answer.ok for each in checked), sum(each.is_slow for each in checked)
-    print(f"{target.name}, {target.ub_bytes:,} B of UB: {len(checked)} kernels, {failed} failed, {slow} slow")
+    counts = f"{len(checked)} kernels, {failed} failed, {slow} slow"
+    print(f"{target.name}, {target.ub_bytes:,} B of UB, compiler {compiler}: {counts}")

@@ -14,6 +14,16 @@ Answer = TypeVar("Answer")
 JobsOption = Annotated[
     int | None, typer.Option(min=1, show_default="all cores", help="Processes that compile.")
 ]
+CompilerOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--compiler",
+        metavar="PATH",
+        show_default=False,
+        help="A bishengir-compile, or a release of ascendnpu-ir such as 1.0.0. May be repeated. "
+        "Without it, CANN's is preferred.",
+    ),
+]
 
 
 def generated_folder(ops: Iterable[Op]) -> Path:

@@ -7,7 +7,7 @@ import typer
 from opreg.board import UnknownChip, chip
 from opreg.cli import common
 from opreg.op import Op
-from opreg_triton.commands.shared import JobsOption, generated_folder, with_progress
+from opreg_triton.commands.shared import CompilerOption, JobsOption, generated_folder, with_progress
 
 
 def tune(
@@ -16,10 +16,12 @@ def tune(
     soc: Annotated[
         list[str] | None, typer.Option(show_default="910B and 950", help="A chip or family. May be repeated.")
     ] = None,
+    compiler: CompilerOption = None,
     jobs: JobsOption = None,
 ) -> None:
     """Ask Ascend's compiler for the largest Triton tiles, and record them in specs/ascend-tiles.json."""
     from opreg_triton.ascend import search, tuning
+    from opreg_triton.ascend.compilers import RELEASES, choose
     from opreg_triton.ascend.workers import for_each_op
 
     try:
@@ -36,15 +38,17 @@ def tune(
     ]
     if not kept:
         common.fail("there is no kernel to tune", common.CHECK_FAILED)
+    compilers = {arch: choose(compiler or [], target, RELEASES[arch]) for arch, target in targets.items()}
     folder, failures = generated_folder(kept), []
     for arch, target in targets.items():
-        answers = for_each_op(partial(search.tune, folder=folder, target=target), kept, jobs)
+        job = partial(search.tune, folder=folder, chip=target, compilers=compilers[arch])
+        answers = for_each_op(job, kept, jobs)
         for op, tiles in with_progress(answers, kept, f"tuned for {target.name}"):
             if isinstance(tiles, str):
                 failures.append(f"FAILED on {target.name}: {tiles}")
                 print(failures[-1], file=sys.stderr)
             else:
-                tuning.record(op, arch, tiles)
+                tuning.record(op, arch, tiles, [each.build for each in compilers[arch]])
     if failures:
         common.fail(f"{len(failures)} failed; the rest are in {tuning.PROJECT_FILE}", common.CHECK_FAILED)
     print(f"Wrote {tuning.PROJECT_FILE}. Run `opreg gen` to use the new tiles, and commit both.")

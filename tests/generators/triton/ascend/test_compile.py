@@ -1,8 +1,9 @@
 """`opreg compile` and `opreg tune`, on the real compiler."""
 
 import json
+import os
+import re
 import shutil
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,14 @@ from typer.testing import CliRunner
 import opreg
 from opreg.board import chip
 from opreg.cli import app
+from opreg.op import loads
 from opreg_triton.ascend import tuning
-from opreg_triton.ascend.check import check
-from opreg_triton.ascend.workers import for_each_op
+from opreg_triton.ascend.check import compile_report
+from opreg_triton.ascend.compilers import choose, release
 from opreg_triton.commands.shared import generated_folder
 
 SPEC = "name: twice\nsummary: s\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = 2 * x\n"
+OLDEST_AND_NEWEST = ["--compiler", "1.0.0", "--compiler", "1.2.0"]
 
 
 @pytest.fixture
@@ -37,20 +40,35 @@ def compiled(*args, status=0):
 
 
 def test_tuned_tiles_fit_and_twice_their_size_does_not(project):
-    run("tune", "twice", "--soc", "910B")
-    assert all(row["ok"] and row["double_buffered"] and not row["scalar_loops"] for row in compiled())
+    run("tune", "twice", "--soc", "910B", *OLDEST_AND_NEWEST)
+    rows = compiled(*OLDEST_AND_NEWEST)
+    assert [row["compiler"] for row in rows] == ["1.0.0", "1.2.0"] * 3
+    assert all(row["ok"] and row["double_buffered"] and not row["scalar_loops"] for row in rows)
 
     op, (entry,) = opreg.load("twice"), tuning.read(tuning.PROJECT_FILE).values()
     assert entry.tiles["a2a3"]["flat"] == (16384, 196608)  # loads and stores take turns over three buffers
+    assert entry.compilers == {"a2a3": "1.0.0 1.2.0"}
     scaled = {"flat": 2, "tiles": 1, "strided": 16}
     tiles = {
         name: tile._replace(elements=scaled[name] * tile.elements)
         for name, tile in entry.tiles["a2a3"].items()
     }
-    tuning.record(op, "a2a3", {"float32": tiles})
+    tuning.record(op, "a2a3", {"float32": tiles}, ["1.2.0"])
     flat, fitting, strided = compiled(status=1)
     assert (flat["double_buffered"], fitting["double_buffered"]) == (False, True)
     assert "Ascend910B4 has 196,608" in strided["error"]
+    flat, *_ = compiled("--compiler", "1.0.0", status=1)  # it fails, where the newest gives up a buffer
+    assert "UB overflow" in flat["error"]
+
+
+def test_a_compiler_is_taken_by_path_and_else_from_cann(project, monkeypatch):
+    path = release("1.0.0").path
+    assert {row["compiler"] for row in compiled()} == {"1.2.0"}
+    assert {row["compiler"] for row in compiled("--compiler", str(path))} == {str(path)}
+    monkeypatch.setenv("PATH", str(path.parent), prepend=os.pathsep)
+    assert {row["compiler"] for row in compiled()} == {"CANN"}
+    assert [each.build for each in choose([], chip(), ["1.2.0"])] == ["e4e2ba9841d1"]
+    assert choose([], chip("950"), ["1.2.0"]) == [release("1.2.0")]  # this CANN has no such chip
 
 
 @pytest.mark.parametrize("options", [[], ["--simt"]])
@@ -59,17 +77,31 @@ def test_an_untuned_spec_compiles_for_the_950(project, options):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [(["--soc", "910B5"], "Did you mean"), (["--simt"], "no SIMT mode")]
+    ("options", "message"),
+    [
+        (["--soc", "910B5"], "Did you mean"),
+        (["--simt"], "no SIMT mode"),
+        (["--compiler", "1.3"], "there is no bishengir-compile at 1.3"),
+        (["--compiler", "specs/twice.yaml"], "does not run"),
+        (["--compiler", "/bin/true"], "is not Ascend's"),
+        (["--compiler", "1.0.0", "--soc", "950"], "too old for the 950"),
+    ],
 )
 def test_bad_options(project, options, message):
-    assert message in run("compile", "twice", *options, status=2).output
+    result = CliRunner().invoke(app, ["compile", "twice", *options])
+    assert result.exit_code
+    assert message in result.output
 
 
-def test_a_gather_is_found_and_marks_a_float_kernel_slow(project, tmp_path):
-    op = opreg.load("twice")
+def test_a_gather_fails_a_test_run_though_the_op_has_an_int64_input(tmp_path, capsys):
+    op = loads(
+        SPEC.replace("{x: float32}", "{x: float32, ids: int64}").replace("2 * x", "x + cast(ids, float32)")
+    )
     folder = shutil.copytree(generated_folder([op]), tmp_path / "triton_ops")
+    assert compile_report(folder, [op]).failed == 0
     source = (folder / "_tiles.py").read_text()
     (folder / "_tiles.py").write_text(source.replace("i3 = flat\n", "i3 = flat % 1000\n"))
-    ((flat, *_),) = for_each_op(partial(check, folder=folder, target=chip(), sample=True), [op])
-    assert "gather" in flat.answer.scalar_causes
-    assert flat.is_slow
+    assert compile_report(folder, [op]).failed == 2
+    errors = capsys.readouterr().err
+    for version in ("1.0.0", "1.2.0"):
+        assert re.search(rf"FAILED on Ascend910B4 with {version}: .* flat: slow: .*\(gather\)", errors)

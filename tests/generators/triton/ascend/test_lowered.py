@@ -1,15 +1,17 @@
-"""Every primitive, and the functions that the 910B's own versions get wrong, as its compiler emits them."""
+"""Every primitive and a sample of whole ops, as the 910B's compiler emits them."""
 
 import shutil
 from functools import partial
 
 import pytest
 
+import opreg
 from opreg.cli.common import select
 from opreg.op import loads
 from opreg.testing import tier
 from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered, replay
+from opreg_triton.ascend.compilers import release
 from opreg_triton.ascend.workers import for_each_op
 from opreg_triton.commands.shared import generated_folder
 
@@ -37,10 +39,14 @@ def op_of(name, dtypes, formulas, others=None, shape=""):
     )
 
 
-def assert_right(ops, sketches):
-    job = partial(replay.faults, folder=generated_folder(ops), sketches=sketches)
-    for op, cases in zip(ops, for_each_op(job, ops), strict=True):
-        assert len(cases) >= len(op.variants)
+def faults_in(folder, ops, sketches, dtypes=()):
+    job = partial(replay.faults, folder=folder, compiler=release("1.2.0"), sketches=sketches, dtypes=dtypes)
+    return list(for_each_op(job, ops))
+
+
+def assert_right(ops, sketches, dtypes=()):
+    for op, cases in zip(ops, faults_in(generated_folder(ops), ops, sketches, dtypes), strict=True):
+        assert len(cases) >= len(sketches) * (1 if dtypes else len(op.variants)), op.name
         assert not any(cases.values()), "\n".join(cases.values())
 
 
@@ -55,6 +61,18 @@ def test_every_primitive():
         op_of("reductions", ["float32", "int64"], ["sum(a, H)", "amax(a, H)", "amin(a, H)"], shape="[...]"),
     ]
     assert_right(ops, [Sketch((64, 61))])
+
+
+def test_whole_pointwise_ops():
+    names = ["gelu", "expm1", "round", "prelu", "rope", "tril", "lt"]
+    assert_right([*map(opreg.load, names)], [Sketch((64, 61))], ["float16", "int8"])
+
+
+def test_whole_reducing_ops_held_streamed_and_split():
+    names = ["softmax", "layer_norm", "dynamic_quant", "argmax"]
+    assert_right(
+        [*map(opreg.load, names)], [Sketch((64, 61)), Sketch((3, 9001)), Sketch((1, 40001))], ["bfloat16"]
+    )
 
 
 @pytest.mark.skipif(tier() != "full", reason="takes about 20 minutes")
@@ -78,5 +96,5 @@ def test_tritons_own_spelling_is_wrong_on_the_910b(formula, dtype, helper, plain
     folder = shutil.copytree(generated_folder([op]), tmp_path / "triton_ops")
     with (folder / "_functions.py").open("a") as functions:
         functions.write(f"\n\n@triton.jit\ndef {helper}:\n    return {plain}\n")
-    (cases,) = for_each_op(partial(replay.faults, folder=folder, sketches=[Sketch((64, 61))]), [op])
+    (cases,) = faults_in(folder, [op], [Sketch((64, 61))])
     assert all("elements" in fault for fault in cases.values()), cases

@@ -7,7 +7,8 @@ from opreg.board import chip
 from opreg.errors import SpecError
 from opreg.op import loads
 from opreg_triton.ascend import planner, tuning
-from opreg_triton.ascend.compiler import Compiled, CompileError
+from opreg_triton.ascend.compiler import CompileError
+from opreg_triton.ascend.logs import Compiled
 from opreg_triton.ascend.search import largest_tile
 from opreg_triton.ascend.tuning import Tile
 from opreg_triton.source import layouts_of
@@ -25,7 +26,7 @@ def flat_tile(op, arch="a2a3"):
 
 
 def record(op, arch, elements):
-    tuning.record(op, arch, {op.variants[0].label: {"flat": Tile(elements, 16 * elements)}})
+    tuning.record(op, arch, {op.variants[0].label: {"flat": Tile(elements, 16 * elements)}}, ["1.0.0"])
 
 
 def test_a_recorded_tile_holds_until_the_formula_changes():
@@ -66,7 +67,8 @@ def test_no_estimate_passes_what_the_compiler_allowed_the_catalogue():
     for name in {key.partition(" ")[0] for key in tuning.read(tuning.CATALOGUE / tuning.FILE_NAME)}:
         op = opreg.load(name)
         for variant, arch in ((variant, arch) for variant in op.variants for arch in planner.UB_BYTES):
-            for layout, tile in tuning.recorded(op, variant, arch).items():
+            allowed = tuning.recorded(op, variant, arch) or tuning.of_version_1(op, variant, arch)
+            for layout, tile in allowed.items():
                 assert layout in layouts_of(op)
                 assert planner.estimate(op, variant, layout, arch).elements <= tile.elements, (name, layout)
                 compared += 1

@@ -29,7 +29,8 @@ def project(tmp_path, monkeypatch):
 def applies(key):
     name, label = key.split()
     op = opreg.load(name)
-    return bool(tuning.recorded(op, op.variant(label), "a2a3"))
+    variant = op.variant(label)
+    return bool(tuning.recorded(op, variant, "a2a3") or tuning.of_version_1(op, variant, "a2a3"))
 
 
 def redefine(monkeypatch, name, **definitions):
@@ -45,7 +46,7 @@ def test_a_file_of_version_1_applies_however_graphs_are_printed(monkeypatch):
 @pytest.mark.parametrize("is_retuned", [False, True])
 def test_an_entry_lapses_with_a_definition_that_it_uses_at_any_depth(monkeypatch, is_retuned):
     for op in map(opreg.load, ["remainder", "rms_norm"] if is_retuned else []):
-        tuning.record(op, "a2a3", {v.label: {"flat": tuning.Tile(64, 1024)} for v in op.variants})
+        tuning.record(op, "a2a3", {v.label: {"flat": tuning.Tile(64, 1024)} for v in op.variants}, ["1.0.0"])
     assert applies("remainder int32")
     redefine(monkeypatch, "fmod", integers="return a - b")  # remainder calls it
     assert not applies("remainder int32")
@@ -59,5 +60,7 @@ def test_comments_in_a_definition_do_not_count(monkeypatch):
 
 def test_tuning_one_op_keeps_the_older_entries():
     op, before = opreg.load("neg"), tuning.read(VERSION_1)
-    tuning.record(op, "a5", {variant.label: {"flat": tuning.Tile(64, 1024)} for variant in op.variants})
+    tuning.record(
+        op, "a5", {variant.label: {"flat": tuning.Tile(64, 1024)} for variant in op.variants}, ["1.2.0"]
+    )
     assert {key: tuning.read(tuning.PROJECT_FILE)[key] for key in before} == before

@@ -1,0 +1,96 @@
+"""Read a log of `bishengir-compile`: its errors, and the kernel's IR once memory has been planned."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opreg.board import Chip
+
+# For example `pointer_cast(%c0_i64, %c8192_i64) : memref<1x4096xbf16, #hivm.address_space<ub>>`.
+_BUFFER = re.compile(r"pointer_cast\(([^)]*)\)[^:\n]*: memref<((?:\d+x)*)[a-z]+(\d+), [^\n]*?space<ub>>")
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """What the compiler said. After an overflow, `ub_bytes` is what the kernel would need."""
+
+    error: str | None = None
+    ub_bytes: int = 0
+    double_buffered: bool = False
+    scalar_causes: Sequence[str] = ()
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None
+
+    @property
+    def overflowed(self) -> bool:
+        return self.error is not None and self.ub_bytes > 0
+
+    def fits(self, chip: Chip) -> bool:
+        """Past half the UB, a single buffer means that the compiler has silently given up the second."""
+        return self.ok and (self.double_buffered or 2 * self.ub_bytes <= chip.ub_bytes)
+
+
+def read(log: str, chip: Chip, has_binary: bool) -> Compiled:
+    if has_binary or (reached_hand_off(log) and not errors(log)):
+        ir = _planned_ir(log)
+        return Compiled(None, *_memory_plan(log, ir), scalar_loops(ir))
+    if bits := re.search(r"ub overflow, requires (\d+) bits", log):
+        needed = int(bits[1]) // 8
+        return Compiled(f"UB overflow: needs {needed:,} bytes, and {chip.name} has {chip.ub_bytes:,}", needed)
+    complaint = errors(log)[0][:300] if errors(log) else log.strip()[-300:]
+    return Compiled(f"bishengir-compile: {complaint}")
+
+
+def reached_hand_off(log: str) -> bool:
+    """It looks for `hivmc` at the start, to ask for its version, and again when its own work is done."""
+    return "Cannot find hivmc" in log.rpartition("Failed to detect hivmc version")[2]
+
+
+def errors(log: str) -> list[str]:
+    """The compiler's complaints, the specific ones first."""
+    found = [line for line in re.findall(r"(?:error|LLVM ERROR): (.*)", log) if "hivmc" not in line]
+    return sorted(found, key=lambda line: line.startswith("Failed to run"))
+
+
+def scalar_loops(ir: str) -> list[str]:
+    """The cause of each loop that handles a tile one element at a time.
+
+    Such a loop shows as a plain load or store at a varying index. Its cause is a gather or scatter where it
+    touches global memory, and otherwise the first operation on what it loads.
+    """
+    constants = set(re.findall(r"(%\S+) = (?:arith|llvm\.mlir)\.constant", ir))
+    casts = re.findall(r"(%\S+) = builtin\.unrealized_conversion_cast (%\S+)", ir)
+    constants |= {result for result, source in casts if source in constants}
+    causes = []
+    for body in re.split(r"scf\.for |^ *\^bb\d+", ir, flags=re.MULTILINE):
+        accesses = re.findall(r"memref\.(load|store) [^\[\n]*\[([^\]]+)\].*space<(\w+)>", body)
+        if all(constants.issuperset(index.split(", ")) for _, index, _ in accesses):
+            continue
+        in_memory = [kind for kind, _, space in accesses if space == "gm"]
+        work = re.search(r"(%\w+) = memref\.load (?s:.*?)= (?:arith|llvm|math)\.(\w+) .*\1\b.*: (\w+)", body)
+        if in_memory:
+            causes.append("gather" if in_memory[0] == "load" else "scatter")
+        else:
+            causes.append(f"{work[3]} {work[2]}" if work else "copy")
+    return causes
+
+
+def _planned_ir(log: str) -> str:
+    """The kernel's function, as last printed. A kernel in SIMT mode has no such stage."""
+    functions = re.findall(r"^func\.func [^\n]*hacc\.entry.*?^}", log, re.DOTALL | re.MULTILINE)
+    return functions[-1] if functions else ""
+
+
+def _memory_plan(log: str, ir: str) -> tuple[int, bool]:
+    """The UB bytes in use, and whether there is double buffering, which gives a buffer two addresses."""
+    values = dict(re.findall(r"(%\S+) = arith\.constant (\d+) : i64", ir))
+    used, is_double = 0, False
+    for names, extents, bits in _BUFFER.findall(ir):
+        addresses = [int(values.get(name, 0)) for name in names.split(", ")]
+        size = math.ceil(math.prod(map(int, extents.split("x")[:-1])) * int(bits) / 8)
+        used, is_double = max(used, max(addresses) + size), is_double or len(addresses) > 1
+    printed = [int(bits) // 8 for bits in re.findall(r"UB size = (\d+) bits", log)]  # by the 950's alone
+    return max(printed, default=used), is_double

@@ -1,0 +1,89 @@
+"""Launches as triton-ascend's own JIT compiles them, with the real compilers. `test_jit.py` runs this.
+
+The test answers the JIT's questions to the board, which are for its chip and stream. Without CANN's `hivmc`
+a kernel that fits ends in an error too, for want of a binary.
+"""
+
+import os
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+import triton
+from triton.backends.ascend.driver import NPUUtils
+from triton.backends.compiler import GPUTarget
+
+from opreg.board import chip
+from opreg.op import loads
+from opreg.runtime.importing import import_generated
+from opreg.testing.sketch import Sketch
+from opreg_triton.ascend import tuning
+from opreg_triton.ascend.compiler import Target, jit_flags
+from opreg_triton.ascend.compilers import release
+from opreg_triton.commands.shared import generated_folder
+
+SPEC = "name: twice\nsummary: s\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = 2 * x\n"
+
+
+@pytest.fixture
+def board(tmp_path, monkeypatch):
+    """Sets up a chip and a compiler, and returns the list that gets the flags of each compilation."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    commands, run = [], subprocess.run
+
+    def watched(command, **options):
+        if str(command[0]).endswith("bishengir-compile") and "-o" in command:
+            commands.append(command[2:-2])
+        return run(command, **options)
+
+    def set_up(soc, version):
+        name = chip(soc).name
+        monkeypatch.setenv("PATH", f"{release(version).path.parent}{os.pathsep}{os.defpath}")
+        monkeypatch.setattr(subprocess, "run", watched)
+        monkeypatch.setattr(NPUUtils, "__init__", lambda self: None)  # it would build against CANN
+        monkeypatch.setattr(NPUUtils, "get_arch", lambda self: name)
+        driver = SimpleNamespace(
+            get_current_device=lambda: 0,
+            get_current_stream=lambda device: 0,
+            get_current_target=lambda: GPUTarget("npu", name, 0),
+        )
+        monkeypatch.setattr(triton.runtime.driver, "active", driver)
+        return commands
+
+    return set_up
+
+
+def call_with_tile(elements, soc="910B"):
+    """The generated operator, and the plan and machine of a dense call."""
+    op, arch = loads(SPEC), chip(soc).family.arch
+    tuning.record(op, arch, {"float32": {"flat": tuning.Tile(elements, 0)}}, ["1.2.0"])
+    folder = generated_folder([op])
+    machine = import_generated(folder, "_machine").Machine("npu", arch, 40)
+    return import_generated(folder, op.name).OPERATOR, Sketch((10**6,)).fit(op, op.variants[0]).plan, machine
+
+
+@pytest.mark.parametrize(
+    ("soc", "version", "simt"),
+    [("910B", "1.0.0", False), ("910B", "1.2.0", False), ("950", "1.2.0", False), ("950", "1.2.0", True)],
+)
+def test_our_flags_are_those_that_a_launch_leads_to(board, monkeypatch, soc, version, simt):
+    operator, plan, machine = call_with_tile(1024, soc)
+    launcher = type(operator).call.__globals__["compile_options"]
+    monkeypatch.setitem(launcher.__globals__, "SIMT", simt)
+    commands = board(soc, version)
+    with pytest.raises(Exception, match=r"ConvertLinalgRToBinary"):
+        operator.fitting_call(plan, machine)
+    assert commands == [jit_flags(Target(chip(soc), simt), release(version))]
+    assert not operator.halved  # that failure was no overflow
+
+
+@pytest.mark.parametrize(("version", "fitting"), [("1.0.0", 16384), ("1.2.0", 32768)])
+def test_an_overflow_halves_the_tile_and_is_not_met_again(board, version, fitting):
+    operator, plan, machine = call_with_tile(65536 if version == "1.0.0" else 131072)
+    commands = board("910B", version)
+    for compilations in (3, 4):
+        with pytest.raises(Exception, match=r"hivmc|No such file") as raised:
+            operator.fitting_call(plan, machine)
+        assert "ub overflow" not in str(raised.value)
+        assert (operator.call(plan, machine).tiling.columns, len(commands)) == (fitting, compilations)
