@@ -9,7 +9,7 @@ from opreg.backend import Backend, Report
 from opreg.dtypes import Array
 from opreg.op import Op, Variant
 from opreg.testing import gtest
-from opreg_cpp import running
+from opreg_cpp import running, testing
 from opreg_cpp.kernel import TEMPLATES, Kernel
 
 SUPPORT = Path(__file__).with_name("support")
@@ -55,9 +55,8 @@ class CppBackend(Backend):
         with gtest.configured(folder) as build, ThreadPoolExecutor() as pool:
             compiled = pool.submit(build.compile, list(programs))
             for program, op in programs.items():
-                gtest.write_suite(
-                    build.folder, gtest.suite_name(op), gtest.gtest_cases(op, op.variants), program
-                )
+                cases = gtest.gtest_cases(op, op.variants, arguments=testing.arguments)
+                gtest.write_suite(build.folder, gtest.suite_name(op), cases, program)
             compiled.result()
             return gtest.report(build.test(list(programs)), "on the CPU")
 

@@ -14,7 +14,7 @@ from opreg.dtypes import Array
 from opreg.errors import ToolchainError
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays, with_constants
-from opreg.runtime.dispatch import MAX_RANK, Plan, Run, Signature, collapse
+from opreg.runtime.dispatch import MAX_RANK, kept_and_reduced
 from opreg_cpp.kernel import TEMPLATES, Kernel
 
 
@@ -45,7 +45,7 @@ def run(
     plan = bind_arrays(op.signature, inputs, attrs, list(outputs.values()))
     tensors = {**with_constants(plan, inputs), **outputs}
     library, parameters = _load(op, folder)
-    kept, reduced = collapsed(op.signature, plan)
+    kept, reduced = kept_and_reduced(op.signature, plan)
     arguments = [_Argument(axes=_axes([run.extent for run in runs])) for runs in (kept, reduced) if runs]
     for key in parameters:
         if port := plan.ports.get(key):
@@ -61,13 +61,6 @@ def run(
             value = plan.scalars[key]
             arguments.append(_Argument(real=value) if isinstance(value, float) else _Argument(integer=value))
     library.opreg_launch(op.variants.index(op.variant_of(plan)), (_Argument * len(arguments))(*arguments))
-
-
-def collapsed(signature: Signature, plan: Plan) -> tuple[list[Run], list[Run]]:
-    """A kernel's `kept` and `reduced`."""
-    kept = collapse(plan, [group.name for group in signature.groups if not group.reduced])
-    reduced = [group.name for group in signature.groups if group.reduced]
-    return kept, collapse(plan, reduced) if reduced else []
 
 
 def _axes(values: Sequence[int]) -> _Axes:

@@ -10,7 +10,7 @@ import torch
 from opreg.dtypes import Array, numpy_dtype
 from opreg.op import Op
 from opreg.runtime.arrays import with_constants
-from opreg.runtime.dispatch import Plan
+from opreg.runtime.dispatch import Plan, kept_and_reduced
 from opreg.testing.acceptance import Bounds, stored
 from opreg.testing.evaluation import ANY_KERNEL, Evaluation, Leaves
 
@@ -20,16 +20,20 @@ PEER_ERROR = 0.05  # peers round their intermediates to half precision, so only 
 
 def check_sample(op: Op, plan: Plan, tensors: Mapping[str, Any]) -> None:
     """Judge the first, the last and a seeded sample of the points or rows by their acceptance intervals."""
-    count = math.prod(plan.kept)
-    wanted = min(max(SAMPLED_ELEMENTS // math.prod(plan.reduced), 4), count)
+    kept, reduced = kept_and_reduced(op.signature, plan)
+    grid, row = [run.extent for run in kept], [run.extent for run in reduced]
+    count = math.prod(grid)
+    wanted = min(max(SAMPLED_ELEMENTS // math.prod(row), 4), count)
     points = np.unique([0, count - 1, *np.random.default_rng(0).integers(count, size=wanted)])
-    shape = (len(points), *plan.reduced)
+    shape = (len(points), *row)
     numbers = with_constants(plan, {})
     arrays: dict[str, Array] = {}
     for name, port in plan.ports.items():
-        starts = port.offset + np.stack(np.unravel_index(points, plan.kept), -1) @ port.kept
-        steps = zip(np.indices(plan.reduced, sparse=True), port.reduced, strict=True)
-        at = starts.reshape(-1, *[1] * len(plan.reduced)) + sum(ramp * step for ramp, step in steps)
+        starts = port.offset + np.stack(np.unravel_index(points, grid), -1) @ [
+            run.strides[name] for run in kept
+        ]
+        steps = zip(np.indices(row, sparse=True), (run.strides[name] for run in reduced), strict=True)
+        at = starts.reshape(-1, *[1] * len(row)) + sum(ramp * step for ramp, step in steps)
         if port.tensor is None:
             arrays[name] = at.astype(np.int32)
         elif port.tensor in numbers:

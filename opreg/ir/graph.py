@@ -68,16 +68,8 @@ class Graph:
     stores: Mapping[str, Node]  # by output port
     space: Space = NO_SPACE
 
-    @property
-    def reduced(self) -> str | None:
-        return next((group.axes[0] for group in self.space.groups if group.reduced), None)
-
     def leaves(self, op: str) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if node.op == op)
-
-    def per_element(self, node: Node) -> bool:
-        """Whether a node varies along the reduced axis. If not, there is one value for each row."""
-        return self.reduced in node.along
 
     def needed_for(self, roots: Iterable[Node], known: Iterable[Node] = ()) -> tuple[Node, ...]:
         """The nodes that `roots` need, in order, given that the `known` ones are at hand."""

@@ -1,10 +1,9 @@
-"""Bind NumPy arrays to a signature, and see them as a plan's ports do."""
+"""Bind NumPy arrays to a signature."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from opreg.dtypes import Array, compute_dtype, numpy_dtype
 from opreg.runtime.dispatch import Plan, Signature, View, bind
@@ -38,19 +37,3 @@ def with_constants(plan: Plan, inputs: Mapping[str, Any]) -> dict[str, Array]:
 def allocate_outputs(signature: Signature, plan: Plan) -> dict[str, Array]:
     views = {output.name: plan.tensors[output.name] for output in signature.outputs}
     return {name: np.empty(view.shape, numpy_dtype(view.dtype)) for name, view in views.items()}
-
-
-def port_array(plan: Plan, name: str, tensors: Mapping[str, Array]) -> Array:
-    """A port over the kept and then the reduced axes, with extent 1 where it does not vary."""
-    port = plan.ports[name]
-    strides, extents = port.kept + port.reduced, plan.kept + plan.reduced
-    is_empty = port.tensor is not None and not tensors[port.tensor].size
-    shape = [n if stride or (is_empty and not n) else 1 for n, stride in zip(extents, strides, strict=True)]
-    if port.tensor is None:
-        ramps = np.indices(shape, np.int32, sparse=True)
-        return np.asarray(sum(ramp * np.int32(stride) for ramp, stride in zip(ramps, strides, strict=True)))
-    tensor = tensors[port.tensor]
-    steps = [step * tensor.itemsize for step in (1, *strides)]
-    # As raw bytes, since NumPy's stride tricks do not know bfloat16.
-    walked = as_strided(tensor.view(f"u{tensor.itemsize}"), [port.offset + 1, *shape], steps)[port.offset]
-    return np.asarray(walked.view(tensor.dtype))

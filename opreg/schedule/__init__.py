@@ -1,7 +1,6 @@
 """Turn a graph into loops over tiles, for every backend alike."""
 
 from opreg.schedule.gates import Gate, gates
-from opreg.schedule.layouts import layouts_for
 from opreg.schedule.program import (
     Finish,
     Fold,
@@ -33,6 +32,5 @@ __all__ = [
     "flattened",
     "gates",
     "identity",
-    "layouts_for",
     "schedule",
 ]

@@ -10,7 +10,6 @@ from opreg.ir.wholes import LONGEST_AXIS
 from opreg.runtime.dispatch import REST, Check, Derived, Dim, Operand, Signature
 from opreg.runtime.dispatch.signature import Expression
 from opreg.runtime.dispatch.wholes import names_in
-from opreg.schedule import layouts_for
 from opreg.spec.document import Document
 from opreg.spec.groups import groups_of
 
@@ -31,7 +30,7 @@ def completed(
     )
     signature = _with_wholes(signature, by_variant, derived)
     signature = signature._replace(groups=groups_of(signature, translations[0].reduced))
-    return _with_int32_bounds(signature, translations)._replace(layouts=layouts_for(signature))
+    return _with_int32_bounds(signature, translations)
 
 
 def _output(

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
 
 import opreg
-from opreg.runtime.arrays import bind_arrays, port_array, view_of
-from opreg.runtime.dispatch import View, bind, check_overlap
+from opreg.runtime.arrays import bind_arrays, view_of
+from opreg.runtime.dispatch import View, bind, check_overlap, kept_and_reduced
 
 ADD, PRELU, SUM = (opreg.load(name).signature for name in ("add", "prelu", "sum"))
 
@@ -23,25 +24,25 @@ def transposed(*shape):
 @pytest.mark.parametrize(
     ("signature", "inputs", "attrs", "expected"),
     [
-        (ADD, [view(4, 5, 6), view(4, 5, 6)], {}, ("flat", (120,), ())),
-        (ADD, [view(4, 5, 6), 2.0], {}, ("flat", (120,), ())),
-        (ADD, [view(), view()], {}, ("flat", (1,), ())),
-        (ADD, [view(4, 5, 6), view(6)], {}, ("tiles", (20, 6), ())),
-        (ADD, [view(4, 5, 6), view(5)], {"axis": 1}, ("tiles", (4, 5, 6), ())),
-        (ADD, [transposed(4, 5), transposed(4, 5)], {}, ("flat", (20,), ())),
-        (ADD, [view(4, 5, 6), transposed(4, 5, 6)], {}, ("tiles", (5, 4, 6), ())),
-        (ADD, [View("float32", (9,), (2,)), view(9)], {}, ("strided", (9,), ())),
-        (PRELU, [view(2, 3, 4, 5), view(3)], {}, ("tiles", (2, 3, 20), ())),
-        (PRELU, [view(2, 3, 4, 5), view(1)], {}, ("flat", (120,), ())),
-        (SUM, [view(4, 5, 6)], {"dim": -1}, ("rows", (20,), (6,))),
-        (SUM, [view(4, 5, 6)], {"dim": None}, ("rows", (1,), (120,))),
-        (SUM, [view(4, 5, 6)], {"dim": (0, 1)}, ("columns", (6,), (20,))),
-        (SUM, [view(4, 5, 6)], {"dim": (0, 2)}, ("strided", (5,), (4, 6))),
+        (ADD, [view(4, 5, 6), view(4, 5, 6)], {}, ((120,), ())),
+        (ADD, [view(4, 5, 6), 2.0], {}, ((120,), ())),
+        (ADD, [view(), view()], {}, ((1,), ())),
+        (ADD, [view(4, 5, 6), view(6)], {}, ((20, 6), ())),
+        (ADD, [view(4, 5, 6), view(5)], {"axis": 1}, ((4, 5, 6), ())),
+        (ADD, [transposed(4, 5), transposed(4, 5)], {}, ((20,), ())),
+        (ADD, [view(4, 5, 6), transposed(4, 5, 6)], {}, ((4, 5, 6), ())),
+        (ADD, [View("float32", (9,), (2,)), view(9)], {}, ((9,), ())),
+        (PRELU, [view(2, 3, 4, 5), view(3)], {}, ((2, 3, 20), ())),
+        (PRELU, [view(2, 3, 4, 5), view(1)], {}, ((120,), ())),
+        (SUM, [view(4, 5, 6)], {"dim": -1}, ((20,), (6,))),
+        (SUM, [view(4, 5, 6)], {"dim": None}, ((1,), (120,))),
+        (SUM, [view(4, 5, 6)], {"dim": (0, 1)}, ((6,), (20,))),
+        (SUM, [view(4, 5, 6)], {"dim": (0, 2)}, ((5,), (4, 6))),
     ],
 )
-def test_axes_collapse_into_a_layout(signature, inputs, attrs, expected):
+def test_axes_collapse_as_far_as_every_port_allows(signature, inputs, attrs, expected):
     plan = bind(signature, inputs, attrs)
-    assert (plan.layout, plan.kept, plan.reduced) == expected
+    assert tuple(tuple(run.extent for run in runs) for runs in kept_and_reduced(signature, plan)) == expected
 
 
 def cinn_shape(a, b, axis):
@@ -78,9 +79,14 @@ def test_ports_meet_the_elements_that_numpy_pairs(shape, random):
     tensors = {"input": operand(), "other": operand()}
     plan = bind_arrays(ADD, tensors, {})
     tensors["y"] = np.full(plan.tensors["y"].shape, -1, "int32")
-    port_array(plan, "y", tensors)[...] = 10_000 * port_array(plan, "input", tensors) + port_array(
-        plan, "other", tensors
-    )
+    runs, _ = kept_and_reduced(ADD, plan)
+
+    def walk(port):
+        return as_strided(
+            tensors[port], [run.extent for run in runs], [4 * run.strides[port] for run in runs]
+        )
+
+    walk("y")[...] = 10_000 * walk("input") + walk("other")
     np.testing.assert_array_equal(tensors["y"], 10_000 * tensors["input"] + tensors["other"])
 
 

@@ -3,7 +3,7 @@
 from .arguments import scalar_dtypes
 from .binding import bind
 from .overlap import check_overlap
-from .plan import Plan, Port, Run, View, collapse, dense_strides
+from .plan import Plan, Port, Run, View, collapse, dense_strides, kept_and_reduced
 from .shapes import axes_meant, rest_axes, shape_of
 from .signature import (
     ALL_AXES,
@@ -51,6 +51,7 @@ __all__ = [
     "dense_strides",
     "dims",
     "is_parts",
+    "kept_and_reduced",
     "rest_axes",
     "scalar_dtypes",
     "shape_of",

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .arguments import bind_dtypes, check_bounds, constant_of, convert_attribute, with_defaults
-from .layouts import with_layout
 from .plan import Plan, Port, View, dense_strides
 from .shapes import (
     Aligned,
@@ -98,9 +97,7 @@ def _bind(
     for name in signature.indexed:
         ports[f"index_{name}"] = _index_port(signature, name, reduced, extents, scalars)
     groups = _groups(signature, reduced, extents)
-    return with_layout(
-        signature, Plan(dtypes, tensors, constants, scalars, extents, groups, "", (), (), ports, empty)
-    )
+    return Plan(dtypes, tensors, constants, scalars, extents, groups, ports, empty)
 
 
 def _sizes(signature: Signature, extents: Mapping[str, int], attrs: Mapping[str, Any]) -> dict[str, Any]:
@@ -152,7 +149,7 @@ def _ports_of(operand: Operand, aligned: Sequence[Aligned], extents: Mapping[str
                 strides[str(factor)] = stride
             stride *= length
     return {
-        name: Port(operand.name, part * between_parts, (), (), part, strides)
+        name: Port(operand.name, part * between_parts, part, strides)
         for part, name in enumerate(operand.ports)
     }
 
@@ -173,4 +170,4 @@ def _index_port(
     }
     if name != signature.reduced and strides.keys() & set(reduced):
         raise ValueError(f"{name} names an axis that is reduced; there, write index({signature.reduced})")
-    return Port(None, 0, (), (), 0, strides)
+    return Port(None, 0, 0, strides)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .signature import MAX_RANK
+from .signature import MAX_RANK, Signature
 
 
 class View(NamedTuple):
@@ -21,8 +21,6 @@ class Port(NamedTuple):
 
     tensor: str | None
     offset: int
-    kept: tuple[int, ...]
-    reduced: tuple[int, ...]
     part: int
     strides: Mapping[str, int]  # by axis; there is none for an axis along which the port stays put
 
@@ -34,9 +32,6 @@ class Plan(NamedTuple):
     scalars: dict[str, Any]  # attributes, size_AXIS (int), count_AXIS (float), and the derived ones
     extents: dict[str, int]  # by axis; `...` stands for "...-1", "...-2" and so on
     groups: dict[str, tuple[str, ...]]  # the keys of `extents` that each group has in this call
-    layout: str
-    kept: tuple[int, ...]  # outermost first; never empty
-    reduced: tuple[int, ...]  # empty only if the op reduces nothing
     ports: dict[str, Port]
     empty: bool  # no output has an element, so there is nothing to launch
 
@@ -71,6 +66,13 @@ def collapse(plan: Plan, groups: Iterable[str]) -> list[Run]:
     if len(runs) > MAX_RANK:
         raise ValueError(f"{len(runs)} axes remain after collapsing, and the limit is {MAX_RANK}")
     return runs or [Run(1, dict.fromkeys(plan.ports, 0))]
+
+
+def kept_and_reduced(signature: Signature, plan: Plan) -> tuple[list[Run], list[Run]]:
+    """The runs of the whole grid, and those of a row. There are none of the second if nothing is reduced."""
+    kept = collapse(plan, [group.name for group in signature.groups if not group.reduced])
+    reduced = [group.name for group in signature.groups if group.reduced]
+    return kept, collapse(plan, reduced) if reduced else []
 
 
 def dense_strides(shape: Sequence[int]) -> tuple[int, ...]:

@@ -144,7 +144,6 @@ class Signature(NamedTuple):
     dtypes: tuple[Mapping[str, tuple[str, ...]], ...] = ({},)  # each row allows all its combinations
     attrs: tuple[Attribute, ...] = ()
     broadcast: str = "numpy"
-    layouts: tuple[str, ...] = ("flat", "tiles", "strided")
     groups: tuple[Group, ...] = (Group("elements", (REST,)),)  # outermost first, and the reduced one last
     bounds: tuple[tuple[str, int], ...] = ()  # axes, each with its greatest extent
     indexed: tuple[str, ...] = ()  # axes whose index the formula reads

@@ -1,6 +1,6 @@
 """What the C++ backends share: GoogleTest, CMake, case data, and the judge in opreg_gtest.h."""
 
-from opreg.testing.gtest.cases import case_data, gtest_cases, named_cases, plan_arguments, suite_name
+from opreg.testing.gtest.cases import case_data, gtest_cases, named_cases, suite_name
 from opreg.testing.gtest.cmake import INCLUDE, Build, BuildError, Outcome, configured, jobs, report
 from opreg.testing.gtest.data import CaseData, Expected, write_suite
 
@@ -18,7 +18,6 @@ __all__ = [
     "gtest_cases",
     "jobs",
     "named_cases",
-    "plan_arguments",
     "report",
     "suite_name",
     "write_suite",

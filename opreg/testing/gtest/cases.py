@@ -1,4 +1,4 @@
-"""Turn derived cases into gtests: their names, their plans as arguments, and their intervals."""
+"""Turn derived cases into gtests: their names, their tensors and their intervals."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +9,6 @@ import numpy as np
 from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
 from opreg.runtime.arrays import with_constants
-from opreg.runtime.dispatch import Plan
 from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
 from opreg.testing.derive import derive_cases, spec_cases
@@ -58,7 +57,7 @@ def case_data(name: str, case: Case, arguments: Mapping[str, Argument] | None = 
         )
         for output, bounds in case.bounds(drawn).items()
     }
-    fields = dict(plan_arguments(plan) if arguments is None else arguments)
+    fields = dict(arguments or {})
     if case.program:
         fields["program"] = case.program
     return CaseData(name, inputs, outputs, fields)
@@ -80,24 +79,3 @@ def _expected(bounds: Bounds) -> Expected:
         lower, upper = np.where(lower == 0, -0.0, lower), np.where(upper == 0, 0.0, upper)
     lower, upper = np.where(np.isnan(lower), np.inf, lower), np.where(np.isnan(upper), -np.inf, upper)
     return Expected(golden.astype(dtype), lower.astype(dtype), upper.astype(dtype), bounds.nan)
-
-
-def plan_arguments(plan: Plan) -> dict[str, Argument]:
-    scalars = {name: value for name, value in plan.scalars.items() if isinstance(value, int | float)}
-    arguments: dict[str, Argument] = {
-        "dtypes": list(plan.dtypes.values()),
-        "layout": plan.layout,
-        "empty": plan.empty,
-        "kept": plan.kept,
-        "reduced": plan.reduced,
-        "scalars": list(scalars),
-        **{f"scalar.{name}": value for name, value in scalars.items()},
-        "extents": list(plan.extents.values()),
-        "ports": list(plan.ports),
-    }
-    for name, port in plan.ports.items():
-        arguments |= {
-            f"port.{name}.{key}": value for key, value in port._asdict().items() if value is not None
-        }
-        arguments[f"port.{name}.strides"] = [port.strides.get(axis, 0) for axis in plan.extents]
-    return arguments
