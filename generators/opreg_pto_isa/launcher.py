@@ -137,7 +137,7 @@ class Launcher:
             )
             scalars = [self._name(Parameter("scalar", node.value)) for node in stage.graph.leaves("scalar")]
             arguments = ["shared" if stage.shared else "walk", *map(self._port, stage.ports), *scalars]
-            launch = f"LAUNCH_KERNEL(({kernel}), stream, {', '.join(arguments)})"
+            launch = f"RUN_ON_CORES(({kernel}), stream, {', '.join(arguments)})"
             yield f"WITH_COLS(walk, {launch});" if is_shaped else f"{launch};"
         yield f'return {{"{program.name}", nullptr}};'
 

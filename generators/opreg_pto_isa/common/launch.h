@@ -10,7 +10,7 @@
 #if defined(__CPU_SIM) || defined(SYNTAX_ONLY)
 // Enough to share out tiles and rows, and to leave each core several trips through its buffers.
 #define SIMULATED_CORES 4
-#define LAUNCH_KERNEL(kernel, stream, walk, ...)        \
+#define RUN_ON_CORES(kernel, stream, walk, ...)        \
     for (int core = 0; core < walk.cores; ++core) {    \
         ENTER_CORE(core);                           \
         UNWRAPPED kernel(walk, __VA_ARGS__);        \
@@ -20,7 +20,7 @@
 #endif
 #else
 #include "acl/acl.h"
-#define LAUNCH_KERNEL(kernel, stream, walk, ...) \
+#define RUN_ON_CORES(kernel, stream, walk, ...) \
     if (walk.cores > 0) UNWRAPPED kernel<<<walk.cores, nullptr, stream>>>(walk, __VA_ARGS__)
 #endif
 
@@ -55,7 +55,7 @@ inline int VectorCores()
     int32_t device = 0;
     int64_t cores = 0;
     if (aclrtGetDevice(&device) != ACL_SUCCESS) return 0;
-    if (aclGetDeviceCapability(device, ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores) != ACL_SUCCESS) return 0;
+    if (aclrtGetDeviceInfo(device, ACL_DEV_ATTR_VECTOR_CORE_NUM, &cores) != ACL_SUCCESS) return 0;
     return static_cast<int>(cores);
 #endif
 }
