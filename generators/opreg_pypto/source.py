@@ -11,10 +11,11 @@ from opreg.lower import lower_definition
 from opreg.op import Op, Variant
 from opreg.schedule import identity, schedule
 from opreg_pypto.constants import confusable
+from opreg_pypto.formulas import FunctionWalker
 from opreg_pypto.kernels import Kernel, Programs, programs_of
 from opreg_pypto.spelling import select
 from opreg_pypto.target import HELPERS, TARGET, WITH_HELPERS
-from opreg_pypto.walker import FunctionWalker, mentions
+from opreg_pypto.walker import mentions
 
 TEMPLATES = Templates(Path(__file__).with_name("templates"))
 SUPPORT = Path(__file__).with_name("support")

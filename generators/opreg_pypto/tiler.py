@@ -6,7 +6,6 @@ from opreg.op import Variant
 from opreg.runtime.dispatch import Plan
 from opreg.testing import Leeway, Tiler, Tiling
 from opreg_pypto.kernels import Programs
-from opreg_pypto.support._forms import fit
 from opreg_pypto.support._layouts import arrange
 
 
@@ -21,14 +20,11 @@ def tiler_for(generated: Sequence[Programs]) -> Tiler:
         return names + [_split_name(each) for each in of_variant(variant) if each.split]
 
     def choose(variant: Variant, plan: Plan) -> Tiling:
-        arrangement = arrange([each.layout for each in of_variant(variant)], plan)
-        layout, extents = arrangement.layout, arrangement.extents
-        chosen = next(each for each in of_variant(variant) if each.layout == layout)
+        position, arrangement = arrange([each.layout for each in of_variant(variant)], plan)
+        chosen, layout, extents = of_variant(variant)[position], arrangement.layout, arrangement.extents
         if 0 in extents and chosen.combine:
             return Tiling(chosen.combine.name, [])
-        form = fit(
-            extents, layout.reduced, chosen.tiling, interleaved=layout.is_interleaved, held=not chosen.split
-        )
+        form = arrangement.form(chosen.tiling, can_split=bool(chosen.split))
         cuts: list[tuple[int, int]] = []
         for groups, extent, view, tile in zip(layout.groups, extents, form.view, form.tile, strict=True):
             if groups:

@@ -11,7 +11,8 @@ from opreg_pypto.support._forms import Tiling
 
 # PyPTO 0.2.0 documents its vector instructions for the A2 and A3 chips only, and they have the least buffer.
 UB_BYTES = chip(DEFAULT_SOC).ub_bytes
-SCRATCH_BYTES = 24 << 10  # logical_not takes 20.25 KiB, the most of any instruction
+# The rest is for scratch, conversions and filled constants. Kernels spill from 136 KiB of live values on.
+LIVE_BYTES = 128 << 10
 FEWEST_ELEMENTS, MOST_ELEMENTS = 1024, 8192
 REDUCTION_BYTES = 64 << 10
 REDUCTION_ROWS = 255
@@ -20,7 +21,7 @@ BLOCK_BYTES = 32
 
 def tiling_for(op: Op, variant: Variant, graph: Graph) -> Tiling:
     """`graph` is fully lowered. Raises `Unsupported` for a spec's tiling that a board would reject."""
-    fitting = (UB_BYTES - SCRATCH_BYTES) // live_bytes(graph)
+    fitting = LIVE_BYTES // live_bytes(graph)
     elements = min(max(1 << fitting.bit_length() - 1, FEWEST_ELEMENTS), MOST_ELEMENTS)
     chosen = op.spec.tiling.get("pypto")
     if chosen is None or not (tile := chosen.tile or chosen.view):

@@ -1,107 +1,22 @@
-"""The statements of a kernel: its loops, and what one view computes.
+"""One kernel: its parameters, its loops, and the loads and stores of a view."""
 
-A value has the view's extent along the axes that it varies along, and one element along the others.
-"""
-
-import keyword
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from opreg.dtypes import DType, kind_of
-from opreg.emit import Names
-from opreg.emit.forms import LONGEST_OPERAND, Form, Text, literal_text
-from opreg.emit.infix import InfixWalker, indented
+from opreg.emit.forms import LONGEST_OPERAND, Text
+from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
 from opreg.op import Op
-from opreg.runtime.dispatch import REST
 from opreg.schedule import Let, Stage, Store
-from opreg_pypto import spelling
+from opreg_pypto.formulas import Cut, Cuts, FormulaWalker
 from opreg_pypto.layouts import ONE, Axis
 from opreg_pypto.support._layouts import Layout
-from opreg_pypto.target import HELPERS
 
-RESERVED = ("functions", "math", "pypto", "tiles", "view", "tile", "offsets", "valid", *keyword.kwlist)
 EXTENTS = "_extents"  # a tensor that gives the length of the row, where every input may broadcast along it
 
 _SINGULAR = {"batches": "batch", "rows": "row", "columns": "column", "elements": "element"}
-
-
-class Cut(NamedTuple):
-    """How a kernel spells the stretch of one axis that a view covers."""
-
-    position: int
-    extent: str
-    view: str
-    offsets: str
-    valid: str
-
-
-Cuts = frozenset[Cut]
-
-
-class FormulaWalker(InfixWalker):
-    """Computes on views, and expands operands where PyPTO does not broadcast them."""
-
-    def __init__(self, stage: Stage, quotes: Quotes) -> None:
-        super().__init__(stage, quotes, Names(RESERVED))
-        self.cuts: dict[Node, Cuts] = {}
-
-    def listed(self, cuts: Cuts, field: str) -> str:
-        """A value's `view`, `offsets` or `valid`, for each axis."""
-        raise NotImplementedError
-
-    def form(self, node: Node) -> Form:
-        if node.op in HELPERS:
-            operands = ", ".join(f"{{{k}}}" for k in range(len(node.args)))
-            return Form(f"functions.{node.op}({operands}, {self.listed(self.cuts[node], 'valid')})")
-        return spelling.form(node)
-
-    def literal(self, node: Node) -> str:
-        return spelling.number(node.value, node.dtype)
-
-    def expression(self, node: Node) -> Text:
-        self.cuts[node] = Cuts().union(*(self.cuts.get(arg, ()) for arg in node.args))
-        return super().expression(node)
-
-    def operands(self, node: Node) -> list[Text]:
-        cuts, texts = self.cuts[node], []
-        may_lack = node.op in spelling.BROADCASTING and cuts in map(self.cuts.get, node.args)
-        for position, operand in enumerate(node.args):
-            lacking = cuts - self.cuts.get(operand, Cuts())
-            if spelling.takes_number(node, position):
-                texts.append(literal_text(self.literal(operand)))
-            elif may_lack and lacking and operand.op != "const":
-                texts.append(self.expanded(operand, cuts - {max(lacking)}))
-            else:
-                texts.append(self.expanded(operand, cuts))
-        return texts
-
-    def expanded(self, node: Node, cuts: Cuts) -> Text:
-        view, valid = self.listed(cuts, "view"), self.listed(cuts, "valid")
-        if node.op == "const":
-            return Text(spelling.full(node, view, valid))
-        own = self.cuts[node]
-        if own == cuts:
-            return self.text(node)
-        if len(cuts - own) == 1:
-            return Text(f"pypto.expand_clone({self.value(node)}, {view}, valid_shape={valid})")
-        return Text(f"tiles.expand({self.value(node)}, {self.listed(own, 'valid')}, {view}, {valid})")
-
-
-class FunctionWalker(FormulaWalker):
-    """A library function. Its operands have one shape, and `valid` says how much of it exists."""
-
-    def listed(self, cuts: Cuts, field: str) -> str:
-        return f"{self.name(self.stage.graph.leaves('load')[0])}.shape" if field == "view" else field
-
-    def load(self, let: Let) -> list[str]:
-        self.cuts[let.node] = Cuts()
-        return []
-
-    def store(self, store: Store) -> list[str]:
-        return [f"return {self.expanded(store.node, Cuts()).code}"]
 
 
 class KernelWalker(FormulaWalker):
@@ -123,20 +38,15 @@ class KernelWalker(FormulaWalker):
         graph = stage.graph
         leaves = [node for kind in ("load", "index", "scalar") for node in graph.leaves(kind)]
         ports = [*(node.value for node in leaves), *graph.stores]
-        # By tensor. A number is used whole, so its parameter has the formula's name for it.
-        self.parameters = {
-            node.value: self.name(node) for node in graph.leaves("scalar") if not layout.spans[node.value]
-        }
-        self.parameters = {
-            name: self.parameters.get(name) or self.names.fresh(f"{name}_tensor")
-            for name in dict.fromkeys(map(self._tensor_of, ports))
-        }
-        self.temporaries = [
-            port
-            for port in ports
-            if port not in op.port_tensors
-            and port in (*graph.stores, *(n.value for n in graph.leaves("load")))
-        ]
+        self.parameters: dict[str, str] = {}  # by tensor
+        for name in dict.fromkeys(map(self._tensor_of, ports)):
+            # A number is used whole, so its parameter has the formula's name for it.
+            is_number = name not in op.port_tensors and not layout.spans[name]
+            self.parameters[name] = (
+                self.names.of(name, name) if is_number else self.names.fresh(f"{name}_tensor")
+            )
+        stored = [*(node.value for node in graph.leaves("load")), *graph.stores]
+        self.temporaries = [port for port in stored if port not in op.port_tensors]
         if self.temporaries and layout.reduced is not None:
             count = self.names.fresh("n_shares")
             self.shares = Cut(layout.reduced, count, self.names.fresh("view_shares"), "0", count)
@@ -235,7 +145,7 @@ class KernelWalker(FormulaWalker):
 
     def _cut(self, position: int, axis: Axis) -> Cut:
         stem, fresh = axis.name.lower(), self.names.fresh
-        is_named = [group.axes for group in axis.groups[:1]] == [(axis.name,)] and axis.name != REST
+        is_named = [group.axes for group in axis.groups[:1]] == [(axis.name,)]
         is_named = is_named and axis.name not in self.op.signature.parameters and not axis.inner
         extent, view = fresh(axis.name if is_named else f"n_{stem}"), fresh(f"view_{stem}")
         if axis.is_reduced and self.stage.shared is None:
@@ -258,7 +168,7 @@ class KernelWalker(FormulaWalker):
                 self.parameters[EXTENTS] = self.names.fresh("row_tensor")
             extent = f"{self.parameters[having[0]]}.shape[{position}]"
             if self.layout.parts.get(having[0]) == position:
-                extent += f" // {self._parts(having[0])}"
+                extent += f" // {len(self._ports(having[0]))}"
             extents[cut.extent] = extent
         for tensor in self.parameters.values():
             if list(extents.values()) == [f"{tensor}.shape[{k}]" for k in range(len(self.axes))]:
@@ -274,7 +184,7 @@ class KernelWalker(FormulaWalker):
             shape = ["pypto.DYNAMIC" if k in self.layout.spans[name] else "1" for k in range(len(self.axes))]
             parts_axis = self.layout.parts.get(name)
             if parts_axis is not None and shape[parts_axis] == "1":
-                shape[parts_axis] = str(self._parts(name))
+                shape[parts_axis] = str(len(self._ports(name)))
             parameters.append(f"{parameter}: pypto.Tensor([{', '.join(shape)}])")
         parameters += ["view", "tile"]
         parameters += [self._spans(name) for name in self.parameters if name in self.layout.broadcasting]
@@ -311,9 +221,6 @@ class KernelWalker(FormulaWalker):
 
     def _ports(self, name: str) -> list[str]:
         return [port for port, tensor in self.op.port_tensors.items() if tensor == name]
-
-    def _parts(self, name: str) -> int:
-        return len(self._ports(name))
 
     def _is_stored_narrower(self, name: str, node: Node) -> bool:
         return self.dtypes.get(name, {node.dtype}) != {node.dtype}

@@ -172,6 +172,10 @@ class Checks:
                 min=-(2**31) if attribute.min is None else attribute.min,
                 max=2**31 - 1 if attribute.max is None else attribute.max,
             )
+        elif attribute.type in self.dtypes and any("int" in v.dtypes[attribute.type] for v in self.variants):
+            self.lines.append(
+                f'_as_tensor("{name}", {name}, {self.dtypes[attribute.type]}, "cpu")  # it must fit'
+            )
         if attribute.choices:
             choices = list(attribute.choices)
             self._require(f"{name} not in {choices}", "ValueError", f"{name} must be one of {choices}")

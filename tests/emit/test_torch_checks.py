@@ -113,6 +113,9 @@ def test_numbers_become_what_the_dispatcher_makes_of_them():
     assert compiled(opreg.load("clamp"))(half.to(torch.int8))[0][1].tolist() == [-128] * 2
     with pytest.raises(ValueError, match="cannot hold"):
         compiled(opreg.load("add"))(half.to(torch.int8), 2.5)
+    typed = spec("x: T", "T", "x + k", "dtypes: {T: [int8, float16]}\nattrs: {k: {type: T}}")
+    with pytest.raises(ValueError, match="cannot hold"):
+        compiled(loads(typed))(half.to(torch.int8), 300)
 
 
 @pytest.mark.parametrize("name", ["torch", "len"])

@@ -9,7 +9,7 @@ import torch
 
 from opreg.runtime import dispatch, torch_op
 
-from ._forms import Tiling, fit, view_of_shares
+from ._forms import Tiling, view_of_shares
 from ._layouts import Layout, arrange
 
 
@@ -48,15 +48,13 @@ class Call:
         if not fitting:
             raise TypeError(f"there is no PyPTO program for {dtypes}")
         self.signature, self.plan, self.device = signature, plan, device
-        arrangement = arrange([each.layout for each in fitting], plan)
-        self.layout, self.extents = layout, extents = arrangement.layout, arrangement.extents
-        self.kernels = chosen = next(each for each in fitting if each.layout == layout)
-        self.form = fit(
-            extents, layout.reduced, chosen.tiling, interleaved=layout.is_interleaved, held=not chosen.split
-        )
-        self.windows = {name: arrangement.window(name, plan) for name in layout.spans}
+        position, arrangement = arrange([each.layout for each in fitting], plan)
+        self.kernels = chosen = fitting[position]
+        self.layout, self.extents = chosen.layout, arrangement.extents
+        self.form = arrangement.form(chosen.tiling, can_split=bool(chosen.split))
+        self.windows = {name: arrangement.window(name, plan) for name in chosen.layout.spans}
         last = [chosen.combine] if chosen.combine else []
-        if 0 in extents:
+        if 0 in self.extents:
             self.stages = last  # PyPTO takes no empty tensor, and this stage needs none
         elif self.form.shares > 1:
             self.stages = [*chosen.split, *last]

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from opreg.runtime import dispatch
 
+from ._forms import Form, Tiling, fit
+
 MAX_ELEMENTS = 2**31 - 1
 
 
@@ -51,6 +53,12 @@ class Arrangement(NamedTuple):
     def extents(self) -> list[int]:
         return [math.prod(run.extent for run in runs) for runs in self.runs]
 
+    def form(self, tiling: Tiling, can_split: bool) -> Form:
+        layout = self.layout
+        return fit(
+            self.extents, layout.reduced, tiling, interleaved=layout.is_interleaved, held=not can_split
+        )
+
     def window(self, name: str, plan: dispatch.Plan) -> Window:
         """Where the name is no tensor of the call and no index, only the shape has a meaning."""
         ports = [port for port in plan.ports if (plan.ports[port].tensor or port) == name]
@@ -77,10 +85,12 @@ class Arrangement(NamedTuple):
         return Window(sizes, strides, tuple(shape), tuple(spans))
 
 
-def arrange(layouts: Sequence[Layout], plan: dispatch.Plan) -> Arrangement:
-    """A layout with an inner axis is taken if the call has anything to put there."""
-    arrangements = [Arrangement(layout, _runs_by_axis(layout, plan)) for layout in layouts]
-    return next((each for each in arrangements if each.layout.inner and each.runs[-1]), arrangements[0])
+def arrange(layouts: Sequence[Layout], plan: dispatch.Plan) -> tuple[int, Arrangement]:
+    """Which of a family's layouts a call takes, and how. The second serves if its inner axis has a run."""
+    last = Arrangement(layouts[-1], _runs_by_axis(layouts[-1], plan))
+    if len(layouts) == 1 or last.runs[-1]:
+        return len(layouts) - 1, last
+    return 0, Arrangement(layouts[0], _runs_by_axis(layouts[0], plan))
 
 
 def _runs_by_axis(layout: Layout, plan: dispatch.Plan) -> list[list[dispatch.Run]]:

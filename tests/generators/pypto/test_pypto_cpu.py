@@ -64,6 +64,12 @@ def test_a_tile_that_spills_gives_a_warning_and_the_right_result(generate, verif
         torch.testing.assert_close(generate(spec).pow(x, x), x**x)
 
 
+@pytest.mark.filterwarnings("error::opreg_pypto.cpu.SpillWarning")
+@pytest.mark.parametrize("name", ["dynamic_quant", "gelu_tanh"])
+def test_planned_tiles_do_not_spill(generate, verifier, name):
+    getattr(generate(name), name)(torch.ones(9, 100, dtype=torch.float16))
+
+
 def test_code_generation_writes_the_kernels_and_they_are_read(generate):
     with cpu.verifier(codegen=True), patch.object(device_code, "check_source") as check:
         generate("exp").exp(torch.ones(40))

@@ -10,7 +10,7 @@ FAULTS = {
     "wrong half": ("swiglu_packed", "float32", ("swiglu_packed.py", "H + h", "h")),
     "wrong rounding": ("cast", "float32-int32", ("cast.py", "CAST_TRUNC", "CAST_RINT")),
     "one share only": ("mean", "split", ("mean.py", "dim // view_dim", "0")),
-    "never split": ("mean", "split", ("_launch.py", "held=not chosen.split", "held=True")),
+    "never split": ("mean", "split", ("_launch.py", "can_split=bool(chosen.split)", "can_split=False")),
     "unsigned as signed": ("lt", "uint8", ("_tiles.py", "bitwise_and(wide, 255)", "bitwise_and(wide, -1)")),
 }
 
