@@ -85,4 +85,4 @@ def _cuts(call: Any) -> list[tuple[int, int]]:
     cuts = [(call.rows.extent, tiling.rows), (call.columns.extent, tiling.columns)]
     if tiling.program == "split":
         cuts.append((call.columns.extent, call.share_length))
-    return cuts
+    return cuts + [(run.extent, 1) for run in reversed(call.runs[: max(call.last - 1, 0)])]

@@ -88,13 +88,14 @@ def _with_better(
     frame = Frame(op, bind_arrays(op.signature, copies, attrs))
 
     @cache
-    def by(evaluation: type[Evaluation]) -> dict[str, Bounds]:
-        return _bounds(op, frame, copies, evaluation, leeway, widen)
+    def better() -> dict[str, Bounds]:
+        return _bounds(op, frame, copies, BetterEvaluation, leeway, widen)
 
-    def better(name: str) -> Callable[[], Bounds]:
-        return lambda: by(BetterEvaluation)[name]
+    def better_of(name: str) -> Callable[[], Bounds]:
+        return lambda: better()[name]
 
-    return {name: replace(bounds, better=better(name)) for name, bounds in by(kind).items()}
+    found = _bounds(op, frame, copies, kind, leeway, widen)
+    return {name: replace(bounds, better=better_of(name)) for name, bounds in found.items()}
 
 
 def _bounds(

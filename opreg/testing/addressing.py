@@ -48,6 +48,15 @@ def strided(probe: Probe, program: str) -> list[Sketch]:
     return chosen
 
 
+def further_rows(probe: Probe, program: str, kinds: int) -> list[Sketch]:
+    """A program that only a few rows take needs several cases to meet this many of ROW_KINDS."""
+    sketch = strided(probe, program)[0]
+    if not probe.op.signature.reduced or len(sketch.extents) < 2:
+        return []
+    rows = math.prod(sketch.extents) // sketch.extents[_long_axis(probe.op, sketch)]
+    return [replace(sketch, first_kind=first) for first in range(rows, kinds, rows)]
+
+
 def dense(probe: Probe) -> list[Sketch]:
     return _crossings(probe, _form(probe.op))
 

@@ -33,6 +33,7 @@ class Case:
     numbers: Mapping[str, float] = field(default_factory=dict)  # inputs given as Python numbers
     overwrites: Mapping[str, str] = field(default_factory=dict)  # by output, the input whose memory it is
     flaw: Flaw | None = None
+    first_kind: int = 0  # of ROW_KINDS, the one that the first row has
     program: str | None = None  # the one that the backend must take
     leeway: Leeway = ANY_KERNEL
 
@@ -73,7 +74,8 @@ class Case:
     def draw(self) -> dict[str, Any]:
         """Each input: an array between guard bytes, a number, or None. They are the same each time."""
         arrays = {name: self._guarded(name) for name, shape in self.shapes.items() if shape is not None}
-        fill(self.op, self.plan, arrays, np.random.default_rng(seed(self.op, self.name)), self.flaw)
+        rng = np.random.default_rng(seed(self.op, self.name))
+        fill(self.op, self.plan, arrays, rng, self.flaw, self.first_kind)
         return {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}
 
     def poisoned_outputs(self) -> dict[str, Array]:

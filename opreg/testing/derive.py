@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from opreg.dtypes import FLOATS, ITEMSIZE, kind_of
 from opreg.ir import Graph
@@ -15,8 +14,10 @@ from opreg.testing import addressing, arguments, sharing
 from opreg.testing.case import Case
 from opreg.testing.sketch import Sketch
 from opreg.testing.tiles import Probe, Tiler, Tiling
+from opreg.testing.values import ROW_KINDS
 
 TIERS = ("quick", "full")
+FIRST_KINDS = 6  # of rows; they hold a NaN, a run of -inf, and rows on either side of zero
 VOCABULARY_ROW = 151_936
 MOST_ELEMENTS = {"quick": 2**18, "full": 2**21}  # of a case that only looks for a tile's edge
 
@@ -36,16 +37,15 @@ def tier() -> str:
 
 
 def derive_cases(
-    op: Op, variants: Iterable[Variant | str] | None = None, tiler: Any = None, full: bool | None = None
+    op: Op,
+    variants: Iterable[Variant | str] | None = None,
+    tiler: Tiler | None = None,
+    full: bool | None = None,
 ) -> list[Case]:
     """The spec's own cases, and the tier's. Without a `tiler` they name no program."""
     full = tier() == "full" if full is None else full
     given = op.variants if variants is None else variants
     chosen = [op.variant(variant) if isinstance(variant, str) else variant for variant in given]
-    if tiler is not None and not isinstance(tiler, Tiler):
-        from opreg.testing import by_layout
-
-        return by_layout.derive_cases(op, chosen, tiler, full)
     most_elements = MOST_ELEMENTS["full" if full else "quick"]
     probes = [Probe(op, variant, tiler or UNTILED, most_elements) for variant in chosen]
     wanted = _full_tier(op, probes) if full else _quick_tier(op, probes)
@@ -81,6 +81,7 @@ def _full_tier(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketc
         sketches = [arguments.roomy(op), *addressing.dense(probe), *addressing.in_place(probe)]
         for program in probe.tiler.programs(variant):
             sketches += addressing.strided(probe, program)
+            sketches += addressing.further_rows(probe, program, len(ROW_KINDS))
         sketches += [*addressing.edges(probe, every_form=True), *addressing.odd_calls(probe)]
         sketches += [*arguments.defaults(op), *arguments.settings(op, variant), *arguments.numbers(op)]
         sketches += [*arguments.flaws(op, variant, every_input=True), *_long(probe)]
@@ -118,6 +119,7 @@ def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
                 probe = next(turns[k % len(turns)])
                 sketches = addressing.strided(probe, program)
                 yield probe.variant, sketches[k % len(sketches)]
+            yield from ((first.variant, s) for s in addressing.further_rows(first, program, FIRST_KINDS))
 
 
 def _each_aliasing(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
@@ -193,4 +195,5 @@ def identity(sketch: Sketch, case: Case) -> tuple[object, ...]:
     """What tells a call from others. Attributes that are drawn at random do not."""
     chosen = {a.name for a in case.op.signature.attrs if a.type == "axis" or sketch.setting is not None}
     attrs = tuple((name, value if name in chosen else None) for name, value in case.attrs.items())
-    return *case.plan.tensors.values(), attrs, *case.plan.constants.items(), sketch.flaw, sketch.in_place
+    values = (*case.plan.constants.items(), sketch.flaw, sketch.first_kind)
+    return *case.plan.tensors.values(), attrs, values, sketch.in_place

@@ -42,6 +42,14 @@ def turns(op: Op, variants: Sequence[Variant]) -> dict[str, Turn]:
     return {label: Turn(*turn) for label, turn in assigned[op.name].items()}
 
 
+def stand_ins(op: Op, tested: Mapping[Op, Sequence[Variant]]) -> list[Op]:
+    """The ops that test addressing for this one."""
+    assigned = _assigned(tested)
+    return [
+        other for other in tested if assigned[other.name] and _port_signature(other) == _port_signature(op)
+    ]
+
+
 def _assigned(tested: Mapping[Op, Sequence[Variant]]) -> dict[str, dict[str, Turn]]:
     chosen: dict[Hashable, dict[int, tuple[Op, Variant]]] = {}
     candidates = [(op, variant) for op, variants in tested.items() for variant in variants]

@@ -45,6 +45,7 @@ class Sketch:
     setting: int | None = None  # a place in each attribute's `values_over_range`; None for ordinary values
     number: Number | None = None
     flaw: Flaw | None = None
+    first_kind: int = 0  # of ROW_KINDS, the one that the first row has
     in_place: int | None = None  # one of the case's `aliasings`
     strided_outputs: bool = False  # outputs have the storage too
 
@@ -75,7 +76,17 @@ class Sketch:
             dtype = variant.tensors[self.number.input]
             numbers[self.number.input] = attributes.number_for(dtype, self.number.kind)
         storage = dict.fromkeys(self._affected(signature), self.storage)
-        case = Case(op, variant, name, shapes, attrs, storage, numbers=numbers, flaw=self.flaw)
+        case = Case(
+            op,
+            variant,
+            name,
+            shapes,
+            attrs,
+            storage,
+            numbers=numbers,
+            flaw=self.flaw,
+            first_kind=self.first_kind,
+        )
         if not case.is_allowed:
             return None
         if self.in_place is None:
@@ -116,8 +127,12 @@ class Sketch:
         yield from (f"no_{name}" for name in self.left_out)
         if self.setting is not None:
             yield f"attrs{self.setting}"
-        for choice in filter(None, (self.number, self.flaw)):
-            yield f"{choice.kind}_{choice.input}"
+        if self.number:
+            yield f"{self.number.kind}_{self.number.input}"
+        if self.flaw:
+            yield f"{self.flaw.kind}_{self.flaw.input}"
+        if self.first_kind:
+            yield f"rows{self.first_kind}"
         if self.in_place is not None:
             yield f"in_place{self.in_place}"
 
@@ -130,8 +145,9 @@ class Sketch:
         if re.fullmatch(r"dim(neg)?\d+(_(neg)?\d+)*", word):
             numbers = tuple(map(int, word.removeprefix("dim").replace("neg", "-").split("_")))
             return {"dim": numbers if len(numbers) > 1 else numbers[0]}
-        if match := re.fullmatch(r"(attrs|in_place)(\d+)", word):
-            return {"setting" if match[1] == "attrs" else "in_place": int(match[2])}
+        if match := re.fullmatch(r"(attrs|rows|in_place)(\d+)", word):
+            field = {"attrs": "setting", "rows": "first_kind", "in_place": "in_place"}[match[1]]
+            return {field: int(match[2])}
         kind, _, name = word.partition("_")
         if kind == "no":
             return {"left_out": (*self.left_out, name)}
@@ -162,7 +178,7 @@ class Sketch:
             return None
         loose = {axis for dim in operand.shape if dim.broadcasts for axis in dim.axes}
         own = dict(extents)
-        for position, axis in enumerate(reversed(extents)):
+        for position, axis in enumerate(reversed(list(extents))):
             if axis.partition("-")[0] in loose and not BROADCASTS[self.broadcast](k, position):
                 own[axis] = 1
         shape = shape_of(operand.shape, own)

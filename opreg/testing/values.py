@@ -42,14 +42,22 @@ class Flaw(NamedTuple):
     kind: str  # one of FLAW_KINDS
 
 
-def fill(op: Op, plan: Plan, arrays: Mapping[str, Array], rng: Generator, flaw: Flaw | None = None) -> None:
+def fill(
+    op: Op,
+    plan: Plan,
+    arrays: Mapping[str, Array],
+    rng: Generator,
+    flaw: Flaw | None = None,
+    first_kind: int = 0,
+) -> None:
+    """The first row is of the kind at `first_kind` in ROW_KINDS, and the others follow."""
     with np.errstate(all="ignore"):
         if op.spec.semantics is None:
             # Without a formula there is no telling what mixes with what, so the values stay moderate.
             for array in arrays.values():
                 array[...] = _row("plain", array.dtype.name, (1, array.size), rng).reshape(array.shape)
         else:
-            _fill_ports(op, Frame(op, plan), arrays, rng)
+            _fill_ports(op, Frame(op, plan), arrays, rng, first_kind)
         if flaw is not None:
             _sprinkle(arrays[flaw.input], flaw.kind, rng)
         for name, array in arrays.items():
@@ -112,15 +120,15 @@ def special_values(dtype: DType) -> Array:
     return np.array([*(sign * size for size in magnitudes for sign in (1, -1)), math.nan], numpy_dtype(dtype))
 
 
-def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generator) -> None:
-    ports = []
+def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generator, first_kind: int) -> None:
+    ports: list[Array] = []
     for operand in op.signature.inputs:
         if operand.name in arrays and arrays[operand.name].size:
             ports += frame.ports(operand, arrays[operand.name]).values()
     # An expanded tensor has one element where it seems to have many.
     ports = [port[tuple(slice(None if stride else 1) for stride in port.strides)] for port in ports]
     if frame.reduced:
-        _fill_rows(ports, len(frame.kept), rng)
+        _fill_rows(ports, len(frame.kept), rng, ROW_KINDS[first_kind:] + ROW_KINDS[:first_kind])
     else:
         _fill_elements(ports, rng)
 
@@ -183,16 +191,16 @@ def _mixture(dtype: DType, count: int, rng: Generator) -> Array:
     return np.asarray(stacked[rng.choice(len(kinds), count, p=shares), np.arange(count)])
 
 
-def _fill_rows(ports: Sequence[Array], kept_rank: int, rng: Generator) -> None:
+def _fill_rows(ports: Sequence[Array], kept_rank: int, rng: Generator, kinds: Sequence[str]) -> None:
     """The ports that have most rows take turns: one gets every kind of row while the others stay plain."""
     counts = [math.prod(port.shape[:kept_rank]) for port in ports]
     takers = [position for position, count in enumerate(counts) if count == max(counts)]
-    period = len(takers) * len(ROW_KINDS)
+    period = len(takers) * len(kinds)
     for position, (port, rows) in enumerate(zip(ports, counts, strict=True)):
         values = _row("plain", port.dtype.name, (rows, port.size // rows), rng)
         if position in takers:
-            first = takers.index(position) * len(ROW_KINDS)
-            for row, kind in zip(range(first, rows), ROW_KINDS, strict=False):
+            first = takers.index(position) * len(kinds)
+            for row, kind in zip(range(first, rows), kinds, strict=False):
                 values[row::period] = _row(kind, port.dtype.name, values[row::period].shape, rng)
         port[...] = values.reshape(port.shape)
 

@@ -111,7 +111,7 @@ def test_only_a_foreign_kernel_may_round_the_argument_of_exp():
         ("y = (a + b) - c", [2.0**100, 1, 2.0**100], [0, 1], [-1]),
         ("y = sqrt(a * a)", [2.0**100], [INF, 2.0**100], [2.0**101, 3e38, NAN]),
         ("y = a * a / b", [2.0**-100, 2.0**-120], [0, 2.0**-80], [2.0**-81]),
-        ("y = 1 / sqrt(sum(a * a))", [[3 * 2.0**100, 4 * 2.0**100]], [0, 0.2 * 2.0**-100], []),
+        ("y = 1 / sqrt(sum(a * a))", [[3 * 2.0**100, 4 * 2.0**100]], [0, 0.2 * 2.0**-100], [2.0**-104]),
     ],
 )
 def test_the_true_result_is_allowed_and_what_lies_far_from_both_is_not(

@@ -69,6 +69,20 @@ def test_each_group_goes_below_at_and_past_its_tile():
     assert {(3, length) for length in (LONGEST_HELD, LONGEST_HELD + 1, 1023, 1024, 1025)} <= shapes
 
 
+def test_a_program_for_few_rows_still_meets_a_nan_and_a_negative_row():
+    def split_below_three(variant, plan):
+        tiling = choose(variant, plan)
+        return (
+            tiling._replace(program="streamed")
+            if tiling.program == "split" and tiling.cuts[0][0] > 2
+            else tiling
+        )
+
+    cases = derive_cases(opreg.load("rms_norm"), tiler=Tiler(split_below_three, programs))
+    drawn = [case.draw()["x"].astype(float) for case in cases if case.program == "split"]
+    assert any(np.isnan(x).any() for x in drawn) and any((x < 0).all(-1).any() for x in drawn)
+
+
 def test_a_program_that_no_case_reaches_is_an_error():
     with pytest.raises(ValueError, match="takes its spare program"):
         derive_cases(opreg.load("exp"), tiler=Tiler(choose, lambda variant: ["held", "spare"]))

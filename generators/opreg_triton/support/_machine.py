@@ -36,7 +36,7 @@ def machine_of(device: Any) -> Machine:
     arch = "cuda" if SCHEDULE == "cuda" else "a2a3"
     if kind == "cpu":
         _mend_interpreter()
-        return Machine(kind, arch, 3)  # so few that small tests loop over tiles, and split rows
+        return Machine(kind, arch, 5)  # so few that small tests loop over tiles, yet split 2 x 2 rows
     driver = triton.runtime.driver.active
     properties = driver.utils.get_device_properties(device.index)
     if kind == "cuda":

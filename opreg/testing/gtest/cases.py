@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -34,12 +33,12 @@ def named_cases(op: Op, variants: Sequence[Variant]) -> dict[str, Case]:
 def gtest_cases(
     op: Op,
     variants: Sequence[Variant],
-    tiler: Any = None,
+    tiler: Tiler | None = None,
     arguments: Callable[[Case], Mapping[str, Argument]] | None = None,
 ) -> Iterator[CaseData]:
     """The named cases and the tier's derived ones. `arguments` gives what the fixture needs to launch one."""
     cases = named_cases(op, variants)
-    if isinstance(tiler, Tiler):
+    if tiler is not None:
         cases = {name: tiler.placed(case) for name, case in cases.items()}
     for case in derive_cases(op, variants, tiler):
         cases.setdefault(_name(case), case)
