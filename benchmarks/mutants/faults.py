@@ -30,57 +30,143 @@ _ANYWHERE = [
     Fault("constant", _NUMBER, _other_number),
 ]
 
-_TILES, _SUMS, _POINTWISE = "_tiles.py", r"tl\.zeros\(.*tl\.float32", r"_kernel\("
+# The op's public function, which the Python backends write alike.
+_ARGUMENTS = [
+    Fault("default", r"(?<=[ (]dim=)(-1|None)(?=,.*out=None)", "1"),
+    Fault("default", r"(?<=\w=)(\d[-\de.]*)(?=,.*out=None)", r"(\1 * 4 or 1)"),
+    Fault("default", r"(?<=\w=)False(?=,.*out=None)", "True"),
+    Fault("argument", r"(?<=\], \[)dim\b", "-1 if dim == -2 else dim"),
+    Fault(
+        "argument", r"(?<=\], \[)(?!dim|axis|dtype|group)(\w+)(?=.*out\))", r"\1 if \1 < 2 else type(\1)(1)"
+    ),
+    Fault(
+        "argument",
+        r"(?<=\], \[)(?!dim|axis|dtype|group|eps|valid)(\w+)(?=.*out\))",
+        r"\1 if \1 >= 0 else -\1",
+    ),
+    Fault(
+        "argument", r"(\w+), (\w+)(?=\], \[)", r"None if \2 is None else \1, \2", needs=r"=None, \w+=None, "
+    ),
+]
+
+_SHAPES, _PLAN, _BINDING = "_dispatch/shapes.py", "_dispatch/plan.py", "_dispatch/binding.py"
+_BY_AXIS, _TWO_BARE, _PARTS = r'"dim", "axis"', r"bare=True.*\n?.*bare=True", r"\(2, H\)|\(H, 2\)"
+_DISPATCHER = [
+    Fault("dispatcher", r"\{number % rank for", "{max(number, -1) % rank for", _SHAPES, _BY_AXIS),
+    Fault("dispatcher", r"\{number % rank for", "{min(number, 1) % rank for", _SHAPES, _BY_AXIS),
+    Fault("dispatcher", r"if position in positions\]", "if position in positions][-1:]", _SHAPES, _BY_AXIS),
+    Fault("dispatcher", r"\(0,\) \* before \+ strides \+", "strides + (0,) * before +", _SHAPES, _TWO_BARE),
+    Fault("dispatcher", r"if runs and runs\[-1\]\.strides == .*:", "if runs:", _PLAN),
+    Fault("dispatcher", r"wanted and extent != 1", "wanted and extent not in (1, 2)", _PLAN),
+    Fault("dispatcher", r"part \* between_parts", "part", _BINDING, r"\(2, H\)"),
+    Fault("dispatcher", r"view = checked_output\((.*)\)", r"checked_output(\1)", _BINDING),
+    Fault(
+        "dispatcher", r"strides\[str\(factor\)\] = stride", "strides[str(factor)] = stride & ~64", _BINDING
+    ),
+    Fault(
+        "dispatcher",
+        r'"float32" if operand\.scales',
+        '"float32" if False',
+        "_dispatch/arguments.py",
+        "scales",
+    ),
+]
+
+_TILES, _LAUNCHES, _VALUES = "_tiles.py", "_launches.py", "_arguments.py"
+_LOCATES, _REDUCES = r"tiles\.locate", r"_streamed\("
 _TRITON = [
     *_ANYWHERE,
+    *_ARGUMENTS,
+    *_DISPATCHER,
     *_swaps("{}(", "fn.maximum tl.maximum, fn.minimum tl.minimum, fn.neg -, tl.abs fn.neg"),
-    Fault("operator", r"(?<!n_rows\))(?<!in_rows) & ", " | "),
-    Fault("mask", r"(?<=mask = \(row < n_rows\) & \()(\w+) < \w+\)", r"\g<0> & (\1 % 32 != 31)"),
-    Fault("mask", r"(?<=tl\.where\()\w+ < (H|K|n_\w+)(?=,)", r"(\g<0>) | True"),
-    Fault("mask", r"row < n_rows", "row < n_rows - 1"),
-    Fault("mask", r"flat < size", "flat < size - 1", _TILES, _POINTWISE),
-    Fault("mask", r"row < n_rows", "row < n_rows - 1", _TILES, _POINTWISE),
-    Fault("mask", r"column < n_columns", "column < n_columns - 1", _TILES, _POINTWISE),
+    Fault("operator", r"(?<!in_rows) & ", " | "),
+    Fault("special", r"(tl\.load\(.*\)\.to\(tl\.float32\))", r'tl.where(\1 == float("-inf"), 0.0, \1)'),
+    Fault("special", r"(tl\.load\(.*\)\.to\(tl\.float32\))", r"tl.where(\1 != \1, 0.0, \1)"),
+    Fault("mask", r"(?<=mask = )\(row < n_rows\)", "(row < n_rows - 1)"),
+    Fault("mask", r"(?<=mask = )(.*) < (\w+)\)", r"\1 < \2 - 1)"),
+    Fault("mask", r"(?<=mask = )in_rows & in_columns", "in_rows & in_columns & (tile != 1)"),
+    Fault("mask", r"(?<=tl\.where\()(\w+ < \w+)(?=, .*, (0|float\(.*\))\))", r"(\1) | True"),
+    Fault("mask", r"flat < size", "flat < size - 1", _TILES, _LOCATES),
+    Fault("mask", r"row < n_rows", "row < n_rows - 1", _TILES, _LOCATES),
     Fault("offset", r"(?<=\.load\()(\w+_ptr)", r"\1 + 1"),
-    Fault("offset", r"row \* (\w+_stride_row)", r"row % 8 * \1"),
+    Fault("offset", r"(?<= \* )(?!partial)\w+_stride_\w+", "1"),
+    Fault("offset", r"\bstart \+ tl\.arange", "start // 2 + tl.arange"),
+    Fault("offset", r"share \* share_length", "share * (share_length + 1)"),
+    Fault("offset", r"total \+= i(\d) \* s(\d)", r"total += i\1 % 2 * s\2", _TILES, r"tiles\.offsets"),
     Fault("offset", r"first \*= each", "first *= each - 1", _TILES),
-    Fault("offset", r"share \* share_length", "share * (share_length + 1)", needs=_SUMS),
-    Fault("padding", r"(?<=running_total \+= tl\.where\()(.*), 0\)", r"\1, 1)"),
-    Fault("padding", r'float\("-?inf"\)(?=[,)])', "0.0", needs=r"tl\.reduce"),
+    Fault("padding", r'float\("-?inf"\)(?=\)|, tl\.float32)', "0.0", needs=_REDUCES),
+    Fault("padding", r"= tl\.zeros\(", "= 1 + tl.zeros("),
     Fault("rounding", r"fn\.round\(", "tl.floor(0.5 + "),
     Fault(
         "rounding",
-        r"(?<=tl\.store\(y_ptr \+ y_offsets, )y(?=,)",
-        "(y.to(tl.float32).to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)"
+        r"(?<=tl\.store\(y_ptr \+ y_offsets, )y(?=, mask)",
+        "(y.to(tl.int32, bitcast=True) & -8192).to(tl.float32, bitcast=True)"
         " if y_ptr.dtype.element_ty == tl.float16 else y",
         needs=r"\by = .*( [*/+] |fn\.(exp|log|a?sin|a?cos|a?tan))",
     ),
+    Fault("accumulation", r"(running_\w+) \+= (.*)", r"\1 = (\1 + \2).to(tl.float16).to(tl.float32)"),
+    Fault("accumulation", r"(tl\.sum\(.*keep_dims=True\))", r"\1.to(tl.float16).to(tl.float32)"),
+    Fault("overrun", r"(?<=mask = )\(row < n_rows\)", "(row <= n_rows)"),
+    Fault("overrun", r"(?<=mask = )(.*) < (\w+)\)", r"\1 <= \2)"),
+    Fault("overrun", r"(?<=mask = )in_rows & in_columns", "in_rows"),
+    Fault("overrun", r"(?<=mask = )in_rows & in_columns", "in_columns"),
+    Fault("overrun", r"flat < size", "flat <= size", _TILES, _LOCATES),
     Fault(
-        "accumulation", r"(running_\w+) \+= (.*)", r"\1 = (\1 + \2).to(tl.float16).to(\1.dtype)", needs=_SUMS
+        "launcher",
+        r"in self\.work\.launches:",
+        "in self.work.launches * 2:",
+        "_operator.py",
+        r"Operand\(.y., .T.",
     ),
-    Fault("accumulation", r"tl\.sum\((running_\w+),", r"tl.sum(\1.to(tl.float16),", needs=_SUMS),
-    Fault("overrun", r"mask = \(row < n_rows\) & \((\w+) < ", r"mask = (row < n_rows) & (\1 <= "),
-    Fault("overrun", r"row < n_rows", "row <= n_rows"),
-    Fault("overrun", r"flat < size", "flat <= size", _TILES, _POINTWISE),
-    Fault("overrun", r"row < n_rows", "row <= n_rows", _TILES, _POINTWISE),
+    Fault(
+        "launcher",
+        r"ceil_div\(box\.size, self\.tiling\.columns\)",
+        "box.size // self.tiling.columns or 1",
+        _LAUNCHES,
+        _LOCATES,
+    ),
+    Fault("launcher", r"ceil_div\((counts\[self\.last - 1\]), (.*)\)", r"\1 // \2 or 1", _LAUNCHES),
+    Fault(
+        "launcher",
+        r"ceil_div\(self\.columns\.extent, self\.share_length\)",
+        "self.columns.extent // self.share_length",
+        _LAUNCHES,
+        _REDUCES,
+    ),
+    Fault("launcher", r"\(partials, 1\) if", "(partials - 1, 1) if", _LAUNCHES, _REDUCES),
+    Fault("launcher", r"steps \* run\.stride\(name\)", "steps", "_boxes.py", _REDUCES),
+    Fault(
+        "launcher",
+        r"_number\(self\.plan\.constants\[name\]\)",
+        "_number(dispatch.arguments.rounded(self.plan.constants[name], view.dtype))",
+        _VALUES,
+        r"bare=True, scales=True",
+    ),
 ]
 
-_VALID = r"pypto\.min\(extent - start, step\)"
-_IN_HALF = r"pypto.cast(pypto.cast(\1, pypto.DT_FP16), pypto.DT_FP32)"
+_VALID = r"pypto\.min\((\w+) - (\w+), (\w+)\)"
 _PYPTO = [
     *_ANYWHERE,
     *_swaps("pypto.{}(", "lt le, le lt, gt ge, ge gt, eq ne, ne eq, maximum minimum, minimum maximum"),
-    Fault("mask", _VALID, "pypto.min(extent - start - 1, step)", _TILES),
-    Fault("mask", _VALID, "pypto.min(extent - start, step - 1)", _TILES),
-    Fault("offset", r"= size, start, length", "= size, start // 2, length", _TILES),
-    Fault("offset", r" \* window\.part", " * 0", _TILES, r'_1"'),
-    Fault("padding", r"row\.full\(-?math\.inf\)", "row.full(0.0)"),
-    Fault("padding", r"row\.full\(0\.0\)", "row.full(1.0)"),
-    Fault("rounding", r"CAST_RINT", "CAST_TRUNC", _TILES, r"\by = .*(pypto\.exp| / )"),
-    Fault("rounding", r"functions\.round\(tile, ", "pypto.floor("),
-    Fault("accumulation", r"(row\.carried\(\w+\))(?= \+ pypto\.sum)", _IN_HALF),
-    Fault("accumulation", r"(pypto\.sum\([\w *]+, tile\.axis, keepdim=True\))", _IN_HALF),
-    Fault("overrun", _VALID, "pypto.min(extent - start + 1, step)", _TILES),
+    Fault("mask", _VALID, r"pypto.min(\1 - \2 - 1, \3)"),
+    Fault("mask", _VALID, r"pypto.min(\1 - \2, \3 - 1)"),
+    Fault("mask", r"(?<=, )n_shares(?=[],])", "n_shares - 1"),
+    Fault("offset", r"(?<=offsets, valid = \[)(\w+)", r"\1 // 2"),
+    Fault("offset", r"\w+ // view_\w+", "0"),
+    Fault(
+        "rounding",
+        r"(pypto\.cast\(y, y_tensor\.dtype)",
+        r"\1, pypto.CastMode.CAST_TRUNC",
+        needs=r"\by = .*(pypto\.exp| / )",
+    ),
+    Fault(
+        "accumulation",
+        r"(pypto\.sum\([\w *]+, \d, keepdim=True\))",
+        r"pypto.cast(pypto.cast(\1, pypto.DT_FP16), pypto.DT_FP32)",
+    ),
+    Fault("overrun", _VALID, r"pypto.min(\1 - \2 + 1, \3)"),
+    Fault("launcher", r"not window\.is_dense", "False", "_launch.py"),
+    Fault("launcher", r"plan\.ports\[ports\[1\]\]\.offset", "0", "_layouts.py", _PARTS),
 ]
 
 _LOOPS, _ARITHMETIC, _HALF = "opreg/loops.h", "opreg/arithmetic.h", "opreg/half.h"

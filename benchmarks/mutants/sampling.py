@@ -12,17 +12,20 @@ from opreg.cache import digest
 from opreg.spec.catalogue import CATALOGUE, spec_files
 
 # How many to draw in the ops' own files, and in shared ones. A shared C++ header takes a whole new build.
-SAMPLE = {"triton": (220, 110), "pypto": (130, 40), "cpp": (90, 20)}
+SAMPLE = {"triton": (220, 60), "pypto": (30, 4), "cpp": (8, 4)}
 
 _OWN_FILES = {"triton": "{}.py", "pypto": "{}.py", "cpp": "ops/{}.h"}
 _KERNELS = {
-    "triton": r"\n    first, last = .*?\n\n\n",
-    "pypto": r"\ndef _\w+\((tile|row)\):.*?\n\n\n",
+    "triton": r"\n\):\n.*?\n\n\n|\ndef [^\n]*out=None\).*",
+    "pypto": r"\n +valid_\w+ = .*?\n\n\n",
     "cpp": r"\n    ForEach.*\n}\n|\n    if constexpr.*\n}\n",
 }
 _COMMENT = re.compile(r'\s*(#|//|""")')
-# Numbers and operators on these lines steer passes and name ports. They are not part of a formula.
-_BOOKKEEPING = re.compile(r"PASSES|tiles\.share|i0, i1")
+# Numbers and operators on these lines place tiles. They are no part of a formula.
+_BOOKKEEPING = re.compile(
+    r"tile|offsets|_ptr|mask = |range\(|keep_?dim|AXIS|share_length|out=None"
+    r"|valid|pypto\.(view|loop|expand_clone)"
+)
 
 
 @dataclass(frozen=True)
@@ -35,15 +38,20 @@ class Mutant:
     path: str  # within the generated folder
     text: str  # of the whole file, with the fault
 
+    @property
+    def is_shared(self) -> bool:
+        return not self.path.endswith(f"/{_OWN_FILES[self.backend].format(self.op)}")
+
 
 def sample(generated: Path, backend: str) -> list[Mutant]:
-    """Kinds of fault and families of ops take turns, so that rare ones are drawn too."""
+    """Kinds of fault and families of ops take turns, so that rare ones are drawn too. So do shared faults."""
     found = sorted(_every_mutant(generated, backend), key=lambda mutant: digest(mutant.name))
     chosen: list[Mutant] = []
-    for is_own, count in zip((True, False), SAMPLE[backend], strict=True):
+    for is_shared, count in zip((False, True), SAMPLE[backend], strict=True):
         strata: dict[tuple[str, str], list[Mutant]] = {}
-        for mutant in (m for m in found if m.path.endswith(f"/{_OWN_FILES[backend].format(m.op)}") == is_own):
-            strata.setdefault((mutant.kind, mutant.family), []).append(mutant)
+        for mutant in (m for m in found if m.is_shared == is_shared):
+            edit = mutant.name.partition(": ")[2]
+            strata.setdefault((mutant.kind, edit if is_shared else mutant.family), []).append(mutant)
         chosen += [*filter(None, chain.from_iterable(zip_longest(*strata.values())))][:count]
     return chosen
 
@@ -81,4 +89,6 @@ def _applied(fault: Fault, text: str, kernels: str) -> Iterator[tuple[str, str]]
         function = "".join(f"in {name}, " for name in re.findall(r"^def (\w+)", text[:start], re.M)[-1:])
         edit = f"{before.lstrip()[-24:]}[{match[0][:40]} => {new[:50]}]{after[:12]}"
         seen.append(place := function + edit.strip())
-        yield place + f" ({seen.count(place)})" * (seen.count(place) > 1), text[:start] + new + text[end:]
+        if seen.count(place) > 1:
+            place += f" ({seen.count(place)})"
+        yield place, text[:start] + new + text[end:]

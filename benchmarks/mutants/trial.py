@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import cache, partial
 from importlib import import_module
@@ -21,7 +21,9 @@ from benchmarks.mutants.sampling import Mutant
 from opreg.backend import get_backend
 from opreg.dtypes import FLOATS
 from opreg.errors import ToolchainError
-from opreg.testing import acceptance
+from opreg.op import Op, Variant
+from opreg.spec.catalogue import CATALOGUE, spec_files
+from opreg.testing import acceptance, sharing
 from opreg.testing.judge import Kernel
 from opreg.testing.sketch import Sketch
 from opreg.testing.tensors import torch_kernel
@@ -68,6 +70,7 @@ def _own_copy(generated: Path, scratch: Path, backend: str) -> Path:
         import_module("torch._dynamo")
     elif backend == "pypto":
         import_module("opreg_pypto.testing")
+    _catalogue(backend)
     return Path(shutil.copytree(generated, scratch / str(os.getpid()) / generated.name))
 
 
@@ -89,17 +92,35 @@ def _in_child(test: Callable[[], Outcome]) -> Outcome:
 
 
 def _generated_tests(mutant: Mutant, folder: Path, tier: str) -> Outcome:
+    """The cases that a run of the whole catalogue gives this op, which are the fewest that it ever gets.
+
+    A fault in a shared file also meets the op that tests addressing for it in such a run.
+    """
     os.environ["OPREG_TIER"] = tier
-    if mutant.backend == "cpp":
-        report = get_backend("cpp").test(folder, [opreg.load(mutant.op)])
+    tested = _catalogue(mutant.backend)
+    ops = [next(op for op in tested if op.name == mutant.op)]
+    if mutant.is_shared and tier == "quick":
+        ops = list(dict.fromkeys([*ops, *sharing.stand_ins(ops[0], tested)]))
+    with sharing.shared_addressing(tested):
+        return _run(mutant.backend, folder, ops)
+
+
+@cache
+def _catalogue(backend: str) -> dict[Op, list[Variant]]:
+    return {op: get_backend(backend).variants(op) for op in map(opreg.load, spec_files(CATALOGUE))}
+
+
+def _run(backend: str, folder: Path, ops: Sequence[Op]) -> Outcome:
+    if backend == "cpp":
+        report = get_backend("cpp").test(folder, ops)
         if not report.passed and not report.failed:
             raise ToolchainError("nothing ran")
         return Outcome.CAUGHT if report.failed else Outcome.PASSED
-    file = folder / "tests" / f"test_{mutant.op}.py"
+    files = [str(folder / "tests" / f"test_{op.name}.py") for op in ops]
     with contextlib.redirect_stdout(printed := io.StringIO()):
         options = ["-x", "--tb=short", "--assert=plain", "-pno:cacheprovider", "-pno:faulthandler"]
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        if pytest.main([*options, str(file)]) == pytest.ExitCode.OK:
+        if pytest.main([*options, *files]) == pytest.ExitCode.OK:
             return Outcome.PASSED
     return Outcome.CAUGHT if any(words in printed.getvalue() for words in _WRONG_RESULT) else Outcome.REJECTED
 
