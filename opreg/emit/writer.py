@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib.util import cache_from_source
 from pathlib import Path
 
 from opreg.emit.generate import File
@@ -120,7 +121,7 @@ def _replace_all(texts: Mapping[Path, str]) -> None:
 
 def _forget_bytecode(source: Path) -> None:
     """Python trusts a .pyc while the source keeps its size and, to the second, its date."""
-    cache = source.parent / "__pycache__"
+    cache = Path(cache_from_source(source)).parent
     if source.suffix == ".py" and cache.is_dir():
         for compiled in cache.glob(f"{source.stem}.*.pyc"):
             compiled.unlink(missing_ok=True)

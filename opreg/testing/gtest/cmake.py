@@ -57,7 +57,7 @@ class Build:
         finally:
             staleness.record_new_sources(self.folder, self._sources_by_object())
 
-    def _sources_by_object(self) -> dict[Path, list[Path]]:
+    def _sources_by_object(self) -> dict[Path, list[str]]:
         return staleness.sources_by_object(self.folder, _run("ninja", "-C", self.folder, "-t", "deps").stdout)
 
     def test(self, names: Sequence[str], boards: Sequence[int] = ()) -> list[Outcome]:
