@@ -108,7 +108,7 @@ def op_entry(op: Op, backends: Sequence[Backend]) -> Iterator[str]:
     for backend in backends:
         refused = defaultdict(list)
         for variant in op.variants:
-            if reason := backend.refusal(op, variant):
+            if reason := backend.why_refused(op, variant):
                 refused[reason].append(variant)
         facts += [f"`{backend.name}` refuses {labels(op, vs)}: {reason}" for reason, vs in refused.items()]
     if facts:

@@ -14,7 +14,7 @@ from typing import Any, Final, Literal, Self
 from opreg.board import Chip, Finding
 from opreg.dtypes import Array
 from opreg.errors import Unsupported, suggest
-from opreg.op import Op, Variant
+from opreg.op import FORMS, Op, Variant
 from opreg.settings import Settings
 
 CUDA: Final = "cuda"
@@ -36,6 +36,7 @@ class Report:
 class Backend(ABC):
     name: str  # as in `--backend`
     folder: str  # under the output folder; it must not shadow a package that generated code imports
+    forms: frozenset[str] = frozenset()  # the keys of `opreg.op.FORMS` that it has
     settings = Settings()  # the project's, on the copy that `configured` gives
 
     def configured(self, settings: Settings) -> Self:
@@ -46,6 +47,13 @@ class Backend(ABC):
     def refusal(self, op: Op, variant: Variant) -> str | None:
         """Why these dtypes cannot be generated, naming what the target lacks; None if they can."""
         return None
+
+    def why_refused(self, op: Op, variant: Variant) -> str | None:
+        """For a form that it does not list, or else its own `refusal`."""
+        for form, words in FORMS.items():
+            if form in op.forms and form not in self.forms:
+                return f"the {self.name} backend does not have {words} yet"
+        return self.refusal(op, variant)
 
     def shared_files(self) -> Mapping[str, str]:
         """Text by path within the folder. It does not depend on which ops are generated."""
@@ -71,7 +79,7 @@ class Backend(ABC):
 
         The call has been checked and has elements to compute. An input that was left out is None, and one
         given as a number is still that. Arrays may have any non-negative strides. Outputs are row-major,
-        and share memory with nothing.
+        and share memory with nothing, except that one which `updates` an input is that very array.
         """
 
     @abstractmethod
@@ -109,7 +117,7 @@ class Backend(ABC):
         raise Unsupported(f"the {self.name} backend has no functions on torch tensors")
 
     def variants(self, op: Op) -> list[Variant]:
-        return [v for v in op.variants if v.formula is not None and self.refusal(op, v) is None]
+        return [v for v in op.variants if v.formula is not None and self.why_refused(op, v) is None]
 
 
 @cache

@@ -1,27 +1,47 @@
 """A loaded op: its spec, its signature, and a graph for each choice of dtypes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from opreg.dtypes import DType
-from opreg.ir import Graph
-from opreg.runtime.dispatch import Plan, Signature
+from opreg.ir import SCANS, SCATTERS, TOPK, Graph
+from opreg.runtime.dispatch import Group, Plan, Signature
 from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
 from opreg.spec.document import Document
 from opreg.spec.model import Spec
 
+FORMS = {
+    "gather": "`gather`",
+    "scatter": "`scatter`",
+    "scan": "scans",
+    "topk": "`topk`",
+    "updates": "`updates`",
+    "words": "attributes that choose among words",
+    "steps": "ops with several reduced axes, segments, `@`, or outputs that differ in their axes",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """One choice of dtypes."""
+    """One choice of dtypes, and of words for the attributes that choose among them."""
 
     label: str  # "float16", or "float16-int8" where the first dtype does not tell it from the others
     dtypes: Mapping[str, DType]  # by type variable
     tensors: Mapping[str, DType]  # by input and output
     formula: Graph | None  # None if the spec has only an oracle
+    words: Mapping[str, str] = field(default_factory=dict)  # by attribute
+
+    @property
+    def choices(self) -> Mapping[str, str]:
+        return {**self.dtypes, **self.words}
+
+    @property
+    def key(self) -> str:
+        """As in `Plan.variant`."""
+        return "-".join(self.choices.values())
 
     @property
     def graph(self) -> Graph:
@@ -36,10 +56,58 @@ class Variant:
 
 
 @dataclass(frozen=True, eq=False)
+class StepGraphs:
+    """What a backend compiles for one step. It is much like a whole op that has one grid and one row."""
+
+    number: int  # as `dispatch.step_plans` gives it
+    name: str  # the op's, with a number if there are several steps
+    groups: tuple[Group, ...]
+    graphs: Mapping[Variant, Graph]  # for the variants that take it
+    tensors: Mapping[
+        str, str
+    ]  # by port: an input, an output or a temporary. The ports that it reads come first
+    temporaries: Mapping[str, DType] = field(default_factory=dict)
+
+    def dtype_of(self, port: str, variant: Variant) -> DType:
+        return {**variant.tensors, **self.temporaries}[self.tensors[port]]
+
+
+@dataclass(frozen=True, eq=False)
 class Op:
     spec: Spec
     signature: Signature
     variants: tuple[Variant, ...]
+    step_graphs: tuple[Mapping[Variant, Graph], ...] = ()  # one for each of the signature's steps
+    called: tuple[Spec, ...] = ()  # the specs that its formula calls, at any depth
+
+    @cached_property
+    def steps(self) -> tuple[StepGraphs, ...]:
+        if not self.signature.steps:
+            graphs = {variant: variant.graph for variant in self.variants}
+            return (StepGraphs(0, self.name, self.signature.groups, graphs, self.port_tensors),)
+        found = []
+        for number, (step, by_variant) in enumerate(zip(self.signature.steps, self.step_graphs, strict=True)):
+            temporaries = {temporary.name: temporary.dtype for temporary in step.temporaries}
+            owners = {**self.port_tensors, **{name: name for name in temporaries}}
+            tensors = {a.port: owners[a.source] for a in (*step.reads, *step.writes) if a.source in owners}
+            name = f"{self.name}_{number + 1}" if len(self.step_graphs) > 1 else self.name
+            found.append(StepGraphs(number, name, step.groups, by_variant, tensors, temporaries))
+        return tuple(found)
+
+    @cached_property
+    def forms(self) -> frozenset[str]:
+        """What it asks of a backend beyond a single plain step, as keys of `FORMS`."""
+        ops = {node.op for variant in self.variants if variant.formula for node in variant.formula.nodes}
+        needs = {
+            "steps": self.signature.steps,
+            "words": self.variants[0].words,
+            "updates": any(output.updates for output in self.signature.outputs),
+            "gather": "gather" in ops,
+            "scatter": ops.intersection(SCATTERS),
+            "scan": ops.intersection(SCANS),
+            "topk": ops.intersection(TOPK),
+        }
+        return frozenset(form for form, is_needed in needs.items() if is_needed)
 
     @property
     def name(self) -> str:
@@ -55,7 +123,7 @@ class Op:
         return {variant.label: variant for variant in self.variants}[label]
 
     def variant_of(self, plan: Plan) -> Variant:
-        return next(variant for variant in self.variants if variant.dtypes == plan.dtypes)
+        return next(variant for variant in self.variants if variant.key == plan.variant)
 
     def run(self, *args: Any, backend: str = "numpy", out: Any = None, **keywords: Any) -> Any:
         """Generate the op for a backend and run it on NumPy arrays. Several outputs come as a tuple.
@@ -69,16 +137,17 @@ class Op:
 
 def load(op: str | Path, specs: Path = PROJECT_SPECS) -> Op:
     """Load a spec by path, or by name from `specs` and then the built-in catalogue. Raises `SpecError`."""
-    return load_file(Catalogue(specs).find(op))
+    return load_file(Catalogue(specs).find(op), specs)
 
 
-def load_file(path: Path) -> Op:
+def load_file(path: Path, specs: Path = PROJECT_SPECS) -> Op:
+    """`specs` is where to look for those that it calls."""
     from opreg.spec.assemble import assemble
 
-    return assemble(Document.read(path))
+    return assemble(Document.read(path), specs)
 
 
 def loads(text: str, file: str = "<spec>") -> Op:
     from opreg.spec.assemble import assemble
 
-    return assemble(Document(file, text))
+    return assemble(Document(file, text), PROJECT_SPECS)

@@ -26,27 +26,50 @@ def run(op: Op, backend_name: str, args: Sequence[Any], keywords: Mapping[str, A
     if len(args) > len(names) or attrs.keys() & keywords.keys():
         raise TypeError(f"{op.name} takes ({', '.join(names)}), each once")
     attrs |= keywords
-    inputs = {
-        operand.name: _as_input(operand.name, attrs.pop(operand.name, None)) for operand in signature.inputs
-    }
-    targets = _targets(op, out)
+    given = {operand.name: attrs.pop(operand.name, None) for operand in signature.inputs}
+    inputs = {name: _as_input(name, value) for name, value in given.items()}
+    targets, updated = _targets(op, out), _updated(op, given)
     plan = bind_arrays(signature, inputs, attrs)
     variant = op.variant_of(plan)
-    if reason := backend.refusal(op, variant):
+    if reason := backend.why_refused(op, variant):
         raise Unsupported(f"{op.name} on {backend.name} in {variant.label}: {reason}")
 
     results = allocate_outputs(signature, plan)
+    for output in signature.outputs:
+        if output.updates:
+            if targets.setdefault(output.name, updated[output.name]) is not updated[output.name]:
+                raise ValueError(
+                    f"{op.name}: output {output.name} is {output.updates} itself; pass None for it in out"
+                )
+            results[output.name] = inputs[output.updates]
     if targets:
         # Only shapes and dtypes matter: results are copied in, so any strides will do.
-        alike = [results[n] if n not in targets else np.empty_like(targets[n]) for n in results]
+        alike = [np.empty_like(targets[n]) if n in targets.keys() - updated else results[n] for n in results]
         bind_arrays(signature, inputs, attrs, alike)
     if not plan.empty:
         values = {attribute.name: plan.scalars[attribute.name] for attribute in signature.attrs}
         backend.run(op, _generated(op, backend, cache_root()), inputs, values, results)
     for name, target in targets.items():
-        target[...] = results[name]
+        if target is not results[name]:
+            target[...] = results[name]
     outputs = tuple((results | targets).values())
     return outputs if len(outputs) > 1 else outputs[0]
+
+
+def _updated(op: Op, inputs: Mapping[str, Any]) -> dict[str, Array]:
+    """The caller's arrays, by the output that updates each."""
+    updated = {}
+    for output in op.signature.outputs:
+        if old := output.updates:
+            array = updated[output.name] = inputs[old]
+            if not (isinstance(array, np.ndarray) and array.flags.writeable):
+                raise TypeError(f"{op.name}: {old} is updated in place, so it must be a writable array")
+            for name, other in inputs.items():
+                if name != old and isinstance(other, np.ndarray) and np.shares_memory(array, other):
+                    raise ValueError(
+                        f"{op.name}: output {output.name} overlaps {name}; pass a separate tensor"
+                    )
+    return updated
 
 
 def _targets(op: Op, out: Any) -> dict[str, Array]:

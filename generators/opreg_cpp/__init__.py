@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from opreg.backend import Backend, Report
 from opreg.dtypes import Array
-from opreg.op import Op, Variant
+from opreg.op import FORMS, Op, Variant
 from opreg.testing import gtest
 from opreg_cpp import running, testing
-from opreg_cpp.kernel import TEMPLATES, Kernel
+from opreg_cpp.kernel import TEMPLATES, kernels_of
 
 SUPPORT = Path(__file__).with_name("support")
 
@@ -18,6 +19,7 @@ SUPPORT = Path(__file__).with_name("support")
 class CppBackend(Backend):
     name = "cpp"
     folder = "cpp"
+    forms = frozenset(FORMS)
 
     def shared_files(self) -> Mapping[str, str]:
         paths = {path.relative_to(SUPPORT).as_posix(): path for path in sorted(SUPPORT.rglob("*.*"))}
@@ -25,18 +27,13 @@ class CppBackend(Backend):
         return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
 
     def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
-        kernel = Kernel(op, variants)
-        declarations, lines = kernel.definition()
-        tests = {
-            "suite": gtest.suite_name(op),
-            "cases": gtest.named_cases(op, variants),
-            "variants": variants,
-        }
+        kernels = list(kernels_of(op, variants).values())
+        tests = {"suite": gtest.suite_name(op), "cases": gtest.named_cases(op, variants)}
         return {
             f"ops/{op.name}.h": TEMPLATES.render(
-                "op.h.j2", op=op, kernel=kernel, declarations=declarations, lines=lines
+                "op.h.j2", op=op, kernels=[(each, each.definition()) for each in kernels]
             ),
-            f"tests/{op.name}_test.cpp": TEMPLATES.render("test.cpp.j2", op=op, kernel=kernel, **tests),
+            f"tests/{op.name}_test.cpp": TEMPLATES.render("test.cpp.j2", op=op, kernels=kernels, **tests),
         }
 
     def run(
@@ -55,7 +52,8 @@ class CppBackend(Backend):
         with gtest.configured(folder) as build, ThreadPoolExecutor() as pool:
             compiled = pool.submit(build.compile, list(programs))
             for program, op in programs.items():
-                cases = gtest.gtest_cases(op, op.variants, arguments=testing.arguments)
+                arguments = partial(testing.arguments, kernels_of(op, op.variants))
+                cases = gtest.gtest_cases(op, op.variants, arguments=arguments)
                 gtest.write_suite(build.folder, gtest.suite_name(op), cases, program)
             compiled.result()
             return gtest.report(build.test(list(programs)), "on the CPU")

@@ -1,4 +1,4 @@
-"""An op's C++ function: its parameters, and a branch for each family of dtypes."""
+"""A step's C++ function: its parameters, and a branch for each family of dtypes."""
 
 import re
 from collections.abc import Sequence
@@ -8,30 +8,45 @@ from opreg.emit import CPP_RESERVED, Names, Templates
 from opreg.emit.families import Family, choices, families
 from opreg.emit.walker import Quotes
 from opreg.lower import lower
-from opreg.op import Op, Variant
+from opreg.op import Op, StepGraphs, Variant
 from opreg.runtime.dispatch.wholes import names_in, spell
 from opreg.schedule import schedule
 from opreg_cpp.spelling import C_TYPES, TARGET
 from opreg_cpp.walker import CppWalker
 
 TEMPLATES = Templates(Path(__file__).with_name("templates"))
-# The last four are macros of the C library.
-RESERVED = {*CPP_RESERVED, "kept", "reduced", "alloca", "offsetof", "math_errhandling", "sched_priority"}
+LEVELS = ("kept", "reduced", "ordered")  # the extents that a kernel may take; a port has strides along each
+_C_MACROS = ("alloca", "offsetof", "math_errhandling", "sched_priority")
+RESERVED = {*CPP_RESERVED, *LEVELS, *_C_MACROS, "in_range"}
+
+
+def kernels_of(op: Op, variants: Sequence[Variant]) -> dict[int, "Kernel"]:
+    """By the number of each step that one of these variants takes."""
+    return {
+        step.number: Kernel(op, step, variants) for step in op.steps if step.graphs.keys() & set(variants)
+    }
 
 
 class Kernel:
-    def __init__(self, op: Op, variants: Sequence[Variant]) -> None:
-        self.op, self.variants = op, variants
-        self.name = Names(RESERVED, macros=True).fresh(op.name)
+    def __init__(self, op: Op, step: StepGraphs, variants: Sequence[Variant]) -> None:
+        self.op, self.step = op, step
+        self.variants = [variant for variant in variants if variant in step.graphs]
+        self.name = Names(RESERVED, macros=True).fresh(step.name)
         # A longer name could be a macro or one of our types, and so could I.
         self.variables = {
-            v: v if re.fullmatch("[A-HJ-Z]", v) else f"Type{k}" for k, v in enumerate(variants[0].dtypes)
+            v: v if re.fullmatch("[A-HJ-Z]", v) else f"Type{k}" for k, v in enumerate(variants[0].choices)
         }
+        # The groups behind each of the first parameters.
+        self.extents = {"kept": [g.name for g in step.groups if not (g.reduced or g.by_one)]}
+        if reduced := [group.name for group in step.groups if group.reduced]:
+            self.extents["reduced"] = reduced
+        if ordered := [group.name for group in step.groups if group.by_one]:
+            self.extents["ordered"] = ordered
         self.parameters = self._parameters()
 
     def instance(self, variant: Variant) -> str:
-        types = ", ".join(C_TYPES[dtype] for dtype in variant.dtypes.values())
-        return f"ops::{self.name}" + f"<{types}>" * bool(types)
+        types = ", ".join(self._choice(variable, value) for variable, value in variant.choices.items())
+        return f"ops::{self.name}<{types}>" if types else f"ops::{self.name}"
 
     def names(self) -> Names:
         names = Names(RESERVED, macros=True)
@@ -44,26 +59,49 @@ class Kernel:
 
     def tensor_types(self) -> dict[str, str]:
         """The C++ type of each port's elements."""
-        operands = (*self.op.signature.inputs, *self.op.signature.outputs)
-        return {port: self.type_of(operand.dtype) for operand in operands for port in operand.ports}
+        declared = {o.name: o.dtype for o in (*self.op.signature.inputs, *self.op.signature.outputs)}
+        declared |= self.step.temporaries
+        return {port: self.type_of(declared[tensor]) for port, tensor in self.step.tensors.items()}
 
-    def derived(self) -> list[str]:
-        """What the caller must pass for each derived scalar."""
-        names = self.names()
-        return [f"{names[each.name]} is {spell(each.expression)}." for each in self.op.signature.derived]
+    def notes(self) -> list[str]:
+        """What a caller must know besides the parameters' names."""
+        signature, names, notes = self.op.signature, self.names(), []
+        for step in signature.steps[self.step.number : self.step.number + 1]:
+            if len(signature.steps) > 1:
+                notes.append(
+                    f"Step {self.step.number + 1}{' of ' if step.variants else ''}{', '.join(step.variants)}."
+                )
+            groups = {group.name: group.axes for group in step.groups}
+            for name, members in self.extents.items():
+                notes.append(
+                    f"`{name}` covers [{', '.join(axis for group in members for axis in groups[group])}]."
+                )
+            notes += [f"{t.name} is a temporary, [{', '.join(t.axes)}]." for t in step.temporaries]
+            accesses = [access for access in (*step.reads, *step.writes) if access.subscripts]
+            notes += [
+                f"{names[a.port]} is {a.source}, subscripted along {', '.join(a.subscripts)}."
+                for a in accesses
+            ]
+        for attribute in (a for a in signature.attrs if a.type == "word"):
+            words = ", ".join(f"Word<{k}> for {word}" for k, word in enumerate(attribute.choices))
+            notes.append(f"{self.variables[attribute.name]} is {attribute.name}: {words}.")
+        derived = [each for each in signature.derived if each.name in self.parameters]
+        return notes + [f"{names[each.name]} is {spell(each.expression)}." for each in derived]
 
     def definition(self) -> tuple[list[str], list[str]]:
         """The declarations of the parameters, and the lines of the body."""
-        graphs = {variant: lower(variant.graph, TARGET).graph for variant in self.variants}
+        graphs = {variant: lower(self.step.graphs[variant], TARGET).graph for variant in self.variants}
         found = sorted(families(graphs), key=lambda family: len(family.variants))
         return self._declarations(found), self._branches(found)
+
+    def _choice(self, variable: str, value: str) -> str:
+        words = {a.name: a.choices for a in self.op.signature.attrs if a.type == "word"}
+        return f"Word<{words[variable].index(value)}>" if variable in words else C_TYPES[value]
 
     def _declarations(self, found: Sequence[Family]) -> list[str]:
         used = [{node.value for node in family.graph.nodes} | set(family.graph.stores) for family in found]
         names = self.names()
-        declarations = ["const Axes& kept"]
-        if self.op.signature.reduced:
-            declarations.append("const Axes& reduced")
+        declarations = [f"const Axes& {name}" for name in self.extents]
         for key, c_type in self.parameters.items():
             mark = "" if all(key in keys for keys in used) else "[[maybe_unused]] "
             declarations.append(f"{mark}{c_type} {names[key]}")
@@ -84,23 +122,22 @@ class Kernel:
         """One thread takes one element at a time, so a row is always streamed."""
         programs = schedule(family.graph)
         (stage,) = (programs.streamed or programs.held).stages
-        quotes = Quotes(self.op.spec.semantics, family.graph)
+        quotes = Quotes(self.op.spec.semantics, family.variants[0].graph)
         return CppWalker(stage, quotes, self.names(), self.type_of, self.tensor_types()).walk()
 
     def _parameters(self) -> dict[str, str]:
         """C++ types, by key in the plan: the tensors' ports, the index ports, then the scalars."""
-        signature = self.op.signature
-        stores = self.variants[0].graph.stores
+        signature, graphs = self.op.signature, [self.step.graphs[variant] for variant in self.variants]
+        stores = graphs[0].stores
         types = {
             port: f"{'Out' if port in stores else 'In'}<{c_type}>"
             for port, c_type in self.tensor_types().items()
         }
-        types |= {f"index_{axis}": "Index" for axis in signature.indexed}
-        read = {
-            node.value: node.dtype for variant in self.variants for node in variant.graph.leaves("scalar")
-        }
+        indices = {node.value for graph in graphs for node in graph.leaves("index")}
+        types |= {f"index_{axis}": "Index" for axis in signature.indexed if f"index_{axis}" in indices}
+        read = {node.value: node.dtype for graph in graphs for node in graph.leaves("scalar")}
         # A derived scalar's sources stay parameters, so that it cannot be taken for one of them.
-        for derived in signature.derived:
+        for derived in (each for each in signature.derived if each.name in read):
             read = {**dict.fromkeys(names_in(derived.expression), "int32"), **read}
         for attribute in (a for a in signature.attrs if a.name in read):
             variable, dtype = self.variables.get(attribute.type), read.pop(attribute.name)
@@ -110,7 +147,8 @@ class Kernel:
     def _condition(self, family: Family, among: Sequence[Variant]) -> str:
         tests = [
             " && ".join(
-                f"kIsOneOf<{', '.join(map(self.type_of, (v, *dtypes)))}>" for v, dtypes in choice.items()
+                f"kIsOneOf<{self.variables[v]}, {', '.join(self._choice(v, value) for value in values)}>"
+                for v, values in choice.items()
             )
             for choice in choices(family.variants, among)
         ]

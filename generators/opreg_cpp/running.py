@@ -13,9 +13,9 @@ from opreg.cache import cached_folder, digest
 from opreg.dtypes import Array
 from opreg.errors import ToolchainError
 from opreg.op import Op
-from opreg.runtime.arrays import bind_arrays, with_constants
-from opreg.runtime.dispatch import MAX_RANK, kept_and_reduced
-from opreg_cpp.kernel import TEMPLATES, Kernel
+from opreg.runtime.arrays import bind_arrays, with_constants, with_temporaries
+from opreg.runtime.dispatch import MAX_RANK, Plan, collapse, step_plans
+from opreg_cpp.kernel import LEVELS, TEMPLATES, Kernel, kernels_of
 
 
 class _Axes(ctypes.Structure):
@@ -29,6 +29,8 @@ class _Argument(ctypes.Structure):
         ("data", ctypes.c_void_p),
         ("axes", _Axes),
         ("reduced_axes", _Axes),
+        ("ordered_axes", _Axes),
+        ("subscript_axes", _Axes),
         ("is_float32", ctypes.c_bool),
         ("integer", ctypes.c_int64),
         ("real", ctypes.c_double),
@@ -43,24 +45,32 @@ def run(
     outputs: Mapping[str, Array],
 ) -> None:
     plan = bind_arrays(op.signature, inputs, attrs, list(outputs.values()))
-    tensors = {**with_constants(plan, inputs), **outputs}
-    library, parameters = _load(op, folder)
-    kept, reduced = kept_and_reduced(op.signature, plan)
-    arguments = [_Argument(axes=_axes([run.extent for run in runs])) for runs in (kept, reduced) if runs]
-    for key in parameters:
+    library, kernels, instances = _load(op, folder)
+    tensors, variant = with_constants(plan, {**inputs, **outputs}), op.variant_of(plan)
+    for number, step in step_plans(op.signature, plan):
+        tensors = with_temporaries(step, with_constants(step, tensors))
+        arguments = _arguments(kernels[number], step, tensors)
+        instance = instances.index(kernels[number].instance(variant))
+        if error := library.opreg_launch(instance, (_Argument * len(arguments))(*arguments)):
+            raise IndexError(error.decode())
+
+
+def _arguments(kernel: Kernel, plan: Plan, tensors: Mapping[str, Array]) -> list[_Argument]:
+    runs = {name: collapse(plan, groups) for name, groups in kernel.extents.items()}
+    arguments = [_Argument(axes=_axes([run.extent for run in own])) for own in runs.values()]
+    for key in kernel.parameters:
         if port := plan.ports.get(key):
-            argument = _Argument(
-                None, *(_axes([run.strides[key] for run in runs]) for runs in (kept, reduced))
-            )
+            strides = [[run.strides[key] for run in runs.get(name, ())] for name in LEVELS]
+            argument = _Argument(None, *map(_axes, strides), _axes(port.subscripts))
             if port.tensor:
                 tensor = tensors[port.tensor]
                 argument.data = tensor.ctypes.data + port.offset * tensor.itemsize
                 argument.is_float32 = tensor.dtype == "float32"
-            arguments.append(argument)
         else:
             value = plan.scalars[key]
-            arguments.append(_Argument(real=value) if isinstance(value, float) else _Argument(integer=value))
-    library.opreg_launch(op.variants.index(op.variant_of(plan)), (_Argument * len(arguments))(*arguments))
+            argument = _Argument(real=value) if isinstance(value, float) else _Argument(integer=value)
+        arguments.append(argument)
+    return arguments
 
 
 def _axes(values: Sequence[int]) -> _Axes:
@@ -68,9 +78,10 @@ def _axes(values: Sequence[int]) -> _Axes:
 
 
 @lru_cache(maxsize=256)
-def _load(op: Op, folder: Path) -> tuple[ctypes.CDLL, list[str]]:
-    kernel = Kernel(op, op.variants)
-    source = TEMPLATES.render("library.cpp.j2", op=op, kernel=kernel)
+def _load(op: Op, folder: Path) -> tuple[ctypes.CDLL, dict[int, Kernel], list[str]]:
+    kernels = kernels_of(op, op.variants)
+    instances = [kernel.instance(variant) for kernel in kernels.values() for variant in kernel.variants]
+    source = TEMPLATES.render("library.cpp.j2", op=op, instances=instances)
     command = [*shlex.split(os.environ.get("CXX") or "c++"), "-std=c++17", "-O3", "-shared", "-fPIC"]
     command += shlex.split(os.environ.get("CXXFLAGS", ""))
 
@@ -93,4 +104,6 @@ def _load(op: Op, folder: Path) -> tuple[ctypes.CDLL, list[str]]:
 
     headers = (*sorted(folder.glob("opreg/*.h")), folder / "ops" / f"{op.name}.h")
     built = cached_folder("cpp", digest(*command, source, *(path.read_bytes() for path in headers)), build)
-    return ctypes.CDLL(str(built / "kernel.so")), list(kernel.parameters)
+    library = ctypes.CDLL(str(built / "kernel.so"))
+    library.opreg_launch.restype = ctypes.c_char_p
+    return library, kernels, instances

@@ -12,7 +12,7 @@ from opreg.lower import Target
 
 C_TYPES = {"bool": "bool", "float16": "Float16", "bfloat16": "BFloat16", "float32": "float"}
 C_TYPES |= {dtype: f"{dtype}_t" for dtype in INTEGERS}
-ACCUMULATORS = {"sum": "Sum", "amax": "Max", "amin": "Min"}
+ACCUMULATORS = {"sum": "Sum", "amax": "Max", "amin": "Min", "cumsum": "Sum", "cummax": "Max", "cummin": "Min"}
 
 
 def _calls(namespace: str, functions: str) -> dict[str, Form]:
@@ -32,6 +32,10 @@ _BOOL = {
 _INTEGER = {
     **_ANY_NUMBER,
     **_calls("ints", "add sub mul neg abs maximum minimum quotient shift_left shift_right"),
+    "in_range": call("in_range", 2),  # it throws where the other backends give false
+    "in_range_where": Form(
+        "{0} && in_range({1}, {2})", Binding.BITWISE, (Binding.PREFIX, Binding.CHOICE, Binding.CHOICE)
+    ),
     # C++ promotes narrow operands to int.
     **{
         op: Form(f"{{type}}({form.text})", needs=form.needs)

@@ -7,8 +7,11 @@ from opreg.emit.forms import Form, Text
 from opreg.emit.infix import InfixWalker
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
-from opreg.schedule import Let, Loop, Stage, Statement, Store, flattened
+from opreg.schedule import Carry, Let, Loop, Stage, Statement, Store, flattened
 from opreg_cpp import spelling
+
+# By whether each of a port's inner levels is taken by one.
+_WALKS = {(): "", (False,): "Rows", (True,): "Turns", (True, False): "TurnsOfRows"}
 
 
 class CppWalker(InfixWalker):
@@ -30,7 +33,7 @@ class CppWalker(InfixWalker):
         super().__init__(stage.without_prologue(), quotes, names)
 
     def name(self, node: Node) -> str:
-        if node.name and self.stage.graph.stores.get(node.name) is node:
+        if node.name and self.stage.graph.stores.get(node.name) is node and not node.at:
             return self.names[node.name]  # in a loop, the output's own name is free for its value
         return super().name(node)
 
@@ -50,13 +53,32 @@ class CppWalker(InfixWalker):
         return self._for_each("kept", self.stage.body)
 
     def loop(self, loop: Loop) -> list[str]:
-        return self._for_each("reduced", loop.body)
+        return self._for_each("ordered" if loop.group.by_one else "reduced", loop.body)
 
     def load(self, let: Let) -> list[str]:
-        return []
+        node = let.node
+        if not node.at:
+            return []
+        element = f"{self.names[node.value]}({', '.join(map(self.value, node.args))})"
+        return [self.assign(node, self.name(node), element)]
 
     def store(self, store: Store) -> list[str]:
-        return [f"{self.outputs[store.port]} = {self.value(store.node)};"]
+        target, value = self.outputs[store.port], self.value(store.node)
+        if not (store.subscript and store.only_where):
+            return [f"{target} = {value};"]
+        subscript, condition = self.value(store.subscript), self.value(store.only_where)
+        if not store.adds:
+            return [f"if ({condition}) {target}({subscript}) = {value};"]
+        return [f"if ({condition}) AddTo({target}({subscript}), {value});"]
+
+    def scan(self, node: Node) -> list[str]:
+        return [*self.fold(node), self.assign(node, self.name(node), f"{self.accumulator(node)}.Result()")]
+
+    def start_carried(self, leaf: Node) -> list[str]:
+        return [f"{self.type_name(leaf)} {self.name(leaf)} = 0;"]
+
+    def carry(self, carry: Carry) -> list[str]:
+        return [f"{self.name(carry.leaf)} = {self.value(carry.node)};"]
 
     def start(self, reduction: Node) -> list[str]:
         kind = spelling.ACCUMULATORS[reduction.op]
@@ -69,21 +91,30 @@ class CppWalker(InfixWalker):
         return self.define(reduction, Text(f"{self.accumulator(reduction)}.Result()"))
 
     def _for_each(self, extents: str, body: Sequence[Statement]) -> list[str]:
-        views, parameters = {}, {}
+        """The kept axes are a level of every port, and each group that it spans in the body is another."""
+        views, parameters = [], []
+        for port, (name, c_type, is_subscripted) in self._ports_in(body).items():
+            levels = [group for group in self.stage.ports[port] if group not in self.stage.grid]
+            if not self.open_loops:
+                view = f"Subscripted({self.names[port]})" if is_subscripted else self.names[port]
+                walk = _WALKS[tuple(group.by_one for group in levels)]
+                views.append(f"{walk}({view})" if walk else view)
+            elif self.open_loops[-1] in levels:
+                views.append(name)
+            else:
+                continue
+            is_element = not is_subscripted and all(group in self.open_loops for group in levels)
+            parameters.append(f"{c_type if is_element else 'auto'} {name}")
+        head = f"ForEach({', '.join([extents, *views])})([&]({', '.join(parameters)}) {{"
+        return [head, *self.block(body), "});"]
+
+    def _ports_in(self, body: Sequence[Statement]) -> dict[str, tuple[str, str, bool]]:
+        """For each: its name inside a loop, the type of its element, and whether it is subscripted."""
+        ports = {}
         for statement in flattened(body):
             match statement:
                 case Let(node) if node.op in ("load", "index"):
-                    port, name, c_type = node.value, self.name(node), self.type_name(node)
-                case Store(port):
-                    name, c_type = self.outputs[port], f"{self.tensor_types[port]}&"
-                case _:
-                    continue
-            if self.open_loops:
-                views[port] = name
-            elif any(group.reduced for group in self.stage.ports[port]):
-                views[port], c_type = f"Rows({self.names[port]})", "auto"
-            else:
-                views[port] = self.names[port]
-            parameters[port] = f"{c_type} {name}"
-        head = f"ForEach({', '.join([extents, *views.values()])})([&]({', '.join(parameters.values())}) {{"
-        return [head, *self.block(body), "});"]
+                    ports[node.value] = self.names[node.value], self.type_name(node), bool(node.at)
+                case Store(port, _, subscript):
+                    ports[port] = self.outputs[port], f"{self.tensor_types[port]}&", subscript is not None
+        return ports

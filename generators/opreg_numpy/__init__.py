@@ -6,7 +6,7 @@ from typing import Any
 
 from opreg.backend import Backend, Report
 from opreg.dtypes import Array
-from opreg.op import Op, Variant
+from opreg.op import FORMS, Op, Variant
 from opreg.runtime.importing import import_generated
 from opreg_numpy import source
 
@@ -14,6 +14,7 @@ from opreg_numpy import source
 class NumpyBackend(Backend):
     name = "numpy"
     folder = "numpy_ops"
+    forms = frozenset(FORMS)
 
     def shared_files(self) -> Mapping[str, str]:
         return source.shared_files()

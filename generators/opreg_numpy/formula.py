@@ -1,20 +1,25 @@
 """A graph as statements on whole arrays. It goes round the scheduler and the walker, and so checks both."""
 
 from opreg.emit import Names
-from opreg.emit.forms import LONGEST_OPERAND, Text, literal_text
+from opreg.emit.forms import LONGEST_OPERAND, Text, call, literal_text
 from opreg.emit.walker import Quotes
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import LEAVES, SCATTERS, Graph, Node
+from opreg.runtime.dispatch import axes_name
 from opreg_numpy import spelling
 
 
-def axes_key(node: Node) -> str:
-    """Under this key the formula gets the positions of the axes that a reduction takes."""
-    (axis,) = node.over
-    return f"over {axis}"
+def axes_arguments(node: Node) -> dict[str, str]:
+    """The axes that a node's NumPy function takes. Under each key the formula gets their positions."""
+    wanted = [node.over] if node.reduces else []
+    if node.at:
+        wanted.append(frozenset(node.at))
+    if node.op in SCATTERS:  # those that only its operands have
+        wanted.append(frozenset[str]().union(*(arg.along for arg in node.args)) - node.along)
+    return {" ".join(["axes", *sorted(axes)]): axes_name(sorted(axes)) or "no_axes" for axes in wanted}
 
 
 def formula_lines(graph: Graph, quotes: Quotes, names: Names) -> list[str]:
-    """`names` has each leaf, type variable and `axes_key` already."""
+    """`names` has each leaf, type variable and key of `axes_arguments` already."""
     texts: dict[Node, Text] = {}
     lines: list[str] = []
     quoted = ""
@@ -41,8 +46,13 @@ def _expression(node: Node, operands: list[Text], names: Names) -> Text:
 
     # A literal takes the dtype of an array beside it. Where there is none, the last becomes one.
     values = node.args[1:] if node.op == "where" else node.args
-    if all(value.op == "const" for value in values):
-        operands[-1] = Text(f"np.array([{operands[-1].code}], {type_name(values[-1])})")
-    if node.reduces:
-        operands.append(Text(names[axes_key(node)]))
+    as_arrays = values[-1:] if all(value.op == "const" for value in values) else ()
+    if node.op in SCATTERS:
+        as_arrays = node.args[0], node.args[-1]
+    for k, arg in enumerate(node.args):
+        if arg.op == "const" and arg in as_arrays:
+            operands[k] = Text(f"np.array([{operands[k].code}], {type_name(arg)})")
+    operands += [Text(names[key]) for key in axes_arguments(node)]
+    if node.at:
+        return call(f"moving.{node.op}", len(operands)).spell(node, operands, "")
     return spelling.form(node).spell(node, operands, type_name(node))

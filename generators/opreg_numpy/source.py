@@ -11,12 +11,12 @@ from opreg.emit.walker import Quotes
 from opreg.ir import LEAVES
 from opreg.lower import lower
 from opreg.op import Op, Variant
-from opreg_numpy.formula import axes_key, formula_lines
+from opreg_numpy.formula import axes_arguments, formula_lines
 from opreg_numpy.spelling import TARGET
 
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE / "templates")
-MODULES = ("np", "fn", "dispatch")
+MODULES = ("np", "fn", "moving", "dispatch")
 
 
 def function_name(op: Op) -> str:
@@ -45,8 +45,8 @@ def _golden_source(op: Op, variants: Sequence[Variant]) -> str:
     found = families({variant: lower(variant.graph, TARGET).graph for variant in variants})
     nodes = [node for family in found for node in family.graph.nodes]
     wanted = {node.value: node.value for node in nodes if node.op in LEAVES and node.op != "const"}
-    wanted |= {axes_key(node): "_".join(node.over) for node in nodes if node.reduces}
-    wanted |= {variable: variable for variable in variants[0].dtypes}
+    wanted |= {key: name for node in nodes for key, name in axes_arguments(node).items()}
+    wanted |= {variable: variable for variable in variants[0].choices}
 
     def scope() -> Names:
         names = Names([*keyword.kwlist, *MODULES])

@@ -7,7 +7,7 @@ from opreg.dtypes import INTEGERS, DType
 from opreg.emit import float32_digits
 from opreg.emit.forms import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, call, infix, prefix
 from opreg.functions import FUNCTIONS
-from opreg.ir import Node
+from opreg.ir import SCANS, Node
 from opreg.lower import Target
 
 
@@ -42,7 +42,11 @@ FORMS: Mapping[DType, Mapping[str, Form]] = {
     "float32": _FLOAT,
     **dict.fromkeys(INTEGERS, _INTEGER),
 }
-TARGET = Target("NumPy", {op: [d for d in FORMS if op in FORMS[d]] for op in {*_INTEGER, *_FLOAT}})
+TARGET = Target(
+    "NumPy",
+    {op: [d for d in FORMS if op in FORMS[d]] for op in {*_INTEGER, *_FLOAT}}
+    | dict.fromkeys(SCANS, (*INTEGERS, "float32")),
+)
 
 
 def form(node: Node) -> Form:

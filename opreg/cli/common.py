@@ -13,7 +13,7 @@ import typer
 from opreg.backend import Backend, backend_names, get_backend
 from opreg.dtypes import dtype_spelt
 from opreg.errors import Problem, SpecError, ToolchainError, Unsupported, suggest
-from opreg.op import Op, Variant, load_file
+from opreg.op import Op, Variant, load, load_file
 from opreg.settings import GENERATED as GENERATED
 from opreg.settings import load_settings
 from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
@@ -124,7 +124,7 @@ def load_all(wanted: Sequence[str | Path], catalogue: Catalogue) -> Selection:
     for name in progress(wanted, "Reading specs"):
         try:
             path = catalogue.find(name)
-            op = load_file(path)
+            op = load_file(path, catalogue.folder)
         except SpecError as error:
             selection.problems.extend(error.problems)
             continue
@@ -148,7 +148,7 @@ def select_named(names: Sequence[str] | None, every: bool, specs: Path | None) -
 
 
 def select_one(name: str, specs: Path | None) -> Op:
-    return load_file(Catalogue(specs or PROJECT_SPECS).find(name))
+    return load(name, specs or PROJECT_SPECS)
 
 
 def select_variants(op: Op, dtypes: Sequence[str] | None) -> list[Variant]:

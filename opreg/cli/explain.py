@@ -27,7 +27,7 @@ def explain(
     for chosen in backends if loaded.spec.semantics else ():
         labels: dict[tuple[str, ...], list[str]] = {}
         for variant in variants:
-            refusal = chosen.refusal(loaded, variant)
+            refusal = chosen.why_refused(loaded, variant)
             lines = (f"refused: {refusal}",) if refusal else tuple(chosen.explain(loaded, variant, soc))
             labels.setdefault(lines, []).append(variant.label)
         for lines, alike in labels.items():
@@ -49,6 +49,14 @@ def _formula(op: Op) -> list[str]:
         half for half in HALVES if any(half in variant.tensors.values() for variant in op.variants)
     ]:
         lines.append(f"Widened to float32 when loaded, and rounded once when stored: {', '.join(halves)}.")
-    for program in schedule(op.variants[0].graph).programs():
-        lines += ["", f"The {program.name} program", *(f"  {line}" for line in str(program).splitlines())]
+    # The loops are the same for each dtype, but may differ from word to word.
+    for variant in {tuple(each.words.values()): each for each in op.variants}.values():
+        if variant.words:
+            lines += ["", f"Where {', '.join(f'{name} is {word}' for name, word in variant.words.items())}:"]
+        steps = [step for step in op.steps if variant in step.graphs]
+        for position, step in enumerate(steps, 1):
+            of_step = f" of step {position}" if len(steps) > 1 else ""
+            for program in schedule(step.graphs[variant]).programs():
+                lines += ["", f"The {program.name} program{of_step}"]
+                lines += [f"  {line}" for line in str(program).splitlines()]
     return lines

@@ -7,7 +7,9 @@ from opreg.dtypes import HALVES, INTEGERS, DType, kind_of
 from opreg.ir import Graph, Node
 from opreg.op import Variant
 
-Choice = Mapping[str, tuple[DType, ...]]  # holds where each of these type variables has one of its dtypes
+Choice = Mapping[
+    str, tuple[DType, ...]
+]  # holds where each type variable or word here has one of these values
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,14 @@ def choices(members: Sequence[Variant], among: Sequence[Variant]) -> list[Choice
     """A few conditions, of which one holds for each of `members` and none for the others `among`."""
 
     def fits(choice: Choice) -> set[Variant]:
-        return {v for v in among if all(v.dtypes[variable] in choice[variable] for variable in choice)}
+        return {v for v in among if all(v.choices[variable] in choice[variable] for variable in choice)}
 
     found: list[Choice] = []
     left = list(members)
     while left:
-        choice: Choice = {variable: (dtype,) for variable, dtype in left[0].dtypes.items()}
+        choice: Choice = {variable: (dtype,) for variable, dtype in left[0].choices.items()}
         for variable in list(choice):
-            for dtype in dict.fromkeys(v.dtypes[variable] for v in left):
+            for dtype in dict.fromkeys(v.choices[variable] for v in left):
                 wider = {**choice, variable: (*choice[variable], dtype)}
                 choice = wider if fits(choice) < fits(wider) <= set(members) else choice
         for variable in reversed(list(choice)):
@@ -78,8 +80,11 @@ def _grouped(variants: Iterable[Variant], key: Callable[[Variant], Hashable]) ->
 def _outline(graph: Graph) -> Hashable:
     kinds = dict.fromkeys(INTEGERS, "integer") | dict.fromkeys(HALVES, "half")
     position = {node: k for k, node in enumerate(graph.nodes)}
-    nodes = [(n.op, kinds.get(n.dtype, n.dtype), repr(n.value), *map(position.get, n.args)) for n in position]
-    return *nodes, *map(position.get, graph.stores.values())
+    nodes = [
+        (n.op, kinds.get(n.dtype, n.dtype), repr(n.value), n.over, n.at, *map(position.get, n.args))
+        for n in position
+    ]
+    return *nodes, *map(position.get, graph.roots), graph.space
 
 
 def _generic(
@@ -98,6 +103,4 @@ def _generic(
             return None
         args = tuple(copies[arg] for arg in node.args)
         copies[node] = replace(node, args=args, variable=variables[dtypes] if varies else None)
-    first = graphs[variants[0]]
-    stores = {port: copies[node] for port, node in first.stores.items()}
-    return Family(variants, Graph(tuple(copies.values()), stores, first.space))
+    return Family(variants, graphs[variants[0]].with_copies(copies))

@@ -78,7 +78,7 @@ def sort_out(op: Op, variants: Sequence[Variant], backend: Backend) -> tuple[lis
     taken = []
     refused: dict[str, list[str]] = {}
     for variant in variants:
-        if reason := backend.refusal(op, variant):
+        if reason := backend.why_refused(op, variant):
             refused.setdefault(reason, []).append(variant.label)
         else:
             taken.append(variant)

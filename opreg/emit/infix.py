@@ -8,8 +8,8 @@ from typing import ClassVar
 from opreg.emit.forms import LONGEST_OPERAND, Binding, Form, Text, literal_text
 from opreg.emit.names import Names
 from opreg.emit.walker import Quotes, Walker
-from opreg.ir import Node
-from opreg.schedule import Finish, Let, Loop, Stage, Statement, flattened
+from opreg.ir import LEAVES, Node
+from opreg.schedule import Carry, Finish, Let, Loop, Stage, Statement, flattened
 from opreg.schedule.program import reads
 
 
@@ -84,5 +84,6 @@ def _read_once(statements: Sequence[Statement], later: Sequence[Statement]) -> s
     here = Counter(node for statement in statements for node in reads(statement))
     inner = [*later, *(statement for statement in statements if isinstance(statement, Loop))]
     elsewhere = {node for statement in flattened(inner) for node in reads(statement)}
+    elsewhere |= {statement.node for statement in statements if isinstance(statement, Carry)}
     defined = [statement.node for statement in statements if isinstance(statement, Let | Finish)]
-    return {node for node in defined if node.args and here[node] == 1 and node not in elsewhere}
+    return {node for node in defined if node.op not in LEAVES and here[node] == 1 and node not in elsewhere}

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from opreg.op import Op
 from opreg.spec.canonical import canonical_yaml
+from opreg.spec.library import CALLED
 
 SPEC_COPIES = "_specs"
 _BORROWED = ".borrowed"
@@ -43,6 +44,7 @@ def copy_files(op: Op, origin: Origin) -> dict[str, str]:
     """Text by path within the output folder."""
     note = f"{_PATH_NOTE}{json.dumps(origin.path)}\n" if origin.path else ""
     files = {f"{SPEC_COPIES}/{op.name}.yaml": note + canonical_yaml(op.spec)}
+    files |= {f"{SPEC_COPIES}/{op.name}{CALLED}/{spec.name}.yaml": canonical_yaml(spec) for spec in op.called}
     if origin.is_borrowed:
         files[f"{SPEC_COPIES}/{op.name}{_BORROWED}"] = _BORROWED_NOTE
     return files

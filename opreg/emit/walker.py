@@ -9,11 +9,13 @@ from opreg.emit.names import Names
 from opreg.ir import LEAVES, Graph, Node
 from opreg.ir.syntax import parse
 from opreg.runtime.dispatch import Group
-from opreg.schedule import Finish, Fold, Let, Loop, Stage, Start, Statement, Store
+from opreg.schedule import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, Statement, Store
 
 Line = TypeVar("Line")  # text, or a backend's own instructions
 
+_Plain = Let | Start | Fold | Finish | Scan | Carry | Store
 _REDUCTION_NAMES = {"sum": "total", "amax": "highest", "amin": "lowest"}
+_REDUCTION_NAMES |= {"cumsum": "total", "cummax": "highest", "cummin": "lowest"}
 
 
 class Quotes:
@@ -63,8 +65,10 @@ class Walker(ABC, Generic[Line]):
 
     def name(self, node: Node) -> str:
         """A leaf goes by its port or scalar, so `names` may have been given it beforehand."""
-        if node.op in LEAVES:
+        if node.op in LEAVES and not node.args:
             return self.names.of(node.value, node.value)
+        if node.op == "load":
+            return self.names.of(node, node.name or node.value)
         return self.names.of(node, node.name or _REDUCTION_NAMES.get(node.op))
 
     def accumulator(self, reduction: Node) -> str:
@@ -80,11 +84,11 @@ class Walker(ABC, Generic[Line]):
 
     @abstractmethod
     def load(self, let: Let) -> list[Line]:
-        """Give the node's name its value. The node is a `load`, an `index` or a `scalar`."""
+        """Give the node's name its value. It is an `index`, a `scalar`, or a `load` with any subscripts."""
 
     @abstractmethod
     def compute(self, node: Node) -> list[Line]:
-        """A function, a cast, or a reduction of a held row."""
+        """A function, a cast, or a reduction or a scan of a held row."""
 
     @abstractmethod
     def store(self, store: Store) -> list[Line]: ...
@@ -103,12 +107,27 @@ class Walker(ABC, Generic[Line]):
     def finish(self, reduction: Node) -> list[Line]:
         raise NotImplementedError
 
-    def _statement(self, statement: Let | Start | Fold | Finish | Store) -> list[Line]:
+    def scan(self, node: Node) -> list[Line]:
+        raise NotImplementedError
+
+    def start_carried(self, leaf: Node) -> list[Line]:
+        raise NotImplementedError
+
+    def carry(self, carry: Carry) -> list[Line]:
+        raise NotImplementedError
+
+    def _statement(self, statement: _Plain) -> list[Line]:
         match statement:
             case Let(node) if node.op in LEAVES:
                 return self.load(statement)
             case Let(node):
                 return self.compute(node)
+            case Start(node) if node.op == "carried":
+                return self.start_carried(node)
+            case Scan(node):
+                return self.scan(node)
+            case Carry():
+                return self.carry(statement)
             case Start(node):
                 return self.start(node)
             case Fold(node):
@@ -117,7 +136,7 @@ class Walker(ABC, Generic[Line]):
                 return self.finish(node)
         return self.store(statement)
 
-    def _quotes_before(self, statement: Let | Start | Fold | Finish | Store) -> list[str]:
+    def _quotes_before(self, statement: _Plain) -> list[str]:
         """A line is quoted when the code turns to it. An accumulator's start is not yet that."""
         quotes: list[str] = []
         is_named_result = isinstance(statement, Store) and statement.node.name is not None

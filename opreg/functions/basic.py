@@ -126,6 +126,22 @@ _REDUCTIONS = (
         reduces=True,
     ),
     Function(
+        "softmax(x)",
+        floats="""
+            e = exp(x - amax(x))
+            return e / sum(e)
+        """,
+        reduces=True,
+    ),
+    Function(
+        "log_softmax(x)",
+        floats="""
+            shifted = x - amax(x)
+            return shifted - log(sum(exp(shifted)))
+        """,
+        reduces=True,
+    ),
+    Function(
         "logsumexp(x)",
         floats="""
             peak = amax(x)

@@ -9,9 +9,10 @@ import numpy as np
 
 from opreg.dtypes import HALVES, INTEGER_RANGES, ITEMSIZE, DType, Kind, compute_dtype, kind_of
 from opreg.functions import FUNCTIONS, Function
-from opreg.ir.formula import Element, Interpreter
-from opreg.ir.graph import NO_SPACE, Graph, Node, Space
+from opreg.ir.formula import Interpreter
+from opreg.ir.graph import LEAVES, NO_SPACE, Graph, Node, Space
 from opreg.ir.syntax import FormulaError
+from opreg.ir.values import Element
 from opreg.ir.wholes import WRAPPING, Whole, Wholes
 from opreg.runtime.dispatch import wholes as on_host
 
@@ -26,18 +27,50 @@ class Builder:
     def __init__(self, space: Space = NO_SPACE) -> None:
         self.space = space
         self.over: frozenset[str] = frozenset()  # the axes of the reduction that is being built
+        self._order: tuple[str, ...] = ()
         self.line = ""
         self.names: dict[Node, str] = {}
         self.inner_names: dict[Node, str] = {}  # from definitions; the formula's own come first
         self.wholes = Wholes(self)
         self._nodes: dict[tuple[Any, ...], Node] = {}
 
-    def finish(self, stores: Mapping[str, Node]) -> Graph:
+    def finish(self, stores: Mapping[str, Node], carried: Mapping[str, Node] | None = None) -> Graph:
+        graph = Graph(tuple(self._nodes.values()), stores, self.space, carried or {})
         copies: dict[Node, Node] = {}
-        for node in Graph(tuple(self._nodes.values()), stores).needed_for(stores.values()):
+        for node in graph.needed_for(graph.roots):
             name = self.names.get(node) or self.inner_names.get(node)
             copies[node] = replace(node, args=tuple(copies[arg] for arg in node.args), name=name)
-        return Graph(tuple(copies.values()), {port: copies[n] for port, n in stores.items()}, self.space)
+        return graph.with_copies(copies)
+
+    def reduce_along(self, axes: Sequence[str]) -> None:
+        """Say what the next reductions take. Their definitions count an index along them in this order."""
+        self.over, self._order = frozenset(axes), tuple(axes)
+
+    @property
+    def reduced_axes(self) -> tuple[str, ...]:
+        return self._order if self.over == frozenset(self._order) else tuple(sorted(self.over))
+
+    def form(
+        self,
+        op: str,
+        dtype: DType,
+        args: Sequence[Node],
+        along: frozenset[str],
+        at: str,
+        over: frozenset[str] = frozenset(),
+    ) -> Node:
+        """A node whose axes are not simply those of its arguments."""
+        return self._shared(Node(op, dtype, tuple(args), None, along, over, (at,), line=self.line))
+
+    def copy(self, node: Node, args: Sequence[Node], dtype: DType | None = None) -> Node:
+        """The same node of any kind on other arguments, with nothing folded or expanded."""
+        if node.op in LEAVES and not node.args:
+            return self.leaf(node.op, dtype or node.dtype, node.value, node.along)
+        if not node.at:
+            return self.node(node.op, dtype or node.dtype, args, node.over)
+        return self._shared(
+            replace(node, dtype=dtype or node.dtype, args=tuple(args), name=None, line=self.line)
+        )
 
     def node(self, op: str, dtype: DType, args: Sequence[Node], over: frozenset[str] = frozenset()) -> Node:
         along = frozenset[str]().union(*(arg.along for arg in args)) - over
@@ -65,7 +98,7 @@ class Builder:
             return operands[0 if conditions[0].value else 1]
         if not any(isinstance(arg, Node | Whole) for arg in args) and not function.reduces:
             return self._fold_literals(function, args)
-        dtype = self._common_dtype(function, operands)
+        dtype = self.common_dtype(function, operands)
         if dtype is None:
             return self._call_on_wholes(function, conditions, operands)
         if not function.takes(kind_of(dtype)):
@@ -134,7 +167,9 @@ class Builder:
     def _shared(self, node: Node) -> Node:
         if len(self._nodes) >= MOST_NODES:
             raise FormulaError(f"the formula expands to more than {MOST_NODES:,} operations")
-        return self._nodes.setdefault((node.op, node.dtype, node.args, repr(node.value), node.over), node)
+        return self._nodes.setdefault(
+            (node.op, node.dtype, node.args, repr(node.value), node.over, node.at), node
+        )
 
     def _condition(self, function: Function, value: Element) -> Node:
         dtype = "int32" if isinstance(value, Whole) else value.dtype if isinstance(value, Node) else "bool"
@@ -142,7 +177,7 @@ class Builder:
             raise FormulaError(f"the condition of `{function.name}` is {dtype}; compare it with 0")
         return self.coerce(value, "bool")
 
-    def _common_dtype(self, function: Function, operands: Sequence[Element]) -> DType | None:
+    def common_dtype(self, function: Function, operands: Sequence[Element]) -> DType | None:
         """None if the operands are all whole numbers, and the function takes those."""
         dtypes = {compute_dtype(operand.dtype) for operand in operands if isinstance(operand, Node)}
         if not dtypes:

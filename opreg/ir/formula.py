@@ -11,13 +11,11 @@ from opreg.errors import suggest
 from opreg.functions import Function
 from opreg.ir.graph import Node
 from opreg.ir.syntax import FormulaError, parse
+from opreg.ir.values import Element, Results, Value, each_part, elements_of
 from opreg.ir.wholes import Whole
 
 if TYPE_CHECKING:
     from opreg.ir.builder import Builder
-
-Element = Node | Whole | float  # a whole or a literal has no dtype until it meets a node
-Value = Element | tuple[Element, ...]  # a tuple holds the parts along an unrolled axis
 
 CONSTANTS = {"inf": math.inf, "nan": math.nan, "pi": math.pi}
 OPERATORS: Mapping[type, str] = {
@@ -64,27 +62,31 @@ class Interpreter:
 
     def run(self, definition: str) -> Element:
         *statements, last = parse(definition)
-        self._execute(statements)
+        self.execute(statements)
         assert isinstance(last, ast.Return) and last.value, "a definition ends in `return`"
-        result = self.evaluate(last.value)
-        assert not isinstance(result, tuple)
+        (result,) = elements_of(self.evaluate(last.value))
         return result
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
+            case ast.Name() if isinstance(value, Results):
+                raise value.misused()
             case ast.Name(name):
                 self.scope[name] = value
                 if (node := self.node_of(value)) and node.args:
                     self.builder.inner_names.setdefault(node, name)
-            case ast.Tuple(targets) if isinstance(value, tuple) and len(value) == len(targets):
-                for part_target, part in zip(targets, value, strict=True):
-                    self.assign(part_target, part)
             case ast.Tuple(targets):
-                parts = len(value) if isinstance(value, tuple) else 1
-                raise FormulaError(f"there are {len(targets)} names on the left, for {parts} on the right")
+                items = value.values if isinstance(value, Results) else value
+                count = len(items) if isinstance(items, tuple) else 1
+                if not isinstance(items, tuple) or count != len(targets):
+                    raise FormulaError(
+                        f"there are {len(targets)} names on the left, for {count} on the right"
+                    )
+                for item_target, item in zip(targets, items, strict=True):
+                    self.assign(item_target, item)
             case _:
                 raise FormulaError(
-                    f"cannot assign to `{ast.unparse(target)}`; assign whole tensors, with `where`"
+                    f"cannot assign to `{ast.unparse(target)}`; use `where` or `scatter` on whole tensors"
                 )
 
     def node_of(self, value: Value) -> Node | None:
@@ -116,9 +118,12 @@ class Interpreter:
                 tests = [self.call(OPERATORS[type(op)], *sides[k : k + 2]) for k, op in enumerate(ops)]
                 return reduce(lambda a, b: self.call("bitwise_and", a, b), tests)
             case ast.IfExp(test, body, orelse):
-                return self.call("where", *map(self.evaluate, (test, body, orelse)))
+                condition = self.evaluate(test)
+                if isinstance(condition, bool):  # as for a word; the branch that is not taken may not fit
+                    return self.evaluate(body if condition else orelse)
+                return self.call("where", condition, self.evaluate(body), self.evaluate(orelse))
             case ast.Call(ast.Name(name), args, keywords):
-                return self._named_call(name, args, {str(k.arg): k.value for k in keywords})
+                return self.named_call(name, args, {str(k.arg): k.value for k in keywords})
             case ast.Call(ast.Attribute(attr=name)):
                 raise FormulaError(f"functions have no prefix and are not methods; write `{name}(...)`")
         raise FormulaError(f"`{ast.unparse(expression)[:60]}` is not part of the formula language")
@@ -131,11 +136,13 @@ class Interpreter:
     def unknown_function(self, name: str) -> str | None:
         if name in self.forms or name in self.functions:
             return None
-        return f"unknown function `{name}`{suggest(name, [*self.functions, *self.forms])}"
+        return f"unknown function `{name}`{suggest(name, self.known_calls())}"
 
-    def axis(self, *args: ast.expr) -> str:
-        (axis,) = self.builder.over
-        return axis
+    def known_calls(self) -> list[str]:
+        return [*self.functions, *self.forms]
+
+    def axis(self, *args: ast.expr) -> tuple[str, ...]:
+        return self.builder.reduced_axes
 
     def cast(self, value: Element, dtype: DType) -> Element:
         return self.builder.cast(value, dtype)
@@ -155,7 +162,7 @@ class Interpreter:
             raise FormulaError(f"the arguments do not fit `{function.signature}`")
         return [self.evaluate(given[n]) if n in given else d or 0 for n, d in function.parameters.items()]
 
-    def _execute(self, statements: Sequence[ast.stmt]) -> None:
+    def execute(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
             match statement:
                 case ast.Assign([target], value):
@@ -164,11 +171,11 @@ class Interpreter:
                     limits: list[Any] = [self.evaluate(arg) for arg in args]
                     for step in range(*limits):
                         self.assign(target, step)
-                        self._execute(body)
+                        self.execute(body)
                 case _:
                     raise FormulaError(f"`{ast.unparse(statement)}` cannot stand in a definition")
 
-    def _named_call(self, name: str, args: Sequence[ast.expr], keywords: dict[str, ast.expr]) -> Value:
+    def named_call(self, name: str, args: Sequence[ast.expr], keywords: dict[str, ast.expr]) -> Value:
         if fault := self.unknown_function(name):
             raise FormulaError(fault)
         if name in self.forms:
@@ -205,15 +212,3 @@ class Interpreter:
         return reduce(
             lambda total, c: self.call("add", self.call("mul", total, x), c), reversed(coefficients)
         )
-
-
-def each_part(function: Callable[..., Element], *values: Value) -> Value:
-    """Apply a function part by part along an unrolled axis."""
-    counts = {len(value) for value in values if isinstance(value, tuple)}
-    if not counts:
-        return function(*values)
-    if len(counts) > 1:
-        raise FormulaError(f"operands have {' and '.join(map(str, sorted(counts)))} parts")
-    return tuple(
-        function(*(v[k] if isinstance(v, tuple) else v for v in values)) for k in range(counts.pop())
-    )

@@ -1,24 +1,33 @@
-"""Turn a spec's `semantics` into a graph, for one choice of dtypes."""
+"""Turn a spec's `semantics` into a graph, for one choice of dtypes and words."""
 
 import ast
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 from opreg.dtypes import INTEGER_RANGES, DType, compute_dtype
-from opreg.errors import suggest
-from opreg.functions import Function
 from opreg.ir.builder import Builder
-from opreg.ir.formula import Element, Interpreter, Value
+from opreg.ir.calls import Caller, Library
 from opreg.ir.graph import Graph, Node
-from opreg.ir.reductions import read_call
+from opreg.ir.language import Findings, own_axes
 from opreg.ir.syntax import FormulaError, parse
-from opreg.ir.wholes import Whole
-from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Operand, Reduction, Signature, scalar_dtypes
+from opreg.ir.values import Element, Segments, Value, along_of, elements_of
+from opreg.ir.wholes import Wholes
+from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Operand, Signature, Window, scalar_dtypes
 from opreg.runtime.dispatch.signature import Expression
 
 LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class Formula:
+    """What is the same for all of an op's variants."""
+
+    semantics: str
+    signature: Signature
+    valid: Mapping[str, Sequence[str]]  # for an input with a valid region: the attributes that bound it
+    library: Library
+    derived: dict[tuple[DType, Expression], str]  # it gains the scalars that the host must work out
 
 
 @dataclass(frozen=True)
@@ -26,13 +35,10 @@ class Translation:
     """A graph, and what else the formula tells about a call."""
 
     graph: Graph
-    reduced: str | None
+    findings: Findings
+    wholes: Wholes
     keepdims: Mapping[str, str]  # by output
-    needs_elements: bool
-    scaling: frozenset[str]  # the inputs that it multiplies or divides by
-    broadcast_reductions: tuple[Reduction, ...]
-    checked: tuple[Expression, ...]
-    summed: frozenset[str]
+    lines: Mapping[str, int]  # where each name is last assigned
 
 
 class FormulaErrors(Exception):
@@ -44,72 +50,60 @@ class _AlreadyReported(Exception):
     """A statement reads a name whose own statement failed."""
 
 
-def translate(
-    semantics: str,
-    signature: Signature,
-    dtypes: Mapping[str, DType],
-    valid: Mapping[str, Sequence[str]],
-    derived: dict[tuple[DType, Expression], str],
-) -> Translation:
-    """`valid` gives, for an input with a valid region, the attributes that bound its last axes.
-
-    `derived` gains the scalars that the host must work out. An op's variants share it, and so their names.
-    """
+def translate(formula: Formula, dtypes: Mapping[str, DType], words: Mapping[str, str]) -> Translation:
     try:
-        frontend = _Frontend(signature, dtypes, valid)
-        frontend.builder.wholes.derived = derived
-        return frontend.translate(parse(semantics))
+        return _Frontend(formula, dtypes, words).translate(parse(formula.semantics))
     except FormulaError as error:
         raise FormulaErrors([error]) from None
 
 
-def unknown_functions(semantics: str) -> list[FormulaError]:
+def unknown_functions(semantics: str, library: Library) -> list[FormulaError]:
     """What can be said of a formula whose declarations are broken."""
     try:
         nodes = [node for statement in parse(semantics) for node in ast.walk(statement)]
     except FormulaError as error:
         return [error]
-    checker = _Frontend(Signature("", (), ()), {}, {})
-    called = [node.func for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)]
-    return [
-        FormulaError(fault, name.lineno) for name in called if (fault := checker.unknown_function(name.id))
-    ]
+    checker = _Frontend(Formula(semantics, Signature("", (), ()), {}, library, {}), {}, {})
+    errors = []
+    for node in nodes:
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
+            try:
+                fault = checker.unknown_function(node.func.id)
+            except FormulaError as error:
+                fault = str(error)
+            if fault:
+                errors.append(FormulaError(fault, node.lineno))
+    return errors
 
 
-class _Frontend(Interpreter):
-    def __init__(self, signature: Signature, dtypes: Mapping[str, DType], valid: Mapping[str, Sequence[str]]):
-        chosen = {a.name: dtypes[a.sets] for a in signature.attrs if a.sets}
-        super().__init__(Builder(), {}, {**dtypes, **chosen})
-        self.signature, self.valid = signature, valid
-        self.forms |= {"unbind": self._unbind, "stack": self._stack, "valid": self._valid}
-        self.named_axes = {axis for o in signature.inputs for axis in o.axes} - {REST}
-        self.axis_attrs = {a.name for a in signature.attrs if a.type == "axis"}
-        self.reduced: str | None = None
+def _chooses_axes(signature: Signature) -> bool:
+    """Where words choose between formulas, the reduced axes cannot also be left to each call."""
+    kinds = {attribute.type for attribute in signature.attrs}
+    is_bare = all(o.is_unnamed for o in signature.inputs) and all(
+        o.axes == (REST,) for o in signature.outputs
+    )
+    return is_bare and ("axis" in kinds or "word" not in kinds)
+
+
+class _Frontend(Caller):
+    def __init__(self, formula: Formula, dtypes: Mapping[str, DType], words: Mapping[str, str]) -> None:
+        signature, builder = formula.signature, Builder()
+        findings = Findings(signature, _chooses_axes(signature))
+        axes = own_axes(signature, findings.chooses_axes)
+        super().__init__(builder, findings, signature, dtypes, words, axes, formula.valid)
+        self.library = formula.library
         self.keepdims: dict[str, set[str]] = {}  # by name: the flags of the reductions that give its shape
-        self.flags: set[str] = set()  # likewise for the expression at hand
-        self.scaling: set[str] = set()
-        self.broadcast_reductions: dict[Reduction, None] = {}
-        self.needs_elements = False
         self.failed: set[str] = set()
-        self.loaded_from: dict[Element, Operand] = {}
-        self.builder.wholes.bounds = dict(signature.bounds)
-        # Names that start with _ are inner steps of the library.
-        self.functions = {name: function for name, function in self.functions.items() if name[0] != "_"}
+        builder.wholes.bounds, builder.wholes.derived = dict(signature.bounds), formula.derived
 
-        # Any axis of a bare input may be the one that is chosen at the call.
-        chosen_at_call = {ALL_AXES, *self.axis_attrs}
         for operand in signature.inputs:
-            along = frozenset({*operand.axes, *chosen_at_call})
-            dtype = compute_dtype(self._dtype_of(operand))
-            parts = tuple(self.builder.leaf("load", dtype, port, along) for port in operand.ports)
-            self.loaded_from |= dict.fromkeys(parts, operand)
-            self.scope[operand.name] = parts if len(parts) > 1 else parts[0]
+            self.scope[operand.name] = self._loaded(operand)
         for name, dtype in scalar_dtypes(signature, dtypes).items():
             attribute = next(a for a in signature.attrs if a.name == name)
             if attribute.type == "int":
-                self.scope[name] = self.builder.wholes.scalar(name, _span_of(attribute))
+                self.scope[name] = builder.wholes.scalar(name, _span_of(attribute))
             else:
-                self.scope[name] = self.builder.leaf("scalar", dtype, name)
+                self.scope[name] = builder.leaf("scalar", dtype, name)
 
     def translate(self, statements: Sequence[ast.stmt]) -> Translation:
         errors: list[FormulaError] = []
@@ -136,105 +130,43 @@ class _Frontend(Interpreter):
                 errors.append(FormulaError(str(error), lines.get(output.name, 1)))
         if errors:
             raise FormulaErrors(errors)
-        return Translation(
-            self.builder.finish(stores),
-            self.reduced,
-            {o.name: flag for o in self.signature.outputs for flag in self.keepdims[o.name]},
-            self.needs_elements,
-            frozenset(self.scaling),
-            tuple(self.broadcast_reductions),
-            tuple(self.builder.wholes.checked),
-            frozenset(self.builder.wholes.summed),
-        )
+        keepdims = {o.name: flag for o in self.signature.outputs for flag in self.keepdims[o.name]}
+        return Translation(self.builder.finish(stores), self.findings, self.builder.wholes, keepdims, lines)
 
     def assign(self, target: ast.expr, value: Value) -> None:
         if isinstance(target, ast.Name):
-            name = target.id
+            name, elements = target.id, elements_of(value)
             if not name.isascii() or len(name) > LONGEST_NAME:
                 raise FormulaError(f"`{name}` must be ASCII, and at most {LONGEST_NAME} characters long")
             if name in self.signature.parameters:
                 raise FormulaError(f"`{name}` is an input or attribute; give the new value a name of its own")
-            parts = (
-                {f"{name}_{k}": v for k, v in enumerate(value)} if isinstance(value, tuple) else {name: value}
-            )
-            for part_name, part in parts.items():
-                if (node := self.node_of(part)) and node.op != "const":
-                    self.builder.names.setdefault(node, part_name)
+            for k, element in enumerate(elements):
+                if (node := self.node_of(element)) and node.op != "const":
+                    self.builder.names.setdefault(node, f"{name}_{k}" if len(elements) > 1 else name)
             self.keepdims[name] = self.flags
         super().assign(target, value)
 
     def look_up(self, name: str) -> Value:
         if name in self.failed:
             raise _AlreadyReported
-        if name not in self.scope and name in self.named_axes | self.axis_attrs:
-            raise FormulaError(f"`{name}` is an axis; write `size({name})` or `index({name})` for a value")
         self.flags |= self.keepdims.get(name, set())
         return super().look_up(name)
 
     def cast(self, value: Element, dtype: DType) -> Element:
-        if value in self.loaded_from and self._dtype_of(self.loaded_from[value]) == dtype:
-            return value
-        return super().cast(value, dtype)
+        source = self.findings.loaded_from.get(value)
+        return value if source and self._dtype_of(source) == dtype else super().cast(value, dtype)
 
-    def call(self, name: str, *args: Value) -> Value:
-        for position in self.functions[name].scales:
-            parts = _parts(args[position])
-            self.scaling.update(self.loaded_from[part].name for part in parts if part in self.loaded_from)
-        return super().call(name, *args)
-
-    def axis(self, *args: ast.expr) -> str:
-        known = self.named_axes | self.axis_attrs
-        if len(args) != 1:
-            raise FormulaError("name one axis, as in `index(C)` or `size(dim)`")
-        if (name := ast.unparse(args[0])) not in known:
-            advice = suggest(name, known) or "; name it in an input's type, or add an attribute of type axis"
-            raise FormulaError(f"unknown axis `{name}`{advice}")
-        return name
-
-    def arguments(
-        self, function: Function, args: Sequence[ast.expr], keywords: dict[str, ast.expr]
-    ) -> list[Value]:
-        if not function.reduces:
-            return super().arguments(function, args, keywords)
-        call = read_call(function, args, keywords, {a.name for a in self.signature.attrs if a.type == "bool"})
-        outer, self.flags = self.flags, set()  # a reduction's shape does not follow those inside it
-        values = super().arguments(function, call.args, call.keywords)
-        self.flags = outer | {call.keepdim} if call.keepdim else outer
-        self._reduce_along(self.axis(call.axis) if call.axis else ALL_AXES, function, values[0])
-        return values
-
-    def _reduce_along(self, axis: str, function: Function, operand: Value) -> None:
-        if axis == ALL_AXES and not all(operand.is_unnamed for operand in self.signature.inputs):
-            raise FormulaError(
-                f"name the axis, as in `{function.name}(x, H)`; only bare inputs reduce over all"
-            )
-        if self.reduced not in (None, axis):
-            raise FormulaError(f"an op reduces along one axis, and this one already uses `{self.reduced}`")
-        for part in _parts(operand):
-            if not (isinstance(part, Node | Whole) and axis in part.along):
-                raise FormulaError(f"the operand of `{function.name}` does not vary along `{axis}`")
-            if inputs := self._broadcast_inputs(part, axis):
-                self.broadcast_reductions[Reduction(function.name, inputs, function.counts)] = None
-        self.reduced, self.builder.over = axis, frozenset([axis])
-        self.needs_elements |= function.needs_elements
-
-    def _broadcast_inputs(self, operand: Node | Whole, axis: str) -> tuple[str, ...]:
-        """The inputs through which a value varies along an axis, if a call might broadcast them all."""
-        pending, seen = [operand], set()
-        while pending:
-            value = pending.pop()
-            if value not in seen and axis in value.along:
-                seen.add(value)
-                pending += value.args if isinstance(value, Node) else (*value.conditions, *value.operands)
-        leaves = [v for v in seen if not (v.args if isinstance(v, Node) else v.function)]
-        if any(leaf not in self.loaded_from for leaf in leaves):  # an index spans the whole axis
-            return ()
-        reduced = {self.loaded_from[leaf] for leaf in leaves}
-        spanning = [o for o in self.signature.inputs if axis in o.axes or o.is_unnamed]
-        dims = [dim for o in reduced for dim in o.shape if axis in dim.axes or o.is_unnamed]
-        if reduced.issuperset(spanning) or not all(dim.broadcasts for dim in dims):
-            return ()
-        return tuple(o.name for o in spanning if o in reduced)
+    def _loaded(self, operand: Operand) -> Value:
+        # Any axis of a bare input may be the one that is chosen at the call.
+        chosen = {ALL_AXES, *self.axes} if self.findings.chooses_axes else set()
+        dtype = compute_dtype(self._dtype_of(operand))
+        segments: dict[int, list[Element]] = {}
+        for window in operand.windows:
+            load = self.builder.leaf("load", dtype, window.port, frozenset({*window.axes, *chosen}))
+            self.findings.loaded_from[load] = operand
+            segments.setdefault(window.segment, []).append(load)
+        values = [tuple(parts) if len(parts) > 1 else parts[0] for parts in segments.values()]
+        return Segments(tuple(values)) if len(values) > 1 else values[0]
 
     def _statement(self, statement: ast.stmt) -> None:
         if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):
@@ -246,20 +178,24 @@ class _Frontend(Interpreter):
         return self.dtypes.get(operand.dtype, operand.dtype)
 
     def _stores(self, output: Operand) -> dict[str, Node]:
-        ports, value = output.ports, self.scope[output.name]
-        parts = value if isinstance(value, tuple) else (value,) * len(ports)
-        if len(flags := sorted(self.keepdims[output.name])) > 1 and not all(self._is_row(p) for p in parts):
-            raise FormulaError(
-                f"`{output.name}` follows both `{flags[0]}` and `{flags[1]}` as `keepdim`; use one"
-            )
-        if len(parts) != len(ports):
-            raise FormulaError(f"`{output.name}` is declared with {len(ports)} parts, but gets {len(parts)}")
-        return {port: self._stored(output, part) for port, part in zip(ports, parts, strict=True)}
+        name, value, windows = output.name, self.scope[output.name], output.windows
+        flags, reduced = sorted(self.keepdims[name]), {a for axes in self.findings.reduced for a in axes}
+        if len(flags) > 1 and not reduced <= along_of(value):
+            raise FormulaError(f"`{name}` follows both `{flags[0]}` and `{flags[1]}` as `keepdim`; use one")
+        count = windows[-1].segment + 1
+        segments = value.values if isinstance(value, Segments) else (value,) * count
+        if len(segments) != count:
+            raise FormulaError(f"`{name}` is declared with {count} segments, but gets {len(segments)}")
+        stores: dict[str, Node] = {}
+        for number, segment in enumerate(segments):
+            own = [window for window in windows if window.segment == number]
+            parts = elements_of(segment) * (1 if isinstance(segment, tuple) else len(own))
+            if len(parts) != len(own):
+                raise FormulaError(f"`{name}` is declared with {len(own)} parts, but gets {len(parts)}")
+            stores |= {w.port: self._stored(output, w, part) for w, part in zip(own, parts, strict=True)}
+        return stores
 
-    def _is_row(self, value: Element) -> bool:
-        return isinstance(value, Node | Whole) and self.reduced in value.along
-
-    def _stored(self, output: Operand, value: Element) -> Node:
+    def _stored(self, output: Operand, window: Window, value: Element) -> Node:
         dtype = self._dtype_of(output)
         if not isinstance(value, Node):
             value = self.builder.coerce(value, compute_dtype(dtype))
@@ -268,7 +204,9 @@ class _Frontend(Interpreter):
             raise FormulaError(
                 f"`{output.name}` is {dtype} but gets {found}; write `cast(..., {output.dtype})`"
             )
-        if missing := sorted((value.along & {REST, *self.named_axes}) - set(output.axes)):
+        takes_its_axes = output.bare and len(output.windows) == 1
+        chosen = {ALL_AXES, *self.axes} if self.findings.chooses_axes else set()
+        if not takes_its_axes and (missing := sorted(value.along - chosen - set(window.axes))):
             raise FormulaError(
                 f"`{output.name}` varies along `{missing[0]}`, which its type lacks; reduce it"
             )
@@ -276,50 +214,16 @@ class _Frontend(Interpreter):
             return value.args[0].args[0]  # storing rounds it anyway
         return value
 
-    def _unbind(self, *args: ast.expr) -> Value:
-        if len(args) != 1 or not isinstance(parts := self.evaluate(args[0]), tuple):
-            raise FormulaError(
-                "`unbind` takes one tensor with a short literal axis, such as `T[..., (2, H)]`"
-            )
-        return parts
-
-    def _stack(self, *args: ast.expr) -> Value:
-        items = args[0].elts if len(args) == 1 and isinstance(args[0], ast.List | ast.Tuple) else args
-        parts = [part for part in map(self.evaluate, items) if not isinstance(part, tuple)]
-        if len(parts) < max(len(items), 2):
-            raise FormulaError("`stack` takes two or more values that have no parts themselves")
-        return tuple(parts)
-
-    def _valid(self, *args: ast.expr) -> Value:
-        name = ", ".join(map(ast.unparse, args))
-        if name not in self.valid:
-            raise FormulaError(
-                f"`valid` takes an input that declares a `valid` region{suggest(name, self.valid)}"
-            )
-        operand = next(o for o in self.signature.inputs if o.name == name)
-        bounds = zip(operand.shape[-len(self.valid[name]) :], self.valid[name], strict=True)
-        inside = [
-            self.call("lt", self.builder.wholes.index(str(dim)), self.scope[bound]) for dim, bound in bounds
-        ]
-        return reduce(lambda a, b: self.call("bitwise_and", a, b), inside)
-
-
-def _parts(value: Value) -> tuple[Element, ...]:
-    return value if isinstance(value, tuple) else (value,)
-
 
 def _span_of(attribute: Attribute) -> tuple[int, int]:
-    """What the declaration tells of an int attribute. An axis as its `min` tells only its sign."""
+    """What the declaration tells of an int attribute."""
     low, high = INTEGER_RANGES["int32"]
-    least = (
-        min(attribute.choices)
-        if attribute.choices
-        else 0
-        if isinstance(attribute.min, str)
-        else attribute.min
-    )
-    most = max(attribute.choices) if attribute.choices else attribute.max
-    if isinstance(least, int | float) and low < least <= high:
+    least, most = attribute.min, attribute.max
+    if attribute.choices:
+        least, most = min(attribute.choices), max(attribute.choices)
+    if isinstance(least, str):  # an axis
+        least = 0
+    if least is not None and low < least <= high:
         low = math.floor(least)
     if isinstance(most, int | float) and low <= most < high:
         high = math.ceil(most)

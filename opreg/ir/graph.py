@@ -1,14 +1,17 @@
 """A formula as typed, single-assignment nodes over one iteration space."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from opreg.dtypes import DType
 from opreg.runtime.dispatch import Group
 
-LEAVES = ("load", "index", "scalar", "const")
+LEAVES = ("load", "index", "scalar", "const", "carried")
+SCANS = ("cumsum", "cummax", "cummin")
+SCATTERS = ("scatter", "scatter_add")
+TOPK = ("topk", "topk_indices")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +21,13 @@ class Node:
     `op` is a function's name, `cast`, or a leaf. A leaf's `value` says what it reads: a port of the plan
     for `load` and `index`, one of its scalars for `scalar`, and the number itself for `const`. Floats are
     float32, except that a forced rounding is a cast to a half type and straight back.
+
+    A formula's graph may also have the forms of `opreg.ir.indexing`. A step's graph has scans, and for the
+    rest three plainer things, all of whose subscripts are int32 and in range:
+
+    - A `load` with arguments: its subscripts, one for each axis of `at`.
+    - A `scatter` or `scatter_add` as the value of a store, with the arguments (subscript, condition, value).
+    - A `carried` leaf: what `Graph.carried` had under its name in the trip before. At first it is 0.
     """
 
     op: str
@@ -26,6 +36,7 @@ class Node:
     value: Any = None
     along: frozenset[str] = frozenset()  # the axes along which it varies
     over: frozenset[str] = frozenset()  # the axes that it reduces
+    at: tuple[str, ...] = ()  # the axes that it subscripts or scans
     name: str | None = None  # the formula's name for it; not unique, and not always a safe identifier
     line: str = ""  # the statement that it belongs to
     variable: str | None = None  # in code for a family of dtypes: the type variable that gives its dtype
@@ -48,7 +59,10 @@ class Space:
     """What a graph's loops must cover. An output may span axes along which its value does not vary."""
 
     groups: tuple[Group, ...] = ()
-    outputs: tuple[tuple[str, frozenset[str]], ...] = ()  # ports, each with its axes
+    outputs: tuple[
+        tuple[str, frozenset[str]], ...
+    ] = ()  # ports, each with the axes that its store loops over
+    subscripted: tuple[tuple[str, frozenset[str]], ...] = ()  # ports, each with the axes of its plain strides
 
     def spanning(self, axes: frozenset[str]) -> tuple[Group, ...]:
         return tuple(group for group in self.groups if axes.intersection(group.axes))
@@ -67,6 +81,17 @@ class Graph:
     nodes: tuple[Node, ...]  # each after its arguments
     stores: Mapping[str, Node]  # by output port
     space: Space = NO_SPACE
+    carried: Mapping[str, Node] = field(default_factory=dict)  # what each trip by one hands to the next
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return *self.stores.values(), *self.carried.values()
+
+    def with_copies(self, copies: Mapping[Node, Node]) -> "Graph":
+        """The same graph, of these nodes in place of its own."""
+        stores = {port: copies[node] for port, node in self.stores.items()}
+        carried = {name: copies[node] for name, node in self.carried.items()}
+        return Graph(tuple(copies.values()), stores, self.space, carried)
 
     def leaves(self, op: str) -> tuple[Node, ...]:
         return tuple(node for node in self.nodes if node.op == op)
@@ -83,7 +108,7 @@ class Graph:
     def uses(self) -> Mapping[Node, int]:
         """How often each node is read or stored."""
         counts = dict.fromkeys(self.nodes, 0)
-        for used in (*(arg for node in self.nodes for arg in node.args), *self.stores.values()):
+        for used in (*(arg for node in self.nodes for arg in node.args), *self.roots):
             counts[used] += 1
         return counts
 
@@ -91,9 +116,10 @@ class Graph:
     def _structure(self) -> tuple[Any, ...]:
         position = {node: k for k, node in enumerate(self.nodes)}
         nodes = [
-            (n.op, n.dtype, repr(n.value), n.along, n.over, *map(position.get, n.args)) for n in position
+            (n.op, n.dtype, repr(n.value), n.along, n.over, n.at, *map(position.get, n.args))
+            for n in position
         ]
-        return *nodes, *((port, position[node]) for port, node in self.stores.items()), self.space
+        return *nodes, *self.stores, *self.carried, *map(position.get, self.roots), self.space
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and self._structure == other._structure

@@ -5,7 +5,8 @@ surely holds each step, a kernel uses int32. Otherwise the host works out what d
 is worked out in the dtype that it meets.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from opreg.dtypes import INTEGER_RANGES, DType
 from opreg.functions import Function
 from opreg.ir.graph import Node
 from opreg.ir.syntax import FormulaError
-from opreg.runtime.dispatch.signature import Expression
+from opreg.runtime.dispatch.signature import Expression, axes_name
 from opreg.runtime.dispatch.wholes import OPERATIONS, Span, span_of, within_int32
 
 if TYPE_CHECKING:
@@ -51,15 +52,29 @@ class Wholes:
         self.bounds: dict[str, int] = {}  # by axis: the spec's
         self.derived: dict[tuple[DType, Expression], str] = {}  # the name of each scalar that the host gives
         self.checked: dict[Expression, None] = {}  # what each call must show to fit int32
+        self.products: dict[str, tuple[str, ...]] = {}  # the axes behind each name in a size or an index
         self.summed: set[str] = set()  # axes that a span assumes to be no longer than LONGEST_AXIS
         self._nodes: dict[tuple[Whole, DType], Node] = {}
 
-    def index(self, axis: str) -> Whole:
-        along, span = frozenset([axis]), (0, self.bounds.get(axis, LONGEST_AXIS) - 1)
-        return self._leaf(Whole(f"index_{axis}", span, along, is_known=False), "index")
+    def index(self, axes: Sequence[str]) -> Whole:
+        """Along several axes it counts in row-major order."""
+        span = (0, self._most(axes) - 1)
+        return self._leaf(
+            Whole(f"index_{self.name_of(axes)}", span, frozenset(axes), is_known=False), "index"
+        )
 
-    def size(self, axis: str) -> Whole:
-        return self.scalar(f"size_{axis}", (0, self.bounds.get(axis, LONGEST_AXIS)))
+    def size(self, axes: Iterable[str]) -> Whole:
+        return self.scalar(f"size_{self.name_of(sorted(axes))}", (0, self._most(axes)))
+
+    def name_of(self, axes: Sequence[str]) -> str:
+        name = axes_name(axes)
+        if self.products.setdefault(name, tuple(axes)) != tuple(axes):
+            raise FormulaError(f"`{name}` would name both an axis and a product of axes; rename that axis")
+        return name
+
+    def _most(self, axes: Iterable[str]) -> int:
+        bounds = [int(axis) if axis.isdigit() else self.bounds.get(axis, LONGEST_AXIS) for axis in axes]
+        return min(math.prod(bounds), LONGEST_AXIS)
 
     def scalar(self, name: str, span: Span) -> Whole:
         return self._leaf(Whole(name, span), "scalar")
@@ -122,9 +137,9 @@ class Wholes:
         if name in ("amax", "amin"):
             return parts[0]
         if name == "sum":
-            (axis,) = self.builder.over
-            self.summed.add(axis)
-            name, parts = "mul", [*parts, (f"size_{axis}", (0, self.bounds.get(axis, LONGEST_AXIS)))]
+            self.summed.add(self.name_of(sorted(self.builder.over)))
+            count = self.size(self.builder.over)
+            name, parts = "mul", [*parts, (count.expression, count.span)]
         name = "either" if name == "where" else name
         spans = [span for _, span in parts if span]
         expression = (name, *(expression for expression, _ in parts))

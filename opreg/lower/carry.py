@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 
 from opreg.dtypes import INTEGER_RANGES, DType
 from opreg.functions import FUNCTIONS, Function
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import LEAVES, SCATTERS, Graph, Node
 from opreg.ir.builder import Builder
 
 # A target without wide bitwise instructions gives this a recipe. `lowest` and `mask` are constants.
 WRAP = Function("wrap(x, lowest, mask)", integers="return ((x - lowest) & mask) + lowest")
 _STAY_IN_RANGE = {"where", "maximum", "minimum", "amax", "amin", "shift_right", "remainder", "fmod"}
-_STAY_IN_RANGE |= {"bitwise_and", "bitwise_or", "bitwise_xor"}
+_STAY_IN_RANGE |= {"bitwise_and", "bitwise_or", "bitwise_xor", "cummax", "cummin", *SCATTERS}
 
 
 def rebuild(graph: Graph, builder: Builder, copy: Callable[[Node, list[Node]], Node]) -> Graph:
@@ -21,7 +21,10 @@ def rebuild(graph: Graph, builder: Builder, copy: Callable[[Node, list[Node]], N
         copies[node] = new = copy(node, [copies[arg] for arg in node.args])
         if node.name and new.op != "const":
             builder.names.setdefault(new, node.name)
-    return builder.finish({port: copies[node] for port, node in graph.stores.items()})
+    return builder.finish(
+        {port: copies[node] for port, node in graph.stores.items()},
+        {name: copies[node] for name, node in graph.carried.items()},
+    )
 
 
 def carry(graph: Graph, carriers: Mapping[DType, DType]) -> Graph:
@@ -31,8 +34,10 @@ def carry(graph: Graph, carriers: Mapping[DType, DType]) -> Graph:
     def copy(node: Node, args: list[Node]) -> Node:
         dtype = carriers.get(node.dtype, node.dtype)
         if node.op in LEAVES:
-            return builder.leaf(node.op, dtype, node.value, node.along)
-        if node.op == "cast":
+            return builder.copy(node, args, dtype)
+        if node.op not in FUNCTIONS and node.op != "cast":
+            wide = builder.copy(node, args, dtype)
+        elif node.op == "cast":
             wide = args[0] if args[0].dtype == dtype else builder.convert(args[0], dtype)
         else:
             wide = builder.keep(FUNCTIONS[node.op], args)

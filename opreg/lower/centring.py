@@ -1,9 +1,10 @@
 """Correct a mean that is subtracted from its own row, where its rounding error would be all that is left."""
 
 from opreg.functions.moments import CORRECTED_MEAN, SQUARED_DEVIATIONS
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import Graph, Node
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
+from opreg.runtime.dispatch import axes_name
 
 
 def subtracted_means(graph: Graph) -> dict[Node, Node]:
@@ -20,15 +21,13 @@ def correct_means(graph: Graph) -> Graph:
     copies: dict[Node, Node] = {}
 
     def copy(node: Node, args: list[Node]) -> Node:
-        if node.op in LEAVES:
-            new = builder.leaf(node.op, node.dtype, node.value, node.along)
-        elif node in rows:
+        if node in rows:
             builder.over = node.args[0].over
             new = builder.apply(CORRECTED_MEAN, [copies[rows[node]]])
         elif mean := _mean_within_squares(node):
             new = builder.apply(SQUARED_DEVIATIONS, [copies[rows[mean]]])
         else:
-            new = builder.node(node.op, node.dtype, args, node.over)
+            new = builder.copy(node, args)
         copies[node] = new
         return new
 
@@ -47,7 +46,7 @@ def _mean_within(difference: Node) -> Node | None:
 def _is_mean_of(x: Node, node: Node) -> bool:
     match node:
         case Node("div", _, (Node("sum", _, (terms,)) as total, Node("scalar") as count)):
-            return terms is x and [count.value] == [f"count_{axis}" for axis in total.over]
+            return terms is x and count.value == f"count_{axes_name(sorted(total.over))}"
     return False
 
 

@@ -8,7 +8,8 @@ from functools import lru_cache
 from opreg.dtypes import DType, kind_of
 from opreg.errors import Unsupported
 from opreg.functions import FUNCTIONS, Function
-from opreg.ir import LEAVES, Graph, Node, Space
+from opreg.functions.subscripts import IN_RANGE, IN_RANGE_WHERE
+from opreg.ir import LEAVES, SCANS, Graph, Node, Space
 from opreg.ir.builder import Builder
 from opreg.lower.carry import WRAP, carry, rebuild
 from opreg.lower.centring import correct_means
@@ -48,28 +49,31 @@ def _lower(graph: Graph, target: Target, _labels: object) -> Lowered:
         graph = carry(graph, target.carriers)
     graph = correct_means(graph)
     lowering.unfused = shared_products(graph)
-    return Lowered(rebuild(graph, lowering, lowering.copy), tuple(lowering.notes))
+    return Lowered(rebuild(graph, lowering, lowering.lowered), tuple(lowering.notes))
 
 
 class _Lowering(Builder):
     def __init__(self, target: Target, space: Space) -> None:
         super().__init__(space)
         self.target = target
-        self.functions = {**FUNCTIONS, **{function.name: function for function in (WRAP, *target.intrinsics)}}
+        self.functions = {
+            **FUNCTIONS,
+            **{f.name: f for f in (WRAP, IN_RANGE, IN_RANGE_WHERE, *target.intrinsics)},
+        }
         self.notes: dict[str, None] = {}
         self.unfused: set[Node] = set()
         self._expanding: list[tuple[str, DType]] = []
 
-    def copy(self, node: Node, args: list[Node]) -> Node:
-        if node.op in LEAVES:
-            return self.leaf(node.op, node.dtype, node.value, node.along)
+    def lowered(self, node: Node, args: list[Node]) -> Node:
+        if node.op in SCANS and node.dtype not in self.target.native.get(node.op, ()):
+            raise self._lacks(f"{node.op} for {node.dtype}")
+        if node.op in LEAVES or node.at:
+            return self.copy(node, args)
         if node in self.unfused:
             return self.apply(UNFUSED[node.op], args)
-        return (
-            self.convert(args[0], node.dtype)
-            if node.op == "cast"
-            else self.apply(self.functions[node.op], args)
-        )
+        if node.op == "cast":
+            return self.convert(args[0], node.dtype)
+        return self.apply(self.functions[node.op], args)
 
     def apply(self, function: Function, args: Sequence[Node]) -> Node:
         name, dtype = key = function.name, args[-1].dtype

@@ -16,7 +16,7 @@ UNFUSED = {
     "div": Function("unfused_div(a, b)", floats="return a / b"),
 }
 
-_ADDITIONS = {"add", "sub", "sum"}
+_ADDITIONS = {"add", "sub", "sum", "cumsum", "scatter_add"}
 # Their definitions read an argument several times, and subtract nearly all of it.
 _PERIODIC = {name for name, function in FUNCTIONS.items() if function.piece}
 _PASS_THROUGH = ("neg", "abs", "where", "maximum", "minimum")  # a compiler may fuse across these
@@ -25,7 +25,7 @@ _PASS_THROUGH = ("neg", "abs", "where", "maximum", "minimum")  # a compiler may 
 def shared_products(graph: Graph) -> set[Node]:
     """The inexact products and quotients that an addition reads, and something else as well."""
     readers: dict[Node, set[Node | None]] = defaultdict(set)  # None is a store
-    for node in graph.stores.values():
+    for node in graph.roots:
         readers[node].add(None)
     for node in reversed(graph.nodes):
         for arg in node.args:

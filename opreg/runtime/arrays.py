@@ -34,6 +34,12 @@ def with_constants(plan: Plan, inputs: Mapping[str, Any]) -> dict[str, Array]:
     return {**inputs, **constants}
 
 
+def with_temporaries(plan: Plan, tensors: Mapping[str, Array]) -> dict[str, Array]:
+    """The tensors so far, and a new array for each of a step's temporaries that is not among them."""
+    missing = {name: view for name, view in plan.tensors.items() if name not in tensors}
+    return {**tensors, **{name: np.empty(view.shape, view.dtype) for name, view in missing.items()}}
+
+
 def allocate_outputs(signature: Signature, plan: Plan) -> dict[str, Array]:
     views = {output.name: plan.tensors[output.name] for output in signature.outputs}
     return {name: np.empty(view.shape, numpy_dtype(view.dtype)) for name, view in views.items()}

@@ -2,11 +2,13 @@
 
 from opreg.schedule.gates import Gate, gates
 from opreg.schedule.program import (
+    Carry,
     Finish,
     Fold,
     Let,
     Loop,
     Program,
+    Scan,
     Stage,
     Start,
     Statement,
@@ -17,12 +19,14 @@ from opreg.schedule.program import (
 from opreg.schedule.scheduler import Schedule, identity, schedule
 
 __all__ = [
+    "Carry",
     "Finish",
     "Fold",
     "Gate",
     "Let",
     "Loop",
     "Program",
+    "Scan",
     "Schedule",
     "Stage",
     "Start",

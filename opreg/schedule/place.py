@@ -6,15 +6,17 @@ again in each loop that needs it, so no row is ever kept in memory.
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from opreg.ir import Graph, Node
+from opreg.ir import SCANS, SCATTERS, Graph, Node
 from opreg.runtime.dispatch import Group
 from opreg.schedule.gates import gates
-from opreg.schedule.program import Finish, Fold, Let, Loop, Stage, Start, Statement, Store
+from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, Statement, Store
+
+_NOT_COMPUTED = ("const", "carried", *SCATTERS)
 
 
 def place(name: str, graph: Graph, held: Sequence[Group] = (), shared: Group | None = None) -> Stage:
-    """The stage that computes a graph. Its grid is the groups that are not reduced."""
-    grid = tuple(group for group in graph.space.groups if not group.reduced)
+    """The stage that computes a graph. Its grid is the groups whose tiles do not depend on each other."""
+    grid = tuple(group for group in graph.space.groups if not group.reduced and not group.by_one)
     placer, known = _Placer(graph, _axes(held)), set[Node]()
     prologue = placer.lets(_invariants(graph, _axes(grid)), known, _axes(held)) if grid else []
     body = placer.storing(graph.stores, _axes(grid) | _axes(held), known)
@@ -29,7 +31,12 @@ def _invariants(graph: Graph, grid: frozenset[str]) -> list[Node]:
     """What is the same for each tile of the grid. A reduction works on those tiles, so it stays inside."""
     found: dict[Node, None] = {}
     for node in graph.nodes:
-        if not node.along & grid and not node.reduces and all(arg in found for arg in node.args):
+        if (
+            not node.along & grid
+            and not node.reduces
+            and not node.at
+            and all(arg in found for arg in node.args)
+        ):
             found[node] = None
     return list(found)
 
@@ -39,21 +46,23 @@ class _Placer:
 
     def __init__(self, graph: Graph, held: frozenset[str]) -> None:
         self.graph, self.held = graph, held
-        self.gates = {} if any(node.reduces for node in graph.nodes) else gates(graph)
+        self.gates = {} if any(node.reduces or node.op in SCANS for node in graph.nodes) else gates(graph)
 
     def storing(self, stores: Mapping[str, Node], bound: frozenset[str], known: set[Node]) -> list[Statement]:
         space = self.graph.space
-        statements = self.computing(stores.values(), bound, known)
+        carried = [leaf for leaf in self.graph.leaves("carried") if leaf.along <= bound]
+        roots = [*stores.values(), *(self.graph.carried[leaf.value] for leaf in carried)]
+        statements = self.computing(roots, bound, known)
         here: list[Statement] = []
         deeper: dict[Group, dict[str, Node]] = {}
         for port, node in stores.items():
             if unbound := space.spanning(space.axes_of(port) - bound):
                 deeper.setdefault(unbound[0], {})[port] = node
             else:
-                here.append(Store(port, node))
+                here.append(_store(port, node))
         for group, own in deeper.items():
-            statements.append(Loop(group, tuple(self.storing(own, bound | _axes([group]), set(known)))))
-        return statements + here
+            statements += _loop(group, self.storing(own, bound | _axes([group]), set(known)))
+        return statements + here + [Carry(leaf, self.graph.carried[leaf.value]) for leaf in carried]
 
     def computing(self, roots: Collection[Node], bound: frozenset[str], known: set[Node]) -> list[Statement]:
         """All that `roots` need and that can be known here, which need not include the roots."""
@@ -68,14 +77,17 @@ class _Placer:
         return statements + self.lets(self.graph.needed_for(roots, known), known, bound)
 
     def lets(self, nodes: Iterable[Node], known: set[Node], bound: frozenset[str]) -> list[Statement]:
-        wanted = [node for node in nodes if node.op != "const" and node.along <= bound]
+        wanted = [node for node in nodes if node.op not in _NOT_COMPUTED and node.along <= bound]
         conditions = [self.gates[node].condition for node in wanted if node in self.gates]
         # A gate's condition comes before the load that it guards.
         early = set(self.graph.needed_for(conditions, known))
         statements: list[Statement] = []
         for node in sorted(wanted, key=lambda node: node not in early):
             gate = self.gates.get(node)
-            statements.append(Let(node, gate if gate and gate.condition in known else None))
+            if node.op in SCANS and not self.held.issuperset(node.at):
+                statements.append(Scan(node))
+            else:
+                statements.append(Let(node, gate if gate and gate.condition in known else None))
             known.add(node)
         return statements
 
@@ -101,4 +113,18 @@ class _Placer:
         axes = _axes(groups[:1])
         body = self.computing([node.args[0] for node in reductions], bound | axes, known)
         body += self._folding(reductions, over - axes, bound | axes, known)
-        return [Loop(groups[0], tuple(body))]
+        return _loop(groups[0], body)
+
+
+def _loop(group: Group, body: Sequence[Statement]) -> list[Statement]:
+    """With the start of what its trips hand on."""
+    scans = [statement.node for statement in body if isinstance(statement, Scan)]
+    carried = [statement.leaf for statement in body if isinstance(statement, Carry)]
+    return [*map(Start, scans + carried), Loop(group, tuple(body))]
+
+
+def _store(port: str, node: Node) -> Store:
+    if node.op not in SCATTERS:
+        return Store(port, node)
+    subscript, condition, value = node.args
+    return Store(port, value, subscript, condition, adds=node.op == "scatter_add")

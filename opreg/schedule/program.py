@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from opreg.ir import Graph, Node
+from opreg.ir import SCANS, Graph, Node
 from opreg.runtime.dispatch import Group
 from opreg.schedule.gates import Gate
 
@@ -18,7 +18,7 @@ class Let:
 
 @dataclass(frozen=True)
 class Start:
-    """Set a reduction's accumulator to its identity."""
+    """Set the accumulator of a reduction or a scan to its identity, or a `carried` leaf to 0."""
 
     node: Node
 
@@ -38,14 +38,32 @@ class Finish:
 
 
 @dataclass(frozen=True)
-class Store:
-    port: str
+class Scan:
+    """Scan this trip's tile, going on from the accumulator, and leave the tile's last value there."""
+
     node: Node
 
 
 @dataclass(frozen=True)
+class Carry:
+    """Give a `carried` leaf its value for the next trip."""
+
+    leaf: Node
+    node: Node
+
+
+@dataclass(frozen=True)
+class Store:
+    port: str
+    node: Node
+    subscript: Node | None = None  # a scatter's position along the port's subscripted axis
+    only_where: Node | None = None  # and its condition
+    adds: bool = False  # to what is there. No two elements of one trip meet, but those of later trips may
+
+
+@dataclass(frozen=True)
 class Loop:
-    """One trip for each tile of a group."""
+    """One trip for each tile of a group, in order; if the group is `by_one`, for each element."""
 
     group: Group
     body: tuple["Statement", ...]
@@ -55,7 +73,7 @@ class Loop:
         return tuple(statement.node for statement in self.body if isinstance(statement, Fold))
 
 
-Statement = Let | Start | Fold | Finish | Store | Loop
+Statement = Let | Start | Fold | Finish | Scan | Carry | Store | Loop
 
 
 @dataclass(frozen=True)
@@ -80,7 +98,8 @@ class Stage:
         space = self.graph.space
         read = [*self.graph.leaves("load"), *self.graph.leaves("index")]
         ports = {node.value: space.spanning(node.along) for node in read}
-        return ports | {port: space.spanning(space.axes_of(port)) for port in self.graph.stores}
+        ports |= {port: space.spanning(space.axes_of(port)) for port in self.graph.stores}
+        return ports | {port: space.spanning(axes) for port, axes in space.subscripted if port in ports}
 
     def without_prologue(self) -> "Stage":
         """For a target that cannot keep values from one tile of the grid to the next."""
@@ -118,12 +137,14 @@ def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
 def reads(statement: Statement) -> tuple[Node, ...]:
     """The values that a statement itself uses."""
     match statement:
-        case Let(_, Gate(condition)):
-            return (condition,)
-        case Let(node) | Fold(node):
+        case Let(node, Gate(condition)):
+            return *node.args, condition
+        case Let(node) | Fold(node) | Scan(node):
             return node.args
-        case Store(_, node):
+        case Carry(_, node):
             return (node,)
+        case Store(_, node, subscript, only_where):
+            return (node, subscript, only_where) if subscript and only_where else (node,)
     return ()
 
 
@@ -140,11 +161,11 @@ def _outline_block(stage: Stage, statements: Iterable[Statement], indent: str) -
         match statement:
             case Loop(group, body):
                 stretch = f"this share of {group.name}" if group == stage.shared else group.name
-                yield f"{indent}for each tile of {stretch}:"
+                yield f"{indent}for each {'element' if group.by_one else 'tile'} of {stretch}:"
                 yield from _outline_block(stage, body, indent + "  ")
             case Let(node) if node.op == "load":
                 yield f"{indent}load {node.value}"
-            case Let(node) | Fold(node) if node.reduces:
+            case Let(node) | Fold(node) | Scan(node) if node.reduces or node.op in SCANS:
                 yield f"{indent}{node.op}"
-            case Store(port):
-                yield f"{indent}store {port}"
+            case Store(port, adds=adds):
+                yield f"{indent}{'add to' if adds else 'store'} {port}"

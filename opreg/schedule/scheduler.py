@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from opreg.dtypes import INTEGER_RANGES
-from opreg.ir import Graph, Node
+from opreg.ir import SCANS, Graph, Node
 from opreg.runtime.dispatch import Group
 from opreg.schedule.place import place
 from opreg.schedule.program import Loop, Program
@@ -33,8 +33,9 @@ class Schedule:
 
     @cached_property
     def split(self) -> Program | None:
-        """Several cores share a row, for calls with fewer rows than cores."""
-        return split(self.graph, self.reducing) if self.reducing else None
+        """Several cores share a row, for calls with fewer rows than cores, unless its trips have an order."""
+        is_ordered = self.graph.carried or any(node.op in SCANS for node in self.graph.nodes)
+        return split(self.graph, self.reducing) if self.reducing and not is_ordered else None
 
     @cached_property
     def reducing(self) -> tuple[Loop, ...]:
@@ -60,4 +61,4 @@ def schedule(graph: Graph) -> Schedule:
 def identity(reduction: Node) -> float:
     """The value that padding must take, and an accumulator start from."""
     lowest, highest = INTEGER_RANGES.get(reduction.dtype, (-math.inf, math.inf))
-    return {"sum": 0, "amax": lowest, "amin": highest}[reduction.op]
+    return {"amax": lowest, "cummax": lowest, "amin": highest, "cummin": highest}.get(reduction.op, 0)

@@ -83,7 +83,11 @@ class _Splitter:
         else:
             groups = (*self.grid, self.partials)
         declared, of_temporary = dict(self.graph.space.outputs), self.grid_axes.union(self.shares.axes)
-        space = Space(groups, tuple((port, declared.get(port, of_temporary)) for port in stores))
+        space = Space(
+            groups,
+            tuple((port, declared.get(port, of_temporary)) for port in stores),
+            self.graph.space.subscripted,
+        )
         graph = Graph(tuple(nodes), {port: copies[node] for port, node in stores.items()}, space)
         return place(name, graph, shared=self.row if is_shared else None)
 

@@ -3,54 +3,66 @@
 import ast
 import math
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from opreg.backend import backend_names
-from opreg.dtypes import DType
 from opreg.errors import SpecError, suggest
-from opreg.ir.frontend import FormulaErrors, Translation, translate, unknown_functions
+from opreg.ir.calls import Library
+from opreg.ir.frontend import Formula, FormulaErrors, Translation, translate, unknown_functions
 from opreg.ir.syntax import FormulaError, parse
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import Signature, View, bind, dense_strides
-from opreg.runtime.dispatch.signature import Expression
+from opreg.runtime.dispatch import Signature, View, bind, dense_strides, step_plans
+from opreg.schedule.steps import UnsafeUpdate
 from opreg.spec.completion import completed, in_space
-from opreg.spec.declarations import combinations, declare
+from opreg.spec.declarations import combinations, declare, word_choices
 from opreg.spec.document import Document
 from opreg.spec.groups import groups_of
+from opreg.spec.library import Callees
 from opreg.spec.model import Spec
+from opreg.spec.stepping import steps_of
 from opreg.spec.validate import validate
 
 LARGEST_CASE = 2**28  # elements in one tensor
 
 
-def assemble(document: Document) -> Op:
-    spec, signature = _declared(document)
-    choices = list({tuple(dtypes.values()): dtypes for dtypes in combinations(signature)}.values())
-    derived: dict[tuple[DType, Expression], str] = {}
-    translations = _translate_all(spec, signature, choices, derived, document)
-    if translations:
-        by_variant = {"-".join(d.values()): each for d, each in zip(choices, translations, strict=True)}
-        signature = completed(signature, by_variant, derived, document)
-    elif spec.semantics is not None:
-        document.raise_problems()
-    else:
+def assemble(document: Document, specs: Path) -> Op:
+    return _assemble(document, Callees(Path(document.file), specs, (), _assemble))
+
+
+def _assemble(document: Document, callees: Callees) -> Op:
+    spec, signature = _declared(document, callees.library)
+    variants = _variants(signature)
+    if spec.semantics is None:
         signature = signature._replace(groups=groups_of(signature, None))
-    graphs = [in_space(translation.graph, signature) for translation in translations]
-    variants = tuple(
-        Variant(_label(signature, dtypes, choices), dtypes, _tensor_dtypes(signature, dtypes), graph)
-        for dtypes, graph in zip_longest(choices, graphs)
-    )
-    for position, case in enumerate(spec.cases):
+        _check_cases(spec, signature, variants[0], document)
+        return Op(spec, signature, tuple(variants))
+
+    valid = {name: tensor.valid for name, tensor in spec.inputs.items() if tensor.valid}
+    formula = Formula(spec.semantics, signature, valid, callees.library, {})
+    translations = _translate_all(formula, variants, document)
+    signature = completed(signature, translations, formula.derived, document)
+    variants = [
+        replace(variant, formula=in_space(translation.graph, signature.with_words(variant.words)))
+        for variant, translation in translations.items()
+    ]
+    steps = []
+    if not signature.groups and not document.problems:
         try:
-            _check_case(signature, variants[0], case)
-        except (TypeError, ValueError) as error:
-            document.report(("cases", position), str(error))
-    document.raise_problems()
-    return Op(spec, signature, variants)
+            steps = steps_of(signature, variants)
+        except UnsafeUpdate as error:
+            document.report(("semantics",), str(error), next(iter(translations.values())).lines[error.output])
+        except FormulaError as error:
+            document.report(("semantics",), str(error))
+        except RecursionError:
+            document.report(("semantics",), "gathers or steps nest too deeply; make this several ops")
+    signature = signature._replace(steps=tuple(step for step, _ in steps))
+    _check_cases(spec, signature, variants[0], document)
+    return Op(spec, signature, tuple(variants), tuple(graphs for _, graphs in steps), callees.called)
 
 
-def _declared(document: Document) -> tuple[Spec, Signature]:
+def _declared(document: Document, library: Library) -> tuple[Spec, Signature]:
     try:
         spec = validate(document)
         _check_tiling(spec, document)
@@ -58,47 +70,56 @@ def _declared(document: Document) -> tuple[Spec, Signature]:
         return spec, declare(spec, document)
     except SpecError:
         semantics = document.data.get("semantics") if isinstance(document.data, dict) else None
-        for error in unknown_functions(semantics) if isinstance(semantics, str) else ():
+        for error in unknown_functions(semantics, library) if isinstance(semantics, str) else ():
             document.report(("semantics",), str(error), error.line)
         raise SpecError(document.problems) from None
 
 
-def _tensor_dtypes(signature: Signature, dtypes: Mapping[str, DType]) -> dict[str, DType]:
-    return {o.name: dtypes.get(o.dtype, o.dtype) for o in (*signature.inputs, *signature.outputs)}
-
-
-def _label(signature: Signature, dtypes: Mapping[str, DType], choices: Sequence[Mapping[str, DType]]) -> str:
+def _variants(signature: Signature) -> list[Variant]:
+    """Without their graphs. A label has as many dtypes as it takes to tell them apart."""
+    choices = list({tuple(dtypes.values()): dtypes for dtypes in combinations(signature)}.values())
     length = next(n for n in range(1, 6) if len({tuple(c.values())[:n] for c in choices}) == len(choices))
-    return "-".join(list(dtypes.values())[:length]) or signature.inputs[0].dtype
+    variants = []
+    for dtypes in choices:
+        tensors = {o.name: dtypes.get(o.dtype, o.dtype) for o in (*signature.inputs, *signature.outputs)}
+        stem = list(dtypes.values())[:length] or [signature.inputs[0].dtype]
+        for words in word_choices(signature):
+            variants.append(Variant("-".join([*stem, *words.values()]), dtypes, tensors, None, words))
+    return variants
 
 
 def _translate_all(
-    spec: Spec,
-    signature: Signature,
-    choices: Sequence[Mapping[str, DType]],
-    derived: dict[tuple[DType, Expression], str],
-    document: Document,
-) -> list[Translation]:
-    if spec.semantics is None:
-        return []
-    valid = {name: tensor.valid for name, tensor in spec.inputs.items() if tensor.valid}
-    translations = []
-    faults: dict[tuple[int, str], list[Mapping[str, DType]]] = {}
-    for dtypes in choices:
+    formula: Formula, variants: Sequence[Variant], document: Document
+) -> dict[Variant, Translation]:
+    translations = {}
+    faults: dict[tuple[int, str], list[Variant]] = {}
+    for variant in variants:
         try:
-            translations.append(translate(spec.semantics, signature, dtypes, valid, derived))
+            translations[variant] = translate(formula, variant.dtypes, variant.words)
         except FormulaErrors as failure:
             for error in failure.errors:
-                faults.setdefault((error.line, str(error)), []).append(dtypes)
+                faults.setdefault((error.line, str(error)), []).append(variant)
     lines = set()
     for (line, message), affected in faults.items():
-        when = ", ".join(f"{variable} is {dtype}" for variable, dtype in affected[0].items())
-        if len(affected) == len(choices) or line not in lines:
-            document.report(
-                ("semantics",), message if len(affected) == len(choices) else f"when {when}: {message}", line
-            )
+        if len(affected) == len(variants):
+            document.report(("semantics",), message, line)
+        elif line not in lines:
+            choices = {**affected[0].dtypes, **affected[0].words}
+            when = ", ".join(f"{name} is {value}" for name, value in choices.items())
+            document.report(("semantics",), f"when {when}: {message}", line)
         lines.add(line)
-    return [] if faults else translations
+    if faults:
+        document.raise_problems()
+    return translations
+
+
+def _check_cases(spec: Spec, signature: Signature, variant: Variant, document: Document) -> None:
+    for position, case in enumerate(spec.cases):
+        try:
+            _check_case(signature, variant, case)
+        except (TypeError, ValueError) as error:
+            document.report(("cases", position), str(error))
+    document.raise_problems()
 
 
 def _check_tiling(spec: Spec, document: Document) -> None:
@@ -123,10 +144,12 @@ def _check_oracle(spec: Spec, document: Document) -> None:
 
 def _check_case(signature: Signature, variant: Variant, case: Mapping[str, Any]) -> None:
     known = signature.parameters
-    for attribute in (a for a in signature.attrs if a.sets and a.name in case):
-        raise ValueError(f"a case runs in every dtype, so it cannot set `{attribute.name}`")
-    for key in (key for key in case if key not in known):
-        raise ValueError(f"a case cannot set `{key}`{suggest(key, known)}")
+    for attribute in signature.attrs:
+        if (attribute.sets or attribute.type == "word") and attribute.name in case:
+            raise ValueError(f"a case runs with every dtype and word, so it cannot set `{attribute.name}`")
+    for key in case:
+        if key not in known:
+            raise ValueError(f"a case cannot set `{key}`{suggest(key, known)}")
     views: list[View | None] = []
     for operand in signature.inputs:
         shape = case.get(operand.name)
@@ -138,7 +161,11 @@ def _check_case(signature: Signature, variant: Variant, case: Mapping[str, Any])
             else View(variant.tensors[operand.name], (*shape,), dense_strides(shape[:9]))
         )
     attrs = {a.name: variant.dtypes[a.sets] for a in signature.attrs if a.sets}
-    attrs |= {a.name: case[a.name] for a in signature.attrs if a.name in case}
-    extents = bind(signature, views, attrs).extents.values()
-    if math.prod(max(extent, 1) for extent in extents) > LARGEST_CASE:
+    attrs |= {**variant.words, **{a.name: case[a.name] for a in signature.attrs if a.name in case}}
+    plan = bind(signature, views, attrs)
+    spaces: list[Sequence[int]] = [
+        [own.extent_of(group) for group in own.groups] for _, own in step_plans(signature, plan)
+    ]
+    spaces += [view.shape for view in plan.tensors.values()]
+    if max(math.prod(max(extent, 1) for extent in extents) for extents in spaces) > LARGEST_CASE:
         raise ValueError(f"this case has more than the limit of {LARGEST_CASE:,} elements")

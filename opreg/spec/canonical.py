@@ -14,8 +14,9 @@ def canonical_yaml(spec: Spec) -> str:
     data: dict[str, Any] = spec.model_dump(exclude_unset=True)
     for section in ("inputs", "outputs"):
         for name, tensor in data[section].items():
-            tensor["type"] = str(parse_type(tensor["type"]))
-            data[section][name] = tensor if len(tensor) > 1 else tensor["type"]
+            if tensor.get("type"):
+                tensor["type"] = str(parse_type(tensor["type"]))
+                data[section][name] = tensor if len(tensor) > 1 else tensor["type"]
     for key in ("semantics", "oracle"):
         if data.get(key):
             code = data[key].rstrip()

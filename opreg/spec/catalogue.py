@@ -40,7 +40,7 @@ class Catalogue:
     """The project's specs, then the built-in ones. An op is found by its `name:`, or else by its file's."""
 
     def __init__(self, folder: Path = PROJECT_SPECS) -> None:
-        self.own = spec_files(folder)
+        self.folder, self.own = folder, spec_files(folder)
         self.built_in = sorted(CATALOGUE.rglob("*.yaml"))
         self.built_in_by_name = {path.stem: path for path in self.built_in}
 

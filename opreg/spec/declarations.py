@@ -2,19 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
 
 from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, compute_dtype, dtype_spelt
 from opreg.errors import suggest
 from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, Signature
 from opreg.runtime.dispatch.arguments import rounded
+from opreg.runtime.dispatch.shapes import in_solving_order
 from opreg.spec.document import Document
-from opreg.spec.model import Attr, Output, Spec
+from opreg.spec.model import Attr, Spec
 from opreg.spec.tensor_type import TensorType, parse_type
 
 MOST_VARIANTS = 256
-ATTRIBUTE_TYPES = ("float", "int", "bool", "axis", "dtype")
+ATTRIBUTE_TYPES = ("float", "int", "bool", "axis", "dtype", "word")
 # Keywords of generated functions and of `Op.run`, and the names of what the dispatcher derives.
 RESERVED = ("out", "backend", "self", ALL_AXES)
 RESERVED_PREFIXES = ("index_", "size_", "count_")
@@ -23,6 +23,11 @@ RESERVED_PREFIXES = ("index_", "size_", "count_")
 def declare(spec: Spec, document: Document) -> Signature:
     """The signature as far as declarations give it. Raises only if the formula could not be checked."""
     return _Declarations(spec, document).signature()
+
+
+def word_choices(signature: Signature) -> list[dict[str, str]]:
+    choices = {a.name: dict.fromkeys(a.choices) for a in signature.attrs if a.type == "word"}
+    return [dict(zip(choices, words, strict=True)) for words in itertools.product(*choices.values())]
 
 
 def combinations(signature: Signature) -> Iterator[dict[str, DType]]:
@@ -85,11 +90,11 @@ class _Declarations:
             fixed = free | {leader: (dtype,) for leader, dtype in zip(leaders, chosen, strict=True)}
             yield {variable: fixed[follows.get(variable, variable)] for variable in row}
 
-    def types(self, section: str, tensors: Mapping[str, Output]) -> dict[str, TensorType]:
+    def types(self, section: str, tensors: Mapping[str, str]) -> dict[str, TensorType]:
         types = {}
-        for name, tensor in tensors.items():
+        for name, written in tensors.items():
             try:
-                types[name] = parse_type(tensor.type)
+                types[name] = parse_type(written)
                 if (dtype := types[name].dtype) not in (known := (*DTYPES, *self.variables)):
                     raise ValueError(f"unknown dtype or type variable `{dtype}`{suggest(dtype, known)}")
             except ValueError as error:
@@ -97,12 +102,13 @@ class _Declarations:
         return types
 
     def operands(self) -> tuple[tuple[Operand, ...], tuple[Operand, ...]]:
-        input_types = self.types("inputs", self.spec.inputs)
+        input_types = self.types("inputs", {name: tensor.type for name, tensor in self.spec.inputs.items()})
         # A bare tensor has the axes of the widest input that names any.
         named = [shape for _, shape in input_types.values() if shape]
         widest = max(named, key=lambda shape: (any(d.is_rest for d in shape), len(shape)), default=None)
-        whole = tuple(Dim(dim.factors) for dim in widest) if widest else (Dim((REST,)),)
-        inputs, outputs = [], []
+        whole = tuple(dim._replace(broadcasts=False) for dim in widest) if widest else (Dim((REST,)),)
+        inputs: list[Operand] = []
+        outputs: list[Operand] = []
         for name, (dtype, shape) in input_types.items():
             default = self.spec.inputs[name].default
             if shape is not None:
@@ -112,9 +118,38 @@ class _Declarations:
             else:
                 loose = tuple(dim._replace(broadcasts=True) for dim in whole)
                 inputs.append(Operand(name, dtype, loose, default, bare=True))
-        for name, (dtype, shape) in self.types("outputs", self.spec.outputs).items():
-            outputs.append(Operand(name, dtype, whole if shape is None else shape, bare=shape is None))
+        output_types = self.types(
+            "outputs", {n: o.type for n, o in self.spec.outputs.items() if o.type is not None}
+        )
+        for name, output in self.spec.outputs.items():
+            if output.updates:
+                outputs += self.update(name, output.updates, inputs, outputs)
+            elif name in output_types:
+                dtype, shape = output_types[name]
+                outputs.append(Operand(name, dtype, whole if shape is None else shape, bare=shape is None))
+        if any(operand.bare for operand in inputs) and any(dim.segments or dim.at for dim in whole):
+            self.fail("inputs", message="beside a type with `+` or `@`, every input must name its axes")
         return tuple(inputs), tuple(outputs)
+
+    def update(
+        self, name: str, old: str, inputs: Sequence[Operand], outputs: Sequence[Operand]
+    ) -> list[Operand]:
+        """The output that updates an input, if it may."""
+        at, operand = ("outputs", name, "updates"), next((o for o in inputs if o.name == old), None)
+        if old not in self.spec.inputs:
+            self.fail(*at, message=f"`{old}` is not an input{suggest(old, self.spec.inputs)}")
+        elif any(output.updates == old for output in outputs):
+            self.fail(*at, message=f"another output updates `{old}` already")
+        elif operand and operand.default is not None:
+            self.fail(*at, message=f"`{old}` is updated in place, so it cannot have a `default`")
+        elif operand and any(dim.broadcasts for dim in operand.shape):
+            self.fail(
+                *at,
+                message=f"`{old}` is updated in place, so it cannot broadcast; give it axes, or `[...]`",
+            )
+        elif operand:
+            return [Operand(name, operand.dtype, operand.shape, updates=old)]
+        return []
 
     def attribute(self, name: str, attr: Attr) -> Attribute:
         if attr.type not in (known := (*ATTRIBUTE_TYPES, *self.variables)):
@@ -123,17 +158,29 @@ class _Declarations:
             self.fail("attrs", name, message="type `dtype` goes with `sets`, which names a type variable")
         if attr.type in ("axis", "dtype", "bool") and (attr.choices or (attr.min, attr.max) != (None, None)):
             self.fail("attrs", name, message=f"type `{attr.type}` takes no `min`, `max` or `choices`")
+        words = [choice for choice in attr.choices if isinstance(choice, str)]
+        if attr.type == "word" and (
+            not words or words != attr.choices or (attr.min, attr.max) != (None, None)
+        ):
+            self.fail("attrs", name, message="type `word` takes `choices`, all of them words, and no bounds")
+        elif attr.type != "word" and words:
+            self.fail(
+                "attrs",
+                name,
+                "choices",
+                message=f"`{words[0]}` is a word; leave `type` out to choose among words",
+            )
         for key, bound in (("min", attr.min), ("max", attr.max)):
             if isinstance(bound, str) and bound not in self.axes:
                 self.fail("attrs", name, key, message=f"unknown axis `{bound}`{suggest(bound, self.axes)}")
         required = "default" not in attr.model_fields_set
-        if not required and not _fits(attr.default, attr.type):
+        if not required and not _fits(attr):
             self.fail(
                 "attrs", name, "default", message=f"`{attr.default}` is not a value of type {attr.type}"
             )
         low, high = attr.min, attr.max
-        if name in self.axes:
-            low = 1 if low is None else low
+        if name in self.axes and low is None:
+            low = 1
         for tensor in (t for t in self.spec.inputs.values() if name in t.valid):
             low, high = low or 0, self.bounded_axis(tensor.type, tensor.valid, name) if high is None else high
         default = tuple(attr.default) if isinstance(attr.default, list) else attr.default
@@ -168,8 +215,11 @@ class _Declarations:
             self.fail("inputs", message=f"`{ALL_AXES}` is reserved; call the axis something else")
 
     def check_variables(self, signature: Signature) -> None:
-        if sum(math.prod(map(len, row.values())) for row in signature.dtypes) > MOST_VARIANTS:
-            self.fail("dtypes", message=f"there are more than {MOST_VARIANTS} combinations of dtypes")
+        words = math.prod(len(a.choices) for a in signature.attrs if a.type == "word")
+        if words * sum(math.prod(map(len, row.values())) for row in signature.dtypes) > MOST_VARIANTS:
+            self.fail(
+                "dtypes", message=f"there are more than {MOST_VARIANTS} combinations of dtypes and words"
+            )
             return
         chosen = {o.dtype for o in signature.inputs if o.default is None} | {a.sets for a in signature.attrs}
         seen: dict[tuple[DType, ...], dict[str, DType]] = {}
@@ -183,13 +233,15 @@ class _Declarations:
         required = [o for o in signature.inputs if o.default is None]
         if not required:
             self.fail("inputs", message="at least one input must be required")
-        known = set(self.spec.attrs)
+        known = {name for name, attr in self.spec.attrs.items() if attr.type == "int" or name in self.axes}
 
         def unknown_in(dim: Dim) -> list[str]:
-            return [factor for factor in dim.factors if isinstance(factor, str) and factor not in known]
+            return [axis for axis in dim.axes if axis not in known and not axis.isdigit()]
 
         uses = [(operand, dim) for operand in required for dim in operand.shape]
-        for operand, dim in sorted(uses, key=lambda use: (use[1].broadcasts, len(use[1].factors) > 1)):
+        for operand, dim in in_solving_order(
+            uses, known | {a for o in required for a in o.axes if a.isdigit()}
+        ):
             unknown = unknown_in(dim)
             if len(unknown) > 1:
                 message = f"nothing tells `{unknown[0]}` from `{unknown[1]}`; make one an int attribute"
@@ -202,16 +254,21 @@ class _Declarations:
                     self.fail(section, operand.name, message=message)
                 if section == "outputs" and dim.broadcasts:
                     self.fail(section, operand.name, message="only an input's axis may be `|1`")
+                if dim.at and (dim.at not in self.spec.attrs or self.spec.attrs[dim.at].type != "axis"):
+                    self.fail(section, operand.name, message=f"`{dim.at}` is not an attribute of type axis")
         for axis in self.spec.axes:
-            if axis not in self.axes:
+            if axis not in known:
                 self.fail("axes", axis, message=f"no input has axis `{axis}`{suggest(axis, self.axes)}")
         if not all(operand.is_unnamed for operand in signature.inputs):
             if signature.broadcast == "axis":
                 self.fail("broadcast", message="`broadcast: axis` is for inputs without named axes")
-            for attribute in (a for a in signature.attrs if a.type == "axis"):
-                self.fail(
-                    "attrs", attribute.name, message="an axis attribute is for inputs without named axes"
-                )
+            placing = {dim.at for o in (*signature.inputs, *signature.outputs) for dim in o.shape}
+            for attribute in signature.attrs:
+                if attribute.type == "axis" and attribute.name not in placing:
+                    message = (
+                        f"beside named axes, say which axis it places, as in `T[..., A@{attribute.name}]`"
+                    )
+                    self.fail("attrs", attribute.name, message=message)
 
     def check_inputs(self, signature: Signature) -> None:
         integers = [a.name for a in signature.attrs if a.type == "int"]
@@ -226,7 +283,11 @@ class _Declarations:
                 self.fail(
                     *at, "valid", message="each entry of `valid` bounds one named axis at the end of the type"
                 )
-            for bound in (b for b in tensor.range or () if isinstance(b, str) and b not in self.axes):
+            if (tensor.unique or tensor.sorted) and not tensor.range:
+                self.fail(*at, message="`unique` and `sorted` say how tests draw from a `range`; give one")
+            for bound in (
+                b for b in tensor.range or () if isinstance(b, str) and b not in {*self.axes, *integers}
+            ):
                 self.fail(*at, "range", message=f"unknown axis `{bound}`{suggest(bound, self.axes)}")
 
     def check_defaults(self, signature: Signature) -> None:
@@ -234,7 +295,7 @@ class _Declarations:
             if operand.default is not None and not isinstance(operand.default, str):
                 self.check_default("inputs", operand.name, operand.default, operand.dtype, signature)
         for attribute in signature.attrs:
-            if isinstance(attribute.default, int | float) and attribute.type not in ("axis", "bool"):
+            if isinstance(attribute.default, int | float) and attribute.type not in ("axis", "bool", "word"):
                 self.check_default("attrs", attribute.name, attribute.default, attribute.type, signature)
 
     def check_default(
@@ -260,7 +321,10 @@ def _holds(dtype: DType, value: float, is_input: bool) -> bool:
     return low <= value <= high and value == int(value)
 
 
-def _fits(default: Any, attribute_type: str) -> bool:
+def _fits(attr: Attr) -> bool:
+    default, attribute_type = attr.default, attr.type
+    if attribute_type == "word":
+        return default in attr.choices
     if attribute_type == "axis":
         return default is None or all(
             type(d) is int for d in (default if type(default) is list else [default])

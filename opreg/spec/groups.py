@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Sequence
 
 from opreg.runtime.dispatch import ALL_AXES, REST, Group, Operand, Signature
+from opreg.schedule.pieces import Frame
 
 
 def groups_of(signature: Signature, reduced: str | None) -> tuple[Group, ...]:
@@ -20,18 +21,52 @@ def groups_of(signature: Signature, reduced: str | None) -> tuple[Group, ...]:
             found.append([axis])
     found = found or [[]]  # a single row, or a single element
 
-    bounds, taken = dict(signature.bounds), {*axes, reduced, *signature.parameters}
+    groups = _named(found, signature, {*axes, reduced}, is_alone=reduced is None)
+    if reduced is not None:
+        name = "elements" if reduced == ALL_AXES else reduced
+        groups.append(Group(name, (reduced,), reduced=True, bound=_bound([reduced], dict(signature.bounds))))
+    return tuple(groups)
+
+
+def step_groups(
+    signature: Signature,
+    frame: Frame,
+    order: Sequence[str],
+    told_apart: Sequence[frozenset[str]],
+    indexed: Collection[str],
+) -> tuple[Group, ...]:
+    """A step's grid, what it takes by one, and its row. Each set in `told_apart` is some port's axes."""
+    found: list[list[str]] = []
+    for axis in (axis for axis in order if axis in frame.grid):
+        outer = found[-1][-1] if found else None
+        is_alike = all((outer in axes) == (axis in axes) for axes in told_apart)
+        if outer and is_alike and outer not in indexed and axis not in indexed:
+            found[-1].append(axis)
+        else:
+            found.append([axis])
+    by_one, row = ([axis for axis in order if axis in axes] for axes in (frame.by_one, frame.row))
+    inner = [axes for axes in (by_one, row) if axes]
+    groups = _named([*(found or [[]]), *inner], signature, set(order), is_alone=not inner)
+    return tuple(
+        group._replace(
+            reduced=bool(row) and list(group.axes) == row, by_one=bool(by_one) and list(group.axes) == by_one
+        )
+        for group in groups
+    )
+
+
+def _named(
+    found: Sequence[Sequence[str]], signature: Signature, axes: Collection[str | None], is_alone: bool
+) -> list[Group]:
+    bounds, taken = dict(signature.bounds), {*axes, *signature.parameters}
     groups = []
     for position, members in enumerate(found):
-        name = _name(members, is_first=position == 0, is_alone=len(found) == 1 and reduced is None)
-        while name in taken and members != [name]:
+        name = _name(members, is_first=position == 0, is_alone=is_alone and len(found) == 1)
+        while name in taken and list(members) != [name]:
             name += "_"
         taken.add(name)
         groups.append(Group(name, tuple(members), bound=_bound(members, bounds)))
-    if reduced is not None:
-        name = "elements" if reduced == ALL_AXES else reduced
-        groups.append(Group(name, (reduced,), reduced=True, bound=_bound([reduced], bounds)))
-    return tuple(groups)
+    return groups
 
 
 def _are_alike(outer: str, inner: str, operands: Sequence[Operand], indexed: Collection[str]) -> bool:

@@ -38,6 +38,7 @@ def _listed(value: Any) -> Any:
 Name = Annotated[
     str, StringConstraints(pattern=f"^{NAME_PATTERN}$", max_length=64), AfterValidator(_not_keyword)
 ]
+Word = Annotated[str, StringConstraints(pattern=f"^{NAME_PATTERN}$", max_length=64)]
 Line = Annotated[str, StringConstraints(max_length=2000), AfterValidator(_one_line)]
 DTypeName = Annotated[str, AfterValidator(lambda s: dtype_spelt(s) or s), Field(examples=list(DTYPES))]
 DTypeList = Annotated[
@@ -55,11 +56,21 @@ class Strict(BaseModel):
 
 
 class Output(Strict):
-    type: str
+    type: str | None = None
     """A dtype or type variable, with optional axes: `T`, `T[N, C, ...]`, `int8[..., (G, group_size)]`."""
+    updates: Name | None = None
+    """In place of `type`: the input whose memory this output is."""
+
+    @model_validator(mode="after")
+    def _has_type(self) -> Self:
+        if (self.type is None) == (self.updates is None):
+            raise ValueError("an output has either a `type`, or `updates` with the name of an input")
+        return self
 
 
-class Input(Output):
+class Input(Strict):
+    type: str
+    """A dtype or type variable, with optional axes: `T`, `T[N, C, ...]`, `T[N, (2, R) + Rest]`."""
     default: bool | int | float | Literal["lowest", "highest"] | None = None
     """Makes the input optional: the value of each element when it is left out.
 
@@ -69,25 +80,33 @@ class Input(Output):
     """Integer attributes that bound the last axes. The formula tests the region with `valid(name)`."""
     range: Annotated[list[Bound], Field(min_length=2, max_length=2)] | None = None
     """The values that tests draw: from the first up to, but not including, the second."""
+    unique: bool = False
+    """Tests draw no value of `range` twice, unless it is negative."""
+    sorted: bool = False
+    """Tests draw the values of `range` in rising order along the last axis."""
 
 
 class Attr(Strict):
     type: str
-    """float, int, bool, axis, dtype, or a type variable."""
+    """float, int, bool, axis, dtype, word, or a type variable. Words in `choices` imply word."""
     default: Any = None
     """Without one the attribute is required. For an axis, null means all axes."""
     min: Bound | None = None
     """A number, or the name of an axis."""
     max: Bound | None = None
     """A number, or the name of an axis."""
-    choices: list[int | float] = []
+    choices: list[int | float | Word] = []
     """The only values allowed."""
     sets: Name | None = None
     """For type dtype: the type variable that the caller chooses."""
 
     @model_validator(mode="before")
     @classmethod
-    def _spell_dtype(cls, data: Any) -> Any:
+    def _spell_type(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(data.get("choices"), list):
+            has_words = any(isinstance(choice, str) for choice in data["choices"])
+            if has_words and data.get("type", "str") in ("str", "string"):
+                return {**data, "type": "word"}
         if isinstance(data, dict) and data.get("type") == "dtype" and isinstance(data.get("default"), str):
             return {**data, "default": dtype_spelt(data["default"]) or data["default"]}
         return data

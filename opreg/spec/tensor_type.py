@@ -4,11 +4,12 @@ import re
 from typing import NamedTuple
 
 from opreg.dtypes import dtype_spelt
-from opreg.runtime.dispatch import MAX_RANK, Dim, dims, is_parts, spell_dims
+from opreg.runtime.dispatch import MAX_RANK, Dim, Operand, dims, is_parts, spell_dims
 from opreg.spec.model import NAME_PATTERN
 
 _FACTOR = rf"(?:{NAME_PATTERN}|[1-9][0-9]{{0,8}})"
-_DIM = re.compile(rf"(?:\.\.\.|{_FACTOR})(?:\|1)?|\({_FACTOR}(?:,{_FACTOR})+\)")
+_PRODUCT = rf"(?:{_FACTOR}|\({_FACTOR}(?:,{_FACTOR})+\))"
+_DIM = re.compile(rf"(?:\.\.\.|{_FACTOR})\|1|\.\.\.|{_PRODUCT}(?:(?:\+{_PRODUCT})+|@{NAME_PATTERN})?")
 _TYPE = re.compile(rf"(?P<dtype>{NAME_PATTERN})(?:\[(?P<axes>.*)\])?")
 LONGEST_TYPE = 400
 
@@ -23,7 +24,7 @@ class TensorType(NamedTuple):
 
 def parse_type(text: str) -> TensorType:
     """Raises ValueError."""
-    packed = re.sub(r"\s*([][(),|])\s*", r"\1", text.strip()[:LONGEST_TYPE])
+    packed = re.sub(r"\s*([][(),|+@])\s*", r"\1", text.strip()[:LONGEST_TYPE])
     if not (found := _TYPE.fullmatch(packed)):
         raise ValueError(
             "a type is a dtype or type variable with optional axes, such as `T` or `T[N, C, ...]`"
@@ -34,14 +35,25 @@ def parse_type(text: str) -> TensorType:
     written = re.split(r",(?![^(]*\))", found["axes"]) if found["axes"] else []
     for dim in written:
         if not _DIM.fullmatch(dim):
-            raise ValueError(f"`{dim}` is not an axis; write `C`, `C|1`, `...` or a product such as `(2, H)`")
+            raise ValueError(f"`{dim}` is not an axis; write `C`, `C|1`, `...`, `C@dim`, `(2, H)` or `A + B`")
     shape = dims(found["axes"])
-    factors = [factor for dim in shape for factor in dim.factors if factor != 1]
-    if sum(map(is_parts, factors)) > 1:
+    if sum(bool(dim.segments) for dim in shape) > 1:
+        raise ValueError("only one axis of a tensor can be a sum of segments")
+    if sum(bool(dim.at) for dim in shape) > 1:
+        raise ValueError("only one axis of a tensor can be placed with `@`")
+    if any(dim.at for dim in shape) and any(dim.is_rest and dim.broadcasts for dim in shape):
+        raise ValueError("beside `@`, write `...` without `|1`")
+    if sum(max(map(_short_literals, dim.segments or [dim])) for dim in shape) > 1:
         raise ValueError("a tensor can have only one short literal axis; name the others")
-    for factor in factors:
-        if factors.count(factor) > 1:
-            raise ValueError(f"`{factor}` appears twice in one type")
+    for window in Operand("", dtype, shape).windows:
+        factors = [factor for dim in window.shape for factor in dim.factors if factor != 1]
+        for factor in factors:
+            if factors.count(factor) > 1:
+                raise ValueError(f"`{factor}` appears twice in one type")
     if len(shape) > MAX_RANK:
         raise ValueError(f"this type has {len(shape)} axes, and the limit is {MAX_RANK}")
     return TensorType(dtype, shape)
+
+
+def _short_literals(dim: Dim) -> int:
+    return sum(is_parts(factor) and factor != 1 for factor in dim.factors)

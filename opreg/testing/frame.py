@@ -27,7 +27,11 @@ class Frame:
 
     def __init__(self, op: Op, plan: Plan) -> None:
         self.signature, self.plan = op.signature, plan
-        reduced = axes_meant(op.signature.reduced, plan.extents, plan.scalars) if op.signature.reduced else []
+        reduced = (
+            axes_meant(op.signature, op.signature.reduced, plan.extents, plan.scalars)
+            if op.signature.reduced
+            else []
+        )
         self.kept = [axis for axis in plan.extents if axis not in reduced] or [_SPARE]
         self.reduced = reduced or ([_SPARE] if op.signature.reduced else [])
         self.axes = [*self.kept, *self.reduced]
@@ -47,7 +51,7 @@ class Frame:
 
     def ports(self, operand: Operand, array: Array) -> dict[str, Array]:
         """A view of each part of a tensor."""
-        declared = spelt_out(operand.shape, rest_rank(self.plan.extents))
+        declared = spelt_out(operand.shape, rest_rank(self.plan.extents), self.plan.scalars)
         if operand.reduced:
             spanned = [dim for dim in declared if not set(dim.axes) & set(self.reduced)]
         elif operand in self.signature.outputs:
@@ -69,7 +73,7 @@ class Frame:
         """By port, the position along each axis that the formula asks for. Several axes count as one."""
         ports = {}
         for name in self.signature.indexed:
-            meant = axes_meant(name, self.plan.extents, self.plan.scalars)
+            meant = axes_meant(self.signature, name, self.plan.extents, self.plan.scalars)
             shape = [self.plan.extents[axis] if axis in meant else 1 for axis in self.axes]
             ports[f"index_{name}"] = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
         return ports

@@ -66,7 +66,7 @@ class Sketch:
         name = "-".join([variant.label, *self._words(signature)])
         extents = self.axis_extents(signature)
         attrs = self._attributes(signature, variant, extents, np.random.default_rng(seed(op, name)))
-        shapes = {o.name: self._shape(k, o, extents) for k, o in enumerate(signature.inputs)}
+        shapes = {o.name: self._shape(k, o, extents, attrs) for k, o in enumerate(signature.inputs)}
         if signature.broadcast == "axis" and not self.defaults:
             attrs["axis"] = self._cinn_axis(shapes)
         numbers = {}
@@ -171,7 +171,9 @@ class Sketch:
             names += [operand.name for operand in signature.outputs]
         return names
 
-    def _shape(self, k: int, operand: Operand, extents: Mapping[str, int]) -> tuple[int, ...] | None:
+    def _shape(
+        self, k: int, operand: Operand, extents: Mapping[str, int], attrs: Mapping[str, Any]
+    ) -> tuple[int, ...] | None:
         if operand.default is not None and (self.defaults or operand.name in self.left_out):
             return None
         if self.number and self.number.input == operand.name:
@@ -181,7 +183,7 @@ class Sketch:
         for position, axis in enumerate(reversed(list(extents))):
             if axis.partition("-")[0] in loose and not BROADCASTS[self.broadcast](k, position):
                 own[axis] = 1
-        shape = shape_of(operand.shape, own)
+        shape = shape_of(operand.shape, own, attrs)
         if self.broadcast != "full" and (operand.bare or operand.shape[:1] == dims("...|1")):
             required = 0 if operand.bare else len(operand.shape) - 1
             while len(shape) > required and shape[0] == 1:
@@ -200,9 +202,11 @@ class Sketch:
     ) -> dict[str, Any]:
         attrs: dict[str, Any] = {}
         for position, attribute in enumerate(signature.attrs):
-            if self.defaults and _has_default(attribute, variant):
+            if attribute.type == "word":
+                attrs[attribute.name] = variant.words[attribute.name]
+            elif self.defaults and _has_default(attribute, variant):
                 continue
-            if attribute.sets:
+            elif attribute.sets:
                 attrs[attribute.name] = variant.dtypes[attribute.sets]
             elif not attributes.is_free(attribute, extents):
                 attrs[attribute.name] = extents.get(attribute.name, self.dim)

@@ -58,7 +58,7 @@ def problems(text):
         ("y = x * norm * weight", "y = norm", 11, "one value for each row"),
         ("y = x * norm * weight", "z = x", 13, "`y` is never assigned"),
         ("y = x * norm * weight", "y = torch.exp(x)", 14, "write `exp(...)`"),
-        ("y = x * norm * weight", "y = x[0]", 14, "not part of the formula language"),
+        ("y = x * norm * weight", "y = x[0]", 14, "name the first axis of `x`"),
         ("y = x * norm * weight", "y = exp(x, x)", 14, "do not fit `exp(x)`"),
         ("y = x * norm * weight", "y = where(x, x, 0)", 14, "compare it with 0"),
         ("y = x * norm * weight", "y = x * 9**9**9", 14, "not a finite number"),

@@ -12,6 +12,7 @@ from .signature import (
     LARGEST_FLOATS,
     MAX_RANK,
     REST,
+    Access,
     Attribute,
     Check,
     Derived,
@@ -20,10 +21,15 @@ from .signature import (
     Operand,
     Reduction,
     Signature,
+    Step,
+    Temporary,
+    Window,
+    axes_name,
     dims,
     is_parts,
     spell_dims,
 )
+from .steps import step_plans
 
 __all__ = [
     "ALL_AXES",
@@ -32,6 +38,7 @@ __all__ = [
     "LARGEST_FLOATS",
     "MAX_RANK",
     "REST",
+    "Access",
     "Attribute",
     "Check",
     "Derived",
@@ -43,8 +50,12 @@ __all__ = [
     "Reduction",
     "Run",
     "Signature",
+    "Step",
+    "Temporary",
     "View",
+    "Window",
     "axes_meant",
+    "axes_name",
     "bind",
     "check_overlap",
     "collapse",
@@ -56,4 +67,5 @@ __all__ = [
     "scalar_dtypes",
     "shape_of",
     "spell_dims",
+    "step_plans",
 ]

@@ -100,6 +100,10 @@ def rounded(value: float, dtype: str) -> float:
 def convert_attribute(attribute: Attribute, value: Any, dtypes: Mapping[str, str]) -> Any:
     if attribute.type == "dtype":
         return _dtype_name(value)
+    if attribute.type == "word":
+        if not isinstance(value, str) or value not in attribute.choices:
+            raise ValueError(f"{attribute.name} is {value!r}, but must be one of {list(attribute.choices)}")
+        return value
     if attribute.type != "axis":
         dtype = {"float": "float32", "int": "int32", "bool": "bool", **dtypes}[attribute.type]
         return _number(attribute.name, value, dtype)

@@ -14,10 +14,12 @@ from .shapes import (
     checked_output,
     is_dense,
     rest_rank,
+    size_of,
     solve_extents,
+    spelt_axes,
     spelt_out,
 )
-from .signature import Dim, Operand, Signature, is_parts
+from .signature import Dim, Group, Operand, Signature, is_parts
 from .wholes import derive
 
 
@@ -51,6 +53,9 @@ def _bind(
     scalars = with_defaults(signature, attrs)
     dtypes = bind_dtypes(signature, views, scalars)
     scalars = {a.name: convert_attribute(a, scalars[a.name], dtypes) for a in signature.attrs}
+    words = {a.name: scalars[a.name] for a in signature.attrs if a.type == "word"}
+    if words:
+        signature = signature.with_words(words)
 
     tensors, constants = {}, {}
     for operand, value in given.items():
@@ -63,7 +68,7 @@ def _bind(
     extents = solve_extents(signature, views, aligned, scalars)
     for attribute in signature.attrs:
         check_bounds(attribute, scalars[attribute.name], extents)
-    reduced = axes_meant(signature.reduced, extents, scalars) if signature.reduced else []
+    reduced = axes_meant(signature, signature.reduced, extents, scalars) if signature.reduced else []
 
     if outputs is None:
         outputs = [None] * len(signature.outputs)
@@ -71,39 +76,51 @@ def _bind(
         raise ValueError(f"out has {len(outputs)} tensors, not {len(signature.outputs)}")
     models = [] if contiguous else [view for view in views.values() if is_dense(view)]
     for operand, target in zip(signature.outputs, outputs, strict=True):
-        declared = spelt_out(operand.shape, rest_rank(extents))
+        declared = spelt_out(operand.shape, rest_rank(extents), scalars)
         if operand.reduced:
             declared = _without(reduced, declared, keepdim=bool(scalars.get(operand.keepdim or "")))
         shape = tuple(dim.extent(extents) for dim in declared)
         view = View(dtypes.get(operand.dtype, operand.dtype), shape, _strides_like(models, shape))
-        if target is not None:
+        if operand.updates:
+            view = _updated(operand, tensors[operand.updates], target, operand.updates in constants)
+        elif target is not None:
             view = checked_output(operand.name, target, view)
         tensors[operand.name] = view
         aligned[operand] = list(map(Aligned, declared, shape, view.strides))
 
     empty = all(0 in tensors[operand.name].shape for operand in signature.outputs)
-    if signature.needs_elements and not empty and any(extents[axis] == 0 for axis in reduced):
+    if not empty and any(
+        size_of(signature, name, extents, scalars) == 0 for name in signature.needs_elements
+    ):
         raise ValueError("the reduced axis is empty, and this reduction has no value for that")
     left_out = {operand.name for operand, value in given.items() if value is None}
     for reduction in signature.broadcast_reductions:
         if not left_out.issuperset(reduction.inputs):  # a default stands for a whole tensor
             check_reduction(signature, reduction, views, aligned, extents, scalars)
     scalars |= _sizes(signature, extents, scalars)
-    scalars |= derive(signature, "-".join(dtypes.values()), scalars)
+    scalars |= derive(signature, "-".join([*dtypes.values(), *words.values()]), scalars)
 
     ports: dict[str, Port] = {}
     for operand in (*signature.inputs, *signature.outputs):
         ports |= _ports_of(operand, aligned.get(operand, []), extents)
     for name in signature.indexed:
         ports[f"index_{name}"] = _index_port(signature, name, reduced, extents, scalars)
-    groups = _groups(signature, reduced, extents)
-    return Plan(dtypes, tensors, constants, scalars, extents, groups, ports, empty)
+    groups = _groups(signature.groups, reduced, extents)
+    return Plan(dtypes, tensors, constants, scalars, extents, groups, ports, empty, words)
+
+
+def _updated(output: Operand, old: View, target: View | None, is_number: bool) -> View:
+    if is_number:
+        raise TypeError(f"{output.updates} is updated in place, so it must be a tensor")
+    if target not in (None, old):
+        raise ValueError(f"output {output.name} is {output.updates} itself; pass None for it in out")
+    return checked_output(output.name, old, old)
 
 
 def _sizes(signature: Signature, extents: Mapping[str, int], attrs: Mapping[str, Any]) -> dict[str, Any]:
-    sizes = {}
+    sizes: dict[str, Any] = {}
     for name in signature.sized:
-        size = math.prod(extents[axis] for axis in axes_meant(name, extents, attrs))
+        size = size_of(signature, name, extents, attrs)
         sizes |= {f"size_{name}": size, f"count_{name}": float(size)}
     return sizes
 
@@ -123,35 +140,36 @@ def _strides_like(models: Sequence[View], shape: tuple[int, ...]) -> tuple[int, 
 
 
 def _groups(
-    signature: Signature, reduced: Sequence[str], extents: Mapping[str, int]
+    groups: Sequence[Group], reduced: Sequence[str], extents: Mapping[str, int]
 ) -> dict[str, tuple[str, ...]]:
     """Where an attribute chooses the reduced axes, `...` keeps the others."""
-    groups = {}
-    for group in signature.groups:
+    found = {}
+    for group in groups:
         if group.reduced:
-            groups[group.name] = tuple(reduced)
+            found[group.name] = tuple(reduced)
         else:
-            meant = [axis for name in group.axes for axis in axes_meant(name, extents, {})]
-            groups[group.name] = tuple(axis for axis in meant if axis not in reduced)
-    return groups
+            meant = spelt_axes(group.axes, rest_rank(extents))
+            found[group.name] = tuple(axis for axis in meant if axis not in reduced)
+    return found
 
 
 def _ports_of(operand: Operand, aligned: Sequence[Aligned], extents: Mapping[str, int]) -> dict[str, Port]:
-    strides, between_parts = {}, 0
-    for dim, extent, stride in aligned:
-        if extent == 1:
-            continue
-        for factor in reversed(dim.factors):
-            length = factor if isinstance(factor, int) else extents[factor]
-            if length != 1 and is_parts(factor):
-                between_parts = stride
-            elif length != 1 and stride:
-                strides[str(factor)] = stride
-            stride *= length
-    return {
-        name: Port(operand.name, part * between_parts, part, strides)
-        for part, name in enumerate(operand.ports)
-    }
+    ports = {}
+    for name, segment, part, _ in operand.windows:
+        strides, offset = {}, 0
+        for dim, extent, stride in aligned:
+            if dim.segments:
+                offset += stride * sum(before.extent(extents) for before in dim.segments[:segment])
+                dim = dim.segments[segment]
+            for factor in reversed(dim.factors) if extent != 1 else ():
+                length = factor if isinstance(factor, int) else extents[factor]
+                if length != 1 and is_parts(factor):
+                    offset += part * stride
+                elif length != 1 and stride:
+                    strides[str(factor)] = stride
+                stride *= length
+        ports[name] = Port(operand.name, offset, part, strides, segment)
+    return ports
 
 
 def _index_port(
@@ -161,13 +179,13 @@ def _index_port(
     extents: Mapping[str, int],
     attrs: Mapping[str, Any],
 ) -> Port:
-    axes = axes_meant(name, extents, attrs)
+    axes = axes_meant(signature, name, extents, attrs)
     shape = [extents[axis] for axis in axes]
     if math.prod(shape) >= 2**31:
         raise ValueError(f"an index along {name} would not fit 32 bits")
     strides = {
         axis: step for axis, step in zip(axes, dense_strides(shape), strict=True) if extents[axis] != 1
     }
-    if name != signature.reduced and strides.keys() & set(reduced):
+    if name != signature.reduced and name not in extents and strides.keys() & set(reduced):
         raise ValueError(f"{name} names an axis that is reduced; there, write index({signature.reduced})")
     return Port(None, 0, 0, strides)

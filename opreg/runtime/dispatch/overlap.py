@@ -12,14 +12,17 @@ _Term = tuple[int, int]  # a step in bytes, and the most times that it can be ta
 
 
 def check_overlap(signature: Signature, plan: Plan, addresses: Mapping[str, int]) -> None:
-    """Allow an output to share a byte only with an input that is walked in exactly the same way."""
+    """Allow an output to share a byte only with the input that it updates, or, in an op of a single plain
+    step, with an input that is walked in exactly the same way."""
     written = [output.name for output in signature.outputs if output.name in addresses]
+    updates = {output.name: output.updates for output in signature.outputs}
     for name in written:
         for other, address in addresses.items():
             distance = address - addresses[name]
-            if other == name:
+            if other == name or (other == updates[name] and distance == 0):
                 continue
-            if distance == 0 and other not in written and _walk(plan, name) == _walk(plan, other):
+            may_alias = distance == 0 and other not in written and not signature.steps
+            if may_alias and _walk(plan, name) == _walk(plan, other):
                 continue
             if share_memory(plan.tensors[name], plan.tensors[other], distance):
                 raise ValueError(f"{signature.name}: output {name} overlaps {other}; pass a separate tensor")

@@ -23,6 +23,8 @@ class Port(NamedTuple):
     offset: int
     part: int
     strides: Mapping[str, int]  # by axis; there is none for an axis along which the port stays put
+    segment: int = 0
+    subscripts: tuple[int, ...] = ()  # the stride for each of the kernel's own subscripts
 
 
 class Plan(NamedTuple):
@@ -34,6 +36,12 @@ class Plan(NamedTuple):
     groups: dict[str, tuple[str, ...]]  # the keys of `extents` that each group has in this call
     ports: dict[str, Port]
     empty: bool  # no output has an element, so there is nothing to launch
+    words: dict[str, str]  # the values of the word attributes
+
+    @property
+    def variant(self) -> str:
+        """Such as "float16-int64-mean"."""
+        return "-".join([*self.dtypes.values(), *self.words.values()])
 
     def extent_of(self, group: str) -> int:
         return math.prod(self.extents[axis] for axis in self.groups[group])

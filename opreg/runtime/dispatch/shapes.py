@@ -1,11 +1,13 @@
 """Match a call's shapes with the declared ones, and find each axis's extent."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from .plan import View
 from .signature import MAX_RANK, REST, Dim, Operand, Reduction, Signature, spell_dims
+
+_Use = TypeVar("_Use")
 
 
 class Aligned(NamedTuple):
@@ -25,19 +27,41 @@ def rest_rank(extents: Mapping[str, int]) -> int:
     return sum(axis.startswith(REST) for axis in extents)
 
 
-def spelt_out(shape: Sequence[Dim], rank: int) -> list[Dim]:
-    """With `rank` axes in place of `...`."""
+def spelt_out(shape: Sequence[Dim], rank: int, attrs: Mapping[str, Any]) -> list[Dim]:
+    """With `rank` axes in place of `...`, and a dim that is written `@dim` where that attribute says."""
     spelt = []
     for dim in shape:
         if dim.is_rest:
             spelt += [Dim((axis,), dim.broadcasts) for axis in rest_axes(rank)]
-        else:
+        elif not dim.at:
             spelt.append(dim)
+    for dim in shape:
+        if dim.at:
+            position, count = attrs[dim.at], len(spelt) + 1
+            if not isinstance(position, int) or not -count <= position < count:
+                raise ValueError(f"{dim.at} is {position}, but must be from {-count} to {count - 1}")
+            spelt.insert(position % count, dim)
     return spelt
 
 
-def shape_of(shape: Sequence[Dim], extents: Mapping[str, int]) -> tuple[int, ...]:
-    return tuple(dim.extent(extents) for dim in spelt_out(shape, rest_rank(extents)))
+def shape_of(
+    shape: Sequence[Dim], extents: Mapping[str, int], attrs: Mapping[str, Any] | None = None
+) -> tuple[int, ...]:
+    return tuple(dim.extent(extents) for dim in spelt_out(shape, rest_rank(extents), attrs or {}))
+
+
+def in_solving_order(uses: Iterable[tuple[_Use, Dim]], known: Collection[str]) -> list[tuple[_Use, Dim]]:
+    """A dim gives the extent of one of its axes once the others are known. One that may be 1 is last."""
+    left, found, ordered = list(uses), set(known), []
+    while left:
+        unknown = [len(set(dim.axes) - found) for _, dim in left]
+        ranks = [
+            (count > 1, dim.broadcasts, len(dim.factors) != 1)
+            for count, (_, dim) in zip(unknown, left, strict=True)
+        ]
+        ordered.append(left.pop(ranks.index(min(ranks))))
+        found.update(ordered[-1][1].axes)
+    return ordered
 
 
 def align(
@@ -59,7 +83,7 @@ def align(
             before = missing if axis == -1 else min(axis, missing)
             shape = (1,) * before + shape + (1,) * (missing - before)
             strides = (0,) * before + strides + (0,) * (missing - before)
-        declared = spelt_out(operand.shape, max(len(shape) - named[operand], 0))
+        declared = spelt_out(operand.shape, max(len(shape) - named[operand], 0), attrs)
         if len(declared) != len(shape):
             raise ValueError(f"{operand.name} has shape {list(shape)}, not [{spell_dims(operand.shape)}]")
         aligned[operand] = list(map(Aligned, declared, shape, strides))
@@ -82,28 +106,42 @@ def solve_extents(
         if Dim((REST,)) in operand.shape and ranks[operand] != rank:
             raise mismatch(operand)
 
-    declared = [dim for o in (*signature.outputs, *signature.inputs) for dim in spelt_out(o.shape, rank)]
-    axes = dict.fromkeys(axis for dim in declared for axis in dim.axes)
+    operands = (*signature.outputs, *signature.inputs)
+    axes = dict.fromkeys(axis for o in operands for axis in spelt_axes(o.axes, rank))
+    axes |= dict.fromkeys(signature.free_axes)
     known = {axis: int(axis) for axis in axes if axis.isdigit()}
     known |= {axis: attrs[axis] for axis in axes if axis in attrs}
-    uses = [(operand, each.dim, each.extent) for operand in aligned for each in aligned[operand]]
-    # Axes that may be 1 cannot fix an extent for the others, and a product needs all factors but one.
-    for operand, dim, extent in sorted(uses, key=lambda use: (use[1].broadcasts, len(use[1].factors) > 1)):
+    uses = [((o, each.extent), each.dim) for o in aligned for each in aligned[o]]
+    for (operand, extent), dim in in_solving_order(uses, known):
         if extent == 1 and dim.broadcasts:
             continue
         unknown = [axis for axis in dim.axes if axis not in known]
-        product = dim.extent(known | dict.fromkeys(unknown, 1))
-        quotient = extent // max(product, 1) if unknown else 1
-        if len(unknown) > 1 or product * quotient != extent:
+        # The dim's extent is linear in the unknown one.
+        least, next_up = (dim.extent(known | dict.fromkeys(unknown, n)) for n in (0, 1))
+        quotient = (extent - least) // max(next_up - least, 1) if unknown else 0
+        if len(unknown) > 1 or quotient < 0 or least + (next_up - least) * quotient != extent:
             raise mismatch(operand)
         known |= dict.fromkeys(unknown, quotient)
 
     extents = {axis: known.get(axis, 1) for axis in axes}
+    for axis in axes:
+        if axis in attrs and extents[axis] < 0:
+            raise ValueError(f"{axis} is {extents[axis]}, but as an axis it cannot be negative")
     for name, most in signature.bounds:
-        size = math.prod(extents[axis] for axis in axes_meant(name, extents, attrs))
-        if size > most:
+        if (size := size_of(signature, name, extents, attrs)) > most:
             raise ValueError(f"axis {name} has {size} elements, but may have at most {most}")
+    for count, name in signature.selections:
+        if extents[count] > (size := size_of(signature, name, extents, attrs)):
+            raise ValueError(f"topk chooses {extents[count]} elements, but axis {name} has only {size}")
     return extents
+
+
+def spelt_axes(axes: Iterable[str], rank: int) -> list[str]:
+    return [spelt for axis in axes for spelt in (rest_axes(rank) if axis == REST else [axis])]
+
+
+def size_of(signature: Signature, name: str, extents: Mapping[str, int], attrs: Mapping[str, Any]) -> int:
+    return math.prod(extents[axis] for axis in axes_meant(signature, name, extents, attrs))
 
 
 def check_reduction(
@@ -115,7 +153,7 @@ def check_reduction(
     attrs: Mapping[str, Any],
 ) -> None:
     """Refuse a call in which the reduction would not be that of its inputs' own elements."""
-    name, names = str(signature.reduced), " and ".join(reduction.inputs)
+    name, names = reduction.axis, " and ".join(reduction.inputs)
     operands = [operand for operand in views if operand.name in reduction.inputs]
     rank = max((len(views[operand].shape) for operand in operands), default=0)
     advice = f"pass {names} expanded to the full shape, or reduce first and pass the result as an input"
@@ -127,16 +165,19 @@ def check_reduction(
             f"{names}; count from the end with a negative {name}, or {advice}"
         )
     own = {axis for o in operands for each in aligned[o] if each.extent != 1 for axis in each.dim.axes}
-    if reduction.counts and any(extents[a] != 1 and a not in own for a in axes_meant(name, extents, attrs)):
+    if reduction.counts and any(
+        extents[a] != 1 and a not in own for a in axes_meant(signature, name, extents, attrs)
+    ):
         raise ValueError(f"`{reduction.function}` would count the broadcast copies of {names}; {advice}")
 
 
-def axes_meant(name: str, extents: Mapping[str, int], attrs: Mapping[str, Any]) -> list[str]:
-    """The axes that a named axis, `...`, an axis attribute or ALL_AXES stands for in this call."""
-    if name in extents:
-        return [name]
-    if name == REST:
-        return rest_axes(rest_rank(extents))
+def axes_meant(
+    signature: Signature, name: str, extents: Mapping[str, int], attrs: Mapping[str, Any]
+) -> list[str]:
+    """The axes that a named axis, `...`, a product, an axis attribute or ALL_AXES stands for in this call."""
+    products = dict(signature.products)
+    if name in extents or name in products or name == REST:
+        return spelt_axes(products.get(name, [name]), rest_rank(extents))
     axes, chosen = list(extents), attrs.get(name)
     if chosen is None or chosen == ():
         return axes

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 MAX_RANK = 8
@@ -25,11 +25,18 @@ def is_parts(factor: str | int) -> bool:
     return isinstance(factor, int) and factor <= MOST_PARTS
 
 
+def axes_name(axes: Sequence[str]) -> str:
+    """One name for several axes, as in `size_R_C`."""
+    return "_".join("rest" if axis == REST else axis for axis in axes)
+
+
 class Dim(NamedTuple):
-    """One dimension of a tensor, as a product: `(2, H)` has the factors 2 and "H"."""
+    """One dimension of a tensor: a product, as `(2, H)` is of 2 and "H", or else a sum of such segments."""
 
     factors: tuple[str | int, ...]
     broadcasts: bool = False  # written `|1`: the tensor may have an extent of 1 here
+    at: str | None = None  # written `@dim`: the attribute that says where it lies among the tensor's dims
+    segments: tuple["Dim", ...] = ()
 
     @property
     def is_rest(self) -> bool:
@@ -38,29 +45,53 @@ class Dim(NamedTuple):
     @property
     def axes(self) -> tuple[str, ...]:
         """The factors that are looped over. A long literal is an axis named after its extent."""
+        if self.segments:
+            return tuple(dict.fromkeys(axis for segment in self.segments for axis in segment.axes))
         return tuple(str(factor) for factor in self.factors if not is_parts(factor))
 
     def extent(self, extents: Mapping[str, int]) -> int:
+        if self.segments:
+            return sum(segment.extent(extents) for segment in self.segments)
         return math.prod(factor if isinstance(factor, int) else extents[factor] for factor in self.factors)
 
     def __str__(self) -> str:
-        product = ", ".join(map(str, self.factors))
+        text = " + ".join(map(str, self.segments)) or ", ".join(map(str, self.factors))
         if len(self.factors) > 1:
-            return f"({product})"
-        return f"{product}|1" if self.broadcasts else product
+            text = f"({text})"
+        if self.broadcasts:
+            text += "|1"
+        return f"{text}@{self.at}" if self.at else text
 
 
 def dims(text: str) -> tuple[Dim, ...]:
-    """A shape from its spelling, such as "N|1, ..., (2, H)"."""
+    """A shape from its spelling, such as "N|1, ..., (2, H) + Rest"."""
     shape = []
-    for product, mark in re.findall(r"(\(.*?\)|[\w.]+)(\|1)?", text):
-        factors = [int(word) if word.isdigit() else word for word in re.findall(r"[\w.]+", product)]
-        shape.append(Dim(tuple(factors), broadcasts=bool(mark)))
+    for written in re.findall(r"(?:\(.*?\)|[^,])+", text):
+        written, _, at = written.strip().partition("@")
+        products = [
+            Dim(tuple(int(word) if word.isdigit() else word for word in re.findall(r"[\w.]+", product)))
+            for product in written.removesuffix("|1").split("+")
+        ]
+        dim = products[0] if len(products) == 1 else Dim((), segments=tuple(products))
+        shape.append(dim._replace(broadcasts=written.endswith("|1"), at=at or None))
     return tuple(shape)
 
 
 def spell_dims(shape: tuple[Dim, ...]) -> str:
     return ", ".join(map(str, shape))
+
+
+class Window(NamedTuple):
+    """What one port sees of a tensor."""
+
+    port: str
+    segment: int
+    part: int
+    shape: tuple[Dim, ...]  # the tensor's, with this segment in place of the sum
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return tuple(axis for dim in self.shape for axis in dim.axes)
 
 
 class Operand(NamedTuple):
@@ -73,6 +104,8 @@ class Operand(NamedTuple):
     bare: bool = False  # leading axes may be left out
     reduced: bool = False  # an output that loses the reduced axes
     keepdim: str | None = None  # the attribute that makes such an output keep them, with an extent of 1
+    updates: str | None = None  # the input whose memory an output is
+    shapes: tuple[tuple[str, tuple[Dim, ...]], ...] = ()  # an output's by the words chosen, if they matter
     scales: bool = False  # the formula multiplies or divides by this input, so a number for it stays float32
 
     @property
@@ -86,16 +119,24 @@ class Operand(NamedTuple):
         return len(self.shape) == 1 and self.shape[0].is_rest
 
     @property
+    def windows(self) -> tuple[Window, ...]:
+        found = []
+        for segment in range(max((len(dim.segments) for dim in self.shape), default=0) or 1):
+            shape = tuple(dim.segments[segment] if dim.segments else dim for dim in self.shape)
+            parts = math.prod(int(factor) for dim in shape for factor in dim.factors if is_parts(factor))
+            found += [(segment, part, shape) for part in range(parts)]
+        if len(found) == 1:
+            return (Window(self.name, *found[0]),)
+        return tuple(Window(f"{self.name}_{k}", *window) for k, window in enumerate(found))
+
+    @property
     def ports(self) -> tuple[str, ...]:
-        parts = math.prod(int(f) for dim in self.shape for f in dim.factors if is_parts(f))
-        if parts == 1:
-            return (self.name,)
-        return tuple(f"{self.name}_{part}" for part in range(parts))
+        return tuple(window.port for window in self.windows)
 
 
 class Attribute(NamedTuple):
     name: str
-    type: str  # float, int, bool, axis, dtype, or a type variable
+    type: str  # float, int, bool, axis, dtype, word, or a type variable
     default: Any = None
     required: bool = False
     min: float | str | None = None
@@ -111,6 +152,7 @@ class Group(NamedTuple):
     axes: tuple[str, ...]
     reduced: bool = False
     bound: int | None = None  # the most elements that a call may have in it
+    by_one: bool = False  # each trip takes one element, and may depend on the trip before
 
 
 class Derived(NamedTuple):
@@ -133,8 +175,35 @@ class Reduction(NamedTuple):
     """One whose inputs may all be broadcast. PyTorch would reduce their own elements, not the copies."""
 
     function: str
+    axis: str
     inputs: tuple[str, ...]
     counts: bool  # copies would change its value
+
+
+class Access(NamedTuple):
+    """A port of one step."""
+
+    port: str
+    source: str  # a port of the op, or a temporary
+    subscripts: tuple[str, ...] = ()  # the axes along which the kernel itself works out the position
+
+
+class Temporary(NamedTuple):
+    """A row-major tensor between steps."""
+
+    name: str
+    dtype: str
+    axes: tuple[str, ...]
+
+
+class Step(NamedTuple):
+    """A part of an op that has one grid, and reduces along one group at most."""
+
+    groups: tuple[Group, ...]
+    reads: tuple[Access, ...]
+    writes: tuple[Access, ...]
+    temporaries: tuple[Temporary, ...] = ()  # those that it reads or writes
+    variants: tuple[str, ...] = ()  # those that take it, unless all do
 
 
 class Signature(NamedTuple):
@@ -148,14 +217,24 @@ class Signature(NamedTuple):
     bounds: tuple[tuple[str, int], ...] = ()  # axes, each with its greatest extent
     indexed: tuple[str, ...] = ()  # axes whose index the formula reads
     sized: tuple[str, ...] = ()  # axes whose extent it reads
-    needs_elements: bool = False  # the reduction has no value for an empty axis
+    needs_elements: tuple[str, ...] = ()  # axes that a reduction takes, which has no value if one is empty
+    products: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the `axes_name` of several axes, with those
+    free_axes: tuple[str, ...] = ()  # int attributes and literals that only the formula uses as axes
+    selections: tuple[tuple[str, str], ...] = ()  # for each `topk`: its k, and the axis that it chooses from
     derived: tuple[Derived, ...] = ()
     checks: tuple[Check, ...] = ()
     broadcast_reductions: tuple[Reduction, ...] = ()
+    steps: tuple[Step, ...] = ()  # none if the op is a single step over `groups`
 
     @property
     def parameters(self) -> list[str]:
         return [operand.name for operand in self.inputs] + [attribute.name for attribute in self.attrs]
+
+    def with_words(self, words: Mapping[str, str]) -> "Signature":
+        """With each output's shape for these values of the word attributes."""
+        key = "-".join(words.values())
+        outputs = (o._replace(shape=dict(o.shapes)[key], shapes=()) if o.shapes else o for o in self.outputs)
+        return self._replace(outputs=tuple(outputs))
 
     @property
     def reduced(self) -> str | None:

@@ -8,11 +8,13 @@
 
 namespace opreg {
 
-// The value of one parameter: extents are in `axes`, a port in the first four fields, a scalar in the rest.
+// The value of one parameter: extents are in `axes`, a port in the fields up to `is_float32`, a scalar in the rest.
 struct Argument {
     void* data = nullptr;
     Axes axes = {};
     Axes reduced_axes = {};
+    Axes ordered_axes = {};
+    Axes subscript_axes = {};
     bool is_float32 = false;  // so beside half types, `data` points to a number
     int64_t integer = 0;
     double real = 0;
@@ -20,25 +22,30 @@ struct Argument {
 
 using Launcher = void (*)(const Argument* arguments);
 
+template <typename Pointer>
+Pointer First(const Argument& argument) {
+    if constexpr (std::is_pointer_v<Pointer>) {
+        return static_cast<Pointer>(argument.data);
+    } else if constexpr (std::is_same_v<Pointer, Counter>) {
+        return {0};
+    } else if (argument.is_float32) {
+        return Pointer::Number(*static_cast<float*>(argument.data));
+    } else {
+        return static_cast<decltype(Pointer::elements)>(argument.data);
+    }
+}
+
 template <typename Parameter>
 Parameter Unpack(const Argument& argument) {
     if constexpr (std::is_same_v<Parameter, Axes>) {
         return argument.axes;
-    } else if constexpr (std::is_same_v<Parameter, Index>) {
-        return {{0}, argument.axes, argument.reduced_axes};
     } else if constexpr (std::is_floating_point_v<Parameter>) {
         return static_cast<Parameter>(argument.real);
     } else if constexpr (std::is_integral_v<Parameter>) {
         return static_cast<Parameter>(argument.integer);
     } else {
-        using First = decltype(Parameter::first);
-        if constexpr (std::is_pointer_v<First>) {
-            return {static_cast<First>(argument.data), argument.axes, argument.reduced_axes};
-        } else if (argument.is_float32) {
-            return {First::Number(*static_cast<float*>(argument.data)), argument.axes, argument.reduced_axes};
-        } else {
-            return {static_cast<decltype(First::elements)>(argument.data), argument.axes, argument.reduced_axes};
-        }
+        return {First<decltype(Parameter::first)>(argument), argument.axes, argument.reduced_axes,
+                argument.ordered_axes, argument.subscript_axes};
     }
 }
 

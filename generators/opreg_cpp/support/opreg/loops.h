@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <stdexcept>
+#include <string>
 #include <type_traits>
 
 #include "half.h"
@@ -32,6 +33,8 @@ struct Port {
     Pointer first;
     Axes strides = {};
     Axes reduced_strides = {};
+    Axes ordered_strides = {};    // along the axes that a kernel takes one element at a time, in order
+    Axes subscript_strides = {};  // along those for which it works out the position itself
 };
 
 // Stands in for the pointer of a tensor whose every element is its own offset.
@@ -81,6 +84,45 @@ struct RowPointer {
 template <typename Pointer>
 View<RowPointer<Pointer>> Rows(const Port<Pointer>& port) {
     return {{{port.first, port.reduced_strides}}, port.strides};
+}
+
+// For a port that varies along the ordered axes, and for one that also has a row in each of their turns.
+template <typename Pointer>
+View<RowPointer<Pointer>> Turns(const Port<Pointer>& port) {
+    return {{{port.first, port.ordered_strides}}, port.strides};
+}
+
+template <typename Pointer>
+View<RowPointer<RowPointer<Pointer>>> TurnsOfRows(const Port<Pointer>& port) {
+    return {{{{{port.first, port.reduced_strides}}, port.ordered_strides}}, port.strides};
+}
+
+// In place of an element, a loop gets this, and `x(i)` is the element at a subscript.
+template <typename Pointer>
+struct Table {
+    Pointer first;
+    const Axes* strides;
+
+    Table operator+(int64_t step) const { return {first + step, strides}; }
+    Table operator*() const { return *this; }
+
+    template <typename... Subscripts>
+    decltype(auto) operator()(Subscripts... subscripts) const {
+        int64_t offset = 0, axis = 0;
+        ((offset += subscripts * strides->values[axis++]), ...);
+        return *(first + offset);
+    }
+};
+
+template <typename Pointer>
+Port<Table<Pointer>> Subscripted(const Port<Pointer>& port) {
+    return {{port.first, &port.subscript_strides}, port.strides, port.reduced_strides, port.ordered_strides};
+}
+
+inline bool in_range(int64_t index, int64_t size) {
+    if (index >= 0 && index < size) return true;
+    throw std::out_of_range("index " + std::to_string(index) + " is out of range for an axis of " +
+                            std::to_string(size) + " elements");
 }
 
 // Counts through all axes but the innermost.

@@ -1,12 +1,17 @@
 #include "kernel_test.h"
 
+#include <algorithm>
+#include <map>
+
 namespace opreg {
 namespace {
 
+using Temporaries = std::map<std::string, std::vector<int64_t>>;
+
 Axes AxesOf(const gtest::Integers& values) { return Axes(values.data(), values.size()); }
 
-Argument ArgumentOf(gtest::Case& data, const std::string& name) {
-    const std::string scalar = "scalar." + name, port = "port." + name;
+Argument ArgumentOf(gtest::Case& data, Temporaries& temporaries, const std::string& step, const std::string& name) {
+    const std::string scalar = "scalar." + name, port = step + name;
     Argument argument;
     if (data.Has(scalar)) {
         argument.integer = std::strtoll(data.Word(scalar).c_str(), nullptr, 10);
@@ -15,38 +20,51 @@ Argument ArgumentOf(gtest::Case& data, const std::string& name) {
     }
     argument.axes = AxesOf(data.List(port + ".kept"));
     argument.reduced_axes = AxesOf(data.List(port + ".reduced"));
-    if (data.Has(port + ".tensor")) {
-        gtest::Tensor& tensor = data[data.Word(port + ".tensor")];
-        argument.data = tensor.data<char>() + data.Integer(port + ".offset") * tensor.dtype.bytes;
-        argument.is_float32 = tensor.dtype.bytes == sizeof(float);
+    argument.ordered_axes = AxesOf(data.List(port + ".ordered"));
+    argument.subscript_axes = AxesOf(data.List(port + ".subscripts"));
+    if (!data.Has(port + ".tensor")) return argument;
+
+    const std::string tensor = data.Word(port + ".tensor");
+    if (data.Has("temporary." + tensor)) {
+        const gtest::Integers count_and_bytes = data.List("temporary." + tensor);
+        temporaries[tensor].resize(count_and_bytes[0]);
+        argument.data = temporaries[tensor].data();
+        argument.is_float32 = count_and_bytes[1] == sizeof(float);
+    } else {
+        argument.data = data[tensor].data<char>() + data.Integer(port + ".offset") * data[tensor].dtype.bytes;
+        argument.is_float32 = data[tensor].dtype.bytes == sizeof(float);
     }
     return argument;
 }
 
 }  // namespace
 
-KernelTest::KernelTest(const char* parameters, std::initializer_list<Instance> instances)
-    : parameters_(parameters), instances_(instances) {}
+KernelTest::KernelTest(std::initializer_list<Step> steps) : steps_(steps) {}
 
 KernelTest::~KernelTest() = default;
 
 void KernelTest::Check() { CaseTest::Check(); }
 
 void KernelTest::Launch(gtest::Case& data) {
-    std::vector<Argument> arguments;
-    for (const char* key : {"kept", "reduced"}) {
-        if (const Axes extents = AxesOf(data.List(key)); extents.rank)
-            arguments.push_back({nullptr, extents});
-    }
-    std::istringstream parameters(parameters_);
-    for (std::string name; parameters >> name;) arguments.push_back(ArgumentOf(data, name));
+    const gtest::Integers taken = data.List("steps");
+    Temporaries temporaries;
+    for (const Step& step : steps_) {
+        if (std::find(taken.begin(), taken.end(), step.number) == taken.end()) continue;
+        const std::string prefix = "step" + std::to_string(step.number) + ".";
+        std::vector<Argument> arguments;
+        for (const char* level : {"kept", "reduced", "ordered"}) {
+            if (const Axes extents = AxesOf(data.List(prefix + level)); extents.rank)
+                arguments.push_back({nullptr, extents});
+        }
+        std::istringstream parameters(step.parameters);
+        for (std::string name; parameters >> name;) arguments.push_back(ArgumentOf(data, temporaries, prefix, name));
 
-    std::string dtypes;
-    for (const std::string& dtype : data.Words("dtypes")) dtypes += (dtypes.empty() ? "" : " ") + dtype;
-    for (const Instance& instance : instances_) {
-        if (dtypes == instance.dtypes) return instance.launch(arguments.data());
+        const std::string variant = data.Word("variant");
+        const auto instance = std::find_if(step.instances.begin(), step.instances.end(),
+                                           [&](const Instance& each) { return variant == each.variant; });
+        ASSERT_TRUE(instance != step.instances.end()) << "the kernel was not generated for " << variant;
+        instance->launch(arguments.data());
     }
-    FAIL() << "the kernel was not generated for " << dtypes;
 }
 
 }  // namespace opreg

@@ -10,20 +10,24 @@ namespace opreg {
 class KernelTest : public gtest::CaseTest {
    protected:
     struct Instance {
-        const char* dtypes;
+        const char* variant;
         Launcher launch;
     };
 
-    // `parameters` names the kernel's ports and scalars in order, with spaces between them.
-    KernelTest(const char* parameters, std::initializer_list<Instance> instances);
+    struct Step {
+        int number;
+        const char* parameters;  // the kernel's ports and scalars in order, with spaces between them
+        std::vector<Instance> instances;
+    };
+
+    KernelTest(std::initializer_list<Step> steps);
     ~KernelTest() override;
     void Check();
 
    private:
     void Launch(gtest::Case& data) override;
 
-    const char* parameters_;
-    std::vector<Instance> instances_;
+    std::vector<Step> steps_;
 };
 
 }  // namespace opreg

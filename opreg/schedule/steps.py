@@ -1,0 +1,242 @@
+"""Cut a formula into steps, each of which has one grid and at most one row.
+
+A value goes through a temporary where the loops of its reader cannot work it out in passing. In a mean
+cross entropy, the first step reduces each token's logits, and the second reduces along the tokens.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from opreg.dtypes import HALVES, DType
+from opreg.ir import SCATTERS, Graph, Node
+from opreg.ir.builder import Builder
+from opreg.ir.syntax import FormulaError
+from opreg.runtime.dispatch import Access, Signature, Temporary
+from opreg.schedule.pieces import Axes, Frame, Piece, PieceWriter, frame_for, in_order
+
+
+class UnsafeUpdate(FormulaError):
+    def __init__(self, output: str, message: str) -> None:
+        super().__init__(message)
+        self.output = output
+
+
+@dataclass
+class Cut:
+    """One step, before its axes are grouped."""
+
+    frame: Frame
+    pieces: list[Piece] = field(default_factory=list)
+
+    @property
+    def reads(self) -> tuple[Access, ...]:
+        return tuple(dict.fromkeys(access for piece in self.pieces for access in piece.reads))
+
+    @property
+    def writes(self) -> tuple[Access, ...]:
+        return tuple(piece.write for piece in self.pieces)
+
+    def graph(self) -> Graph:
+        """The pieces as one graph, which works out once what they share."""
+        builder = Builder()
+        stores: dict[str, Node] = {}
+        carried: dict[str, Node] = {}
+        for piece in self.pieces:
+            copies: dict[Node, Node] = {}
+            for node in piece.graph.nodes:
+                builder.line = node.line
+                copies[node] = builder.copy(node, [copies[arg] for arg in node.args])
+                if node.name:
+                    builder.names.setdefault(copies[node], node.name)
+            stores |= {port: copies[node] for port, node in piece.graph.stores.items()}
+            carried |= {name: copies[node] for name, node in piece.graph.carried.items()}
+        return builder.finish(stores, carried)
+
+
+def cut(
+    graph: Graph, signature: Signature, tensors: Mapping[str, DType], order: Sequence[str]
+) -> tuple[list[Cut], dict[str, Temporary]]:
+    """The steps in the order in which they run. A temporary has its axes in this `order`."""
+    cutter = _Cutter(graph, signature, order)
+    for output in signature.outputs:
+        for window in output.windows:
+            is_half = tensors[output.name] in HALVES
+            cutter.write(window.port, frozenset(window.axes), graph.stores[window.port], is_half)
+    return cutter.steps(), cutter.temporaries
+
+
+class _Cutter:
+    def __init__(self, graph: Graph, signature: Signature, order: Sequence[str]) -> None:
+        self.order = order
+        self.pieces: list[Piece] = []  # each after those whose temporaries it reads
+        self.temporaries: dict[str, Temporary] = {}
+        self._kept: dict[Node, Node] = {}
+        self._ports: dict[tuple[str, tuple[str, ...]], str] = {}
+        operands = (*signature.inputs, *signature.outputs)
+        self._taken = {*signature.parameters, *(name for o in operands for name in (o.name, *o.ports))}
+        self.owners = {port: operand.name for operand in operands for port in operand.ports}
+        inputs = {operand.name: operand for operand in signature.inputs}
+        # By output port: the input port that is the same memory.
+        self.old = {
+            new: old
+            for output in signature.outputs
+            if output.updates
+            for new, old in zip(output.ports, inputs[output.updates].ports, strict=True)
+        }
+        for port in self.old:
+            if graph.stores[port].op in SCATTERS and graph.uses[graph.stores[port]] > 1:
+                message = (
+                    f"reading `{self.owners[port]}` would copy it; read what is scattered into it instead"
+                )
+                raise UnsafeUpdate(self.owners[port], message)
+
+    def write(self, port: str, axes: Axes, node: Node, is_half: bool = False) -> None:
+        chain = [node]  # scatters, from the last to the first, and then what they start from
+        while chain[-1].op in SCATTERS:
+            chain.append(chain[-1].args[0])
+        *scatters, base = chain
+        is_in_place = base.op == "load" and base.value == self.old.get(port)
+        if is_half and any(scatter.op == "scatter_add" for scatter in scatters):
+            if not is_in_place:
+                self._store(port, axes, self.kept(node))
+                return
+            self._add_in_float32(port, axes, base, scatters[::-1])
+            return
+        if not is_in_place:
+            self._store(port, axes, base)
+        for scatter in reversed(scatters):
+            self._scatter(port, axes, scatter, scatter.args[1:])
+
+    def kept(self, node: Node) -> Node:
+        """A load of a temporary that holds a node."""
+        if node not in self._kept:
+            load = self._temporary(node)
+            self.write(load.value, node.along, node)
+            self._kept[node] = load
+        return self._kept[node]
+
+    def steps(self) -> list[Cut]:
+        """A piece joins the first step that has its frame and comes late enough. Updates come last."""
+        steps: list[Cut] = []
+        updates = [piece for piece in self.pieces if piece.write.source in self.old]
+        for piece in self.pieces:
+            if piece.write.source not in self.old:
+                self._place([piece], steps)
+        while updates:
+            # An input is overwritten once nothing else is left to read it. Updates that read each other's
+            # inputs must share a step.
+            free = [piece for piece in updates if not self._is_read(piece, updates)][:1] or updates
+            self._place(free, steps)
+            updates = [piece for piece in updates if not any(piece is placed for placed in free)]
+        return steps
+
+    def _temporary(self, node: Node) -> Node:
+        name = self._fresh(f"{node.name or node.op}_kept")
+        self.temporaries[name] = Temporary(name, node.dtype, tuple(a for a in self.order if a in node.along))
+        return Node("load", node.dtype, (), name, node.along)
+
+    def _store(self, port: str, axes: Axes, node: Node) -> None:
+        writer = PieceWriter(frame_for(axes, [node]), self.kept, self._port_for)
+        self.pieces.append(writer.store(port, axes, node))
+
+    def _scatter(self, port: str, axes: Axes, node: Node, operands: Sequence[Node]) -> None:
+        if port in self.old:  # another program could overwrite an old value before this one reads it
+            operands = [self.kept(operand) if self._reads_old(operand) else operand for operand in operands]
+        kept_axes = axes.difference(node.at)
+        looped = kept_axes.union(*(operand.along for operand in operands))
+        if node.op == "scatter_add":  # the elements that may meet are added one after another
+            frame = Frame(kept_axes, by_one=looped - kept_axes)
+        else:
+            frame = frame_for(looped, operands)
+        self.pieces.append(
+            PieceWriter(frame, self.kept, self._port_for).scatter(port, looped, node, operands)
+        )
+
+    def _add_in_float32(self, port: str, axes: Axes, base: Node, scatters: Sequence[Node]) -> None:
+        """In place, a sum still rounds once: only the elements that it touches go through a temporary."""
+        totals = self._temporary(scatters[-1])
+
+        def move(source: Node, target: str, scatter: Node) -> None:
+            subscript = scatter.args[1:4]
+            along = source.along.difference(scatter.at).union(*(node.along for node in subscript))
+            touched = Node(
+                "gather", source.dtype, (source, *subscript), None, along, at=scatter.at, line=scatter.line
+            )
+            self._scatter(target, axes, replace(scatter, op="scatter"), [*subscript, touched])
+
+        for scatter in scatters:
+            move(base, totals.value, scatter)
+        for scatter in scatters:
+            self._scatter(totals.value, axes, scatter, scatter.args[1:])
+        for scatter in scatters:
+            move(totals, port, scatter)
+
+    def _reads_old(self, node: Node) -> bool:
+        nodes = in_order([node], lambda each: each.args)
+        return any(each.op == "load" and each.value in self.old.values() for each in nodes)
+
+    def _is_read(self, update: Piece, among: Sequence[Piece]) -> bool:
+        """Whether an update must wait: for a reader of its input, or an earlier write of its output."""
+        earlier = among[: next(k for k, piece in enumerate(among) if piece is update)]
+        old = self.old[update.write.source]
+        readers = [piece for piece in among if piece is not update and old in [a.source for a in piece.reads]]
+        return bool(readers) or any(piece.write.source == update.write.source for piece in earlier)
+
+    def _place(self, pieces: Sequence[Piece], steps: list[Cut]) -> None:
+        together = Cut(pieces[0].frame)
+        for piece in pieces:
+            frame = _common_frame(together.frame, piece.frame)
+            if frame is None or any(self._conflict(other, piece) == "after" for other in pieces):
+                raise self._unsafe(piece)
+            together = Cut(frame, [*together.pieces, piece])
+
+        earliest = 0
+        for position, step in enumerate(steps):
+            conflicts = {self._conflict(placed, piece) for placed in step.pieces for piece in pieces}
+            if conflicts & {"after", "with"}:
+                earliest = position + 1 if "after" in conflicts else position
+        for step in steps[earliest:]:
+            if frame := _common_frame(step.frame, together.frame):
+                step.frame = frame
+                step.pieces += pieces
+                return
+        steps.append(together)
+
+    def _conflict(self, first: Piece, then: Piece) -> str | None:
+        """Whether `then` must come in a step "after" that of `first`, or may also be "with" it."""
+        written, sources = first.write.source, [access.source for access in then.reads]
+        if first is not then and (written == then.write.source or written in sources):
+            return "after"
+        old = [access for access in first.reads if access.source == self.old.get(then.write.source)]
+        if any(access.subscripts or then.write.subscripts for access in old):
+            return "after"
+        return "with" if old else None
+
+    def _unsafe(self, piece: Piece) -> UnsafeUpdate:
+        new, old = self.owners[piece.write.source], self.owners[self.old[piece.write.source]]
+        message = f"one program would read elements of `{old}` that another has overwritten as `{new}`; "
+        return UnsafeUpdate(new, message + f"give `{new}` a type of its own, in place of `updates`")
+
+    def _port_for(self, source: str, axes: tuple[str, ...]) -> str:
+        if (source, axes) not in self._ports:
+            stem = f"{source}_at" if source.isidentifier() else "last"
+            self._ports[source, axes] = self._fresh(stem)
+        return self._ports[source, axes]
+
+    def _fresh(self, wanted: str) -> str:
+        name, number = wanted, 1
+        while name in self._taken or f"{name}_position" in self._taken:
+            number += 1
+            name = f"{wanted}_{number}"
+        self._taken.add(name)
+        return name
+
+
+def _common_frame(a: Frame, b: Frame) -> Frame | None:
+    """A nest with a row can also store what needs none, for each row or for each element."""
+    if a == b:
+        return a
+    for wide, plain in ((a, b), (b, a)):
+        if not (plain.row or plain.by_one or wide.by_one) and plain.grid in (wide.grid, wide.grid | wide.row):
+            return wide
+    return None
