@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from opreg.backend import Backend, Report
+from opreg.backend import Backend, ExportTarget, Report
 from opreg.dtypes import Array
 from opreg.op import FORMS, Op, Variant
 from opreg.testing import gtest
@@ -45,6 +45,11 @@ class CppBackend(Backend):
         outputs: Mapping[str, Array],
     ) -> None:
         running.run(op, folder, inputs, attrs, outputs)
+
+    def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:
+        from opreg_cpp.export import export
+
+        return export(op, variants, self.op_files(op, variants)[f"ops/{op.name}.h"])
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         programs = {f"{op.name}_test": op for op in ops}

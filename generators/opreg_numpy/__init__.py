@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from opreg.backend import Backend, Report
+from opreg.backend import Backend, ExportTarget, Report
 from opreg.dtypes import Array
 from opreg.op import FORMS, Op, Variant
 from opreg.runtime.importing import import_generated
@@ -32,6 +32,11 @@ class NumpyBackend(Backend):
     ) -> None:
         name = source.function_name(op)
         getattr(import_generated(folder, name), name)(**inputs, **attrs, out=tuple(outputs.values()))
+
+    def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:
+        from opreg_numpy.export import export
+
+        return export(op, variants)
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         from opreg.testing.pytest_run import run_pytest
