@@ -40,7 +40,7 @@ class _Packed(NamedTuple):
 def run(
     folder: Path,
     op_name: str,
-    inputs: Mapping[str, Array | None],
+    inputs: Mapping[str, Array | float | None],
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
 ) -> None:
@@ -66,12 +66,12 @@ def run(
         output[...] = results[name].unpack()
 
 
-def _packed(arrays: Mapping[str, Array | None]) -> dict[str, _Packed | None]:
+def _packed(arrays: Mapping[str, Array | float | None]) -> dict[str, _Packed | float | None]:
     def pack(array: Array) -> _Packed:
         memory, start = buffer_of(array)
         return _Packed(array.shape, array.dtype.name, memory.tobytes(), start, array.strides)
 
-    return {name: None if array is None else pack(array) for name, array in arrays.items()}
+    return {name: pack(array) if isinstance(array, np.ndarray) else array for name, array in arrays.items()}
 
 
 @cache
@@ -99,16 +99,16 @@ def serve() -> None:
 def _answer(
     folder: Path,
     op_name: str,
-    inputs: Mapping[str, _Packed | None],
+    inputs: Mapping[str, _Packed | float | None],
     attrs: Mapping[str, Any],
     outputs: Mapping[str, _Packed],
-) -> dict[str, _Packed | None]:
+) -> dict[str, _Packed | float | None]:
     from opreg_triton.loading import choose_device, function_of
 
     device = choose_device()
     from opreg.testing.tensors import torch_kernel
 
     results = {name: packed.unpack() for name, packed in outputs.items()}
-    arrays = {name: packed and packed.unpack() for name, packed in inputs.items()}
+    arrays = {name: given.unpack() if isinstance(given, _Packed) else given for name, given in inputs.items()}
     torch_kernel(function_of(folder, op_name), str(device))(arrays, attrs, results)
     return _packed(results)
