@@ -59,7 +59,8 @@ Triton computes `sin`, `cos`, `tan` and `fmod` by the `_near` steps. Only a tile
 2**25, or a quotient past 2**44, also takes the slow path: a Payne-Hanek reduction, or `_far_fmod`.
 
 Lowering replaces the mean in `x - mean(x)` by `_corrected_mean`, and the sum of the squares of that
-difference by `_squared_deviations`. A constant row then gives exactly 0, unless its sum overflows float32."""
+difference by `_squared_deviations`. A constant row then gives exactly 0, unless its sum overflows float32.
+A Triton export takes `_refined_mean` instead, which is shorter and reads a long row once more."""
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

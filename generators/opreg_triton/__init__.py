@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from opreg.backend import Backend, Report
+from opreg.backend import Backend, ExportTarget, Report
 from opreg.dtypes import Array
 from opreg.emit.triton_import import with_triton_from
 from opreg.op import Op, Variant
@@ -27,6 +27,11 @@ class TritonBackend(Backend):
 
     def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
         return self._redirected(source.op_files(op, variants))
+
+    def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:
+        from opreg_triton.export.source import export_files
+
+        return self._redirected(export_files(op, variants, target))
 
     def run(
         self,

@@ -40,7 +40,9 @@ def find_guard(graph: Graph, statements: Sequence[Statement]) -> Guard | None:
         is_circular = not later.isdisjoint(arg for node in rare for arg in node.args)
         if is_circular or not rare.isdisjoint(plain) or not any(node.reduces for node in rare):
             continue
-        before = tuple(let for let in lets if let.node not in rare and let.node not in later)
+        # What neither side needs may as well stay after both, where it is.
+        early = set(graph.needed_for([*rare, *plain]))
+        before = tuple(let for let in lets if let.node in early and let.node not in rare)
         guarded = tuple(let for let in lets if let.node in rare)
         after = tuple(statement for statement in statements if statement not in before + guarded)
         return Guard(condition, choices, before, guarded, after)

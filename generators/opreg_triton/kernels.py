@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opreg.emit.families import Family
-from opreg.emit.forms import Binding, Text
+from opreg.emit.forms import Binding
 from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op
@@ -20,6 +20,7 @@ class StridedWalker(KernelWalker):
     def __init__(self, op: Op, family: Family, stage: Stage) -> None:
         self.axes = axes = Axes(op.signature)
         operands = (*op.signature.inputs, *op.signature.outputs)
+        self.row_length = axes.all[-1].extent if axes.reduces and not axes.may_scatter else ""
         self.parts = {port: k for operand in operands for k, port in enumerate(operand.ports)}
         owners = [op.port_tensors.get(port, port) for port in stage.ports]
         suffixes = [
@@ -96,11 +97,11 @@ class StridedWalker(KernelWalker):
         return [f"{name} = {default}", f"if {tensor}_ptr is not None:", *indented(loading)]
 
     def index(self, node: Node) -> list[str]:
-        if node.value in self.axes.pinned:
-            value = self.indices[self.axes.pinned[node.value]]
-        else:
-            value = f"({self._broadcast_offsets(node.value)} + {node.value}_start)"
-        return [f"{self.name(node)} = {value}.to({self.type_name(node)})"]
+        port, cast = node.value, f".to({self.type_name(node)})"
+        if port in self.axes.pinned:
+            return [f"{self.name(node)} = {self.indices[self.axes.pinned[port]]}{cast}"]
+        lines, offsets = self.offsets_variable(port, self._broadcast_offsets(port))
+        return [*lines, f"{self.name(node)} = ({offsets} + {port}_start){cast}"]
 
     def tile_loop(self, n_tiles: str, finding: Sequence[str]) -> list[str]:
         first, last = self.local("first"), self.local("last")
@@ -116,7 +117,7 @@ class StridedWalker(KernelWalker):
         return f"{tensor}_ptr" + steps.get(part, f" + {part} * tl.cast({tensor}_stride_part, tl.int64)")
 
     def _broadcast_offsets(self, port: str) -> str:
-        return f"tiles.offsets({', '.join(name for term in self.terms(port) for name in term)})"
+        return " + ".join(f"tiles.step({index}, {stride})" for index, stride in self.terms(port))
 
 
 class PointwiseWalker(StridedWalker):
@@ -247,23 +248,9 @@ class RowWalker(StridedWalker):
             return [f"{self.name(node)} = {self.column}.to({self.type_name(node)})"]
         return super().index(node)
 
-    def operands(self, node: Node) -> list[Text]:
-        """A mean divides by the extent, which the kernel has anyway."""
-        operands = super().operands(node)
-        if node.op == "div" and node.args[0].op != "const" and self._is_row_length(node.args[1]):
-            operands[1] = Text(self.axes.all[-1].extent)
-        return operands
-
     def is_last_read(self, node: Node) -> bool:
         is_whole_tile = node.value in self.op.port_tensors and self.mask_of(node.value) == self.mask
         return is_whole_tile and self._evicts
-
-    def _is_row_length(self, node: Node) -> bool:
-        return (
-            node.op == "scalar"
-            and node.value == f"count_{self.op.signature.reduced}"
-            and not self.axes.may_scatter
-        )
 
     def _masking(self, statements: Sequence[Statement]) -> list[str]:
         ports = [port for port in _loads_in(statements) if not self.broadcasts(port)]
@@ -273,14 +260,16 @@ class RowWalker(StridedWalker):
         return []
 
 
-class CooperativeWalker(RowWalker):
-    """The held stage, for a row that several programs hold between them."""
+class LateWalker(RowWalker):
+    """The held stage with each load just before its use. On CUDA, registers decide how many programs run."""
 
     def __init__(self, op: Op, family: Family, stage: Stage) -> None:
-        # Each program waits several times, so registers are worth more than a second load from the cache.
-        super().__init__(
-            op, family, replace(stage, prologue=(), body=_loading_late(stage.prologue + stage.body))
-        )
+        body = _loading_late(stage.prologue + stage.body)
+        super().__init__(op, family, replace(stage, prologue=(), body=body))
+
+
+class CooperativeWalker(LateWalker):
+    """The held stage, for a row that several programs hold between them."""
 
     def walk(self) -> list[str]:
         return [f"{self.local('share')} = tl.program_id(0).to(INDEX) % n_shares", *super().walk()]

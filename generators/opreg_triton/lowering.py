@@ -6,17 +6,20 @@ from dataclasses import replace
 from opreg.dtypes import INTEGER_RANGES, DType, compute_dtype
 from opreg.emit.families import Family, families
 from opreg.ir import Graph, Node
-from opreg.lower import lower
+from opreg.lower import Target, lower
 from opreg.op import Op, Variant
-from opreg_triton.target import CARRIERS, TRITON
+from opreg_triton.target import CARRIERS, HELPERS, TRITON
 
 
-def families_of(op: Op, variants: Sequence[Variant]) -> list[Family]:
+def families_of(op: Op, variants: Sequence[Variant], target: Target = TRITON) -> list[Family]:
     graphs = {}
     for variant in variants:
         stored_as = {port: variant.tensors[op.port_tensors[port]] for port in variant.graph.stores}
-        graphs[variant] = _without_implied_casts(lower(variant.graph, TRITON).graph, stored_as)
-    return families(graphs, computed_in=computed_in)
+        graphs[variant] = _without_implied_casts(lower(variant.graph, target).graph, stored_as)
+    # An integer helper is written for one width.
+    nodes = [node for graph in graphs.values() for node in graph.nodes]
+    is_generic = not any((node.op, "int64") in HELPERS and node.dtype == "int64" for node in nodes)
+    return families(graphs, is_generic, computed_in)
 
 
 def computed_in(dtype: DType) -> DType:

@@ -19,7 +19,8 @@ from opreg.lower import lower
 from opreg.op import Op, Variant
 from opreg.schedule import Program, schedule
 from opreg_triton.ascend.planner import UB_BYTES, longest_held, tile_elements
-from opreg_triton.kernels import CooperativeWalker, PointwiseWalker, RowWalker, StridedWalker
+from opreg_triton.guards import find_guard
+from opreg_triton.kernels import CooperativeWalker, LateWalker, PointwiseWalker, RowWalker, StridedWalker
 from opreg_triton.lowering import families_of
 from opreg_triton.spelling import definition
 from opreg_triton.target import HANDWRITTEN, HELPERS, LIBDEVICE, TRITON
@@ -29,7 +30,7 @@ TEMPLATES = Templates(Path(__file__).with_name("templates"))
 SUPPORT = Path(__file__).with_name("support")
 # What an op's module needs under these names, so that its function cannot have them.
 _GLOBALS = ("dispatch", "float", "fn", "range", "tiles", "tl", "triton", "Family", "Operator", "OPERATOR")
-_SUMMARIES = {"held": "For rows that fit in one tile.", "streamed": "For longer rows, a tile at a time."}
+SUMMARIES = {"held": "For rows that fit in one tile.", "streamed": "For longer rows, a tile at a time."}
 
 
 def layouts_of(op: Op) -> tuple[str, ...]:
@@ -69,7 +70,7 @@ def shared_files(namespace: str) -> dict[str, str]:
 
 def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     kernels: list[Kernel] = []
-    cooperative: dict[str, Kernel] = {}  # by the name of the held kernel
+    for_cuda: dict[str, dict[str, Kernel]] = {}  # by the name of the family's held kernel, and by program
     descriptions = []
     found, stems = families_of(op, variants), Names(())
     for family in found:
@@ -77,16 +78,15 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
         own, description = _family_source(op, family, stem)
         kernels += own
         descriptions.append(description)
-        if _may_cooperate(op, family):
-            (stage,) = schedule(family.graph).held.stages
-            cooperative[own[0].name] = CooperativeWalker(op, family, stage).written(f"{stem}_cooperative", "")
+        if cuda_kernels := _cuda_kernels(op, family, stem):
+            for_cuda[own[0].name] = cuda_kernels
     files = {
         f"{op.name}.py": TEMPLATES.render(
             "op.py.jinja",
             op=op,
             kernels=kernels,
             families=descriptions,
-            calls_functions=_calls("fn", kernels),
+            calls_functions=_calls("fn.", kernels),
             signature=signature_source(op.signature),
             spec_digest=spec_digest(op),
             function=function_name(op.name),
@@ -94,13 +94,16 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
         ),
         f"tests/test_{op.name}.py": TEMPLATES.render("test.py.jinja", op=op, function=function_name(op.name)),
     }
-    if cooperative:
+    if for_cuda:
+        kernels = [kernel for by_program in for_cuda.values() for kernel in by_program.values()]
         files[f"_cuda/{op.name}.py"] = TEMPLATES.render(
             "cuda.py.jinja",
             op=op,
-            kernels=cooperative,
-            calls_functions=_calls("fn", cooperative.values()),
-            calls_tiles=_calls("tiles", cooperative.values()),
+            kernels=kernels,
+            families=for_cuda,
+            calls_functions=_calls("fn.", kernels),
+            calls_tiles=_calls("tiles.", kernels),
+            calls_exchange=_calls("exchange(", kernels),
         )
     return files
 
@@ -119,14 +122,14 @@ def lowering_notes(variant: Variant) -> list[str]:
     ]
 
 
-def _programs(op: Op, family: Family) -> tuple[Program, ...]:
+def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
     return schedule(family.graph).programs(min(longest_held(op, variant) for variant in family.variants))
 
 
 def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], list[str]]:
     """Its kernels, the held one first, and the arguments that describe them to the launcher."""
     kernels, arguments, renamed = [], [], {}
-    for program in _programs(op, family):
+    for program in programs_of(op, family):
         names = []
         for number, stage in enumerate(program.stages, 1):
             if not op.signature.reduced:
@@ -139,7 +142,7 @@ def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], lis
                 summary = f"For a few long rows, which cores share: stage {number} of {len(program.stages)}."
             else:
                 walker = RowWalker(op, family, stage)
-                name, summary = f"{stem}_{program.name}", _SUMMARIES[program.name]
+                name, summary = f"{stem}_{program.name}", SUMMARIES[program.name]
             kernels.append(walker.written(name, summary))
             names.append(name)
             renamed |= walker.renamed
@@ -153,9 +156,22 @@ def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], lis
     return kernels, [*arguments, f"tiles={_budgets(op, family)}"]
 
 
+def _cuda_kernels(op: Op, family: Family, stem: str) -> dict[str, Kernel]:
+    """By program, those that CUDA takes in place of the family's own, or beside them."""
+    (stage,) = schedule(family.graph).held.stages
+    found = {}
+    if op.signature.reduced and find_guard(stage.graph, stage.body):
+        summary = "Loads after the rare branch, so that fewer registers are in use across it."
+        found["held"] = LateWalker(op, family, stage).written(f"{stem}_held", summary)
+    if _may_cooperate(op, family):
+        summary = "For long rows. Several programs hold one between them, so it is read once."
+        found["cooperative"] = CooperativeWalker(op, family, stage).written(f"{stem}_cooperative", summary)
+    return found
+
+
 def _may_cooperate(op: Op, family: Family) -> bool:
     """Whether CUDA gains by holding a long row in several programs, and can."""
-    *_, last = _programs(op, family)
+    *_, last = programs_of(op, family)
     if sum(stage.shared is not None for stage in last.stages) < 2:  # the row is read once anyway
         return False
     if any(t.reduction.variable or t.reduction.dtype == "int64" for t in last.temporaries):
@@ -166,9 +182,9 @@ def _may_cooperate(op: Op, family: Family) -> bool:
     return not reads_by_row or all(reduced in axes for _, axes in graph.space.outputs)
 
 
-def _calls(module: str, kernels: Iterable[Kernel]) -> bool:
+def _calls(start: str, kernels: Iterable[Kernel]) -> bool:
     lines = (line.partition("#")[0] for kernel in kernels for line in kernel.body)
-    return any(re.search(rf"\b{module}\.", line) for line in lines)
+    return any(re.search(rf"\b{re.escape(start)}", line) for line in lines)
 
 
 def _budgets(op: Op, family: Family) -> dict[str, dict[str, tuple[int, ...]]]:

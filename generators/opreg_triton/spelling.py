@@ -41,12 +41,17 @@ class Speller(InfixWalker):
 
     def form(self, node: Node) -> Form:
         if node.op in _INTEGER_ORDER and node.operand_dtype in INTEGER_RANGES:
-            return call(self.functions + _INTEGER_ORDER[node.op], 2)
+            return self.helper(_INTEGER_ORDER[node.op], 2)
         if node.op in _OPERATORS and (node.op, node.dtype) != ("neg", "float32"):
             return _OPERATORS[node.op]
         if helper := HELPERS.get((node.op, node.operand_dtype)):
-            return call(self.functions + helper, len(node.args))
-        return call((self.functions if node.op in HANDWRITTEN else "tl.") + node.op, len(node.args))
+            return self.helper(helper, len(node.args))
+        if node.op in HANDWRITTEN:
+            return self.helper(node.op, len(node.args))
+        return call(f"tl.{node.op}", len(node.args))
+
+    def helper(self, name: str, arity: int) -> Form:
+        return call(self.functions + name, arity)
 
     def expression(self, node: Node) -> Text:
         first = node.args[0]

@@ -28,7 +28,8 @@ HELPERS = {
 HELPERS |= {(name, "float32"): name.removeprefix("_") for name in _PATHS}
 
 # The helpers that CUDA takes from libdevice, with its name for each and its greatest error in ULP, from
-# "Mathematical Functions" in the CUDA C++ Programming Guide. The others that it has are slower than ours.
+# "Mathematical Functions" in the CUDA C++ Programming Guide. The others that it has are slower than ours,
+# except `pow`, which errs by more than 10 ULP at 0.743763 ** 222.74557.
 LIBDEVICE = {
     name: ({"round": "rint"}.get(name, name), ulps)
     for ulps, names in {
@@ -36,7 +37,7 @@ LIBDEVICE = {
         1: "log2 log1p",
         2: "exp2 log10 rsqrt sin cos asin acos cosh tanh",
         3: "atanh hypot",
-        4: "tan erfc pow",
+        4: "tan erfc",
     }.items()
     for name in names.split()
     if ulps <= FUNCTIONS[name].ulps

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opreg.emit import PYTHON_RESERVED, Names
 from opreg.emit.families import Family
-from opreg.emit.forms import Binding, Text
+from opreg.emit.forms import Text
 from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
@@ -15,6 +15,7 @@ from opreg.op import Op
 from opreg.schedule import Let, Loop, Stage, Store, identity
 from opreg_triton.guards import find_guard
 from opreg_triton.lowering import computed_in
+from opreg_triton.padding import unmasked_sums
 from opreg_triton.spelling import Speller
 from opreg_triton.target import CARRIERS
 
@@ -51,13 +52,16 @@ class KernelWalker(Speller):
     tiles = "tiles."  # the module of the helpers
     reduced_axis = "1"  # of a tile
     may_guard = True  # no operand's shape is left to the call
+    row_length = ""  # the parameter that holds it, if one does
     along_row = ("", "")  # the index and the extent, in the loop that is being written
 
     def __init__(self, op: Op, family: Family, stage: Stage, reserved: Sequence[str]) -> None:
         super().__init__(stage, Quotes(op.spec.semantics, family.graph), Names([*RESERVED, *reserved]))
         self.op, self.family = op, family
-        self.scalars = {self.name(node): node for node in stage.graph.leaves("scalar")}
+        scalars = [node for node in stage.graph.leaves("scalar") if not self._is_row_length(node)]
+        self.scalars = {self.name(node): node for node in scalars}
         self.mask = self.names.fresh("inside" if "mask" in op.port_tensors else "mask")
+        self._unmasked = unmasked_sums(op, stage.graph)
         self._choices: Sequence[Node] = ()
         self._offsets: dict[str, str] = {}  # the variables at hand in this block, by their value
 
@@ -78,15 +82,12 @@ class KernelWalker(Speller):
 
     def kernel(self, name: str, summary: str, offered: Sequence[str], constants: Sequence[str]) -> Kernel:
         """Of the parameters on offer, it takes those that its body names."""
-        body = self.walk()
+        body = _quoting_once(self.walk())
         code = [line for line in body if not line.lstrip().startswith("#")]
         words = set(re.findall(r"(?<![\w.])\w+", "\n".join(code)))
         parameters = [word for word in offered if word in words]
-        counts = [word for word, node in self.scalars.items() if node.dtype != "float32"] + [
-            "n_tiles",
-            "n_shares",
-        ]
-        unspecialised = [word for word in parameters if word in counts]
+        integers = [word for word, node in self.scalars.items() if node.dtype != "float32"]
+        unspecialised = [word for word in parameters if word in (*integers, "n_tiles", "n_shares")]
         parameters += [f"{word}: tl.constexpr" for word in constants if word in words]
         return Kernel(name, summary, parameters, unspecialised, body)
 
@@ -120,11 +121,18 @@ class KernelWalker(Speller):
         node = let.node
         if node.op == "index":
             return self.index(node)
+        if self._is_row_length(node):
+            readers = [other for other in self.stage.graph.nodes if node in other.args]
+            if all(map(self._divides_by_length, readers)) and node not in self.stage.graph.stores.values():
+                return []
+            return [f"{self.name(node)} = tl.cast({self.row_length}, tl.float32)"]
         if node.op == "scalar":  # Triton types an argument by its value
             is_typed = node.dtype in ("float32", "int32") and not node.variable
             return [] if is_typed else [f"{self.name(node)} = {self.name(node)}.to({self.type_name(node)})"]
         access = self.access(node.value)
         extras = [self.gated(let, access.mask)] if access.mask else []
+        if any(node in loads for loads in self._unmasked.values()):
+            extras.append("other=0")
         if self.is_last_read(node):
             extras.append('eviction_policy="evict_first"')
         start, end = f"{self.name(node)} = tl.load(", "".join(f", {extra}" for extra in extras) + ")"
@@ -140,21 +148,20 @@ class KernelWalker(Speller):
     def conversion(self, node: Node) -> str:
         """What turns a loaded value into the dtype in which it is computed."""
         tensor = self.op.port_tensors.get(node.value)
-        if tensor is None or all(
-            v.tensors[tensor] == computed_in(v.tensors[tensor]) != "bool" for v in self.family.variants
-        ):
-            return ""
-        return f".to({self.type_name(node)})"
+        stored_as = {variant.tensors[tensor] for variant in self.family.variants} if tensor else set()
+        return "" if stored_as <= {"int32", "int64", "float32"} else f".to({self.type_name(node)})"
 
     def store(self, store: Store) -> list[str]:
         access, value = self.access(store.port), self.typed(store.node).code
         lines = []
         if self._needs_cast(store):
-            cast = f"{self.tiles}cast_for({self.op.port_tensors[store.port]}_ptr, {value})"
             value = self.local(f"{store.port}_stored")
-            lines.append(f"{value} = {cast}")
+            lines.append(f"{value} = {self.cast_for(store)}")
         end = f", {value}, {access.mask})" if access.mask else f", {value})"
         return lines + self.addressing(store.port, access, "tl.store(", end)
+
+    def cast_for(self, store: Store) -> str:
+        return f"{self.tiles}cast_for({self.op.port_tensors[store.port]}_ptr, {self.typed(store.node).code})"
 
     def addressing(self, port: str, access: Access, start: str, end: str) -> list[str]:
         """A statement around an address. Offsets get a variable if they are long or serve several parts."""
@@ -175,6 +182,10 @@ class KernelWalker(Speller):
         if len(f"{name} = {offsets}") <= _LONGEST_STATEMENT or len(terms) < 3:
             return [f"{name} = {offsets}"], name
         return [f"{name} = {' + '.join(terms[:-2])}", f"{name} += {' + '.join(terms[-2:])}"], name
+
+    def operands(self, node: Node) -> list[Text]:
+        operands = super().operands(node)
+        return [operands[0], Text(self.row_length)] if self._divides_by_length(node) else operands
 
     def compute(self, node: Node) -> list[str]:
         if not node.reduces:
@@ -218,8 +229,18 @@ class KernelWalker(Speller):
         return self.literal(Node("const", reduction.dtype, value=identity(reduction)))
 
     def _padded(self, reduction: Node) -> str:
-        in_row = f"{self.functions}less({', '.join(self.along_row)})"
+        if reduction in self._unmasked:
+            return self.value(reduction.args[0])
+        in_row = self.helper("less", 2).text.format(*self.along_row)
         return f"tl.where({in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
+
+    def _is_row_length(self, node: Node) -> bool:
+        is_count = node.op == "scalar" and node.value == f"count_{self.op.signature.reduced}"
+        return is_count and bool(self.row_length)
+
+    def _divides_by_length(self, node: Node) -> bool:
+        """A mean can divide by the extent as it is, which the kernel has anyway."""
+        return node.op == "div" and node.args[0].op != "const" and self._is_row_length(node.args[1])
 
     def _extreme(self, reduction: Node) -> str:
         return self.functions + ("maximum" if reduction.op == "amax" else "minimum")
@@ -227,19 +248,24 @@ class KernelWalker(Speller):
     def _needs_cast(self, store: Store) -> bool:
         """`tl.store` itself rounds a float to a half type, but converts little else as PyTorch does."""
         tensor, node = self.op.port_tensors.get(store.port), store.node
-        for variant in self.family.variants if tensor else ():
+        if tensor is None:
+            return False
+        for variant in self.family.variants:
             target = variant.tensors[tensor]
             source = computed_in(variant.dtypes[node.variable]) if node.variable else node.dtype
-            if target in CARRIERS or (
-                source != computed_in(target) and (source, target) != ("int32", "int64")
-            ):
+            is_plain = source == computed_in(target) or (source, target) == ("int32", "int64")
+            if target in CARRIERS or not is_plain:
                 return True
         return False
 
 
+def _quoting_once(lines: Sequence[str]) -> list[str]:
+    """Where the code turns to a line of the formula several times, it is quoted where it is completed."""
+    last = {line.strip(): k for k, line in enumerate(lines)}
+    return [
+        line for k, line in enumerate(lines) if not line.lstrip().startswith("#") or last[line.strip()] == k
+    ]
+
+
 def conjunction(masks: Sequence[str]) -> str:
-    return (
-        " & ".join(Text(mask, Binding.COMPARISON).within(Binding.ATOM) for mask in masks)
-        if masks[1:]
-        else "".join(masks)
-    )
+    return masks[0] if len(masks) == 1 else " & ".join(f"({mask})" for mask in masks)

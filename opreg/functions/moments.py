@@ -39,5 +39,16 @@ _DEVIATIONS = """
 
 CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_CENTRE + _MEAN, reduces=True)
 SQUARED_DEVIATIONS = Function("_squared_deviations(x)", floats=_CENTRE + _DEVIATIONS, reduces=True)
+# The short way, for code that people will maintain. The squares wait for both sums, and stay plain.
+REFINED_MEAN = Function(
+    "_refined_mean(x)",
+    floats="""
+        rough = mean(x)
+        drift = mean(x - rough)
+        refined = where(abs(rough) < inf, rough + drift, rough)
+        return refined
+    """,
+    reduces=True,
+)
 
-FUNCTIONS = (CORRECTED_MEAN, SQUARED_DEVIATIONS)
+FUNCTIONS = (CORRECTED_MEAN, SQUARED_DEVIATIONS, REFINED_MEAN)

@@ -1,6 +1,6 @@
 """Correct a mean that is subtracted from its own row, where its rounding error would be all that is left."""
 
-from opreg.functions.moments import CORRECTED_MEAN, SQUARED_DEVIATIONS
+from opreg.functions.moments import CORRECTED_MEAN, REFINED_MEAN, SQUARED_DEVIATIONS
 from opreg.ir import Graph, Node
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
@@ -12,7 +12,7 @@ def subtracted_means(graph: Graph) -> dict[Node, Node]:
     return {mean: mean.args[0].args[0] for mean in map(_mean_within, graph.nodes) if mean}
 
 
-def correct_means(graph: Graph) -> Graph:
+def correct_means(graph: Graph, short: bool = False) -> Graph:
     """Replace each subtracted mean, and the sum of the squares of the differences, as in a variance."""
     rows = subtracted_means(graph)
     if not rows:
@@ -23,8 +23,8 @@ def correct_means(graph: Graph) -> Graph:
     def copy(node: Node, args: list[Node]) -> Node:
         if node in rows:
             builder.over = node.args[0].over
-            new = builder.apply(CORRECTED_MEAN, [copies[rows[node]]])
-        elif mean := _mean_within_squares(node):
+            new = builder.apply(REFINED_MEAN if short else CORRECTED_MEAN, [copies[rows[node]]])
+        elif not short and (mean := _mean_within_squares(node)):
             new = builder.apply(SQUARED_DEVIATIONS, [copies[rows[mean]]])
         else:
             new = builder.copy(node, args)

@@ -47,7 +47,7 @@ def _lower(graph: Graph, target: Target, _labels: object) -> Lowered:
         lowering.notes[f"{dtype} is carried in {target.carriers[dtype]}, and wraps at its own width"] = None
     if lowering.notes:
         graph = carry(graph, target.carriers)
-    graph = correct_means(graph)
+    graph = correct_means(graph, target.short_means)
     lowering.unfused = shared_products(graph)
     return Lowered(rebuild(graph, lowering, lowering.lowered), tuple(lowering.notes))
 

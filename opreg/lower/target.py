@@ -24,3 +24,5 @@ class Target:
     cast_recipes: Mapping[tuple[DType, DType], str] = field(default_factory=dict)
     # Narrow integers that are held in a wider one from load to store, and wrapped after each step.
     carriers: Mapping[DType, DType] = field(default_factory=dict)
+    # Whether a subtracted mean is corrected by the short formula, which takes one more loop over the row.
+    short_means: bool = False

@@ -4,6 +4,7 @@ Each group of the spec is one axis. `...` may not collapse to a single run, as i
 projection, so up to three spare axes come before the rest.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from opreg.runtime import dispatch
@@ -114,7 +115,7 @@ def _axes_of(signature: dispatch.Signature) -> tuple[Axis, ...]:
     if len(grid) >= MOST_AXES:  # too many to name, so each call puts its own runs on the axes
         everything = tuple(axis for group in grid for axis in group.axes)
         grid = [dispatch.Group("rows" if reduced else "elements", everything)]
-    own = [_axis_of(group) for group in (*grid, *reduced)]
+    own = [axis_of(group) for group in (*grid, *reduced)]
 
     loose = [group for group in grid if len(group.axes) > 1 or dispatch.REST in group.axes]
     count = room - len(grid) if loose else 0
@@ -122,9 +123,13 @@ def _axes_of(signature: dispatch.Signature) -> tuple[Axis, ...]:
         count = min(count, 1)  # without broadcasting, ordinary views have at most two runs of rows
     names = (*_SPARE, _UNNAMED["rows"]) if own[0].label == "column" else _SPARE
     spare = [Axis(label, extent, loose[0].axes) for label, extent in names[len(names) - count :]]
+    return unique([*spare, *own])
 
+
+def unique(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """With names that differ from each other, and from those that kernels have anyway."""
     found: list[Axis] = []
-    for axis in (*spare, *own):
+    for axis in axes:
         taken = _TAKEN.union(*(other[:2] for other in found))
         while {axis.label, axis.extent} & taken:
             axis = Axis(f"{axis.label}_", f"{axis.extent}_", axis.covers)
@@ -132,7 +137,7 @@ def _axes_of(signature: dispatch.Signature) -> tuple[Axis, ...]:
     return tuple(found)
 
 
-def _axis_of(group: dispatch.Group) -> Axis:
+def axis_of(group: dispatch.Group) -> Axis:
     if group.name in _UNNAMED:
         return Axis(*_UNNAMED[group.name], group.axes)
     is_capital = group.name[0].isupper() and not group.name.startswith(("BLOCK_", "DTYPE_"))

@@ -45,8 +45,8 @@ class Operator:
     def family(self, dtypes: Mapping[str, str], machine: Machine) -> Family:
         """The kernels that serve these dtypes here. CUDA's own are in a module apart."""
         family, _ = self.by_dtypes["-".join(dtypes.values())]
-        if machine.kind == machine.arch == "cuda" and family.split:
-            return family._replace(cooperative=_cuda_kernels(self.signature.name).get(family.held.__name__))
+        if machine.kind == machine.arch == "cuda":
+            return family._replace(**_cuda_kernels(self.signature.name).get(family.held.__name__, {}))
         return family
 
     def call(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Call:
@@ -141,10 +141,9 @@ class Launcher:
                 for a in launch.args
             ]
             if launch.tiling.program == "cooperative":
-                options["launch_cooperative_grid"] = True
-                room = self.machine.cores * _programs_per_core(
-                    launch.kernel.warmup(*args, grid=(1,), **options)
-                )
+                options |= {"launch_cooperative_grid": True, "maxnreg": launch.tiling.registers}
+                compiled = launch.kernel.warmup(*args, grid=(1,), **options)
+                room = self.machine.cores * _programs_per_core(compiled)
                 launch = launch._replace(programs=min(launch.programs, room - room % launch.tiling.shares))
             compiled = launch.kernel[(launch.programs,)](*args, **options)
             if self.machine.kind == "cuda":
@@ -169,9 +168,9 @@ def _compile(call: Call) -> None:
 
 @cache
 def _cuda_kernels(op_name: str) -> Mapping[str, Any]:
-    """An op's cooperative kernels, each by the name of the held kernel whose dtypes it serves."""
+    """An op's kernels for CUDA alone: by the name of their family's held kernel, and then by program."""
     module = f"{__package__}._cuda.{op_name}"
-    return importlib.import_module(module).COOPERATIVE if importlib.util.find_spec(module) else {}
+    return importlib.import_module(module).KERNELS if importlib.util.find_spec(module) else {}
 
 
 def _programs_per_core(compiled: Any) -> int:

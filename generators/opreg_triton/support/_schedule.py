@@ -41,6 +41,7 @@ class Tiling(NamedTuple):
     program: str = "held"
     shares: int = 1  # the cores that take one row between them
     warps: int = 4
+    registers: int | None = None  # on CUDA, the most that a thread of a cooperative launch may take
     layout: str = ""  # on Ascend, the one whose budget the tile fills
     double_buffered: bool = True  # on Ascend: no, if the tile is past that budget
 
@@ -140,6 +141,8 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
     # A row that would be read again is held by several programs, if they can all run at once.
     share = power_of_two(ceil_div(problem.columns, min(machine.cores, MOST_SHARES)), 4096)
     if can_hold and "cooperative" in problem.programs and share <= LONGEST_HELD:
-        return Tiling(1, share, 1, "cooperative", ceil_div(problem.columns, share), warps=share // 1024)
+        # A thread has 32 elements. With one input and one output, that leaves room for more programs.
+        registers = 72 if len(problem.itemsizes) == 2 and share == 4096 else None
+        return Tiling(1, share, 1, "cooperative", ceil_div(problem.columns, share), share // 1024, registers)
     columns = min(whole, 4096)
     return _streamed(problem, Tiling(4096 // columns, columns, warps=16), shares(4096 // columns, 32))

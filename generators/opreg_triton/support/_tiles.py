@@ -80,18 +80,12 @@ def _divide(index, extent):
 
 
 @triton.jit
-def offsets(i0=None, s0=None, i1=None, s1=None, i2=None, s2=None, i3=None, s3=None):
-    """The sum of each index times its stride, without the axes whose stride is None."""
-    total = 0
-    if s0 is not None:
-        total += i0 * s0
-    if s1 is not None:
-        total += i1 * s1
-    if s2 is not None:
-        total += i2 * s2
-    if s3 is not None:
-        total += i3 * s3
-    return total
+def step(index, stride):
+    """An axis's term in an offset. Without a stride it is a scalar, so the tile does not span that axis."""
+    offset = 0
+    if stride is not None:
+        offset = index * stride
+    return offset
 
 
 @triton.jit

@@ -10,7 +10,7 @@ _PARTS = "#"  # stands among a tensor's axes where it has parts
 
 
 def has_free_rank(signature: Signature) -> bool:
-    """`...` stays itself if it comes first wherever it stands. Otherwise a case gives it one axis."""
+    """`...` stays itself if it comes first wherever it stands. Otherwise it is made one axis."""
     return all(REST not in operand.axes[1:] for operand in (*signature.inputs, *signature.outputs))
 
 
@@ -30,7 +30,19 @@ class Axes:
 
     def lines(self) -> list[str]:
         definitions = [f"{name} = {value}" for name, value in self._definitions.items()]
-        return [*definitions, *(line for lines in self._lining_up.values() for line in lines)]
+        lining_up = [line for lines in self._lining_up.values() for line in lines]
+        return [*self._flattening(), *definitions, *lining_up]
+
+    def _flattening(self) -> list[str]:
+        """A `...` that does not come first becomes one axis, however many a case gives it."""
+        lines = []
+        for operand in self.signature.inputs:
+            if REST in operand.axes and not self._skipped:
+                name, at = operand.name, [dim.is_rest for dim in operand.shape].index(True)
+                after = len(operand.shape) - at - 1
+                last = f", *{name}.shape[-{after}:]" if after else ""
+                lines.append(f"{name} = {name}.reshape(*{name}.shape[:{at}], -1{last})")
+        return lines
 
     def define(self, name: str, value: str) -> str:
         self._definitions.setdefault(self.names.of(name, name), value)

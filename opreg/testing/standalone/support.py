@@ -73,7 +73,7 @@ def expected(case: Case) -> dict[str, tuple[Any, Any, Any]]:
             lower = upper = golden
             if spec.rtol or spec.atol:
                 error = np.where(np.isfinite(golden), spec.rtol * np.abs(golden) + spec.atol, 0)
-                lower, upper = golden - error, golden + error
+                lower, upper = golden - error.astype(float), golden + error.astype(float)  # or int8 wraps
             if spec.atol and "float" not in spec.dtype:
                 limits = np.iinfo(spec.dtype)
                 lower, upper = np.maximum(lower, limits.min), np.minimum(upper, limits.max)

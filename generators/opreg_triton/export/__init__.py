@@ -1,0 +1,1 @@
+"""`opreg export`: one op as a file of its own, which imports only torch and Triton."""

@@ -1,0 +1,88 @@
+"""The helpers that an exported file calls, copied out of the modules that generated kernels use."""
+
+import ast
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from opreg.emit.excerpts import functions_for
+from opreg.emit.forms import Binding, Form
+from opreg.settings import DEFAULT_NAMESPACE
+from opreg_triton.source import shared_files
+
+_LONGEST_INLINED = 32
+_BINDINGS = {
+    ast.Call: Binding.ATOM,
+    ast.Mult: Binding.PRODUCT,
+    ast.Div: Binding.PRODUCT,
+    ast.Compare: Binding.COMPARISON,
+}
+_CUDA_NARROW = """@triton.jit
+def _narrow(value, DTYPE: tl.constexpr):
+    return value.to(tl.int32).to(DTYPE)"""
+_ASCEND_CAST = """COMPILES_FOR_ASCEND = tl.constexpr(os.environ.get("TRITON_INTERPRET") != "1")
+ascend_cast = tl.extra.cann.extension.cast if hasattr(tl.extra, "cann") else tl.cast  # it moved in 3.2.1"""
+
+
+class Helpers:
+    """Each has a leading underscore in the file, which no name in a spec has."""
+
+    def __init__(self, for_cuda: bool) -> None:
+        files = shared_files(DEFAULT_NAMESPACE)
+        modules = [files["_tiles.py"], files["_functions.py"]]
+        if for_cuda:
+            modules += [files["_libdevice.py"], _CUDA_NARROW]
+        self._kernels = {name: found for module in modules for name, found in _definitions(module).items()}
+        self._on_host = _definitions(Path(__file__).with_name("on_host.py").read_text(encoding="utf-8"))
+
+    def inlined(self, name: str) -> Form | None:
+        """A helper that is one short expression is written where it is called."""
+        function, _ = self._kernels[name]
+        parameters = [argument.arg for argument in function.args.args]
+        match function.body:
+            case [ast.Return(value)] if value and len(text := ast.unparse(value)) <= _LONGEST_INLINED:
+                binding = _BINDINGS.get(type(value.op if isinstance(value, ast.BinOp) else value))
+                words = re.findall(r"(?<![\w.])[a-z_]\w*", text)
+                if binding is None or sorted(set(words) - {"tl", "libdevice"}) != sorted(parameters):
+                    return None
+                needs = [
+                    Binding.CHOICE if re.search(rf"[(,] ?{p}[,)]", text) else Binding.ATOM for p in parameters
+                ]
+                pattern = re.sub(r"(?<![\w.])\w+", lambda word: _slot(word[0], parameters), text)
+                return Form(pattern, binding, tuple(needs))
+        return None
+
+    def called_by(self, lines: Sequence[str]) -> list[str]:
+        """The source of all that these lines need, with what it needs in turn."""
+        known = {**self._kernels, **self._on_host}
+        sources: dict[str, str] = {}
+        pending = ["\n".join(lines)]
+        while pending:
+            for name in re.findall(r"(?<![\w.])_(\w+)", pending.pop()):
+                if name in known and name not in sources:
+                    sources[name] = (
+                        self._prefixed(known[name][1]) if name in self._kernels else known[name][1]
+                    )
+                    pending.append(sources[name])
+        found = [sources[name] for name in known if name in sources]
+        return [_ASCEND_CAST, *found] if any("ascend_cast" in source for source in found) else found
+
+    def _prefixed(self, source: str) -> str:
+        return re.sub(r"(?<![\w.])\w+(?=\()", lambda n: f"_{n[0]}" if n[0] in self._kernels else n[0], source)
+
+
+def _definitions(module: str) -> dict[str, tuple[ast.FunctionDef, str]]:
+    """Each function with its source, by name without an underscore. One for the host loses annotations."""
+    lines, found = module.splitlines(), {}
+    for node in ast.parse(module).body:
+        if isinstance(node, ast.FunctionDef):
+            start = min(part.lineno for part in (node, *node.decorator_list))
+            source = "\n".join(lines[start - 1 : node.end_lineno])
+            if not node.decorator_list:
+                source = functions_for([f"{node.name}("], module)[-1]
+            found[node.name.removeprefix("_")] = node, source
+    return found
+
+
+def _slot(word: str, parameters: Sequence[str]) -> str:
+    return f"{{{parameters.index(word)}}}" if word in parameters else word

@@ -1,0 +1,31 @@
+"""What an exported function may call before its launch. Each is copied into the files that do."""
+
+from typing import Any
+
+
+def _view(tensor: Any, *shape: int) -> Any:
+    """The tensor in this shape, with a dense last axis. It is copied only if no view will do."""
+    tensor = tensor.resolve_neg().reshape(shape)
+    return tensor if tensor.stride(-1) == 1 else tensor.contiguous()
+
+
+def _repeating_view(tensor: Any, *shape: int) -> Any:
+    """The tensor in this shape, with a dense last axis. Any copy holds a repeated row once."""
+    tensor = tensor.resolve_neg().reshape(shape)
+    if tensor.stride(-1) == 1:
+        return tensor
+    distinct = tuple(slice(None) if stride else slice(1) for stride in tensor.stride()[:-1])
+    return tensor[distinct].contiguous().expand(shape)
+
+
+def _two_runs(shape: Any, *tensors: Any) -> tuple[int, int]:
+    """`shape` as two extents. The second has the last axes, as far as all tensors step over them evenly."""
+    inner, steps = 1, [0]
+    for axis in range(len(shape) - 1, -1, -1):
+        strides = [tensor.stride(axis) for tensor in tensors]
+        steps = strides if inner == 1 else steps
+        is_even = strides == [step * inner for step in steps]
+        if shape[axis] > 1 and (not is_even or (0 in steps and inner >= 4096)):
+            break
+        inner *= shape[axis] or 1
+    return shape.numel() // inner, inner

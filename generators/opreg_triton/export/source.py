@@ -1,0 +1,166 @@
+"""The two files of an export: the op with its kernels, and its test."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from opreg.backend import ExportTarget
+from opreg.board import Chip
+from opreg.dtypes import kind_of
+from opreg.emit import Names
+from opreg.emit.families import Family, choices
+from opreg.emit.infix import indented
+from opreg.errors import Unsupported
+from opreg.op import Op, Variant
+from opreg.runtime.dispatch import REST, Plan
+from opreg.testing import Tiler, Tiling, standalone
+from opreg_triton.ascend.planner import SMALLEST_TILE, tile_elements
+from opreg_triton.export.function import Function
+from opreg_triton.export.helpers import Helpers
+from opreg_triton.export.kernels import ExportWalker
+from opreg_triton.export.layout import Layout, layout_of
+from opreg_triton.lowering import families_of
+from opreg_triton.source import SUMMARIES, TEMPLATES, programs_of
+from opreg_triton.support._ascend import launch_options
+from opreg_triton.target import TRITON
+from opreg_triton.walker import Kernel
+
+MOST_PARAMETERS = 16
+_TARGET = replace(TRITON, short_means=True)
+_CUDA_TILE, _CUDA_WIDEST = 2048, 8192
+_CUDA_OPTIONS = {"num_warps": 8, "enable_reflect_ftz": False}  # libdevice would flush subnormals
+
+
+class Kernels(NamedTuple):
+    """Those of one family."""
+
+    family: Family
+    by_program: dict[str, tuple[Kernel, ExportWalker]]
+    tile: int  # elements
+    widest: int  # the most columns of a tile
+
+
+def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> dict[str, str]:
+    layout = layout_of(op.signature)
+    for axis in op.signature.indexed:
+        if not any(own.covers == (axis,) for own in layout.axes):
+            raise Unsupported(
+                f"{op.name} cannot be exported: it reads the index of `{axis}`, which it does not reduce"
+            )
+    chip = target if isinstance(target, Chip) else None
+    helpers = Helpers(for_cuda=chip is None)
+    found = _kernels(op, variants, layout, helpers, chip)
+    if any(
+        len(kernel.parameters) > MOST_PARAMETERS for each in found for kernel, _ in each.by_program.values()
+    ):
+        layout = layout._replace(has_strides=False)
+        found = _kernels(op, variants, layout, helpers, chip)
+
+    function = Function(op, variants, layout)
+    launches: list[str] = []
+    for position, each in enumerate(found):
+        lines = _launch(function, each, chip)
+        if len(found) == 1:
+            launches = lines
+        elif position < len(found) - 1:
+            condition = function.condition(choices(each.family.variants, variants))
+            launches += [f"{'elif' if position else 'if'} {condition}:", *indented(lines)]
+        else:
+            launches += ["else:", *indented(lines)]
+    body = function.body(launches)
+    kernels = [kernel for each in found for kernel, _ in each.by_program.values()]
+    code = [*body, *(line for kernel in kernels for line in kernel.body)]
+    copied = [*helpers.called_by(code), *function.checks.helpers]
+    text = "\n".join(line.partition("#")[0] for line in [*code, *"\n".join(copied).splitlines()])
+    source = TEMPLATES.render(
+        "export.py.jinja",
+        op=op,
+        chip=chip,
+        modules=[module for module in ("contextlib", "math", "os") if re.search(rf"\b{module}\.", text)],
+        calls_libdevice="libdevice." in text,
+        in_kernels=[source for source in copied if not source.startswith("def ")],
+        on_host=[source for source in copied if source.startswith("def ")],
+        kernels=kernels,
+        parameters=function.checks.parameters,
+        body=body,
+    )
+    imports, device = f"from {op.name} import {op.name}", "npu" if chip else "cuda"
+    test = standalone.pytest_file(op, variants, _tiler(layout, found, chip), imports, op.name, device)
+    return {f"{op.name}.py": source, f"test_{op.name}.py": test}
+
+
+def _kernels(
+    op: Op, variants: Sequence[Variant], layout: Layout, helpers: Helpers, chip: Chip | None
+) -> list[Kernels]:
+    found, families, stems = [], families_of(op, variants, _TARGET), Names(())
+    for family in families:
+        stem = stems.fresh(f"{op.name}_{family.name}" if len(families) > 1 else op.name)
+        held, *others = programs_of(op, family)
+        if op.signature.reduced:
+            wanted = [(p.name, p.stages[0], layout, SUMMARIES[p.name]) for p in (held, *others[:1])]
+        else:
+            wanted = [("kernel", held.stages[0], layout, "")]
+            if len(layout.axes) > 2 and layout.axes[-1].covers == (REST,):
+                summary = f"For inputs that end in {layout.axes[-2].extent}."
+                wanted.append(("short", held.stages[0], layout.without_last(), summary))
+        by_program = {}
+        for name, stage, own, summary in wanted:
+            walker = ExportWalker(op, family, stage, own, helpers)
+            by_program[name] = walker.written(f"{stem}_{name}", summary), walker
+        tile = _ascend_tile(op, family, layout, chip) if chip else _CUDA_TILE
+        widest = _CUDA_WIDEST if op.signature.reduced and not chip else tile
+        if op.signature.reduced and not others:
+            widest = max(widest, 1 << ((op.signature.groups[-1].bound or 1) - 1).bit_length())
+        found.append(Kernels(family, by_program, tile, widest))
+    return found
+
+
+def _ascend_tile(op: Op, family: Family, layout: Layout, chip: Chip) -> int:
+    if not layout.is_dense:
+        names = ["strided"]
+    elif op.signature.reduced:
+        names = ["rows", "chunks"]
+    else:
+        names = ["flat" if len(layout.axes) == 1 else "tiles"]
+    variants = list(family.variants)
+    if any(operand.bare or operand.default is not None for operand in op.signature.inputs[1:]):
+        # A number becomes a float32 tensor, which needs the room of the widest dtype of its kind.
+        kinds = {tuple(map(kind_of, variant.dtypes.values())) for variant in variants}
+        floats = [v for v in op.variants if "float32" in v.dtypes.values()]
+        variants += [v for v in floats if tuple(map(kind_of, v.dtypes.values())) in kinds]
+    return min(tile_elements(op, variant, name, chip.family.arch) for variant in variants for name in names)
+
+
+def _launch(function: Function, kernels: Kernels, chip: Chip | None) -> list[str]:
+    options = {key: repr(value) for key, value in _CUDA_OPTIONS.items()}
+    if chip:
+        usual = launch_options(chip.family.arch)
+        # On the 910B these are the defaults.
+        options = {key: repr(value) for key, value in usual.items()} if chip.family.arch == "a5" else {}
+        if kernels.widest > kernels.tile:
+            options["multibuffer"] = f"{function.block_n} <= {kernels.tile}"
+    narrowest = SMALLEST_TILE if chip else 1
+    return function.launch(kernels.by_program, kernels.tile, narrowest, kernels.widest, bool(chip), options)
+
+
+def _tiler(layout: Layout, found: Sequence[Kernels], chip: Chip | None) -> Tiler:
+    """The exported function's own choices, for a dense call."""
+    by_variant = {variant: each for each in found for variant in each.family.variants}
+
+    def choose(variant: Variant, plan: Plan) -> Tiling:
+        kernels = by_variant[variant]
+        extents = [plan.extent_of(group.name) for group in layout.signature.groups]
+        program = next(iter(kernels.by_program))
+        if "short" in kernels.by_program and extents[-1] == 1:
+            program, extents = "short", extents[:-1]
+        elif "streamed" in kernels.by_program and extents[-1] > kernels.widest:
+            program = "streamed"
+        if len(extents) == 1:
+            return Tiling(program, [(extents[0], kernels.tile)])
+        columns = min(max(1 << (extents[-1] - 1).bit_length(), SMALLEST_TILE if chip else 1), kernels.widest)
+        cuts = [(extents[-2], max(kernels.tile // columns, 1)), (extents[-1], columns)]
+        return Tiling(program, [*cuts, (math.prod(extents[:-2]), 1)])
+
+    return Tiler(choose, lambda variant: list(by_variant[variant].by_program))

@@ -1,0 +1,125 @@
+"""`opreg export --backend triton`. The exported files run in processes of their own, in the interpreter."""
+
+import ast
+import os
+import subprocess
+import sys
+
+import pytest
+
+import opreg
+from opreg.backend import CUDA
+from opreg.board import chip
+from opreg.emit.generate import finish_export
+from opreg.settings import Settings
+from opreg_triton import backend
+
+# One op for each way in which the catalogue lays out its tensors, and those with the most operands.
+LAYOUTS = """
+    add_rms_norm_quant argmax cast gelu group_quant nan_to_num partial_add prelu rope rope_interleaved
+    scaled_masked_softmax softmax swiglu_quant tril
+""".split()  # noqa: SIM905
+FAULTS = {
+    "tail": ("mask = (row < n_rows) & (h < H)", "mask = (row < n_rows) & (h < H - 1)"),
+    "stride": ("row * x_stride + h", "row * (H - 1) + h"),
+    "half": ("tl.sum(x * x,", "tl.sum((x * x).to(tl.float16),"),
+    "unwritten": (
+        "tl.store(y_ptr + row * H + h, y, mask)",
+        "tl.store(y_ptr + row * H + h, y, mask & (row > 0))",
+    ),
+}
+CALLS = """
+import pytest, torch
+from add import add
+from prelu import prelu
+from rms_norm import rms_norm
+from softmax import softmax
+
+def test_views_and_odd_shapes():
+    x = torch.randn(4, 3, 5, 6)
+    for view in (x[:, 1], x.permute(3, 1, 0, 2), x[:0], x[..., :0], x[0, 0, 0], x[:1].expand(4, 3, 5, 6)):
+        weight = torch.randn(2 * view.shape[-1])[::2]
+        expected = torch.nn.functional.rms_norm(view, view.shape[-1:], weight, 1e-6)
+        torch.testing.assert_close(rms_norm(view, weight, 1e-6), expected)
+        torch.testing.assert_close(softmax(view, 0), view.softmax(0))
+        assert torch.equal(add(view, weight), view + weight) and torch.equal(add(2.5, view), 2.5 + view)
+    slopes = torch.randn(3)
+    assert torch.equal(prelu(x[:, :, 0, 0], slopes), torch.prelu(x[:, :, 0, 0], slopes))
+    assert torch.equal(add(x, slopes, axis=1), x + slopes[:, None, None])
+
+def test_bad_arguments():
+    x = torch.randn(4, 6)
+    for error, call in [
+        (TypeError, lambda: rms_norm(x.double())),
+        (TypeError, lambda: rms_norm(x, x[0].half())),
+        (ValueError, lambda: rms_norm(x, x[0, :5])),
+        (ValueError, lambda: softmax(x, 2)),
+    ]:
+        with pytest.raises(error):
+            call()
+"""
+
+
+def exported(name, folder, dtypes=(), target=None, exporter=backend):
+    op = opreg.load(name)
+    variants = [op.variant(dtype) for dtype in dtypes] or op.variants
+    files = finish_export(op, exporter.export(op, variants, target or chip()), "", folder)
+    return {str(file.path): file.text for file in files}
+
+
+def run_tests(folder, files):
+    """Returns the names of the test files in which something failed."""
+    conftest = "from opreg_triton.ascend import interpreter\n\ninterpreter.install()\n"
+    for name, text in {**files, "conftest.py": conftest}.items():
+        (folder / name).write_text(text)
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider"]
+    run = subprocess.run(
+        command, cwd=folder, env=os.environ | {"TEST_DEVICE": "cpu"}, capture_output=True, text=True
+    )
+    assert run.returncode in (0, 1) and " passed" in run.stdout, run.stdout + run.stderr
+    return {
+        line.split()[1].partition(".")[0] for line in run.stdout.splitlines() if line.startswith("FAILED")
+    }
+
+
+def imports_of(text):
+    nodes = list(ast.walk(ast.parse(text)))
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_an_export_stands_alone_and_its_kernels_have_few_parameters(name, tmp_path):
+    files = exported(name, tmp_path, [opreg.load(name).variants[-1].label])
+    assert imports_of(files[f"{name}.py"]) == {"torch", "triton"}
+    assert imports_of(files[f"test_{name}.py"]) == {"numpy", "pytest", "torch", "torch_npu", name}
+    kernels = [node for node in ast.parse(files[f"{name}.py"]).body if getattr(node, "decorator_list", ())]
+    assert max(len(kernel.args.args) for kernel in kernels) <= 16
+
+
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm", "add_rms_norm"])
+def test_a_norm_is_short(name, tmp_path):
+    assert exported(name, tmp_path)[f"{name}.py"].count("\n") <= 160
+
+
+def test_exports_give_right_values_and_their_tests_catch_the_usual_faults(tmp_path):
+    files = {"test_calls.py": CALLS}
+    for name in ("add", "prelu", "rms_norm", "softmax", "layer_norm", "rope_interleaved", "tril"):
+        files |= exported(name, tmp_path, ["float32"])
+    files |= exported("group_quant", tmp_path, ["bfloat16"])
+    for fault, (right, wrong) in FAULTS.items():
+        assert right in files["rms_norm.py"]
+        files[f"{fault}.py"] = files["rms_norm.py"].replace(right, wrong)
+        files[f"test_{fault}.py"] = files["test_rms_norm.py"].replace(
+            "from rms_norm import", f"from {fault} import"
+        )
+    assert run_tests(tmp_path, files) == {f"test_{fault}" for fault in FAULTS}
+
+
+def test_the_target_and_the_projects_settings_show(tmp_path):
+    assert "compile_on_910_95=True" in exported("gelu", tmp_path, ["float16"], chip("950"))["gelu.py"]
+    own = backend.configured(Settings(triton_import="vllm.triton_utils"))
+    source = exported("softmax", tmp_path, ["float16"], CUDA, own)["softmax.py"]
+    assert "from vllm.triton_utils import tl, triton" in source
+    assert "libdevice.exp(" in source and "VECTOR_CORES" not in source
