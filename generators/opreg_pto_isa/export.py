@@ -119,4 +119,4 @@ def _literal(value: Value) -> str:
     if isinstance(value, float):
         finite = constant(value).text
         return finite if math.isfinite(value) else finite.replace("kInf", "INFINITY").replace("kNan", "NAN")
-    return "INT64_MIN" if value == -(2**63) else str(value).lower()
+    return str(value).lower().replace(str(-(2**63)), "INT64_MIN")  # which has no literal

@@ -16,6 +16,7 @@ from opreg.emit.writer import write_files
 from opreg.errors import ToolchainError
 from opreg.op import loads
 from opreg.spec.catalogue import Catalogue
+from opreg.testing import gtest
 from opreg_pto_isa import backend, files, headers
 from opreg_pto_isa.building import configured
 
@@ -94,6 +95,11 @@ def test_a_bound_leaves_out_the_split_program(longest, splits):
     assert ("workspace" in kernel_text(op)) == splits
 
 
+def test_an_output_in_bfloat16_needs_the_real_type_too():
+    op = loads("name: narrowed\ninputs: {x: float32}\noutputs: {y: bfloat16}\nsemantics: y = x")
+    assert "Refusal<float, BFloat16>" in kernel_text(op)
+
+
 def test_a_chain_of_any_length_needs_one_register():
     assert kernel_text(spec("y = " + "exp(" * 20 + "x" + " + 1)" * 20)).count("TASSIGN") == 1
 
@@ -170,9 +176,23 @@ def test_a_board_build_would_call_bisheng(tmp_path, monkeypatch, soc, arch):
     monkeypatch.setenv("CMAKE_EXPORT_COMPILE_COMMANDS", "ON")
     with configured(tmp_path / backend.folder, [op], Device("npu", 0, soc)) as build:
         commands = json.loads((build.folder / "compile_commands.json").read_text())
+        assert (
+            'RESOURCE_GROUPS "boards:1"' in (build.folder / "testcase/prelu/CTestTestfile.cmake").read_text()
+        )
     (words,) = (entry["command"].split() for entry in commands if entry["file"].endswith("_kernel.cpp"))
     assert words[0] == "bisheng"
     assert {"-xcce", "-std=c++17", f"--cce-aicore-arch={arch}"} <= set(words)
+
+
+def test_gtests_are_handed_only_the_boards_that_are_offered(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.21)\nproject(boards NONE)\nenable_testing()\n"
+        "add_test(NAME show COMMAND printenv CTEST_RESOURCE_GROUP_0_BOARDS)\n"
+        "set_tests_properties(show PROPERTIES RESOURCE_GROUPS boards:1)\n"
+    )
+    with gtest.configured(tmp_path, folder=tmp_path / "build") as build:
+        (outcome,) = build.test(["show"], boards=[3])
+    assert outcome.output.startswith("id:3,")  # as DeviceId in harness.h reads it
 
 
 @pytest.fixture(scope="module")
