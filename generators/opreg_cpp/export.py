@@ -10,7 +10,7 @@ from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.testing.gtest import suite_name
 from opreg_cpp.export_cases import cases_of, statements
-from opreg_cpp.kernel import TEMPLATES, Kernel
+from opreg_cpp.kernel import TEMPLATES, kernels_of
 
 _SUPPORT = Path(__file__).with_name("support") / "opreg"
 _HEADERS = ("arithmetic.h", "half.h", "loops.h", "kernel.h")  # each after those that it includes
@@ -28,7 +28,7 @@ class _Declaration(NamedTuple):
 
 def export(op: Op, variants: Sequence[Variant], generated_header: str) -> dict[str, str]:
     """Each op gets a namespace of its own, so that a program can include several exported headers."""
-    kernel, namespace = Kernel(op, variants), f"{op.name}_op"
+    kernel, namespace = kernels_of(op, variants)[0], f"{op.name}_op"
     definition = _inside("opreg::ops", generated_header).strip()
     headers = [(_SUPPORT / name).read_text(encoding="utf-8") for name in _HEADERS]
     support = [each for header in headers for each in _declarations(_inside("opreg", header))]

@@ -44,15 +44,14 @@ def statements(case: Case, kernel: Kernel, function: str) -> list[str]:
             kind, elements = "Input", _literals(inputs[tensor])
         layout = f"{_braced(view.shape)}, {_braced(view.strides)}"
         lines.append(f"{kind}<{C_TYPES[view.dtype]}> {name}({layout}, {_braced(elements)});")
-    lines.append(f"{function}({', '.join(_arguments(case.op, plan, kernel.parameters, variables))});")
+    lines.append(f"{function}({', '.join(_arguments(kernel, plan, variables))});")
     return [*lines, *(f"EXPECT_TRUE({variables[output]}.IsRight());" for output in allowed)]
 
 
-def _arguments(op: Op, plan: Plan, parameters: Iterable[str], variables: dict[str, str]) -> list[str]:
-    levels = [collapse(plan, [group.name for group in op.signature.groups if not group.reduced])]
-    levels += [collapse(plan, [group.name]) for group in op.signature.groups if group.reduced]
+def _arguments(kernel: Kernel, plan: Plan, variables: dict[str, str]) -> list[str]:
+    levels = [collapse(plan, groups) for groups in kernel.extents.values()]
     texts = [_braced(run.extent for run in runs) for runs in levels]
-    for key in parameters:
+    for key in kernel.parameters:
         if port := plan.ports.get(key):
             first = f"{variables[port.tensor]}.At({port.offset})" if port.tensor else "{0}"
             texts.append(_braced([first, *(_braced(run.strides[key] for run in runs) for runs in levels)]))

@@ -11,7 +11,7 @@ from opreg.cli import common
 from opreg.emit.generate import finish_export, sort_out
 from opreg.emit.writer import write_files
 from opreg.errors import Unsupported
-from opreg.op import Op, Variant
+from opreg.op import FORMS, Op, Variant
 
 
 def export(
@@ -33,6 +33,8 @@ def export(
     (chosen,), loaded = common.project_backends([backend]), common.select_one(op, specs)
     if loaded.spec.semantics is None:
         common.fail(f"{loaded.name} has no `semantics`, so there is no kernel to export")
+    if forms := [words for form, words in FORMS.items() if form in loaded.forms]:
+        common.fail(f"{loaded.name} cannot be exported: export does not have {forms[0]} yet")
     asked = [word.strip() for words in dtype or () for word in words.split(",")]
     variants, refusals = sort_out(loaded, common.select_variants(loaded, asked), chosen)
     if refusals and (asked or not variants):
