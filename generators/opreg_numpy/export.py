@@ -1,6 +1,5 @@
 """One file that needs only NumPy: the golden's formula, the functions that it calls, and a checked call."""
 
-import ast
 import re
 from collections.abc import Sequence
 
@@ -13,12 +12,9 @@ from opreg_numpy.export_calling import Body
 
 
 def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
-    golden = source.op_files(op, variants)[f"{source.function_name(op)}.py"]
-    formula = functions_for(["_formula()"], re.sub(r"\bfn\.(?=\w+\()", "_", golden))[0]
-    (reads,) = (
-        n.value for n in ast.walk(ast.parse(golden)) if isinstance(n, ast.keyword) and n.arg == "reads"
-    )
-    body = Body(op, variants, ast.literal_eval(reads))
+    golden = source.formula_of(op, variants)
+    formula = re.sub(r"\bfn\.(?=\w+\()", "_", golden.source)  # its functions are this file's own
+    body = Body(op, variants, golden.reads)
     definitions = [*body.helpers, *_functions(formula), formula]
     has_bfloat16 = any("bfloat16" in variant.tensors.values() for variant in variants)
     module = source.TEMPLATES.render(

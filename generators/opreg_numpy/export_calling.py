@@ -1,6 +1,5 @@
 """The body of an exported function: its checks, and the call of its formula on lined-up arrays."""
 
-import re
 import string
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +23,8 @@ class Body(torch_checks.Checks):
     A lined-up array has the axes of `order`, with an extent of 1 for one that it lacks, unless that leads.
     """
 
+    module = "np"
+
     def __init__(self, op: Op, variants: Sequence[Variant], reads: Sequence[str]) -> None:
         """`reads` is the keys of the formula's arguments."""
         modules = ("np", "ml_dtypes")
@@ -35,8 +36,7 @@ class Body(torch_checks.Checks):
 
         arrays = [f"{o.name} = np.asarray({o.name})" for o in signature.inputs if self._is_tensor(o)]
         dtypes = [f"{a.name} = np.dtype({a.name}).name" for a in signature.attrs if a.sets]
-        lines = [*arrays, *dtypes, *self.lines[1:], *self._defaults(), *self._call(reads)]
-        self.lines = [self._in_numpy(line) for line in lines]
+        self.lines = [*arrays, *dtypes, *self.lines, *self._defaults(), *self._call(reads)]
         self._refuse_shadowing([op.name, *signature.parameters, *op.spec.outputs], modules)
 
     @property
@@ -47,11 +47,17 @@ class Body(torch_checks.Checks):
     def helpers(self) -> list[str]:
         return functions_for(self.lines, "\n".join(path.read_text(encoding="utf-8") for path in _HELPERS))
 
-    def _in_numpy(self, line: str) -> str:
-        line = re.sub(rf", (device=)?{self.device}\b(?=[,)])", "", line)
-        line = re.sub(r"torch\.(\w+\()", r"np.\1", line)
-        line = re.sub(r"torch\.(\w+)", r'"\1"', line)
-        return re.sub(r"\.dtype$", ".dtype.name", line).replace(".numel()", ".size")
+    def spelt(self, dtype: str) -> str:
+        return f'"{dtype}"'
+
+    def dtype_of(self, tensor: str) -> str:
+        return f"{tensor}.dtype.name"
+
+    def count_of(self, tensor: str) -> str:
+        return f"{tensor}.size"
+
+    def on(self, device: str) -> str:
+        return ""
 
     def _defaults(self) -> list[str]:
         lines = []

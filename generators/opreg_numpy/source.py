@@ -4,9 +4,11 @@ import keyword
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from opreg.emit import Names, Templates, python_package, python_parameters, signature_source
 from opreg.emit.families import choices, families
+from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import LEAVES
 from opreg.lower import lower
@@ -17,6 +19,12 @@ from opreg_numpy.spelling import TARGET
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE / "templates")
 MODULES = ("np", "fn", "moving", "dispatch")
+
+
+class Formula(NamedTuple):
+    source: str  # of the function `_formula`
+    reads: list[str]  # the keys of its arguments
+    modules: set[str]  # those of MODULES that it uses
 
 
 def function_name(op: Op) -> str:
@@ -42,6 +50,17 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
 
 
 def _golden_source(op: Op, variants: Sequence[Variant]) -> str:
+    return TEMPLATES.render(
+        "golden.py.j2",
+        op=op,
+        function=function_name(op),
+        formula=formula_of(op, variants),
+        signature=signature_source(op.signature),
+        public_parameters=python_parameters(op.signature),
+    )
+
+
+def formula_of(op: Op, variants: Sequence[Variant]) -> Formula:
     found = families({variant: lower(variant.graph, TARGET).graph for variant in variants})
     nodes = [node for family in found for node in family.graph.nodes]
     wanted = {node.value: node.value for node in nodes if node.op in LEAVES and node.op != "const"}
@@ -69,17 +88,10 @@ def _golden_source(op: Op, variants: Sequence[Variant]) -> str:
 
     code = " ".join([*branches.values(), *(line for body in bodies for line in body if line[0] != "#")])
     words = set(re.findall(r"\w+", code))
-    return TEMPLATES.render(
-        "golden.py.j2",
-        op=op,
-        function=function_name(op),
-        modules=words.intersection(MODULES),
-        signature=signature_source(op.signature),
-        public_parameters=python_parameters(op.signature),
-        reads={key: name for key, name in parameters.items() if name in words},
-        branches=branches,
-        usual=usual,
-    )
+    reads = {key: name for key, name in parameters.items() if name in words}
+    lines = [line for body, test in branches.items() for line in (f"if {test}:", *indented(body))]
+    source = "\n".join([f"def _formula({', '.join(reads.values())}):", *indented([*lines, *usual])])
+    return Formula(source, list(reads), words.intersection(MODULES))
 
 
 def _condition(members: Sequence[Variant], among: Sequence[Variant], parameters: dict[str, str]) -> str:

@@ -31,6 +31,8 @@ class Checks:
     Raises `Unsupported` if one of the spec's names would hide a global that the function reads.
     """
 
+    module = "torch"  # an export for another library of arrays overrides this, and the four methods below
+
     def __init__(self, op: Op, variants: Sequence[Variant], reserved: Iterable[str] = ()) -> None:
         """`reserved` is the globals that the rest of the function reads."""
         self.signature = signature = op.signature
@@ -58,6 +60,19 @@ class Checks:
         self._limits()
         self._refuse_shadowing([op.name, *given], reserved)
 
+    def spelt(self, dtype: str) -> str:
+        return f"torch.{dtype}"
+
+    def dtype_of(self, tensor: str) -> str:
+        return f"{tensor}.dtype"
+
+    def count_of(self, tensor: str) -> str:
+        return f"{tensor}.numel()"
+
+    def on(self, device: str) -> str:
+        """The argument, after others, that puts a tensor on a device."""
+        return f", {device}"
+
     @property
     def parameters(self) -> list[str]:
         """Those of the exported function."""
@@ -69,7 +84,7 @@ class Checks:
         return functions_for(self.lines, _HELPERS.read_text(encoding="utf-8"))
 
     def dtype(self, operand: Operand) -> str:
-        return self.dtypes.get(operand.dtype, f"torch.{operand.dtype}")
+        return self.dtypes.get(operand.dtype, self.spelt(operand.dtype))
 
     def default(self, operand: Operand) -> str:
         """An expression for the number that an optional input stands for."""
@@ -77,7 +92,7 @@ class Checks:
         values = {dtype: _number(default_of(operand, dtype)) for dtype in dtypes}
         if len(set(values.values())) == 1:
             return next(iter(values.values()))
-        listed = ", ".join(f"torch.{dtype}: {value}" for dtype, value in values.items())
+        listed = ", ".join(f"{self.spelt(dtype)}: {value}" for dtype, value in values.items())
         return f"{{{listed}}}[{self.dtype(operand)}]"
 
     def size(self, axis: str) -> str:
@@ -125,9 +140,10 @@ class Checks:
 
     def _types(self) -> None:
         signature, options, implied = self.signature, {}, []
-        self.lines.append(f"{self.device} = {self._tensor_among(signature.inputs)}.device")
+        if self.on(self.device):
+            self.lines.append(f"{self.device} = {self._tensor_among(signature.inputs)}.device")
         for variable in self.variants[0].dtypes:
-            found = list(dict.fromkeys(_dtypes(variant, [variable]) for variant in self.variants))
+            found = list(dict.fromkeys(self._dtypes(variant, [variable]) for variant in self.variants))
             setter = next((a.name for a in signature.attrs if a.sets == variable), None)
             typed = [operand for operand in signature.inputs if operand.dtype == variable]
             if len(found) == 1 and not setter:
@@ -138,20 +154,19 @@ class Checks:
                 implied.append(variable)
                 continue
             if not setter:
-                self.lines.append(f"{name} = {self._tensor_among(typed)}.dtype")
+                self.lines.append(f"{name} = {self.dtype_of(self._tensor_among(typed))}")
             options[variable], listed = found, ", ".join(found)
-            message = (
-                f"{setter or typed[0].name} is {{{name}}}, but must be one of {listed.replace('torch.', '')}"
-            )
+            plain = ", ".join(dict.fromkeys(variant.dtypes[variable] for variant in self.variants))
+            message = f"{setter or typed[0].name} is {{{name}}}, but must be one of {plain}"
             self._require(f"{name} not in [{listed}]", "TypeError", message)
         chosen = f"({', '.join(self.dtypes[variable] for variable in options)})"
-        rows = {f"({_dtypes(variant, options)})": variant for variant in self.variants}
+        rows = {f"({self._dtypes(variant, options)})": variant for variant in self.variants}
         if math.prod(map(len, options.values())) > len(rows):
             self._require(
                 f"{chosen} not in [{', '.join(rows)}]", "TypeError", f"there is no kernel for {{{chosen}}}"
             )
         for variable in implied:
-            table = ", ".join(f"{row}: {_dtypes(variant, [variable])}" for row, variant in rows.items())
+            table = ", ".join(f"{row}: {self._dtypes(variant, [variable])}" for row, variant in rows.items())
             self.lines.append(f"{self.dtypes[variable]} = {{{table}}}[{chosen}]")
 
     def _numbers(self) -> None:
@@ -160,9 +175,8 @@ class Checks:
             if operand.default is not None:
                 value = f"{self.default(operand)} if {name} is None else {name}"
             unrounded = ", rounded=False" if operand.scales else ""
-            self.lines.append(
-                f'{name} = _as_tensor("{name}", {value}, {self.dtype(operand)}, {self.device}{unrounded})'
-            )
+            arguments = f'"{name}", {value}, {self.dtype(operand)}{self.on(self.device)}{unrounded}'
+            self.lines.append(f"{name} = _as_tensor({arguments})")
 
     def _attribute(self, attribute: Attribute) -> None:
         name = attribute.name
@@ -173,9 +187,8 @@ class Checks:
                 max=2**31 - 1 if attribute.max is None else attribute.max,
             )
         elif attribute.type in self.dtypes and any("int" in v.dtypes[attribute.type] for v in self.variants):
-            self.lines.append(
-                f'_as_tensor("{name}", {name}, {self.dtypes[attribute.type]}, "cpu")  # it must fit'
-            )
+            arguments = f'"{name}", {name}, {self.dtypes[attribute.type]}' + self.on('"cpu"')
+            self.lines.append(f"_as_tensor({arguments})  # it must fit")
         if attribute.choices:
             choices = list(attribute.choices)
             self._require(f"{name} not in {choices}", "ValueError", f"{name} must be one of {choices}")
@@ -188,6 +201,10 @@ class Checks:
         """An extent comes from the first input that must have all of it, or else from all that may."""
         signature = self.signature
         if signature.broadcast == "axis":
+            if len(signature.inputs) != 2:
+                raise Unsupported(
+                    "an exported function lines up two inputs by `broadcast: axis`, and no more"
+                )
             pair = ", ".join(operand.name for operand in signature.inputs)
             self.lines.append(f"{pair} = _lined_up(axis, {pair})")
         axes = dict.fromkeys(axis for o in (*signature.inputs, *signature.outputs) for axis in o.axes)
@@ -211,7 +228,9 @@ class Checks:
                     is_there = operand.default is None or self._may_be_number(operand)
                     shapes.append(shape if is_there else f"[] if {operand.name} is None else {shape}")
             shapes = shapes if axis == REST else ["[1]", *shapes]
-            self._bind(axis, f"torch.broadcast_shapes({', '.join(shapes)}){'' if axis == REST else '[0]'}")
+            self._bind(
+                axis, f"{self.module}.broadcast_shapes({', '.join(shapes)}){'' if axis == REST else '[0]'}"
+            )
         self.extents.pop(REST, None)
         for axis in dict.fromkeys([*filter(None, [signature.reduced]), *signature.indexed, *signature.sized]):
             if axis not in self.extents:
@@ -258,11 +277,11 @@ class Checks:
     def _shapes(self) -> None:
         for operand in self.signature.inputs:
             name, shape, lines = operand.name, self.shape(operand.shape), []
-            arguments = f'"{name}", {name}, {self.dtype(operand)}, {self.device}'
+            arguments = f'"{name}", {name}, {self.dtype(operand)}{self.on(self.device)}'
             plain = [dim for dim in self._sources.get(name, ()) if len(dim.factors) == 1]
             if not any(map(self._broadcasts, operand.shape)):
-                is_known = f"{self.dtype(operand)} = {name}.dtype" in self.lines
-                is_known = is_known and f"{self.device} = {name}.device" in self.lines
+                is_known = f"{self.dtype(operand)} = {self.dtype_of(name)}" in self.lines
+                is_known = is_known and name == self._tensor_among(self.signature.inputs)  # gave the device
                 if len(plain) < len(operand.shape) or not operand.shape:
                     lines.append(f"_check({arguments}, {shape})")
                 elif not is_known:
@@ -288,9 +307,8 @@ class Checks:
                 kept = self.shape([Dim((1,)) if dim == gone else dim for dim in output.shape])
             if output.reduced and output.keepdim:
                 shape = f"{kept} if {output.keepdim} else {shape}"
-            self.lines.append(
-                f"{output.name} = torch.empty({shape}, dtype={self.dtype(output)}, device={self.device})"
-            )
+            arguments = f"{shape}, dtype={self.dtype(output)}" + self.on(f"device={self.device}")
+            self.lines.append(f"{output.name} = {self.module}.empty({arguments})")
 
     def _limits(self) -> None:
         signature = self.signature
@@ -299,7 +317,7 @@ class Checks:
                 f"{self.size(axis)} > {most}", "ValueError", f"{axis} may have {most} elements at most"
             )
         if signature.needs_elements and signature.reduced:
-            wanted = " + ".join(f"{output.name}.numel()" for output in signature.outputs)
+            wanted = " + ".join(self.count_of(output.name) for output in signature.outputs)
             message = "the reduced axis is empty, and this reduction has no value for that"
             self._require(f"{self.size(signature.reduced)} == 0 and {wanted}", "ValueError", message)
 
@@ -314,9 +332,8 @@ class Checks:
                     f"the exported file needs the name `{name}` for itself; rename it in the spec"
                 )
 
-
-def _dtypes(variant: Variant, variables: Iterable[str]) -> str:
-    return ", ".join(f"torch.{variant.dtypes[variable]}" for variable in variables)
+    def _dtypes(self, variant: Variant, variables: Iterable[str]) -> str:
+        return ", ".join(self.spelt(variant.dtypes[variable]) for variable in variables)
 
 
 def _alignment(operand: Operand) -> str:
