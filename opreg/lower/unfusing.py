@@ -6,6 +6,7 @@ counts as a product, since a GPU multiplies by the reciprocal.
 
 import math
 from collections import defaultdict
+from collections.abc import Hashable
 
 from opreg.functions import FUNCTIONS, Function
 from opreg.ir import Graph, Node
@@ -30,7 +31,31 @@ def shared_products(graph: Graph) -> set[Node]:
     for node in reversed(graph.nodes):
         for arg in node.args:
             readers[arg] |= readers[node] if node.op in _PASS_THROUGH else {node}
-    return {node for node in graph.nodes if _rounds(node) and _could_disagree(readers[node])}
+    magnitudes = _magnitudes(graph)
+    all_readers: dict[int, set[Node | None]] = defaultdict(set)
+    for node in graph.nodes:
+        all_readers[magnitudes[node]] |= readers[node]
+    return {node for node in graph.nodes if _rounds(node) and _could_disagree(all_readers[magnitudes[node]])}
+
+
+def _magnitudes(graph: Graph) -> dict[Node, int]:
+    """Number the nodes so that `x * a`, `a * x` and `-x * a`, which round alike, get the same number."""
+    numbers: dict[Hashable, int] = {}
+    magnitudes: dict[Node, int] = {}
+    for node in graph.nodes:
+        args = [magnitudes[arg] for arg in node.args]
+        if node.op == "neg":
+            magnitudes[node] = args[0]
+            continue
+        key: Hashable = node
+        if node.op == "const":
+            key = abs(node.value)
+        elif node.op == "mul":
+            key = ("mul", *sorted(args))
+        elif node.op == "div":
+            key = ("div", *args)
+        magnitudes[node] = numbers.setdefault(key, len(numbers))
+    return magnitudes
 
 
 def _could_disagree(readers: set[Node | None]) -> bool:

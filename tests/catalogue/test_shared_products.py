@@ -26,6 +26,26 @@ def test_the_peak_less_itself_is_zero(backend, scaled, monkeypatch):
         assert op.run(x, scale=3.3e12, backend=backend).max(-1).tolist() == [0, 0, 0, 0]
 
 
+def test_the_peak_is_zero_with_the_factors_in_another_order(monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", "-O3 -march=native -ffp-contract=fast")
+    op = loads(SPEC.format("x * scale - amax(scale * x, H)"))
+    x = np.random.default_rng(0).standard_normal((4, 37), np.float32)
+    assert op.run(x, scale=3.3e12, backend="cpp").max(-1).tolist() == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "x * scale + amin(-x * scale, H)",
+        "x * 0.3 + amin(x * -0.3, H)",
+        "x / scale + amin(-x / scale, H)",
+        "x * 0.3 * scale - amax(scale * (0.3 * x), H)",
+    ],
+)
+def test_a_product_is_shared_however_it_is_spelled(formula):
+    assert len(shared_products(loads(SPEC.format(formula)).variants[0].graph)) == 2
+
+
 @pytest.mark.parametrize("backend", ["cpp", "triton"])
 def test_an_angle_is_rounded_before_it_is_reduced(backend, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-O3 -march=native -ffp-contract=fast")
