@@ -80,7 +80,7 @@ _TRITON = [
     *_DISPATCHER,
     *_swaps("{}(", "fn.maximum tl.maximum, fn.minimum tl.minimum, fn.neg -, tl.abs fn.neg"),
     Fault("operator", r"(?<!in_rows) & ", " | "),
-    Fault("special", r"(tl\.load\(.*\)\.to\(tl\.float32\))", r'tl.where(\1 == float("-inf"), 0.0, \1)'),
+    Fault("special", r"(tl\.load\(.*\)\.to\(tl\.float32\))", r'tl.where(float("-inf") == \1, 0.0, \1)'),
     Fault("special", r"(tl\.load\(.*\)\.to\(tl\.float32\))", r"tl.where(\1 != \1, 0.0, \1)"),
     Fault("mask", r"(?<=mask = )\(row < n_rows\)", "(row < n_rows - 1)"),
     Fault("mask", r"(?<=mask = )(.*) < (\w+)\)", r"\1 < \2 - 1)"),
