@@ -42,7 +42,8 @@ def check_sample(op: Op, plan: Plan, tensors: Mapping[str, Any]) -> None:
             arrays[name] = _gather(tensors[port.tensor], at)
 
     graph = op.variant_of(plan).graph
-    values = Evaluation(graph, Leaves(arrays, plan.scalars, len(shape), shape[1:]), ANY_KERNEL).values
+    leaves = Leaves(arrays, plan.scalars, shape, lambda reduced: tuple(range(1, len(shape))))
+    values = Evaluation(graph, leaves, ANY_KERNEL).values
     for port_name, node in graph.stores.items():
         got = arrays[port_name]
         value = stored(values[node], got.dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from opreg.dtypes import Array, compute_dtype, kind_of, numpy_dtype
 from opreg.functions import FUNCTIONS
-from opreg.ir import LEAVES, Node
+from opreg.ir import LEAVES, SCATTERS, Node
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays
 from opreg.testing.evaluation import (
@@ -19,6 +19,7 @@ from opreg.testing.evaluation import (
     Leaves,
     Leeway,
     OracleEvaluation,
+    is_copy,
 )
 from opreg.testing.frame import Frame, Input
 from opreg.testing.interval import Interval, rounded_once
@@ -68,6 +69,18 @@ def acceptance(
     return _with_better(op, inputs, attrs, kind, ANY_KERNEL._replace(**leeway), widen=False)
 
 
+def has_index_outside(op: Op, inputs: Mapping[str, Input], attrs: Mapping[str, Any]) -> bool:
+    """Whether a call makes the caller's error of an index out of range."""
+    if not op.forms & {"gather", "scatter"}:
+        return False
+    plan = bind_arrays(op.signature, inputs, attrs)
+    if plan.empty:
+        return False
+    return Evaluation(
+        op.variant_of(plan).graph, _leaves(Frame(op, plan), inputs), ANY_KERNEL
+    ).has_index_outside
+
+
 def before_storing(
     op: Op, inputs: Mapping[str, Input], attrs: Mapping[str, Any], leeway: Leeway
 ) -> dict[str, Bounds]:
@@ -103,7 +116,7 @@ def _bounds(
 ) -> dict[str, Bounds]:
     plan, graph = frame.plan, op.variant_of(frame.plan).graph
     found = {}
-    for output in op.signature.outputs:
+    for output in frame.signature.outputs:
         dtype, shape, _ = plan.tensors[output.name]
         lower, upper = (
             np.empty(shape, numpy_dtype(compute_dtype(dtype) if widen else dtype)) for _ in range(2)
@@ -113,9 +126,8 @@ def _bounds(
     if plan.empty:
         return found
 
-    ports = frame.input_ports(inputs) | frame.indices()
-    evaluation = kind(graph, Leaves(ports, plan.scalars, len(frame.axes), frame.row_shape), leeway)
-    for output in op.signature.outputs:
+    evaluation = kind(graph, _leaves(frame, inputs), leeway)
+    for output in frame.signature.outputs:
         bounds = found[output.name]
         for port in output.ports:
             node = graph.stores[port]
@@ -126,6 +138,11 @@ def _bounds(
             if isinstance(evaluation, OracleEvaluation):
                 frame.ports(output, bounds.out_of_range)[port][...] = evaluation.out_of_range[node]
     return found
+
+
+def _leaves(frame: Frame, inputs: Mapping[str, Input]) -> Leaves:
+    ports = frame.input_ports(inputs) | frame.indices()
+    return Leaves(ports, frame.plan.scalars, frame.shape, frame.positions)
 
 
 def stored(value: Interval, dtype: np.dtype[Any], once: bool = False) -> Interval:
@@ -146,4 +163,4 @@ def _is_about_signs(node: Node) -> bool:
     is_single = (
         node.op in FUNCTIONS and FUNCTIONS[node.op].signed and all(arg.op in LEAVES for arg in node.args)
     )
-    return is_single or node.op == "load"
+    return is_single or is_copy(node) or (node.op in SCATTERS and is_copy(node.args[0]))

@@ -36,7 +36,7 @@ def strided(probe: Probe, program: str) -> list[Sketch]:
     for form in _turned_forms(op):
         others += _crossings(probe, form, [program], must_reach=False)
 
-    def features(sketch: Sketch) -> set[tuple[int, str]]:
+    def features(sketch: Sketch) -> set[tuple[str, int, str]]:
         return probe.features(sketch) if probe.program(sketch) == program else set()
 
     chosen = [max(firsts, key=lambda sketch: len(features(sketch)))]

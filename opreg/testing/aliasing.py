@@ -10,6 +10,8 @@ def aliasings(case: Case) -> list[dict[str, str]]:
     Each has as many pairs as fit, since a second overwritten input can hide no fault of the first.
     """
     signature = case.op.signature
+    if case.op.forms:  # such an op's `out` may overlap no input
+        return []
     pairs = [
         (output.name, source.name)
         for output in signature.outputs

@@ -1,5 +1,6 @@
 """Sketches of small calls that differ in their arguments. `verify` and the generated tests share them."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from opreg.op import Op, Variant
 from opreg.runtime.dispatch import REST, Operand
 from opreg.testing import attributes
 from opreg.testing.sketch import Number, Sketch
-from opreg.testing.values import FLAW_KINDS, ROW_KINDS, Flaw
+from opreg.testing.values import FLAW_KINDS, ROW_KINDS, Flaw, declared_range, index_inputs
 
 MOST_TAKERS = 4  # of an op's ports, those that get every kind of row
 DEEP = (3, 4, 5, 7)  # no two axes are alike, so none can pass for another
@@ -16,7 +17,7 @@ DEEP = (3, 4, 5, 7)  # no two axes are alike, so none can pass for another
 
 def rank_of(op: Op) -> int:
     """The fewest extents that give each of the op's axes one."""
-    return len({axis for operand in op.signature.inputs for axis in operand.axes if not axis.isdigit()})
+    return len(Sketch(()).axis_extents(op.signature)) + has_any_rank(op)
 
 
 def has_any_rank(op: Op) -> bool:
@@ -34,6 +35,8 @@ def rows_for_every_kind(op: Op) -> int:
 
 def roomy(op: Op) -> Sketch:
     """A dense call with room for every kind of row, or for each pairing of two inputs' special values."""
+    if op.forms:
+        return _roomy_with_forms(op)
     if op.signature.reduced:
         return Sketch((rows_for_every_kind(op), 37))
     return Sketch((25, 71) if rank_of(op) > 1 or has_any_rank(op) else (25 * 71,))
@@ -43,7 +46,10 @@ def defaults(op: Op) -> Iterator[Sketch]:
     """Everything left out, and then each optional input given alone and left out alone."""
     optional = [operand.name for operand in op.signature.inputs if operand.default is not None]
     if optional or not all(attribute.required for attribute in op.signature.attrs):
-        yield Sketch((*DEEP[:2], 5, 23) if has_axis_attribute(op) else roomy(op).extents, defaults=True)
+        yield Sketch(
+            (*DEEP[:2], 5, 23) if has_axis_attribute(op) and not op.forms else roomy(op).extents,
+            defaults=True,
+        )
     choices = [(name,) for name in optional] + [tuple(n for n in optional if n != name) for name in optional]
     for left_out in dict.fromkeys(choices):
         if 0 < len(left_out) < len(optional):
@@ -72,16 +78,31 @@ def numbers(op: Op) -> Iterator[Sketch]:
     """Each input that may broadcast or be left out, as a Python number."""
     inputs = op.signature.inputs
     for operand in inputs if len(inputs) > 1 else ():
-        if (operand.bare or operand.default is not None) and not op.spec.inputs[operand.name].range:
+        if (operand.bare or operand.default is not None) and not declared_range(op, operand.name):
             yield from (replace(roomy(op), number=Number(operand.name, k)) for k in attributes.NUMBER_KINDS)
 
 
 def flaws(op: Op, variant: Variant, every_input: bool = False) -> Iterator[Sketch]:
     """Special values in each input that is too narrow to get them in a `roomy` case."""
     for operand in op.signature.inputs:
-        if (every_input or _is_narrow(op, operand)) and not op.spec.inputs[operand.name].range:
+        if (every_input or _is_narrow(op, operand)) and not declared_range(op, operand.name):
             kinds = FLAW_KINDS if variant.tensors[operand.name] in FLOATS else ("extremes",)
-            yield from (Sketch((6, 37), flaw=Flaw(operand.name, kind)) for kind in kinds)
+            extents = roomy(op).extents if op.forms else (6, 37)
+            yield from (Sketch(extents, flaw=Flaw(operand.name, kind)) for kind in kinds)
+
+
+def _roomy_with_forms(op: Op) -> Sketch:
+    """The first input's innermost axis is long, and its outermost has a row of each kind."""
+    axes = list(Sketch((1,) * (rank_of(op) + has_any_rank(op))).axis_extents(op.signature))
+    extents = dict(zip(axes, itertools.cycle((3, 5, 7, 4)), strict=False))
+    for operand in op.signature.inputs:
+        if operand.name in index_inputs(op) and len(operand.axes) == 1 and operand.axes[0] in extents:
+            extents[operand.axes[0]] = 13
+    widest = max(op.signature.inputs, key=lambda operand: len(operand.axes))
+    if own := [axis for axis in axes if axis.partition("-")[0] in widest.axes]:
+        innermost = widest.windows[0].axes[-1]
+        extents |= {own[0]: len(ROW_KINDS) + 2, innermost if innermost in own else own[-1]: 37}
+    return Sketch(tuple(Sketch(tuple(extents.values())).axis_extents(op.signature).values()))
 
 
 def _is_narrow(op: Op, operand: Operand) -> bool:

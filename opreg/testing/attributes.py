@@ -14,8 +14,8 @@ NUMBER_KINDS = ("small", "large")
 
 
 def is_free(attribute: Attribute, extents: Mapping[str, int]) -> bool:
-    """Whether its value is a case's to choose: it names no dtype or axis, and is no axis's extent."""
-    return not attribute.sets and attribute.type != "axis" and attribute.name not in extents
+    """Whether its value is a case's to choose: it names no dtype, word or axis, and is no extent."""
+    return not attribute.sets and attribute.type not in ("axis", "word") and attribute.name not in extents
 
 
 def ordinary_value(

@@ -11,11 +11,11 @@ import numpy as np
 from opreg.dtypes import Array
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan, View, bind, dense_strides
-from opreg.testing.acceptance import Bounds, acceptance
+from opreg.testing.acceptance import Bounds, acceptance, has_index_outside
 from opreg.testing.evaluation import ANY_KERNEL, Leeway
 from opreg.testing.frame import Input
 from opreg.testing.memory import guarded
-from opreg.testing.values import Flaw, drawn_range, fill, has_values_in
+from opreg.testing.values import Flaw, can_be_drawn, fill
 
 # pitched: rows are longer than they look, and start off alignment. stepped: gaps along every axis.
 Storage = Literal["dense", "pitched", "stepped", "transposed", "expanded"]
@@ -40,6 +40,16 @@ class Case:
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """`overwrites`, and the outputs that update an input in every call."""
+        return {**{o.name: o.updates for o in self.op.signature.outputs if o.updates}, **self.overwrites}
+
+    @property
+    def must_raise(self) -> bool:
+        indexes = self.leeway.raises and self.op.forms & {"gather", "scatter"}
+        return bool(indexes) and has_index_outside(self.op, self.draw(), self.attrs)
+
     @cached_property
     def plan(self) -> Plan:
         signature = self.op.signature
@@ -51,7 +61,7 @@ class Case:
         written = [output.name for output in signature.outputs]
         if not any(name in self.storage or name in self.overwrites for name in written):
             return plan
-        outputs = [self._view(self.overwrites.get(name, name), plan.tensors[name].shape) for name in written]
+        outputs = [self._view(self.aliases.get(name, name), plan.tensors[name].shape) for name in written]
         return bind(signature, inputs, self.attrs, outputs)
 
     @property
@@ -64,12 +74,11 @@ class Case:
         used = [*self.overwrites.values(), *([self.flaw.input] if self.flaw else [])]
         if any(self.shapes.get(name) is None for name in used):
             return False
-        for name, shape in self.shapes.items():
-            limits = drawn_range(self.op, plan, name)
-            has_elements = shape is not None and 0 not in shape
-            if limits and has_elements and not has_values_in(*limits, self.variant.tensors[name]):
-                return False
-        return plan.dtypes == self.variant.dtypes
+        if not all(
+            can_be_drawn(self.op, plan, name) for name, shape in self.shapes.items() if shape is not None
+        ):
+            return False
+        return plan.variant == self.variant.key
 
     def draw(self) -> dict[str, Any]:
         """Each input: an array between guard bytes, a number, or None. They are the same each time."""

@@ -10,8 +10,9 @@ from opreg.dtypes import FLOATS, ITEMSIZE, kind_of
 from opreg.ir import Graph
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
-from opreg.testing import addressing, arguments, sharing
+from opreg.testing import addressing, arguments, sharing, steps
 from opreg.testing.case import Case
+from opreg.testing.evaluation import Leeway
 from opreg.testing.sketch import Sketch
 from opreg.testing.tiles import Probe, Tiler, Tiling
 from opreg.testing.values import ROW_KINDS
@@ -22,11 +23,16 @@ VOCABULARY_ROW = 151_936
 MOST_ELEMENTS = {"quick": 2**18, "full": 2**21}  # of a case that only looks for a tile's edge
 
 
-def _nominal_tiling(variant: Variant, plan: Plan) -> Tiling:
+def _by_group(variant: Variant, plan: Plan) -> Tiling:
     return Tiling("whole", [(plan.extent_of(group), 32) for group in plan.groups])
 
 
-UNTILED = Tiler(_nominal_tiling, lambda variant: ["whole"])
+def _by_axis(variant: Variant, plan: Plan) -> Tiling:
+    return Tiling("whole", [(extent, 32) for extent in plan.extents.values()])
+
+
+# For the host backends, which have no tiles. Their cases still need some sizes.
+UNTILED = Tiler(_by_group, lambda variant: ["whole"], Leeway(raises=True))
 
 
 def tier() -> str:
@@ -47,8 +53,13 @@ def derive_cases(
     given = op.variants if variants is None else variants
     chosen = [op.variant(variant) if isinstance(variant, str) else variant for variant in given]
     most_elements = MOST_ELEMENTS["full" if full else "quick"]
-    probes = [Probe(op, variant, tiler or UNTILED, most_elements) for variant in chosen]
-    wanted = _full_tier(op, probes) if full else _quick_tier(op, probes)
+    asked = tiler or (replace(UNTILED, choose=_by_axis) if op.forms else UNTILED)
+    probes = [Probe(op, variant, asked, most_elements) for variant in chosen]
+    wanted: Iterable[tuple[Variant, Sketch]]
+    if op.forms:
+        wanted = _with_forms(op, probes, full)
+    else:
+        wanted = _full_tier(op, probes) if full else _quick_tier(op, probes)
     derived = _distinct((sketch, sketch.fit(op, variant)) for variant, sketch in wanted)
     cases = [*(case for variant in chosen for case in spec_cases(op, variant)), *derived]
     if tiler is None:
@@ -66,6 +77,8 @@ def spec_cases(op: Op, variant: Variant) -> list[Case]:
             key: tuple(v) if isinstance(v, list) else v for key, v in written.items() if key not in shapes
         }
         attrs |= {a.name: variant.dtypes[a.sets] for a in op.signature.attrs if a.sets}
+        if any(attrs.setdefault(name, word) != word for name, word in variant.words.items()):
+            continue
         stem = f"{variant.label}-{'x'.join(map(str, next(iter(shapes.values())) or ['0d']))}-spec"
         name = next(
             n for n in itertools.chain([stem], (f"{stem}{k}" for k in itertools.count(2))) if n not in names
@@ -99,6 +112,25 @@ def _quick_tier(op: Op, probes: Sequence[Probe]) -> list[tuple[Variant, Sketch]]
             sketches = [*addressing.edges(probe), *addressing.odd_calls(probe)]
             wanted += [(probe.variant, sketch) for sketch in sketches[turn.position :: turn.among]]
     return wanted
+
+
+def _with_forms(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[Variant, Sketch]]:
+    """In the quick tier, variants with one graph share out its loops, and all share out the rest."""
+    by_graph: dict[object, list[Probe]] = {}
+    for probe in probes:
+        key = probe if full else (probe.variant.graph, *probe.tiler.programs(probe.variant))
+        by_graph.setdefault(key, []).append(probe)
+    for alike in by_graph.values():
+        yield from ((probe.variant, arguments.roomy(op)) for probe in alike)
+        yield from ((alike[-1].variant, sketch) for sketch in steps.strided(alike[-1]))
+        own = [*steps.outside(op), *steps.further_rows(op, len(ROW_KINDS) if full else FIRST_KINDS)]
+        yield from zip(itertools.cycle(probe.variant for probe in alike), own, strict=False)
+
+    for sharers in [[probe] for probe in probes] if full else [list(probes)]:
+        variants = [probe.variant for probe in sharers]
+        yield from _own_arguments(op, variants)
+        sketches = [*steps.odd_calls(op), *steps.edges(sharers[0])]
+        yield from zip(itertools.cycle(variants), sketches, strict=False)
 
 
 def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
@@ -142,12 +174,12 @@ def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Varian
     finest = max(variants, key=lambda variant: list(variant.tensors.values()).count("float32"))
     half = max(variants, key=lambda variant: list(variant.tensors.values()).count("float16"))
     yield from ((finest, sketch) for sketch in arguments.defaults(op))
-    if setters := [a for a in op.signature.attrs if a.sets and not a.required]:
-        usual = [v for v in variants if all(v.dtypes[a.sets or ""] == a.default for a in setters)]
+    if setters := [a for a in op.signature.attrs if (a.sets or a.type == "word") and not a.required]:
+        usual = [v for v in variants if all(v.choices[a.sets or a.name] == a.default for a in setters)]
         yield from ((variant, replace(arguments.roomy(op), defaults=True)) for variant in usual[:1])
     numbers = list(arguments.numbers(op))
     yield from ((half, sketch) for sketch in numbers[::4] + numbers[3::4])  # the kinds take turns
-    if arguments.has_axis_attribute(op):
+    if arguments.has_axis_attribute(op) and not op.forms:
         yield from ((half, Sketch(arguments.DEEP, dim=dim)) for dim in (-2, 1))
     if op.signature.broadcast == "axis":
         yield half, Sketch((3, 5, 7), "middle")
@@ -196,4 +228,4 @@ def identity(sketch: Sketch, case: Case) -> tuple[object, ...]:
     chosen = {a.name for a in case.op.signature.attrs if a.type == "axis" or sketch.setting is not None}
     attrs = tuple((name, value if name in chosen else None) for name, value in case.attrs.items())
     values = (*case.plan.constants.items(), sketch.flaw, sketch.first_kind)
-    return *case.plan.tensors.values(), attrs, values, sketch.in_place
+    return case.variant, *case.plan.tensors.values(), attrs, values, sketch.in_place

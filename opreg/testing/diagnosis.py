@@ -66,7 +66,9 @@ class _Sources:
         self.row_axes = tuple(range(-len(self.frame.reduced), 0))
         self.ports: dict[str, Array] = {}
         self.spans_row = False
-        if case.op.spec.semantics is None:  # there is no telling which elements an output reads
+        if (
+            case.op.spec.semantics is None or case.op.forms
+        ):  # there is no telling which elements an output reads
             return
         for port, values in self.frame.input_ports(inputs).items():
             if inputs.get(case.op.port_tensors[port]) is not None and values.size:

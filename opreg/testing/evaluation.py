@@ -1,6 +1,6 @@
 """Carry each function's stated error through a formula, node by node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -9,13 +9,15 @@ import numpy as np
 
 from opreg.dtypes import Array, numpy_dtype
 from opreg.functions import FUNCTIONS
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import LEAVES, SCANS, TOPK, Graph, Node
 from opreg.lower.centring import subtracted_means
 from opreg.lower.unfusing import shared_products
-from opreg.testing import interval
+from opreg.testing import interval, moving
+from opreg.testing.frame import gone_axes
 from opreg.testing.interval import LARGEST, ROUNDOFF, SMALLEST_NORMAL, Interval, hull
-from opreg.testing.ranges import cast_range, function_range, reduction_range
+from opreg.testing.ranges import cast_range, function_range
 
+_SUMS = ("sum", "cumsum", "scatter_add")
 DOUBLE_SLACK = 2.0**-40  # far above float64's own error, and far below float32's
 FAST_EXP_SLACK = 1.173 * 2.0**-23  # CUDA's guide gives __expf an error of 2 + floor(abs(1.173 * x)) ULP
 
@@ -25,8 +27,8 @@ class Leaves(NamedTuple):
 
     ports: Mapping[str, Array]
     scalars: Mapping[str, Any]
-    rank: int
-    row_shape: tuple[int, ...]  # of the last dimensions, which are the reduced ones
+    shape: tuple[int, ...]  # the whole extent of each dimension
+    positions: Callable[[Iterable[str]], tuple[int, ...]]  # the dimensions that stand for a graph's axes
 
 
 class Leeway(NamedTuple):
@@ -35,6 +37,7 @@ class Leeway(NamedTuple):
     fast_exp: bool = False  # round the argument of exp, as `tl.exp` does on a GPU
     limited_domains: bool = False  # give NaN outside a function's domain, as the PTO targets do
     by_hand: bool = False  # fuse any product, leave a mean uncorrected, or keep any step more exact
+    raises: bool = False  # raise IndexError for an index out of range, as the host backends must
 
 
 ANY_KERNEL = Leeway(limited_domains=True, by_hand=True)
@@ -51,6 +54,7 @@ class Evaluation:
         self.products: dict[Node, Interval] = {}  # rounded or not, as a fused multiply-add sees them
         self.unfused = set() if leeway.by_hand else shared_products(graph)
         self.corrected_means = {} if leeway.by_hand else subtracted_means(graph)
+        self.has_index_outside = False
         unread = dict(graph.uses)
         with np.errstate(all="ignore"):
             for node in graph.nodes:
@@ -66,14 +70,17 @@ class Evaluation:
             value = self.leaves.ports[node.value]
         else:
             number = node.value if node.op == "const" else self.leaves.scalars[node.value]
-            value = np.full([1] * self.leaves.rank, number, numpy_dtype(node.dtype))
+            value = np.full([1] * len(self.leaves.shape), number, numpy_dtype(node.dtype))
         return Interval.point(value.astype(np.float64) if node.dtype == "float32" else value)
 
     def computed(self, node: Node) -> Interval:
-        fusable = self.products if node.op in ("add", "sub", "sum") else {}
+        fusable = self.products if node.op in ("add", "sub", *_SUMS) else {}
         args = [fusable.get(arg) or self.values[arg] for arg in node.args]
         if node.op == "cast":
             return self.cast(node, args[0])
+        if node.at:
+            moved = self._moved(node, args)
+            return self.with_error(node, moved, []) if moved.is_float and node.op in _SUMS else moved
         function = FUNCTIONS[node.op]
         if node.op == "exp" and self.leeway.fast_exp:
             args = [interval.loosened(args[0], FAST_EXP_SLACK)]
@@ -86,7 +93,8 @@ class Evaluation:
         if node.op == "mul" and node not in self.unfused:
             self.products[node] = hull([result, true])
         if node in self.corrected_means:
-            result = self._exact_if_constant(result, self.values[self.corrected_means[node]])
+            row = self.values[self.corrected_means[node]]
+            result = _exact_if_constant(result, row, self.leaves.positions(node.args[0].over))
         return result if function.signed else interval.with_either_zero(result)
 
     def cast(self, node: Node, x: Interval) -> Interval:
@@ -94,23 +102,32 @@ class Evaluation:
 
     def true_range(self, node: Node, args: Sequence[Interval]) -> Interval:
         if node.reduces:
-            return reduction_range(node.op, args[0], self.leaves.row_shape)
+            return moving.reduced(node.op, args[0], self.leaves.positions(node.over), self.leaves.shape)
         function = FUNCTIONS[node.op]
         if node.op in ("add", "sub") and any(arg in self.products for arg in node.args):
             function = replace(function, real=partial(interval.sticky_sum, negates=node.op == "sub"))
         return function_range(function, args, self.leeway.limited_domains)
 
     def with_error(self, node: Node, true: Interval, args: Sequence[Interval]) -> Interval:
-        ulps = FUNCTIONS[node.op].ulps
+        ulps = _ulps(node)
         return interval.within_ulps(true, ulps) if ulps > 0.5 else interval.rounded(true)
 
-    def _exact_if_constant(self, mean: Interval, x: Interval) -> Interval:
-        """The corrected mean of a row of equal values is that value."""
-        axes = tuple(range(-len(self.leaves.row_shape), 0))
-        least = x.low.min(axes, keepdims=True, initial=np.inf)
-        is_constant = least == x.high.max(axes, keepdims=True, initial=-np.inf)
-        is_finite = np.isfinite(mean.low) & np.isfinite(mean.high) & ~mean.nan
-        return mean.replaced(is_constant & is_finite, Interval.point(least))
+    def _moved(self, node: Node, args: Sequence[Interval]) -> Interval:
+        shape, (axis,) = self.leaves.shape, self.leaves.positions(node.at)
+        if node.op in SCANS:
+            return moving.scanned(node.op, args[0], axis, shape[axis])
+        if node.op in TOPK:
+            chosen_from = self.leaves.positions(node.over)
+            return moving.best(args[0], args[1].low, chosen_from, axis, shape, node.op == "topk_indices")
+        subscript = moving.Subscript(args[1], args[2], axis, shape[axis])
+        self.has_index_outside |= subscript.is_outside
+        if node.op == "gather":
+            return moving.gathered(args[0], subscript)
+        value = args[-1]
+        if value.is_float and not is_copy(node.args[-1]):
+            value = interval.with_either_zero(value)
+        gone = self.leaves.positions(gone_axes(node))
+        return moving.scattered(args[0], subscript, value, gone, shape, adds=node.op == "scatter_add")
 
 
 class UnroundedEvaluation(Evaluation):
@@ -134,13 +151,14 @@ class OracleEvaluation(UnroundedEvaluation):
     """Also holds what float64 gives, and marks where a float32 intermediate overflows or underflows."""
 
     def __init__(self, graph: Graph, leaves: Leaves, leeway: Leeway) -> None:
-        self.out_of_range = dict.fromkeys(graph.nodes, np.zeros([1] * leaves.rank, bool))
+        self.out_of_range = dict.fromkeys(graph.nodes, np.zeros([1] * len(leaves.shape), bool))
         super().__init__(graph, leaves, leeway)
 
     def computed(self, node: Node) -> Interval:
         flags = [self.out_of_range[arg] for arg in node.args]
-        if node.reduces:
-            inherited = flags[0].any(axis=tuple(range(-len(self.leaves.row_shape), 0)), keepdims=True)
+        if node.reduces or node.at:
+            mixed = self.leaves.positions([*node.over, *node.at, *gone_axes(node)])
+            inherited = reduce(np.logical_or, (each.any(axis=mixed, keepdims=True) for each in flags))
         elif node.op == "where":
             condition = self.values[node.args[0]]
             inherited = flags[0] | (flags[1] & condition.high) | (flags[2] & ~condition.low)
@@ -151,7 +169,7 @@ class OracleEvaluation(UnroundedEvaluation):
 
     def with_error(self, node: Node, true: Interval, args: Sequence[Interval]) -> Interval:
         self.out_of_range[node] = self.out_of_range[node] | _leaves_range(true, [] if node.reduces else args)
-        in_double = interval.loosened(true, DOUBLE_SLACK) if FUNCTIONS[node.op].ulps else true
+        in_double = interval.loosened(true, DOUBLE_SLACK) if _ulps(node) else true
         return hull([super().with_error(node, true, args), in_double])
 
 
@@ -176,9 +194,26 @@ class BetterEvaluation(UnroundedEvaluation):
 
     def with_error(self, node: Node, true: Interval, args: Sequence[Interval]) -> Interval:
         if not self.leeway.by_hand:
-            return interval.loosened(true, DOUBLE_SLACK) if FUNCTIONS[node.op].ulps > 0.5 else true
+            return interval.loosened(true, DOUBLE_SLACK) if _ulps(node) > 0.5 else true
         rounded = interval.at_any_scale(true, partial(super().with_error, node, args=args))
         return hull([rounded, true])
+
+
+def is_copy(node: Node) -> bool:
+    """Whether its elements are an input's, to the bit."""
+    return node.op == "load" or (node.op == "gather" and is_copy(node.args[0]))
+
+
+def _ulps(node: Node) -> float:
+    return 0 if node.at else FUNCTIONS[node.op].ulps
+
+
+def _exact_if_constant(mean: Interval, x: Interval, axes: tuple[int, ...]) -> Interval:
+    """The corrected mean of a row of equal values is that value."""
+    least = x.low.min(axes, keepdims=True, initial=np.inf)
+    is_constant = least == x.high.max(axes, keepdims=True, initial=-np.inf)
+    is_finite = np.isfinite(mean.low) & np.isfinite(mean.high) & ~mean.nan
+    return mean.replaced(is_constant & is_finite, Interval.point(least))
 
 
 def _leaves_range(true: Interval, args: Sequence[Interval]) -> Array:

@@ -18,6 +18,12 @@ Kernel = Callable[[Mapping[str, Any], Mapping[str, Any], Mapping[str, Array]], o
 def check_case(case: Case, kernel: Kernel, repeat: str = "") -> None:
     """`kernel(inputs, attrs, outputs)` fills the outputs. `repeat` is the command for this case alone."""
     __tracebackhide__ = True
+    if case.must_raise:
+        try:
+            run_guarded(case, kernel)
+        except IndexError:
+            return
+        _raise_if_any(case, ["an index is out of range, but no IndexError was raised"], repeat)
     inputs, outputs, faults = run_guarded(case, kernel)
     _raise_if_any(case, faults + _wrong_values(case, inputs, outputs), repeat)
 
@@ -39,11 +45,11 @@ def check_outputs(
 def run_guarded(case: Case, kernel: Kernel) -> tuple[dict[str, Input], dict[str, Array], list[str]]:
     """The inputs as drawn, the kernel's outputs, and what else it wrote."""
     inputs, outputs = case.draw(), case.poisoned_outputs()
-    outputs |= {name: inputs[source] for name, source in case.overwrites.items()}
+    outputs |= {name: inputs[source] for name, source in case.aliases.items()}
     before = {
         name: buffer_of(array)[0].copy()
         for name, array in inputs.items()
-        if isinstance(array, np.ndarray) and name not in case.overwrites.values()
+        if isinstance(array, np.ndarray) and name not in case.aliases.values()
     }
     kernel(inputs, case.attrs, outputs)
     faults = [
@@ -56,13 +62,13 @@ def run_guarded(case: Case, kernel: Kernel) -> tuple[dict[str, Input], dict[str,
             faults.append(
                 f"{name}: {stray.size} bytes outside the tensor were written, {_place(stray, array)}"
             )
-    return case.draw() if faults or case.overwrites else inputs, outputs, faults
+    return case.draw() if faults or case.aliases else inputs, outputs, faults
 
 
 def failure_text(case: Case, faults: Sequence[str], repeat: str) -> str:
     details = [f"{case.program} program"] if case.program else []
     details += [f"{name}={value}" for name, value in {**case.numbers, **case.attrs}.items()]
-    details += [f"{name} overwrites {source}" for name, source in case.overwrites.items()]
+    details += [f"{name} overwrites {source}" for name, source in case.aliases.items()]
     heading = f"{case.op.name} {case.name}"
     lines = [f"{heading} ({', '.join(details)})" if details else heading, *faults]
     if repeat:

@@ -12,7 +12,7 @@ from opreg.dtypes import FLOATS, Array, numpy_dtype
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays, with_constants
 from opreg.runtime.dispatch import Plan, shape_of
-from opreg.testing.acceptance import acceptance
+from opreg.testing.acceptance import acceptance, has_index_outside
 from opreg.testing.case import Case
 from opreg.testing.diagnosis import describe
 from opreg.testing.frame import Input
@@ -21,9 +21,11 @@ from opreg.testing.frame import Input
 def check_oracle(case: Case) -> int:
     """Returns the number of elements left out because a float32 intermediate overflows or underflows."""
     __tracebackhide__ = True
-    if case.plan.empty:
-        return 0
+    if case.plan.empty or (case.op.forms and 0 in case.plan.extents.values()):
+        return 0  # few of PyTorch's indexing functions take an empty table or window
     inputs, left_out = case.draw(), 0
+    if has_index_outside(case.op, inputs, case.attrs):
+        return 0
     strict, lenient = (acceptance(case.op, inputs, case.attrs, doubles) for doubles in (False, True))
     for name, value in run_oracle(case.op, inputs, case.attrs).items():
         with np.errstate(all="ignore"):
@@ -58,7 +60,9 @@ def run_oracle(
             values[name] = None
             continue
         if not isinstance(array, np.ndarray):  # few of PyTorch's functions take a number everywhere
-            array = np.broadcast_to(with_constants(plan, {})[name], shape_of(operand.shape, plan.extents))
+            array = np.broadcast_to(
+                with_constants(plan, {})[name], shape_of(operand.shape, plan.extents, plan.scalars)
+            )
         if op.signature.broadcast == "axis":
             before = rank - array.ndim if values["axis"] == -1 else min(values["axis"], rank - array.ndim)
             array = array.reshape((1,) * before + array.shape + (1,) * (rank - array.ndim - before))

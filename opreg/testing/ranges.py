@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -57,29 +57,41 @@ def reduction_range(name: str, x: Interval, extents: Sequence[int]) -> Interval:
         return Interval(
             over(extreme, low, initial=start), over(extreme, high, initial=start), over(np.any, nan)
         )
-    if not x.is_float:
-        total = Interval(
-            over(np.sum, low, dtype=low.dtype), over(np.sum, high, dtype=low.dtype), np.array(False)
-        )
-        reach = over(np.sum, np.maximum(abs(low.astype(float)), abs(high.astype(float))))
-        return total.replaced(over(np.any, low != high) & (reach >= np.iinfo(low.dtype).max), anything(low))
+    return _sum_range(
+        Interval(low, high, nan), partial(over, np.sum), partial(over, np.any), math.prod(extents)
+    )
 
-    terms = math.prod(extents)
+
+def running_sum_range(x: Interval) -> Interval:
+    """Along the last axis. Each element has the error of a sum of its own terms."""
+    terms = np.arange(1, x.low.shape[-1] + 1)
+    return _sum_range(x, partial(np.cumsum, axis=-1), partial(np.logical_or.accumulate, axis=-1), terms)
+
+
+def _sum_range(
+    x: Interval, total: Callable[..., Array], any_of: Callable[..., Array], terms: int | Array
+) -> Interval:
+    low, high = x.low, x.high
+    if not x.is_float:
+        exact = Interval(total(low, dtype=low.dtype), total(high, dtype=low.dtype), np.array(False))
+        reach = total(np.maximum(abs(low.astype(float)), abs(high.astype(float))))
+        return exact.replaced(any_of(low != high) & (reach >= np.iinfo(low.dtype).max), anything(low))
+
     finite_low, finite_high = (np.where(np.isfinite(end), end, 0) for end in (low, high))
-    roundoffs = max(min(terms - 1, 2 * math.sqrt(terms)), 0)
-    slack = roundoffs * ROUNDOFF * over(np.sum, np.maximum(abs(finite_low), abs(finite_high)))
+    roundoffs = np.maximum(np.minimum(terms - 1, 2 * np.sqrt(terms)), 0)
+    slack = roundoffs * ROUNDOFF * total(np.maximum(abs(finite_low), abs(finite_high)))
     # In some order of summation, all terms of one sign come first.
     growth = 1 + roundoffs * ROUNDOFF
-    least, most = over(np.sum, np.minimum(low, 0)) * growth, over(np.sum, np.maximum(high, 0)) * growth
+    least, most = total(np.minimum(low, 0)) * growth, total(np.maximum(high, 0)) * growth
     may_fall, may_rise = least < -LARGEST, most > LARGEST
-    low_end = np.maximum(over(np.sum, finite_low) - slack, least)
-    high_end = np.minimum(over(np.sum, finite_high) + slack, most)
-    falls, rises = over(np.any, high == -np.inf), over(np.any, low == np.inf)
-    only_nan = over(np.any, np.isnan(low)) | (falls & rises)
+    low_end = np.maximum(total(finite_low) - slack, least)
+    high_end = np.minimum(total(finite_high) + slack, most)
+    falls, rises = any_of(high == -np.inf), any_of(low == np.inf)
+    only_nan = any_of(np.isnan(low)) | (falls & rises)
     return Interval(
         np.select([only_nan, rises, may_fall], [np.nan, np.inf, -np.inf], low_end),
         np.select([only_nan, falls, may_rise], [np.nan, -np.inf, np.inf], high_end),
-        over(np.any, nan) | (may_fall & may_rise),
+        any_of(x.nan) | (may_fall & may_rise),
     )
 
 

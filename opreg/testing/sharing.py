@@ -52,7 +52,7 @@ def stand_ins(op: Op, tested: Mapping[Op, Sequence[Variant]]) -> list[Op]:
 
 def _assigned(tested: Mapping[Op, Sequence[Variant]]) -> dict[str, dict[str, Turn]]:
     chosen: dict[Hashable, dict[int, tuple[Op, Variant]]] = {}
-    candidates = [(op, variant) for op, variants in tested.items() for variant in variants]
+    candidates = [(op, variant) for op, variants in tested.items() if not op.forms for variant in variants]
     for op, variant in sorted(candidates, key=lambda candidate: _unfitness(*candidate)):
         itemsize = ITEMSIZE[variant.tensors[op.signature.inputs[0].name]]
         chosen.setdefault(_port_signature(op), {}).setdefault(itemsize, (op, variant))

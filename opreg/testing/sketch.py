@@ -1,5 +1,6 @@
 """A case described in a few words, and how it is fitted to an op."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from opreg.runtime.dispatch import REST, Attribute, Operand, Signature, dims, re
 from opreg.testing import attributes
 from opreg.testing.aliasing import aliasings
 from opreg.testing.case import Case, Storage, seed
-from opreg.testing.values import FLAW_KINDS, Flaw
+from opreg.testing.values import FLAW_KINDS, OUTSIDE, Flaw
 
 # Whether input k keeps an axis that it may broadcast along; axes count from the innermost, which is 0.
 BROADCASTS: Mapping[str, Callable[[int, int], bool]] = {
@@ -64,9 +65,13 @@ class Sketch:
         """None if the op does not allow such a call."""
         signature = op.signature
         name = "-".join([variant.label, *self._words(signature)])
-        extents = self.axis_extents(signature)
+        extents = _with_room_for_unique(op, self.axis_extents(signature))
         attrs = self._attributes(signature, variant, extents, np.random.default_rng(seed(op, name)))
-        shapes = {o.name: self._shape(k, o, extents, attrs) for k, o in enumerate(signature.inputs)}
+        given = {**{attribute.name: attribute.default for attribute in signature.attrs}, **attrs}
+        try:
+            shapes = {o.name: self._shape(k, o, extents, given) for k, o in enumerate(signature.inputs)}
+        except ValueError:  # `dim` names an axis that the tensor lacks
+            return None
         if signature.broadcast == "axis" and not self.defaults:
             attrs["axis"] = self._cinn_axis(shapes)
         numbers = {}
@@ -97,6 +102,9 @@ class Sketch:
     def axis_extents(self, signature: Signature) -> dict[str, int]:
         widest_first = sorted(signature.inputs, key=lambda operand: -len(operand.shape))
         axes = list(dict.fromkeys(axis for o in widest_first for axis in o.axes if not axis.isdigit()))
+        # An attribute that is an axis of no input, as topk's `k`, comes first and stays small.
+        elsewhere = {*signature.free_axes, *(axis for output in signature.outputs for axis in output.axes)}
+        axes[:0] = [a.name for a in signature.attrs if a.name in elsewhere and a.name not in axes]
         if REST in axes:
             at = axes.index(REST)
             axes[at : at + 1] = rest_axes(len(self.extents) - len(axes) + 1)
@@ -109,6 +117,11 @@ class Sketch:
             is_left_out = self.defaults and not attribute.required
             wanted = attribute.default if is_left_out else extents[attribute.name]
             extents[attribute.name] = int(attributes.nearest_allowed(attribute, wanted, extents))
+        for count, source in signature.selections:
+            if count in extents:
+                named = dict(signature.products).get(source, [source])
+                size = math.prod(n for axis, n in extents.items() if axis.partition("-")[0] in named)
+                extents[count] = min(extents[count], int(source) if source.isdigit() else size)
         return extents
 
     def _words(self, signature: Signature) -> Iterator[str]:
@@ -153,7 +166,7 @@ class Sketch:
             return {"left_out": (*self.left_out, name)}
         if kind in attributes.NUMBER_KINDS:
             return {"number": Number(name, kind)}
-        if kind in FLAW_KINDS:
+        if kind in (*FLAW_KINDS, *OUTSIDE):
             return {"flaw": Flaw(name, kind)}
         alone: dict[str, dict[str, Any]] = {
             "all": {"dim": None},
@@ -202,10 +215,10 @@ class Sketch:
     ) -> dict[str, Any]:
         attrs: dict[str, Any] = {}
         for position, attribute in enumerate(signature.attrs):
+            if self.defaults and _has_default(attribute, variant):
+                continue
             if attribute.type == "word":
                 attrs[attribute.name] = variant.words[attribute.name]
-            elif self.defaults and _has_default(attribute, variant):
-                continue
             elif attribute.sets:
                 attrs[attribute.name] = variant.dtypes[attribute.sets]
             elif not attributes.is_free(attribute, extents):
@@ -220,7 +233,17 @@ class Sketch:
 
 
 def _has_default(attribute: Attribute, variant: Variant) -> bool:
-    """A dtype's default serves only the variant that it chooses."""
-    return not attribute.required and (
-        not attribute.sets or variant.dtypes[attribute.sets] == attribute.default
-    )
+    """The default of a dtype or a word serves only the variant that it chooses."""
+    chosen = variant.choices.get(attribute.sets or attribute.name, attribute.default)
+    return not attribute.required and (chosen is attribute.default or chosen == attribute.default)
+
+
+def _with_room_for_unique(op: Op, extents: dict[str, int]) -> dict[str, int]:
+    """An axis is at least as long as an input that must hold no position of it twice."""
+    for operand in op.signature.inputs:
+        declared = op.spec.inputs[operand.name]
+        low, high = declared.range or (0, 0)
+        if declared.unique and low == 0 and isinstance(high, str) and extents.get(high):
+            count = math.prod(n for axis, n in extents.items() if axis.partition("-")[0] in operand.axes)
+            extents = {**extents, high: max(extents[high], count)}
+    return extents

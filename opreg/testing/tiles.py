@@ -26,14 +26,17 @@ class Tiling(NamedTuple):
 class Tiler:
     """What cases need to know of a backend. `choose` is best the launcher's own function."""
 
-    choose: Callable[[Variant, Plan], Tiling]
-    programs: Callable[[Variant], Sequence[str]]  # all that were generated
+    choose: Callable[[Variant, Plan], Tiling | list[Tiling]]  # for an op with steps, one for each that runs
+    programs: Callable[[Variant], Sequence[str]]  # all that were generated; no two steps share a name
     leeway: Leeway = field(default_factory=Leeway)
 
     def placed(self, case: Case) -> Case:
         """The case, with the program that it must take."""
-        program = None if case.plan.empty else self.choose(case.variant, case.plan).program
-        return replace(case, program=program, leeway=self.leeway)
+        return replace(case, program=_joined(self.tilings(case)), leeway=self.leeway)
+
+    def tilings(self, case: Case) -> list[Tiling]:
+        chosen = [] if case.plan.empty else self.choose(case.variant, case.plan)
+        return [chosen] if isinstance(chosen, Tiling) else chosen
 
 
 class Probe:
@@ -41,22 +44,18 @@ class Probe:
 
     def __init__(self, op: Op, variant: Variant, tiler: Tiler, most_elements: int) -> None:
         self.op, self.variant, self.tiler, self.most_elements = op, variant, tiler, most_elements
-        self._answers: dict[Sketch, Tiling | None] = {}
+        self._answers: dict[Sketch, list[Tiling]] = {}
 
-    def tiling(self, sketch: Sketch) -> Tiling | None:
-        """None if the op has no call with just these extents."""
+    def tilings(self, sketch: Sketch) -> list[Tiling]:
+        """There are none if the op has no call with just these extents."""
         if sketch not in self._answers:
-            case = sketch.fit(self.op, self.variant)
             fitted = tuple(sketch.axis_extents(self.op.signature).values())
-            if case and not case.plan.empty and fitted == sketch.extents:
-                self._answers[sketch] = self.tiler.choose(self.variant, case.plan)
-            else:
-                self._answers[sketch] = None
+            case = sketch.fit(self.op, self.variant) if fitted == sketch.extents else None
+            self._answers[sketch] = self.tiler.tilings(case) if case else []
         return self._answers[sketch]
 
     def program(self, sketch: Sketch) -> str | None:
-        tiling = self.tiling(sketch)
-        return tiling.program if tiling else None
+        return _joined(self.tilings(sketch))
 
     def edges(self, sketch: Sketch, axis: int) -> list[Sketch]:
         """As one axis grows: either side of each change of program, and below, at and past each tile."""
@@ -68,7 +67,7 @@ class Probe:
                 whole = math.ceil((stretch.start + 1) / tile) * tile
                 lengths += [length for length in (whole - 1, whole, whole + 1) if length in stretch]
         edges = (stretched(sketch, axis, length) for length in dict.fromkeys(lengths))
-        return [edge for edge in edges if self.tiling(edge)]
+        return [edge for edge in edges if self.tilings(edge)]
 
     def reaching(self, program: str, sketch: Sketch, axis: int, exactly: bool = False) -> Sketch | None:
         """A short stretch of one axis that takes this program.
@@ -82,15 +81,16 @@ class Probe:
         longer = (stretched(sketch, axis, length) for length in lengths)
         return next((each for each in longer if self.program(each) == program), None)
 
-    def features(self, sketch: Sketch) -> set[tuple[int, str]]:
-        """For each cut of a call, whether its loop turns again, and whether its mask is needed."""
-        tiling = self.tiling(sketch)
+    def features(self, sketch: Sketch) -> set[tuple[str, int, str]]:
+        """Each program that runs, and for each of its cuts whether the loop turns again or needs its mask."""
         found = set()
-        for position, (extent, tile) in enumerate(tiling.cuts if tiling else ()):
-            if extent > tile:
-                found.add((position, "trips"))
-            if extent % tile:
-                found.add((position, "tail"))
+        for program, cuts in self.tilings(sketch):
+            found.add((program, -1, "runs"))
+            for position, (extent, tile) in enumerate(cuts):
+                if extent > tile:
+                    found.add((program, position, "trips"))
+                if extent % tile:
+                    found.add((program, position, "tail"))
         return found
 
     def crossing(self, sketch: Sketch, axes: Iterable[int]) -> Sketch:
@@ -146,9 +146,13 @@ class Probe:
         `length` is a multiple of 8 and the other extents are odd, which tells the axis's run from the rest.
         A run may hold other axes too: in a dense [3, 4096], a tile of 1536 is passed at a length of 512.
         """
-        tiling = self.tiling(stretched(sketch, axis, length))
-        cuts = [(extent, tile) for extent, tile in tiling.cuts if extent > tile] if tiling else []
+        tilings = self.tilings(stretched(sketch, axis, length))
+        cuts = [(extent, tile) for tiling in tilings for extent, tile in tiling.cuts if extent > tile]
         return sorted(math.ceil(tile * length / extent) for extent, tile in cuts if extent % length == 0)
+
+
+def _joined(tilings: Sequence[Tiling]) -> str | None:
+    return " + ".join(tiling.program for tiling in tilings) or None
 
 
 def stretched(sketch: Sketch, axis: int, length: int) -> Sketch:

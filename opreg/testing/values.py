@@ -9,8 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, Array, DType, float_info, numpy_dtype
+from opreg.ir import SCATTERS
 from opreg.op import Op
 from opreg.runtime.dispatch import Plan
+from opreg.spec.model import Input
 from opreg.testing.frame import Frame
 
 _ORDINARY_ROWS = ("plain", "negative, peak last", "positive, trough last", "ties", "offset", "large", "small")
@@ -33,13 +35,14 @@ ROW_KINDS = tuple(
 )
 NOT_FINITE = {"nan": math.nan, "inf": math.inf, "neginf": -math.inf}
 FLAW_KINDS = (*NOT_FINITE, "extremes")
+OUTSIDE = ("below", "above")  # flaws of an index
 
 
 class Flaw(NamedTuple):
     """Special values of one kind in one input. One NaN weight can spoil a whole case, so it gets its own."""
 
     input: str
-    kind: str  # one of FLAW_KINDS
+    kind: str  # one of FLAW_KINDS or OUTSIDE
 
 
 def fill(
@@ -58,26 +61,54 @@ def fill(
                 array[...] = _row("plain", array.dtype.name, (1, array.size), rng).reshape(array.shape)
         else:
             _fill_ports(op, Frame(op, plan), arrays, rng, first_kind)
-        if flaw is not None:
-            _sprinkle(arrays[flaw.input], flaw.kind, rng)
         for name, array in arrays.items():
+            if flaw and flaw.input == name and flaw.kind in FLAW_KINDS:
+                _sprinkle(array, flaw.kind, rng)
             if (limits := drawn_range(op, plan, name)) and array.size:
-                array[...] = _within(*limits, array, rng)
+                array[...] = _within(*limits, array, op.spec.inputs[name], rng)
+                if flaw and flaw.input == name and flaw.kind in OUTSIDE:
+                    array[_some_places(array, rng)] = -1 if flaw.kind == "below" else limits[1]
+
+
+def index_inputs(op: Op) -> dict[str, str]:
+    """The inputs whose elements are indices as they stand, each with the axis that it indexes."""
+    found = {}
+    for node in (node for variant in op.variants if variant.formula for node in variant.formula.nodes):
+        if node.op in ("gather", *SCATTERS):
+            index = node.args[1]
+            while index.op in ("cast", "gather"):
+                index = index.args[0]
+            if index.op == "load":
+                found[op.port_tensors[index.value]] = node.at[0]
+    return found
+
+
+def declared_range(op: Op, name: str) -> Sequence[float | str] | None:
+    """An input's `range`. An index that has none gets that of its axis."""
+    if op.spec.inputs[name].range or not op.forms or name not in index_inputs(op):
+        return op.spec.inputs[name].range
+    return 0, index_inputs(op)[name]
 
 
 def drawn_range(op: Op, plan: Plan, name: str) -> tuple[float, float] | None:
-    """An input's `range` in one call. The second end is excluded."""
-    if not (limits := op.spec.inputs[name].range):
+    """In one call. The second end is excluded."""
+    if not (limits := declared_range(op, name)):
         return None
-    low, high = (plan.extents[end] if isinstance(end, str) else end for end in limits)
+    named = {**plan.scalars, **plan.extents}
+    low, high = (named[end] if isinstance(end, str) else end for end in limits)
     return low, high
 
 
-def has_values_in(low: float, high: float, dtype: DType) -> bool:
+def can_be_drawn(op: Op, plan: Plan, name: str) -> bool:
+    """Whether an input's range has a value for each of its elements."""
+    dtype, shape, _ = plan.tensors[name]
+    if not (limits := drawn_range(op, plan, name)) or 0 in shape:
+        return True
+    low, high = limits
     if dtype not in INTEGER_RANGES:
         return low < high
-    lowest, highest = INTEGER_RANGES[dtype]
-    return math.ceil(max(low, lowest)) < min(high, highest + 1)
+    first, last = _ends(low, high, dtype)
+    return last - first + 1 >= (math.prod(shape) if op.spec.inputs[name].unique and first >= 0 else 1)
 
 
 def special_values(dtype: DType) -> Array:
@@ -126,7 +157,9 @@ def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generato
         if operand.name in arrays and arrays[operand.name].size:
             ports += frame.ports(operand, arrays[operand.name]).values()
     # An expanded tensor has one element where it seems to have many.
-    ports = [port[tuple(slice(None if stride else 1) for stride in port.strides)] for port in ports]
+    ports = [
+        port[tuple(slice(None if stride else 1) for stride in port.strides)] for port in ports if port.size
+    ]
     if frame.reduced:
         _fill_rows(ports, len(frame.kept), rng, ROW_KINDS[first_kind:] + ROW_KINDS[:first_kind])
     else:
@@ -134,15 +167,19 @@ def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generato
 
 
 def _sprinkle(array: Array, kind: str, rng: Generator) -> None:
-    """Into about one element in eight, and one at least."""
     if kind in NOT_FINITE:
         choices = np.array([NOT_FINITE[kind]], array.dtype)
     else:
         choices = special_values(array.dtype.name)
         finite = rng.permutation(choices[np.isfinite(choices.astype(float))])
         choices = np.concatenate([np.zeros(1, array.dtype), finite])
-    hit = rng.permutation(array.size).reshape(array.shape) <= array.size // 8
+    hit = _some_places(array, rng)
     array[hit] = np.resize(choices, np.count_nonzero(hit))
+
+
+def _some_places(array: Array, rng: Generator) -> Array:
+    """About one in eight, and one at least."""
+    return np.asarray(rng.permutation(array.size).reshape(array.shape) <= array.size // 8)
 
 
 def _fill_elements(ports: Sequence[Array], rng: Generator) -> None:
@@ -242,14 +279,39 @@ def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Arr
     return values.astype(numpy_dtype(dtype))
 
 
-def _within(low: float, high: float, like: Array, rng: Generator) -> Array:
-    if like.dtype.name in INTEGER_RANGES:
-        lowest, highest = INTEGER_RANGES[like.dtype.name]
-        first = math.ceil(max(low, lowest))
-        last = math.ceil(min(high, highest + 1)) - 1
+def _ends(low: float, high: float, dtype: DType) -> tuple[int, int]:
+    lowest, highest = INTEGER_RANGES[dtype]
+    return math.ceil(max(low, lowest)), math.ceil(min(high, highest + 1)) - 1
+
+
+def _within(low: float, high: float, like: Array, declared: Input, rng: Generator) -> Array:
+    if like.dtype.name not in INTEGER_RANGES:
+        values = _floats_within(low, high, like, rng)
+    elif declared.unique:
+        values = _unique_integers(*_ends(low, high, like.dtype.name), like.size, rng).reshape(like.shape)
+    else:
+        first, last = _ends(low, high, like.dtype.name)
         values = rng.integers(first, last, like.size, endpoint=True)
-        values[:2] = [last, first][: like.size]
-        return values.reshape(like.shape)
+        values[:4] = [last, first, min(max(0, first), last), last][: like.size]  # both ends, 0 and a repeat
+        values = values.reshape(like.shape)
+    return np.sort(values) if declared.sorted and values.ndim else values
+
+
+def _unique_integers(first: int, last: int, count: int, rng: Generator) -> Array:
+    """Both ends are among them. Negative ones may repeat, and fill the places that are left."""
+    least = max(first, 0)
+    ends = list(dict.fromkeys([last, least])) if least <= last else []
+    wanted = count - count // 4 if first < 0 else count
+    between = max(last - least - 1, 0)
+    inner = least + 1 + rng.choice(between, min(max(wanted - len(ends), 0), between), replace=False)
+    values = np.concatenate([np.array(ends, np.int64), inner.astype(np.int64)])[:wanted]
+    if first < 0:
+        negative = rng.integers(first, min(last, -1), count - len(values), endpoint=True)
+        values = np.concatenate([values, negative])
+    return rng.permutation(values)
+
+
+def _floats_within(low: float, high: float, like: Array, rng: Generator) -> Array:
     largest = float(float_info(like.dtype).max)
     drawn = np.asarray(rng.uniform(max(low, -largest), min(high, largest), like.shape)).astype(like.dtype)
     rounded = drawn.astype(float)

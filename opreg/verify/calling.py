@@ -97,9 +97,15 @@ def call(
     with torch.no_grad():
         with _GuardedAllocations(targets) as allocations:
             returned = function(*given, **keywords)
-        results = targets if returned is None and parameters.takes_out else _checked(returned, outputs)
-        for result, target in zip(results, targets, strict=True):
-            target.copy_(result)
+        has_written = parameters.takes_out or all(output.updates for output in signature.outputs)
+        results = targets if returned is None and has_written else _checked(returned, outputs)
+        for output, result, target in zip(signature.outputs, results, targets, strict=True):
+            if not output.updates:
+                target.copy_(result)
+            elif result.data_ptr() != target.data_ptr():
+                raise WrongResult(
+                    f"returned a new tensor for {output.name}, which must be {output.updates} itself"
+                )
     copies.copy_back()
     for result, array in zip(results, outputs.values(), strict=True):
         if (block := allocations.blocks.get(result.untyped_storage().data_ptr())) is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
-from opreg.testing import Case, arguments, spec_cases
+from opreg.testing import Case, arguments, spec_cases, steps
 from opreg.testing.aliasing import aliasings
 from opreg.testing.case import seed
 from opreg.testing.derive import identity
@@ -142,7 +142,7 @@ def _shapes(claims: Claims) -> Iterator[Sketch]:
     op = claims.op
     if claims.shapes:
         yield from _forms(claims.shapes)
-    elif op.spec.semantics is None:
+    elif op.spec.semantics is None or op.forms:
         yield from _axis_by_axis(op)
     else:
         edges = [power + step for power in POWERS for step in (-1, 0, 1)]
@@ -190,10 +190,12 @@ def _forms(shapes: Iterable[tuple[int, ...]]) -> Iterator[Sketch]:
 
 
 def _axis_by_axis(op: Op) -> Iterator[Sketch]:
-    """Without a formula any axis may be the tiled one, so the last three take turns at being long."""
+    """Without a formula, or with steps, any axis may be the tiled one: the last three are long in turn."""
     rank = len(Sketch((1, 1, 1)).axis_extents(op.signature))
     base = (*(2, 3, 2, 1, 1, 1, 1, 1)[: max(rank - 3, 0)], *(19, 40, 24)[-rank:])
     outer, inner = base[:-3], range(rank)[-3:]
+    if op.forms:
+        yield from steps.odd_calls(op)
     yield from (Sketch((*outer, *[extent] * len(inner))) for extent in (1, 16, 64, 129))
     for axis in inner:
         edges = [power + step for power in POWERS[2:6] for step in (-1, 0, 1)] + [1, 1025, 4096, 16385]

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.dtypes import FLOATS, Array
+from opreg.errors import Unsupported
 from opreg.testing import Bounds, acceptance
+from opreg.testing.acceptance import has_index_outside
 from opreg.testing.diagnosis import describe
 from opreg.testing.frame import Input
 from opreg.testing.judge import Kernel, run_guarded
@@ -54,6 +56,8 @@ class Verdict:
 
 
 def judge(trial: Trial, kernel: Kernel, standard: Standard) -> Verdict:
+    if trial.op.forms and has_index_outside(trial.op, trial.draw(), trial.attrs):
+        raise Unsupported("an index was drawn out of range; give its input a `range` in the spec")
     try:
         inputs, outputs, faults = run_guarded(trial, lambda x, _, y: kernel(x, trial.keywords, y))
     except KernelFault as fault:

@@ -164,3 +164,16 @@ def relu_with_a_gap(x):
     if x.shape[-1] == 2:
         raise Unsupported("the interpreter lacks sort")
     return torch.relu(x)
+
+
+def store(cache, slots, key):
+    cache[slots[slots >= 0].long()] = key[slots >= 0]
+
+
+def store_into_a_copy(cache, slots, key):
+    return cache.index_copy(0, slots[slots >= 0].long(), key[slots >= 0])
+
+
+def store_that_clears_the_rest(cache, slots, key):
+    store(cache.zero_(), slots, key)
+    return cache

@@ -166,3 +166,16 @@ def test_numbers_and_aliases_reach_the_kernels_process():
     assert "other=65600.5" in verify(
         "mul", "mul_by_a_rounded_number", f"{options} --case float16-5x9-large_other", 1
     )
+
+
+@pytest.mark.parametrize(
+    ("function", "status", "said"),
+    [
+        ("store", 0, " 0 failed"),
+        ("store_into_a_copy", 1, "must be cache itself"),
+        ("store_that_clears_the_rest", 1, "elements are wrong"),
+    ],
+)
+def test_a_kernel_may_update_its_input(function, status, said):
+    spec = shlex.quote(str(Path(__file__).parents[1] / "testing" / "forms" / "store.yaml"))
+    assert said in verify(spec, function, "--dtype float16 --axis all=0..9 --no-shrink", status)

@@ -52,11 +52,13 @@ def case_data(name: str, case: Case, arguments: Mapping[str, Argument] | None = 
     inputs = with_constants(plan, drawn)
     outputs = {
         output: replace(
-            _expected(bounds), overwrites=case.overwrites.get(output), strides=plan.tensors[output].strides
+            _expected(bounds), overwrites=case.aliases.get(output), strides=plan.tensors[output].strides
         )
         for output, bounds in case.bounds(drawn).items()
     }
     fields = dict(arguments or {})
+    if case.must_raise:
+        fields["raises"] = True
     if case.program:
         fields["program"] = case.program
     return CaseData(name, inputs, outputs, fields)

@@ -342,6 +342,10 @@ class CaseTest : public testing::Test {
     void Check() {
         const testing::TestInfo* test = testing::UnitTest::GetInstance()->current_test_info();
         Case data(std::string("../") + test->test_suite_name() + "." + test->name());
+        if (data.Has("raises")) {  // an index is out of range
+            EXPECT_THROW(Launch(data), std::out_of_range);
+            return;
+        }
         Launch(data);
         if (IsSkipped()) return;
         EXPECT_TRUE(data.Judge());

@@ -1,0 +1,89 @@
+"""Sketches for an op with steps, or with any other of the FORMS.
+
+Any axis of such an op may be some step's row, so each is stretched in turn. Its loops are its own, and no
+other op tests them for it.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from opreg.op import Op
+from opreg.testing import arguments
+from opreg.testing.frame import row_axes
+from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
+from opreg.testing.tiles import TAIL, Probe, stretched
+from opreg.testing.values import Flaw, index_inputs
+
+LENGTHS = tuple(2**k + TAIL for k in range(5, 19))
+MANY_ROWS = (9, 65, 513)  # for a program that a long axis alone does not reach
+
+
+def strided(probe: Probe) -> list[Sketch]:
+    """Small cases in which each program of each step runs, turns each loop again, and needs each mask."""
+    unmet = {(program, -1, "runs") for program in probe.tiler.programs(probe.variant)}
+    small = replace(_small(probe.op), storage="stepped", strided_outputs=True)
+    ones = replace(small, extents=(1,) * len(small.extents))
+    chosen, met = [], set[tuple[str, int, str]]()
+    for axis in range(len(small.extents)):
+        for sketch in _longer(probe, small, axis):
+            if not probe.features(sketch) <= met:
+                chosen.append(sketch)
+                met |= probe.features(sketch)
+
+    axes = range(len(small.extents))
+    others = [ones, *(stretched(ones, axis, rows) for rows in MANY_ROWS for axis in axes)]
+    for form, storage, axis in itertools.product(others, ("stepped", "dense"), axes):
+        for sketch in _longer(probe, replace(form, storage=storage), axis) if unmet - met else ():  # type: ignore[arg-type]
+            if probe.features(sketch) & (unmet - met):
+                chosen.append(sketch)
+                met |= probe.features(sketch)
+    if missing := sorted(unmet - met):
+        raise ValueError(
+            f"no case of {probe.op.name} in {probe.variant.label} takes its {missing[0][0]} program"
+        )
+    return chosen or [small]
+
+
+def edges(probe: Probe) -> Iterator[Sketch]:
+    small = _small(probe.op)
+    for axis in range(len(small.extents)):
+        yield from probe.edges(small, axis)
+
+
+def odd_calls(op: Op) -> Iterator[Sketch]:
+    """Each axis empty, of one element, and the longest; views; broadcasts; and each spelling of an axis."""
+    small = _small(op)
+    for axis in range(len(small.extents)):
+        yield from (stretched(small, axis, length) for length in (0, 1, 11))
+    yield from (replace(small, storage=storage) for storage in STORAGES)
+    yield from (replace(small, broadcast=broadcast) for broadcast in BROADCASTS)
+    yield from arguments.axes(op, small.extents)
+    if arguments.has_any_rank(op):
+        yield Sketch(small.extents[: arguments.rank_of(op) - 1])
+
+
+def further_rows(op: Op, kinds: int) -> Iterator[Sketch]:
+    """Where all of a tensor ends in one result, each kind of row needs a case of its own."""
+    roomy = arguments.roomy(op)
+    extents = roomy.axis_extents(op.signature)
+    if along := row_axes(op):
+        rows = math.prod(extent for axis, extent in extents.items() if axis.partition("-")[0] not in along)
+        yield from (replace(roomy, first_kind=first) for first in range(rows, kinds, rows))
+
+
+def outside(op: Op) -> Iterator[Sketch]:
+    """Indices just out of range."""
+    for name in index_inputs(op):
+        yield from (replace(arguments.roomy(op), flaw=Flaw(name, kind)) for kind in ("below", "above"))
+
+
+def _small(op: Op) -> Sketch:
+    sizes = itertools.islice(itertools.cycle((3, 5, 3, 7)), len(arguments.roomy(op).extents))
+    return Sketch(tuple(Sketch(tuple(sizes)).axis_extents(op.signature).values()))
+
+
+def _longer(probe: Probe, sketch: Sketch, axis: int) -> Iterator[Sketch]:
+    longer = (stretched(sketch, axis, length) for length in LENGTHS)
+    return (each for each in (sketch, *longer) if math.prod(each.extents) <= probe.most_elements)
