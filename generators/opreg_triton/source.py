@@ -1,7 +1,7 @@
 """The files of the output folder."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -100,7 +100,7 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
             "cuda.py.jinja",
             op=op,
             kernels=kernels,
-            families=for_cuda,
+            families={held: _fields(by_program) for held, by_program in for_cuda.items()},
             calls_functions=_calls("fn.", kernels),
             calls_tiles=_calls("tiles.", kernels),
             calls_exchange=_calls("exchange(", kernels),
@@ -128,7 +128,8 @@ def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
 
 def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], list[str]]:
     """Its kernels, the held one first, and the arguments that describe them to the launcher."""
-    kernels, arguments, renamed = [], [], {}
+    kernels, arguments = [], []
+    renamed: dict[str, str] = {}
     for program in programs_of(op, family):
         names = []
         for number, stage in enumerate(program.stages, 1):
@@ -167,6 +168,14 @@ def _cuda_kernels(op: Op, family: Family, stem: str) -> dict[str, Kernel]:
         summary = "For long rows. Several programs hold one between them, so it is read once."
         found["cooperative"] = CooperativeWalker(op, family, stage).written(f"{stem}_cooperative", summary)
     return found
+
+
+def _fields(by_program: Mapping[str, Kernel]) -> str:
+    """What CUDA replaces in a family's description."""
+    fields = [f'"{program}": {kernel.name}' for program, kernel in by_program.items()]
+    if "held" in by_program:
+        fields.append('"branches": True')
+    return ", ".join(fields)
 
 
 def _may_cooperate(op: Op, family: Family) -> bool:

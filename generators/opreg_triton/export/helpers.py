@@ -76,7 +76,7 @@ def _definitions(module: str) -> dict[str, tuple[ast.FunctionDef, str]]:
     lines, found = module.splitlines(), {}
     for node in ast.parse(module).body:
         if isinstance(node, ast.FunctionDef):
-            start = min(part.lineno for part in (node, *node.decorator_list))
+            start = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             source = "\n".join(lines[start - 1 : node.end_lineno])
             if not node.decorator_list:
                 source = functions_for([f"{node.name}("], module)[-1]

@@ -90,12 +90,12 @@ class Axes:
         """Whether a flat tile may leave its last index unwrapped. The strides of the others then make up."""
         last = len(self.all) - 1
         spans = [span for span in self.spans.values() if last in span]
-        return last not in self.masked and all(len(span) == len(self.all) for span in spans)
+        return all(len(span) == len(self.all) for span in spans)
 
     @property
     def masked(self) -> set[int]:
         """The axes whose extents a kernel compares with itself, since an operand spans only some."""
-        plain = [span for name, span in self.spans.items() if name not in self.broadcasting]
+        plain = [span for name, span in self.spans.items() if name not in (*self.broadcasting, *self.pinned)]
         return {k for span in plain if len(span) < len(self.all) for k in span}
 
     def _span(self, operand: dispatch.Operand) -> tuple[int, ...]:

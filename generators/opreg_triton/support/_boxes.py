@@ -54,7 +54,8 @@ def place(runs: Sequence[Run], axes: Axes) -> tuple[list[Run], list[Run]]:
     `runs` ends in those that a tile should cover. They keep that order, and take the last axes, as far as
     each finds an axis along which the kernel has all its strides.
     """
-    runs, surplus = list(runs), []
+    runs = list(runs)
+    surplus: list[Run] = []
     last_first = range(len(axes.grid) - 1, -1, -1)
     while True:
         in_order = itertools.combinations(last_first, len(runs))

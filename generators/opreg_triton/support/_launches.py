@@ -28,6 +28,7 @@ class Family(NamedTuple):
     split: tuple[Any, ...] = ()  # one for each stage
     temporaries: Mapping[str, str] = {}  # the dtype or type variable of each
     cooperative: Any = None  # on CUDA alone, from the op's module in `_cuda`
+    branches: bool = False  # on CUDA: its held kernel has a rare branch, and much to do for each row
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
 
     @property
@@ -178,6 +179,7 @@ class Call:
             and is_one_run
             and (self.last == len(self.runs) - 1 or columns.extent == 1),
             may_turn=self.axes.turns,
+            branches=self.family.branches,
         )
 
     def _split(self, arguments: Arguments) -> Iterator[Launch]:

@@ -1,5 +1,6 @@
 """Launch an op's kernels on torch tensors."""
 
+import copy
 import ctypes
 import importlib.util
 from collections.abc import Callable, Mapping, Sequence
@@ -101,8 +102,8 @@ class Operator:
                 for t in tensors
             ]
             launcher.run(list(copies))
-            for output, copy in zip(tensors[count:], copies[count:], strict=True):
-                output.detach().copy_(copy)
+            for output, result in zip(tensors[count:], copies[count:], strict=True):
+                output.detach().copy_(result)
 
         return launch
 
@@ -158,9 +159,8 @@ def _options(launch: Launch, machine: Machine) -> dict[str, Any]:
 def _compile(call: Call) -> None:
     """Triton takes a dtype in place of a tensor, and keeps the binary for the launch."""
     work = call.work()
-    dtypes = {
-        name: getattr(torch, each.dtype) for name, each in {**call.plan.tensors, **work.scratch}.items()
-    }
+    dtypes = {name: getattr(torch, view.dtype) for name, view in call.plan.tensors.items()}
+    dtypes |= {name: getattr(torch, scratch.dtype) for name, scratch in work.scratch.items()}
     for launch in work.launches:
         args = [dtypes[arg.tensor] if isinstance(arg, Pointer) else arg for arg in launch.args]
         launch.kernel.warmup(*args, grid=(launch.programs,), **_options(launch, call.machine))
@@ -168,7 +168,7 @@ def _compile(call: Call) -> None:
 
 @cache
 def _cuda_kernels(op_name: str) -> Mapping[str, Any]:
-    """An op's kernels for CUDA alone: by the name of their family's held kernel, and then by program."""
+    """The fields of each family that differ on CUDA, by the name of its held kernel."""
     module = f"{__package__}._cuda.{op_name}"
     return importlib.import_module(module).KERNELS if importlib.util.find_spec(module) else {}
 
@@ -195,11 +195,15 @@ def _view(tensor: Any, offset: int) -> Any:
 
 
 def _replay(launch: Launch, compiled: Any, order: dict[str, int], tensors: Sequence[Any]) -> _Replay:
-    """Calls the binary's launcher as TorchInductor does. Triton's own hooks would add a fifth to the time."""
-    head = [launch.programs, 1, 1, None, compiled.function, compiled.packed_metadata, None, None, None]
+    """Triton's Python would add a quarter to a call's time, so note what it passes to its C launcher."""
+    args: list[Any] = []
+    recorder = copy.copy(compiled.run)
+    recorder.launch = lambda *passed: args.extend(passed)
+    hooks = None, None, None
+    recorder(launch.programs, 1, 1, None, compiled.function, compiled.packed_metadata, *hooks, *launch.args)
     pointers = [
         (position, order[arg.tensor], arg.offset * tensors[order[arg.tensor]].itemsize)
-        for position, arg in enumerate(launch.args, len(head))
+        for position, arg in enumerate(args)
         if isinstance(arg, Pointer)
     ]
-    return _Replay(compiled.run, [*head, *launch.args], pointers)
+    return _Replay(compiled.run.launch, args, pointers)

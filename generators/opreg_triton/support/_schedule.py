@@ -29,6 +29,7 @@ class Problem(NamedTuple):
     programs: Collection[str]  # those that the op has on this machine
     may_flatten: bool  # on Ascend: it is one run, and its kernel would divide no index
     may_turn: bool  # the kernels take AXIS
+    branches: bool  # as in `Family`
 
     def row_tiles(self, rows: int) -> int:
         return self.matrices * ceil_div(self.rows, rows)
@@ -113,7 +114,10 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
 
     def held(rows: int, columns: int, axis: int = 1) -> Tiling:
         elements = rows * columns
-        return Tiling(rows, columns, axis, warps=4 if elements <= 2048 else max(elements // 1024, 8))
+        warps = 4 if elements <= 2048 else max(elements // 1024, 8)
+        if problem.branches and len(problem.itemsizes) > 1 and columns >= 1024 and axis == 1:
+            warps //= 2  # every warp repeats the work that is done once for a row
+        return Tiling(rows, columns, axis, warps=warps)
 
     whole, can_hold = power_of_two(problem.columns), not problem.is_scattered
     must_hold = "streamed" not in problem.programs

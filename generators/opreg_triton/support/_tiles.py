@@ -72,10 +72,9 @@ def _divide(index, extent):
         divisor = extent
         if len(index.shape) > 0 and index.dtype == tl.int32:  # unsigned division takes fewer instructions
             quotient = (index.to(tl.uint32) // divisor.to(tl.uint32)).to(tl.int32)
-            index = (index.to(tl.uint32) % divisor.to(tl.uint32)).to(tl.int32)
         else:
             quotient = index // divisor
-            index %= divisor
+        index -= quotient * divisor  # neighbours share a quotient, where % would divide for each
     return quotient, index
 
 
