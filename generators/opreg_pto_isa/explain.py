@@ -1,16 +1,26 @@
 """What `opreg explain` says about this backend: lowering, the tile, and each kernel's unified buffer."""
 
-from opreg.board import chip
+from opreg.board import Chip, chip
 from opreg.op import Op, Variant
-from opreg_pto_isa.kernels import USABLE_BYTES, bytes_used, kernels_for, regions, supported
+from opreg_pto_isa.kernels import USABLE_BYTES, Kernels, bytes_used, regions, supported
+from opreg_pto_isa.launcher import launchers
 from opreg_pto_isa.target import lowered
 
 
 def explain(op: Op, variant: Variant, soc: str) -> list[str]:
-    kernels = next(each for each in kernels_for(op, supported(op)) if variant in each.family.variants)
-    lanes, target = kernels.lanes, chip(soc)
+    lines = []
+    for launcher in launchers(op, tuple(supported(op))).values():
+        for kernels in launcher.families:
+            if variant in kernels.family.variants:
+                lines += [f"{launcher.step.name}:"] if launcher.namespace else []
+                lines += lowered(launcher.step.graphs[variant], has_indices=bool(op.forms)).notes
+                lines += _kernels(kernels, chip(soc))
+    return lines
+
+
+def _kernels(kernels: Kernels, target: Chip) -> list[str]:
+    lanes = kernels.lanes
     lines = [
-        *lowered(variant.graph).notes,
         f"tile: {lanes} elements, in rows of up to 32, 128, 512 or {lanes} as the call's shape suits; "
         f"shared among {target.vector_cores} vector cores",
         f"a kernel keeps within {USABLE_BYTES:,} bytes of the unified buffer, which every chip has free",
@@ -19,7 +29,7 @@ def explain(op: Op, variant: Variant, soc: str) -> list[str]:
         for stage in program.stages:
             listing = kernels.listings[stage]
             lines.append(
-                f"{', '.join(dict.fromkeys([program.name, stage.name]))}: {len(listing.steps)} steps, "
+                f"{', '.join(dict.fromkeys([program.name, stage.name]))}: {len(listing.steps)} instructions, "
                 f"{len(listing.fenced)} barriers, {bytes_used(listing, lanes):,} of {target.ub_bytes:,} bytes"
             )
             lines += [

@@ -5,14 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opreg.op import Op, Variant
+from opreg.errors import Unsupported
+from opreg.op import FORMS, Op, Variant
 from opreg.runtime.dispatch import View, dense_strides
 from opreg.testing import Case, gtest
 from opreg.testing.standalone import written_out
 from opreg_pto_isa.data import tiler
 from opreg_pto_isa.files import HERE, NAMESPACE, TEMPLATES, folder_name, headers_of, kernel_source
 from opreg_pto_isa.instructions import constant
-from opreg_pto_isa.launcher import Launcher
+from opreg_pto_isa.launcher import Launcher, launchers
 from opreg_pto_isa.spelling import scope
 from opreg_pto_isa.support._parameters import Value, values
 from opreg_pto_isa.tiling import SIMULATED_CORES
@@ -23,8 +24,10 @@ _INCLUDED_FIRST = ("walk.h", "tiles.h", "transfer.h", "rows.h", "index.h", "laun
 
 
 def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
-    launcher, folder, suite = Launcher(op, variants), folder_name(op.name), gtest.suite_name(op)
-    tiles = tiler(launcher, SIMULATED_CORES)
+    if op.forms:
+        raise Unsupported(f"PTO-ISA's export does not have {FORMS[min(op.forms)]} yet; `opreg gen` does")
+    steps, folder, suite = launchers(op, tuple(variants)), folder_name(op.name), gtest.suite_name(op)
+    launcher, tiles = steps[0], tiler(op, steps, SIMULATED_CORES)
     written = written_out(op, variants, tiles, strided=True)
     # The drawn values differ from row to row, which a stride of 0 could not hold.
     cases = {
@@ -39,11 +42,13 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     strides = {name: found for name, case in cases.items() if (found := _odd_strides(case))}
 
     namespace, launch_header = f"{_OWN_NAMESPACE}::{op.name}_op", f"{folder}_launch.h"
-    wanted = {"walk.h", "tiles.h", *headers_of(launcher)}
+    wanted = {"walk.h", "tiles.h", *headers_of([launcher])}
     support = "\n".join(_copied(header) for header in _INCLUDED_FIRST if header in wanted)
     names = {"op": op, "suite": suite, "folder": folder, "namespace": namespace}
     files = {
-        f"{folder}_kernel.cpp": kernel_source("exported_kernel.cpp.j2", launcher, _OWN_NAMESPACE, [_SUPPORT]),
+        f"{folder}_kernel.cpp": kernel_source(
+            "exported_kernel.cpp.j2", [launcher], _OWN_NAMESPACE, [_SUPPORT]
+        ),
         launch_header: TEMPLATES.render(
             "exported_launch.h.j2",
             types=_copied("call.h").partition("\n")[2],
@@ -93,12 +98,12 @@ def _test(launcher: Launcher, case: Case) -> Iterator[str]:
     for tensor, name in buffers.items():
         view, role = plan.tensors[tensor], "kInput" if tensor in inputs else "kOutput"
         yield f'Buffer<{launcher.type_of(view.dtype)}> {name}("{tensor}", {_span(view)}, {role});'
-    given = values(tuple(launcher.parameters), plan)
+    given = values(tuple(launcher.interface.parameters), plan)
     arguments = []
-    for (parameter, declaration), value in zip(launcher.parameters.items(), given, strict=True):
+    for (parameter, declaration), value in zip(launcher.interface.parameters.items(), given, strict=True):
         if isinstance(value, str):
             arguments.append(f"{buffers[value]}.data()")
-        elif parameter.kind in ("strides", "part_stride"):
+        elif parameter.kind in ("strides", "offset"):
             arguments.append(_literal(value))
         else:
             text = _literal(value)

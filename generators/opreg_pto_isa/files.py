@@ -7,7 +7,8 @@ from opreg.emit import Templates, python_package, python_parameters, signature_s
 from opreg.op import Op, Variant
 from opreg.spec.canonical import canonical_yaml
 from opreg.testing import gtest
-from opreg_pto_isa.launcher import Launcher
+from opreg_pto_isa.interface import is_looped
+from opreg_pto_isa.launcher import Launcher, launchers
 from opreg_pto_isa.tiling import line_lanes
 
 HERE = Path(__file__).parent
@@ -34,61 +35,70 @@ def shared_files(namespace: str) -> dict[str, str]:
 
 def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     folder, names = folder_name(op.name), {"op": op, "suite": gtest.suite_name(op)}
-    launcher = Launcher(op, variants)
-    headers = [f"../_common/{header}" for header in sorted(["entry.h", *headers_of(launcher)])]
+    steps = list(launchers(op, tuple(variants)).values())
+    headers = [f"../_common/{header}" for header in sorted(["entry.h", *headers_of(steps)])]
     spec = canonical_yaml(op.spec).replace("\\", "\\\\").replace('"""', '\\"\\"\\"')
     return {
-        f"{folder}/{folder}_kernel.cpp": kernel_source("kernel.cpp.j2", launcher, NAMESPACE, headers),
+        f"{folder}/{folder}_kernel.cpp": kernel_source("kernel.cpp.j2", steps, NAMESPACE, headers),
         f"{folder}/main.cpp": TEMPLATES.render("main.cpp.j2", cases=gtest.named_cases(op, variants), **names),
         f"{folder}/gen_data.py": TEMPLATES.render("gen_data.py.j2", spec=spec, **names),
         f"{folder}/CMakeLists.txt": TEMPLATES.render("testcase.cmake.j2", folder=folder, **names),
-        f"{folder}/__init__.py": _function_source(launcher),
+        f"{folder}/__init__.py": _function_source(steps),
     }
 
 
-def headers_of(launcher: Launcher) -> list[str]:
+def headers_of(steps: Sequence[Launcher]) -> list[str]:
     """Those that the kernels include."""
-    signature, headers = launcher.signature, ["launch.h", "transfer.h"]
-    if signature.indexed:
+    headers = ["launch.h", "transfer.h"]
+    if steps[0].op.signature.indexed:
         headers.append("index.h")
-    if any(group.reduced for group in signature.groups):
+    if any(is_looped(group) for launcher in steps for group in launcher.step.groups):
         headers.append("rows.h")
+    if any(launcher.interface.subscripts for launcher in steps):
+        headers.append("gather.h")
     return sorted(headers)
 
 
-def kernel_source(template: str, launcher: Launcher, namespace: str, headers: Sequence[str]) -> str:
-    op, variants = launcher.op, launcher.variants
-    constants = [("in a tile", f"int kLanes = {launcher.lanes}")]
-    if len(launcher.programs) > 1:
-        constants.append(
-            ("in a line: the results of a tile's rows", f"int kLineLanes = {line_lanes(launcher.lanes)}")
-        )
-    listings = [listing for kernels in launcher.families for listing in kernels.listings.values()]
+def kernel_source(template: str, steps: Sequence[Launcher], namespace: str, headers: Sequence[str]) -> str:
+    op, instances = steps[0].op, []
+    for launcher in steps:
+        scope = f"{launcher.namespace}::" if launcher.namespace else ""
+        for variant in launcher.variants:
+            key = " ".join([*variant.choices.values(), launcher.namespace]).strip()
+            instances.append((key, scope + launcher.instance(variant)))
     return TEMPLATES.render(
         template,
         op=op,
         title=f"{op.name}: {op.spec.summary}" if op.spec.summary else op.name,
         namespace=namespace,
         headers=headers,
-        constants=constants,
-        tile_types=sorted({entry for listing in listings for entry in listing.types.items()}),
-        kernels=launcher.kernels(),
-        launcher=launcher,
-        launch_comment=launcher.comment(),
-        instantiations=[launcher.instance(variant) for variant in variants if variant.dtypes],
-        instances=[(" ".join(variant.dtypes.values()), launcher.instance(variant)) for variant in variants],
+        steps=map(_section, steps),
+        instances=instances,
     )
 
 
-def _function_source(launcher: Launcher) -> str:
-    op = launcher.op
+def _section(launcher: Launcher) -> dict[str, object]:
+    constants = [("in a tile", f"int kLanes = {launcher.lanes}")]
+    if any(map(is_looped, launcher.step.groups)):
+        lanes = line_lanes(launcher.lanes)
+        constants.append(("in a line: the results of a tile's rows", f"int kLineLanes = {lanes}"))
+    listings = [listing for kernels in launcher.families for listing in kernels.listings.values()]
+    return {
+        "launcher": launcher,
+        "constants": constants,
+        "tile_types": sorted({entry for listing in listings for entry in listing.types.items()}),
+        "instantiations": [launcher.instance(variant) for variant in launcher.variants if variant.choices],
+    }
+
+
+def _function_source(steps: Sequence[Launcher]) -> str:
+    op = steps[0].op
     return TEMPLATES.render(
         "function.py.j2",
         op=op,
         summary=op.spec.summary or f"Computes {op.name}.",
         signature=signature_source(op.signature),
         spec_digest=spec_digest(op),
-        parameters=launcher.parameters,
-        temporaries=launcher.temporaries,
+        launches={launcher.step.number: launcher.launch for launcher in steps},
         python_parameters=python_parameters(op.signature),
     )

@@ -1,15 +1,15 @@
 """Plans an op's kernels: one for each family and stage, on a tile that fits them all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from opreg.emit.families import Family, families
 from opreg.emit.walker import Quotes
 from opreg.errors import Unsupported
-from opreg.ir import Graph
-from opreg.op import Op, Variant
+from opreg.ir import SCATTERS, Graph
+from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, Schedule, Stage, schedule
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
 from opreg_pto_isa.rewrite import simplified, with_partials
@@ -37,7 +37,9 @@ class Kernels:
 
 def refusal(op: Op, variant: Variant) -> str | None:
     try:
-        lanes_for(op, [variant])
+        for step in op.steps:
+            if variant in step.graphs:
+                lanes_for(op, step, [variant])
     except Unsupported as error:
         return str(error)
     return None
@@ -47,9 +49,9 @@ def supported(op: Op) -> list[Variant]:
     return [variant for variant in op.variants if refusal(op, variant) is None]
 
 
-def lanes_for(op: Op, variants: Sequence[Variant]) -> int:
+def lanes_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> int:
     """Raises `Unsupported` if the target lacks an instruction, or no tile fits."""
-    graphs = {_graph(op, variant) for variant in variants}
+    graphs = {_graph(op, step, variant) for variant in variants}
     stages = [
         (graph, stage) for graph in graphs for p in _schedule(op, graph).programs() for stage in p.stages
     ]
@@ -67,14 +69,26 @@ def lanes_for(op: Op, variants: Sequence[Variant]) -> int:
     )
 
 
-def kernels_for(op: Op, variants: Sequence[Variant]) -> list[Kernels]:
-    lanes, found = lanes_for(op, variants), []
-    for family in families({variant: _graph(op, variant) for variant in variants}):
+def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[Kernels]:
+    lanes, found = lanes_for(op, step, variants), []
+    graphs = {variant: _graph(op, step, variant) for variant in variants}
+    subscripted = {axis for graph in graphs.values() for *_, along in subscripts_of(graph) for axis in along}
+    for family in families(graphs):
         # A row with gaps between its elements is streamed however short it is, so no bound spares that.
         programs = _schedule(op, family.graph).programs(shortest_split=(FEWEST_SPLIT_TRIPS - 1) * lanes + 1)
+        if any(group.reduced and subscripted.intersection(group.axes) for group in step.groups):
+            programs = programs[1:]  # a row of gathered elements always has gaps
         listings = {stage: _fitted(op, family.graph, stage, lanes) for p in programs for stage in p.stages}
         found.append(Kernels(family, lanes, programs, listings))
     return found
+
+
+def subscripts_of(graph: Graph) -> Iterator[tuple[str, int, frozenset[str]]]:
+    """Each port that has subscripts, with their number and the axes along which they or a condition vary."""
+    deciding = [(node.value, len(node.args), node.args) for node in graph.leaves("load") if node.args]
+    deciding += [(port, 1, node.args[:2]) for port, node in graph.stores.items() if node.op in SCATTERS]
+    for port, count, nodes in deciding:
+        yield port, count, frozenset[str]().union(*(node.along for node in nodes))
 
 
 def regions(listing: Listing, lanes: int) -> list[tuple[str, int, int]]:
@@ -91,10 +105,12 @@ def bytes_used(listing: Listing, lanes: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _graph(op: Op, variant: Variant) -> Graph:
-    port_dtypes = {port: variant.tensors[tensor] for port, tensor in op.port_tensors.items()}
+def _graph(op: Op, step: StepGraphs, variant: Variant) -> Graph:
+    port_dtypes = {port: step.dtype_of(port, variant) for port in step.tensors}
     named_axes = {axis for operand in op.signature.inputs for axis in operand.axes}
-    return with_partials(simplified(lowered(variant.graph).graph, port_dtypes), named_axes)
+    return with_partials(
+        simplified(lowered(step.graphs[variant], has_indices=bool(op.forms)).graph, port_dtypes), named_axes
+    )
 
 
 def _schedule(op: Op, graph: Graph) -> Schedule:
@@ -119,4 +135,4 @@ def _fitted(op: Op, graph: Graph, stage: Stage, lanes: int) -> Listing:
 
 @lru_cache(maxsize=1024)
 def _listing(op: Op, graph: Graph, stage: Stage) -> Listing:
-    return Listing(Selection(stage, Quotes(op.spec.semantics, graph), scope(), op.signature))
+    return Listing(Selection(stage, Quotes(op.spec.semantics, graph), scope(), op))

@@ -32,6 +32,11 @@ class Listing:
         self.text = "\n".join([*self._declarations(), "", *loops, "in.Finish();", "out.Finish();"])
 
     @property
+    def is_shaped(self) -> bool:
+        """Whether its kernel must be a template on kCols."""
+        return any("kCols" in view.text for _, view in self._views)
+
+    @property
     def pools(self) -> Counter[str]:
         """How many registers each pool has."""
         return Counter(register.pool for register in sorted(self._owners))
@@ -40,7 +45,7 @@ class Listing:
     def buffer_itemsizes(self) -> tuple[int, int]:
         """Bytes for each lane of a load buffer and of a store buffer. Conversions need four."""
         graph, space = self.stage.graph, self.stage.graph.space
-        row = {axis for group in space.groups if group.reduced for axis in group.axes}
+        row = {axis for group in space.groups if group.reduced or group.by_one for axis in group.axes}
         loads = [(node.dtype, node.along) for node in graph.leaves("load")]
         stores = [(node.dtype, space.axes_of(port)) for port, node in graph.stores.items()]
         sizes = [

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, DType
-from opreg.ir import LEAVES, Graph, Node, match
+from opreg.ir import Graph, Node, match
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
 
@@ -16,6 +16,7 @@ PARTIALS = {
 }
 _REGIONS = ("(i < m) & (j < n)", "i < m")
 _COMPARISONS = ("eq", "lt", "le")
+_TESTS = (*_COMPARISONS, "in_range", "in_range_where")
 _LOW_BITS_SUFFICE = ("add", "sub", "mul", "bitwise_and", "bitwise_or", "bitwise_not", "where")
 
 
@@ -24,9 +25,12 @@ def _wrapped_dtype(wrap: Node) -> DType:
     return next(dtype for dtype, limits in INTEGER_RANGES.items() if limits == (lowest, lowest + mask))
 
 
-def without_widening(graph: Graph) -> Graph:
-    """Compares and converts in int32 what is int64 only in name, such as the result of `argmax`."""
-    if not any(node.operand_dtype == "int64" for node in graph.nodes):
+def without_widening(graph: Graph, has_indices: bool) -> Graph:
+    """Compares and converts in int32 what is int64 only in name, such as the result of `argmax`.
+
+    In an op that `has_indices`, an int64 input can also be compared with such a value, and be a subscript.
+    """
+    if not any("int64" in (node.dtype, node.operand_dtype) for node in graph.nodes):
         return graph
     builder = Builder(graph.space)
 
@@ -35,11 +39,36 @@ def without_widening(graph: Graph) -> Graph:
             return builder.const(node.value, "int32")
         return node.args[0] if node.op == "cast" and node.operand_dtype == "int32" else None
 
+    def low_half(node: Node) -> Node:
+        if node.op == "where":
+            return builder.node("where", "int32", [node.args[0], *map(low_half, node.args[1:])])
+        return narrow(node) or builder.convert(node, "int32")
+
+    def compared(node: Node, args: list[Node]) -> Node:
+        """One operand is a load. Where int32 cannot hold it, its sign alone decides."""
+        (wide,) = (arg for arg in args if arg.dtype == "int64" and not narrow(arg))
+        near = builder.node(node.op, "bool", [low_half(arg) if arg.dtype == "int64" else arg for arg in args])
+        far = (
+            "near & fits"
+            if node.op not in ("lt", "le")
+            else f"(near & fits) | (~fits & (real {'<' if wide is args[0] else '>'} 0))"
+        )
+        text = f"real = cast(wide, float32)\nfits = abs(real - cast(low, float32)) < 2**30\nreturn {far}"
+        return builder.coerce(
+            builder.run(text, "float32", {"wide": wide, "low": low_half(wide), "near": near}), "bool"
+        )
+
     def copy(node: Node, args: list[Node]) -> Node:
-        if node.op in ("cast", *_COMPARISONS) and node.operand_dtype == "int64":
-            narrowed = [inner for arg in args if (inner := narrow(arg))]
+        if has_indices and node.op == "cast" and (node.operand_dtype, node.dtype) == ("int64", "int32"):
+            return low_half(args[0])
+        if has_indices and node.op in _TESTS and node.operand_dtype == "int64":
+            wide = [arg.op for arg in args if arg.dtype == "int64" and not narrow(arg)]
+            if wide == ["load"]:
+                return compared(node, args)
+        if node.op in ("cast", *_TESTS) and node.operand_dtype == "int64":
+            narrowed = [inner for arg in args if (inner := arg if arg.dtype == "bool" else narrow(arg))]
             args = narrowed if len(narrowed) == len(args) else args
-        return args[0] if node.op == "cast" and args[0].dtype == node.dtype else _copy(builder, node, args)
+        return args[0] if node.op == "cast" and args[0].dtype == node.dtype else builder.copy(node, args)
 
     return rebuild(graph, builder, copy)
 
@@ -65,15 +94,9 @@ def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
             return builder.node("wrap", _wrapped_dtype(node), args[:1])
         if node.op in _COMPARISONS:
             args = [arg.args[0] if arg.op == "add" and arg.args[1].value == 0 else arg for arg in args]
-        return _copy(builder, node, args)
+        return builder.copy(node, args)
 
     return rebuild(graph, builder, copy)
-
-
-def _copy(builder: Builder, node: Node, args: list[Node]) -> Node:
-    if node.op in LEAVES:
-        return builder.leaf(node.op, node.dtype, node.value, node.along)
-    return builder.node(node.op, node.dtype, args, node.over)
 
 
 def with_partials(graph: Graph, named_axes: Collection[str]) -> Graph:
@@ -81,12 +104,12 @@ def with_partials(graph: Graph, named_axes: Collection[str]) -> Graph:
 
     Its arguments are a, b, and then an index and its limit for each side of the corner.
     """
-    if not graph.leaves("index") or any(group.reduced for group in graph.space.groups):
+    if not graph.leaves("index") or any(group.reduced or group.by_one for group in graph.space.groups):
         return graph
     builder = Builder(graph.space)
 
     def copy(node: Node, args: list[Node]) -> Node:
-        plain = _copy(builder, node, args)
+        plain = builder.copy(node, args)
         for combine, operands in _partials(plain) if node.op == "where" else ():
             indices, limits = operands[2::2], operands[3::2]
             on_one_axis = all(index.op == "index" and index.along <= set(named_axes) for index in indices)

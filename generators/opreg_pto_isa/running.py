@@ -1,27 +1,21 @@
-"""Runs a kernel on the caller's arrays, by way of its gtest program and a case that admits any values."""
+"""Runs an op's library on the caller's arrays: on a board if there is one, and else in the simulator."""
 
-import subprocess
-import tempfile
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opreg.board import find_board
-from opreg.dtypes import INTEGER_RANGES, Array
+from opreg.board import Device, chip, find_board
+from opreg.dtypes import Array
 from opreg.errors import ToolchainError, Unsupported
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays
-from opreg.testing import gtest
-from opreg_pto_isa.building import configured
-from opreg_pto_isa.data import SIMULATOR_PROGRAM, arguments, program_name
 from opreg_pto_isa.files import folder_name
 from opreg_pto_isa.kernels import supported
-from opreg_pto_isa.launcher import Launcher
-
-CASE = "case_given"
+from opreg_pto_isa.launcher import launchers
+from opreg_pto_isa.support._entry import Call, Refused, entry_of
+from opreg_pto_isa.support._parameters import calls_for
 
 
 def run(
@@ -31,36 +25,42 @@ def run(
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
 ) -> None:
-    program, suite, plan = _built(op, folder), gtest.suite_name(op), bind_arrays(op.signature, inputs, attrs)
-    anything = {name: _anything_like(output) for name, output in outputs.items()}
-    arrays = {name: value for name, value in inputs.items() if isinstance(value, np.ndarray)}
-    case = gtest.CaseData(CASE, arrays, anything, arguments(Launcher(op, supported(op)), plan))
-    with tempfile.TemporaryDirectory() as scratch:
-        gtest.write_suite(Path(scratch), suite, [case], program.name)
-        data = Path(scratch, f"{suite}.{CASE}")
-        done = subprocess.run(
-            [program, f"--gtest_filter={suite}.{CASE}"], cwd=data, capture_output=True, text=True
-        )
-        if done.returncode:
-            raise ToolchainError(f"the kernel of {op.name} failed:\n{done.stdout}{done.stderr}")
-        if "[  SKIPPED ]" in done.stdout:
-            raise Unsupported(
-                "PTO-ISA's simulator has bfloat16 only with GCC 14 or later; name one in OPREG_PTO_CXX"
-            )
-        for number, output in enumerate(outputs.values(), 1):
-            written = (data / f"output{number if number > 1 else ''}.bin").read_bytes()
-            output[...] = np.frombuffer(written, output.dtype).reshape(output.shape)
-
-
-@lru_cache(maxsize=256)
-def _built(op: Op, folder: Path) -> Path:
     board = find_board()
-    with configured(folder, [op], board) as build:
-        build.compile([folder_name(op.name) if board else SIMULATOR_PROGRAM])
-        return build.folder / "bin" / program_name(op, build.folder)
+    try:
+        entry = entry_of(
+            folder / folder_name(op.name), op.name, chip(board.name).family.arch if board else None
+        )
+    except RuntimeError as error:
+        raise ToolchainError(str(error)) from None
+    given = {name: array for name, array in {**inputs, **outputs}.items() if isinstance(array, np.ndarray)}
+    # A board gets a dense copy of each array. An output that updates an input is the same array.
+    copies = {id(array): np.array(array, order="C") if board else array for array in given.values()}
+    arrays = {name: copies[id(array)] for name, array in given.items()}
+    plan = bind_arrays(op.signature, {**inputs, **arrays}, attrs, [arrays[name] for name in outputs])
+    launches = {number: each.launch for number, each in launchers(op, tuple(supported(op))).items()}
+    planned, scratch = calls_for(op.signature, launches, plan)
+    arrays |= {name: np.empty(size, np.uint8) for name, size in scratch.items()}
+    calls = [Call(entry, key, values) for key, values in planned]
+    try:
+        if board:
+            _run_on_board(board, calls, arrays)
+            for name, output in outputs.items():
+                output[...] = arrays[name]
+        else:
+            for call in calls:
+                call({name: array.ctypes.data for name, array in arrays.items()}, None)
+    except Refused as error:
+        advice = "; name one in OPREG_PTO_CXX" if "GCC" in str(error) else ""
+        raise Unsupported(f"{error}{advice}") from None
 
 
-def _anything_like(output: Array) -> gtest.Expected:
-    limits = INTEGER_RANGES.get(output.dtype.name, (-np.inf, np.inf))
-    lower, upper = (np.full(output.shape, limit, output.dtype) for limit in limits)
-    return gtest.Expected(lower, lower, upper, np.ones(output.shape, bool))
+def _run_on_board(board: Device, calls: list[Call], arrays: Mapping[str, Array]) -> None:
+    import torch
+
+    on_host = {id(array): torch.from_numpy(array.reshape(-1).view(np.uint8)) for array in arrays.values()}
+    on_board = {key: tensor.to(str(board)) for key, tensor in on_host.items()}
+    addresses = {name: on_board[id(array)].data_ptr() for name, array in arrays.items()}
+    for call in calls:
+        call(addresses, torch.npu.current_stream().npu_stream)
+    for key, tensor in on_host.items():
+        tensor.copy_(on_board[key])

@@ -6,7 +6,7 @@ from opreg.dtypes import HALVES, DType
 from opreg.emit import Names
 from opreg.emit.walker import Quotes, Walker
 from opreg.ir import Node
-from opreg.runtime.dispatch import Signature
+from opreg.op import Op
 from opreg.schedule import Let, Loop, Stage, Statement, Store, identity
 from opreg_pto_isa.assembly import (
     COPY,
@@ -39,11 +39,13 @@ _REDUCTIONS = {"sum": ("Sum", "TADD"), "amax": ("Max", "TMAX"), "amin": ("Min", 
 class Selection(Walker[Line]):
     """`labels` gets the formula's name for each value that has one."""
 
-    def __init__(self, stage: Stage, quotes: Quotes, names: Names, signature: Signature) -> None:
+    def __init__(self, stage: Stage, quotes: Quotes, names: Names, op: Op) -> None:
         super().__init__(stage, quotes, names)
-        self.signature = signature
-        self.row = next((group for group in signature.groups if group.reduced), None)
-        self.row_axes = {axis for group in stage.graph.space.groups if group.reduced for axis in group.axes}
+        self.op = op
+        looped = [group for group in stage.graph.space.groups if group.reduced or group.by_one]
+        self.row_axes = {axis for group in looped for axis in group.axes}
+        own = {group.name for step in op.steps for group in step.groups}
+        self.partials = next((group for group in looped if group.name not in own), None)  # in a split
         self.code = Emitter()
         self.lane_numbers = Value("int", is_line=False)
         self.labels = {self.lane_numbers: "lane_numbers", self.code.select_scratch: "select_scratch"}
@@ -63,7 +65,7 @@ class Selection(Walker[Line]):
 
     def grid(self) -> list[Line]:
         self.in_prologue = False
-        if any(group.reduced and group != self.row for group in self.stage.graph.space.groups):
+        if self.partials:
             # A row is split only where there is a core for each tile of the grid.
             return [
                 Instruction("const Frame line = walk.LineAt(get_block_idx())", ()),
@@ -85,7 +87,7 @@ class Selection(Walker[Line]):
         if loop.group == self.stage.shared:
             head = "for (int64_t trip = walk.FirstTrip(line); trip < walk.EndTrip(line); ++trip)"
             comment = f"Along this core's share of {loop.group.name}."
-        elif loop.group != self.row:
+        elif loop.group == self.partials:
             head = "for (int trip = 0; trip < walk.partial_trips; ++trip)"
             frames, comment = "tile = walk.AlongPartials(line, trip)", "Along the results of all shares."
         else:
@@ -97,7 +99,7 @@ class Selection(Walker[Line]):
         if node.op == "scalar" or node.dtype == "int64":  # the cast that follows reads an int64 from memory
             return []
         self._turn_to(node)
-        if self.in_prologue or self.code.on_lines:
+        if self.in_prologue or self.code.on_lines or node.args:
             self._operand(node)
         else:
             self.waiting.append(node)
@@ -128,12 +130,17 @@ class Selection(Walker[Line]):
     def store(self, store: Store) -> list[Line]:
         self.code.on_lines = False
         for node in self.waiting:  # an output may be one of these inputs
-            if node in self.stage.graph.stores.values():
+            if node.op == "load":
                 self._operand(node)
         self.code.on_lines = self._is_line(self.stage.graph.space.axes_of(store.port))
         result = self._operand(store.node)
         value = self.code.to_floats(result) if result.bank == "mask" else self.code.vector(result)
-        self.code.emit(f"out.Store({self.port(store.port)}, {{}}, {self._frame})", read(value))
+        if store.subscript and store.only_where:
+            self._scatter(
+                store.port, value, self._operand(store.subscript), self._operand(store.only_where), store.adds
+            )
+        else:
+            self.code.emit(f"out.Store({self.port(store.port)}, {{}}, {self._frame})", read(value))
         return self.code.take()
 
     def port(self, name: str) -> str:
@@ -183,7 +190,7 @@ class Selection(Walker[Line]):
         return known[node]
 
     def _type(self, node: Node) -> str:
-        return element_type(node.variable or node.dtype, self.signature)
+        return element_type(node.variable or node.dtype, self.op)
 
     def _function(self, node: Node) -> Value:
         if node.op in PARTIALS:
@@ -235,8 +242,29 @@ class Selection(Walker[Line]):
     def _load(self, node: Node, dtype: DType) -> Value:
         bank: Bank = "int" if bank_of(dtype) == "int" else "float"
         result = self.code.new(bank)
-        self.code.emit(f"in.Load({{}}, {self.port(node.value)}, {self._frame})", written(result))
+        if node.args:
+            self._gather(result, node.value, [self.code.vector(self._operand(arg)) for arg in node.args])
+        else:
+            self.code.emit(f"in.Load({{}}, {self.port(node.value)}, {self._frame})", written(result))
         return self.code.to_mask(result) if dtype == "bool" else result
+
+    def _by(self, port: str, number: int) -> str:
+        return f"By({{}}, {self.names.of(('stride', port, number), f'{port}_stride_{number}')})"
+
+    def _gather(self, result: Value, port: str, subscripts: Sequence[Value]) -> None:
+        by = ", ".join(self._by(port, number) for number in range(len(subscripts)))
+        text = f"Gather(in, {{}}, {self.port(port)}, {self._frame}, {by})"
+        self.code.emit(text, written(result), *map(read, subscripts))
+
+    def _scatter(self, port: str, value: Value, subscript: Operand, condition: Operand, adds: bool) -> None:
+        if adds:
+            old = self.code.new(value.bank)
+            self.code.emit("AwaitStores()")
+            self._gather(old, port, [self.code.vector(subscript)])
+            value = self.code.apply("add", old, value)
+        chosen = self.code.select(condition, subscript, constant(-1, "int"))
+        text = f"Scatter(out, {self.port(port)}, {{}}, {self._frame}, {self._by(port, 0)})"
+        self.code.emit(text, read(value), read(chosen))
 
     def _index(self, node: Node) -> Value:
         result, scratch = self.code.new("int"), self.code.new("int")

@@ -4,8 +4,9 @@ import re
 
 from opreg.dtypes import ITEMSIZE
 from opreg.emit import CPP_RESERVED, Names
-from opreg.runtime.dispatch import Signature
+from opreg.op import Op
 
+SCALAR_TYPES = {"float": "float", "int": "int32_t", "mask": "bool"}  # by bank
 _ELEMENT_TYPES = {"float32": "float", "float16": "Half", "bfloat16": "BFloat16", "bool": "bool"}
 # What our own code declares or calls, and the variables that bisheng has built in.
 _OUR_NAMES = """
@@ -23,11 +24,11 @@ def keeps_its_case(name: str) -> bool:
     return re.fullmatch("[A-HJ-Z][0-9]?", name) is not None
 
 
-def element_type(dtype: str, signature: Signature) -> str:
-    """For a dtype or a type variable."""
+def element_type(dtype: str, op: Op) -> str:
+    """For a dtype, a type variable, or an attribute that chooses among words."""
     if dtype in ITEMSIZE:
         return _ELEMENT_TYPES.get(dtype, f"{dtype}_t")
-    return dtype if keeps_its_case(dtype) else f"Type{list(signature.dtypes[0]).index(dtype)}"
+    return dtype if keeps_its_case(dtype) else f"Type{list(op.variants[0].choices).index(dtype)}"
 
 
 def camel_case(*words: str) -> str:

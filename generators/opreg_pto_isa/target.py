@@ -109,10 +109,10 @@ _MNEMONICS = {name: mnemonic for name, (mnemonic, _, _) in INSTRUCTIONS.items()}
 _MNEMONICS |= {"bitwise_xor": "TXOR", "neg": "TNEG", "quotient": "TDIV"}
 
 
-def lowered(graph: Graph) -> Lowered:
+def lowered(graph: Graph, has_indices: bool = False) -> Lowered:
     """Raises `Unsupported`, with the instruction that is missing."""
     try:
-        result = lower(without_widening(graph), TARGET)
+        result = lower(without_widening(graph, has_indices), TARGET)
     except Unsupported as error:
         named = re.sub(r"(?<=has no )\w+", lambda found: _MNEMONICS.get(found[0], found[0]), str(error))
         raise Unsupported(named) from None

@@ -1,10 +1,10 @@
 """The tile and program that `Space::Tiled` in launch.h gives a call. Each gtest checks that they agree."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from opreg.runtime.dispatch import Plan, Signature, collapse
+from opreg.runtime.dispatch import Group, Plan, collapse
 from opreg.testing import Tiling
 
 MIN_PITCH, WIDEST_DOWN, FEWEST_SPLIT_TRIPS = 32, 128, 8
@@ -15,6 +15,8 @@ class _Axis(NamedTuple):
     extent: int
     reduced: bool
     strides: list[int]  # of the tensors
+    by_row: bool = False  # it may not run along a tile's rows
+    by_one: bool = False  # nor down them
 
 
 def line_lanes(lanes: int) -> int:
@@ -22,21 +24,34 @@ def line_lanes(lanes: int) -> int:
     return min(lanes // 2, 1024)
 
 
-def tiling(signature: Signature, plan: Plan, lanes: int, cores: int, programs: Collection[str]) -> Tiling:
+def tiling(
+    groups: Sequence[Group],
+    by_row: Collection[str],
+    plan: Plan,
+    lanes: int,
+    cores: int,
+    programs: Sequence[str],
+) -> Tiling:
     tensors = [name for name, port in plan.ports.items() if port.tensor]
-    reduces = any(group.reduced for group in signature.groups)
+    reduces = any(group.reduced or group.by_one for group in groups)
     axes = [
-        _Axis(run.extent, group.reduced, [run.strides[name] for name in tensors])
-        for group in reversed(signature.groups)
+        _Axis(
+            run.extent,
+            group.reduced or group.by_one,
+            [run.strides[name] for name in tensors],
+            by_row=group.name in by_row or group.by_one,
+            by_one=group.by_one,
+        )
+        for group in reversed(groups)
         for run in reversed(collapse(plan, [group.name]))
     ]
     axes += [_Axis(1, False, [0] * len(tensors)), _Axis(1, reduces, [0] * len(tensors))]
 
-    dense = [axis for axis in axes if set(axis.strides) <= {0, 1}]
+    dense = [axis for axis in axes if set(axis.strides) <= {0, 1} and not axis.by_row]
     column = max(dense, key=lambda axis: (axis.reduced and axis.extent > 1, axis.extent))
     down = reduces and not column.reduced
     others = [axis for axis in axes if axis is not column and axis.reduced == down]
-    row = max(others, key=lambda axis: axis.extent if _can_stack(column, axis) else 0)
+    row = max(others, key=lambda axis: axis.extent if _can_stack(column, axis) and not axis.by_one else 0)
 
     def rows(pitch: int) -> int:
         return min(lanes // pitch, line_lanes(lanes) // MIN_PITCH if column.reduced else lanes)
@@ -66,8 +81,8 @@ def tiling(signature: Signature, plan: Plan, lanes: int, cores: int, programs: C
         [(column.extent, across if column.extent > pitch else pitch), (row.extent, tall)],
         count(reduced=True),
     )
-    if not reduces or (column.reduced and trips == 1):
-        return Tiling("held", cuts)
+    if len(programs) == 1 or (column.reduced and trips == 1):
+        return Tiling(programs[0], cuts)
     is_split = "split" in programs and trips >= FEWEST_SPLIT_TRIPS and 2 * count(reduced=False) <= cores
     return Tiling("split" if is_split else "streamed", cuts)
 

@@ -15,6 +15,10 @@ struct BFloat16 {
     uint16_t bits;
 };
 
+// The word at this place among an attribute's choices.
+template <int Place>
+struct Word;
+
 // A pointer to device memory, or one number for every element. A number is never rounded to a half type.
 template <typename T>
 struct Input {

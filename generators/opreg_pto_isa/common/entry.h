@@ -34,7 +34,8 @@ struct Argument {
     }
 };
 
-// `dtypes` are those of the spec's type variables, with spaces between. The last argument is the stream.
+// `dtypes` are those of the spec's type variables, then any words, then the step if there are several, with
+// spaces between. The last argument is the stream.
 using Entry = Status (*)(const char *dtypes, const Argument *arguments);
 
 template <typename... Parameters, size_t... K>

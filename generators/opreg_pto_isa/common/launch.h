@@ -84,6 +84,21 @@ public:
         AddGroup(row, true);
     }
 
+    // A subscript varies along this group, and a transfer has only one: so it may not run along a tile's rows.
+    void TakeByRow(int group)
+    {
+        for (int axis = kSpareAxes; axis < walk_.axes; ++axis) is_dense_[axis] &= group_[axis] != group;
+    }
+
+    // Each element along this group may depend on the one before, so it may not run down a tile either.
+    void TakeByOne(int group)
+    {
+        TakeByRow(group);
+        for (int axis = kSpareAxes; axis < walk_.axes; ++axis) {
+            for (auto &stacks : can_stack_) stacks[axis] &= group_[axis] != group;
+        }
+    }
+
     // Why kernels that use these types cannot be launched, or null.
     template <typename... Types>
     const char *Refusal() const
@@ -235,7 +250,7 @@ private:
     bool reduces_, has_room_ = true;
     Walk walk_{};
     int group_[kMaxAxes], position_[kMaxAxes];
-    bool is_dense_[kMaxAxes], can_stack_[kMaxAxes][kMaxAxes];
+    bool is_dense_[kMaxAxes] = {}, can_stack_[kMaxAxes][kMaxAxes] = {};
 };
 
 // The walk whose grid has a tile for each share.

@@ -6,6 +6,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
 endif()
 add_compile_definitions(__CPU_SIM)
 add_compile_options(${options} -Og -ffp-contract=off -fno-strict-aliasing -fwrapv)
+# Each instruction is then compiled once for each type of tile, so it serves the libraries too.
+add_compile_options("SHELL:-include \"${CMAKE_CURRENT_LIST_DIR}/trace.h\"")
 link_libraries(${CMAKE_DL_LIBS})
 # A compiler that is not the system's may need a newer C++ library than the one that a process has loaded.
 add_link_options(-static-libstdc++ -static-libgcc)
@@ -23,7 +25,6 @@ endif()
 add_executable(testcases)
 set_target_properties(testcases PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 128)
 target_link_libraries(testcases PRIVATE GTest::gtest_main)
-target_compile_options(testcases PRIVATE "SHELL:-include \"${CMAKE_CURRENT_LIST_DIR}/trace.h\"")
 
 function(pto_cpu_sim_st name)
     target_sources(testcases PRIVATE ${name}_kernel.cpp main.cpp)

@@ -89,6 +89,13 @@ struct Site {
 
     AICORE void Barrier(pipe_t pipe) { Record("pipe_barrier", Name(pipe), 0); }
 
+    template <typename Tile>
+    AICORE auto Lane(Tile &tile, int lane)
+    {
+        Record("GetValue", "S", 0b0, tile);
+        return tile.GetValue(lane);
+    }
+
     template <typename Tile, typename T, int Descending>
     AICORE void TCI(Tile &dst, T start)
     {
@@ -151,6 +158,7 @@ struct Site {
 #define wait_flag(FROM, TO, EVENT) OPREG_HERE.Flag("wait_flag", FROM, TO, EVENT)
 #define pipe_barrier(PIPE) OPREG_HERE.Barrier(PIPE)
 #define TASSIGN ::opreg::trace::Assign
+#define READ_LANE OPREG_HERE.Lane
 #define TCI OPREG_HERE.TCI
 #define TLOAD OPREG_HERE.TLOAD
 #define TSTORE OPREG_HERE.TSTORE

@@ -43,18 +43,18 @@ template <int Bytes>
 using Bits = std::conditional_t<Bytes == 1, uint8_t,
                                 std::conditional_t<Bytes == 2, int16_t, std::conditional_t<Bytes == 4, int32_t, int64_t>>>;
 
-template <bool Load, typename T, int N, int Pitch = kMinPitch>
-AICORE void Copy(uint64_t buffer, const Place &port, const Frame &frame)
+template <bool Load, typename T, int N, bool OneRow = false, int Pitch = kMinPitch>
+AICORE void Copy(uint64_t buffer, const Place &port, const Frame &frame, int64_t offset = 0)
 {
     if constexpr (Pitch < N) {
-        if (frame.pitch != Pitch) return Copy<Load, T, N, kNextPitch<Pitch, N>>(buffer, port, frame);
+        if (frame.pitch != Pitch) return Copy<Load, T, N, OneRow, kNextPitch<Pitch, N>>(buffer, port, frame, offset);
     }
     using Extent = pto::Shape<1, 1, 1, DYNAMIC, DYNAMIC>;
     using RowStride = pto::Stride<1, 1, 1, DYNAMIC, 1>;
     const int stride = frame.rows == 1 ? frame.cols : static_cast<int>(port.strides.along[frame.row_axis]);
-    __gm__ T *first = (__gm__ T *)port.address + Offset(port.strides, frame);
+    __gm__ T *first = (__gm__ T *)port.address + Offset(port.strides, frame) + offset;
     GlobalTensor<T, Extent, RowStride> global(first, Extent(frame.rows, frame.cols), RowStride(stride));
-    auto local = BlockAt<T, N / Pitch, Pitch>(buffer, frame.rows, frame.cols);
+    auto local = BlockAt<T, OneRow ? 1 : N / Pitch, Pitch>(buffer, frame.rows, frame.cols);
     if constexpr (Load) {
         TLOAD(local, global);
     } else {
@@ -152,9 +152,22 @@ public:
             TEXPANDS(dst, std::is_same_v<C, float> ? static_cast<C>(port.real) : static_cast<C>(port.whole));
             return;
         }
-        Frame read = InMemory(frame, port);
+        const Frame read = InMemory(frame, port);
+        Copy<true, Bits<sizeof(T)>, N>(Claim(), port, read);
+        Unpack<T>(dst, read, frame);
+    }
+
+    // The next buffer, once it is free.
+    AICORE uint64_t Claim()
+    {
         wait_flag(PIPE_V, PIPE_MTE2, Event());
-        Copy<true, Bits<sizeof(T)>, N>(Buffer(), port, read);
+        return Buffer();
+    }
+
+    // What was `read` into that buffer fills the frame.
+    template <typename T, typename C, int N>
+    AICORE void Unpack(Vector<C, N> &dst, Frame read, const Frame &frame)
+    {
         set_flag(PIPE_MTE2, PIPE_V, Event());
         wait_flag(PIPE_MTE2, PIPE_V, Event());
         Widen<Device<T>>(dst, Buffer(), LANES_OF(read.rows, read.cols, read.pitch));
@@ -188,11 +201,23 @@ public:
     template <typename T, typename C, int N>
     AICORE void Store(const Port<T> &port, Vector<C, N> &src, const Frame &frame)
     {
+        Copy<false, Bits<sizeof(T)>, N>(Pack<T>(src), port, InMemory(frame, port));
+        Release();
+    }
+
+    // The next buffer, once it holds `src`.
+    template <typename T, typename C, int N>
+    AICORE uint64_t Pack(Vector<C, N> &src)
+    {
         wait_flag(PIPE_MTE3, PIPE_V, Event());
         Narrow<Device<T>>(Buffer(), src);
         set_flag(PIPE_V, PIPE_MTE3, Event());
         wait_flag(PIPE_V, PIPE_MTE3, Event());
-        Copy<false, Bits<sizeof(T)>, N>(Buffer(), port, InMemory(frame, port));
+        return Buffer();
+    }
+
+    AICORE void Release()
+    {
         set_flag(PIPE_MTE3, PIPE_V, Event());
         Swap();
     }

@@ -13,8 +13,6 @@ from pathlib import Path
 
 from . import _headers
 
-_PROJECT = Path(__file__).parent
-
 
 def simulator_compiler() -> str | None:
     """It has a variable of its own, since PyTorch may not load what a newer compiler builds for others."""
@@ -29,7 +27,7 @@ def load(folder: Path, arch: str | None) -> ctypes.CDLL:
         options += ["-DRUN_MODE=npu", f"-DARCH={arch}"]
     elif compiler := simulator_compiler():
         options.append(f"-DCMAKE_CXX_COMPILER={compiler}")
-    sources = [folder / f"{folder.name}_kernel.cpp", *sorted((_PROJECT / "_common").iterdir())]
+    sources = [folder / f"{folder.name}_kernel.cpp", *sorted((folder.parent / "_common").iterdir())]
     tools = [os.environ.get(name) for name in ("CXX", "CXXFLAGS", "ASCEND_HOME_PATH")]
     headers = [(path.name, path.stat().st_mtime_ns) for path in sorted(include.glob("pto/**/*.hpp"))]
     key = hashlib.sha256(repr((options, tools, headers, [path.read_bytes() for path in sources])).encode())
@@ -39,7 +37,7 @@ def load(folder: Path, arch: str | None) -> ctypes.CDLL:
     if not library.exists():
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as build:
-            _cmake("-S", str(_PROJECT), "-B", build, *options)
+            _cmake("-S", str(folder.parent), "-B", build, *options)
             _cmake("--build", build)
             Path(build, "lib", f"lib{folder.name}_kernel.so").replace(library)
     return ctypes.CDLL(str(library.absolute()))

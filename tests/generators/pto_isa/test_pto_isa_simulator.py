@@ -97,6 +97,16 @@ attrs: {along: {type: axis, default: -1}}
 outputs: {y: float32}
 semantics: y = x + cast(index(along), float32) / size(along)
 """,
+    # Two steps: a gather in a reduction, with an int64 index, and then a sum by subscript.
+    "bags": """
+inputs:
+  table: float32[V, D]
+  ids: {type: 'int64[N, L]', range: [0, V]}
+  bag: {type: 'int32[N]', range: [0, B]}
+  base: float32[B, D]
+outputs: {y: 'float32[B, D]'}
+semantics: y = scatter_add(base, B, bag, amax(table[ids], L))
+""",
     # Names that C++, CMake, PTO-ISA or our own kernels use.
     "test": """
 summary: 'Ends a comment */ "quoted" \\"\\"\\" ${X} ] # 中文 \\'

@@ -1,0 +1,69 @@
+// Loads and stores at subscripts. Each row of a tile has one set of subscripts, and takes one transfer.
+#pragma once
+#include "transfer.h"
+
+#ifdef DEVICE_PASS
+#ifndef READ_LANE
+#define READ_LANE(tile, lane) tile.GetValue(lane)
+#endif
+
+namespace opreg::isa {
+
+// A tile of subscripts, and the stride of the axis that they count along.
+template <int N>
+struct Subscript {
+    Vector<int32_t, N> &tile;
+    int64_t stride;
+};
+
+template <int N>
+AICORE Subscript<N> By(Vector<int32_t, N> &tile, int64_t stride)
+{
+    return {tile, stride};
+}
+
+// The scalar unit reads the subscripts. A row with a negative one is left out.
+template <bool Load, typename T, int N, typename... Subscripts>
+AICORE void CopyRows(uint64_t buffer, const Place &port, const Frame &frame, Subscripts... subscripts)
+{
+    set_flag(PIPE_V, PIPE_S, EVENT_ID0);
+    wait_flag(PIPE_V, PIPE_S, EVENT_ID0);
+    Frame one = frame;
+    one.rows = 1;
+    for (int row = 0; row < frame.rows; ++row, ++one.origin[frame.row_axis]) {
+        const int64_t offset = (... + (subscripts.stride * READ_LANE(subscripts.tile, row * frame.pitch)));
+        if (offset < 0) continue;
+        Copy<Load, T, N, true>(buffer + row * frame.pitch * sizeof(T), port, one, offset);
+    }
+    set_flag(PIPE_S, PIPE_V, EVENT_ID0);
+    wait_flag(PIPE_S, PIPE_V, EVENT_ID0);
+}
+
+template <typename T, typename C, int N, typename... Subscripts>
+AICORE void Gather(Loader &in, Vector<C, N> &dst, const Port<T> &port, const Frame &frame, Subscripts... subscripts)
+{
+    if (port.is_number) return in.Load(dst, port, frame);
+    Frame read = InMemory(frame, port);
+    read.rows = frame.rows;
+    CopyRows<true, Bits<sizeof(T)>, N>(in.Claim(), port, read, subscripts...);
+    in.Unpack<T>(dst, read, frame);
+}
+
+template <typename T, typename C, int N>
+AICORE void Scatter(Storer &out, const Port<T> &port, Vector<C, N> &src, const Frame &frame, Subscript<N> subscript)
+{
+    // An axis of one element has a stride of 0, which would hide a negative subscript.
+    if (subscript.stride == 0) subscript.stride = 1;
+    CopyRows<false, Bits<sizeof(T)>, N>(out.Pack<T>(src), port, frame, subscript);
+    out.Release();
+}
+
+// Later loads see what has been stored.
+AICORE inline void AwaitStores()
+{
+    set_flag(PIPE_MTE3, PIPE_MTE2, EVENT_ID0);
+    wait_flag(PIPE_MTE3, PIPE_MTE2, EVENT_ID0);
+}
+
+} // namespace opreg::isa
+#endif
