@@ -52,3 +52,10 @@ def test_in_place_and_through_torch_ops(shares_of):
     torch.testing.assert_close(torch.ops.isa_test.shares_of(x, gain), wanted)
     assert shares_of(x, gain, out=x) is x
     torch.testing.assert_close(x, wanted)
+
+
+def test_an_update_is_refused_rather_than_written_to_a_new_tensor():
+    op = loads("name: bump\ninputs: {x: 'float32[N]'}\noutputs: {y: {updates: x}}\nsemantics: y = x + 1")
+    bump = backend.torch_function(cached_output([op], backend), "bump")
+    with pytest.raises(ValueError, match="updates"):
+        bump(torch.zeros(3))
