@@ -94,3 +94,22 @@ def test_an_op_may_not_hide_a_builtin_that_the_file_needs():
     op = loads("name: max\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = amax(x)")
     with pytest.raises(Unsupported, match="needs the name `max`"):
         backend.export(op, op.variants, chip(DEFAULT_SOC))
+
+
+@pytest.mark.parametrize(
+    ("inputs", "output", "formula", "shapes"),
+    [
+        (["A, B, C, D, E", "A, C, E"], "A, B, C, D, E", "a * b", [(2, 3, 4, 5, 6), (2, 4, 6)]),
+        (["2, N, H", "H, N"], "N, 2, H", "a * b", [(2, 3, 5), (5, 3)]),
+        (["N, H", "N|1"], "N, 2", "stack(sum(a, H), b)", [(3, 5), (1,)]),
+        (["N, C, ...", "N, C"], "N, C, ...", "a * b - amax(a, C)", [(2, 3, 4, 5), (2, 3)]),
+        (["..., (G, D)", "D"], "..., (G, D)", "a * b + index(G) / size(D)", [(2, 3, 8), (4,)]),
+    ],
+)
+def test_tensors_are_put_in_the_kernels_order_of_axes(export, inputs, output, formula, shapes):
+    a, b = inputs
+    spec = f"name: f\ninputs: {{a: 'float32[{a}]', b: 'float32[{b}]'}}\noutputs: {{y: 'float32[{output}]'}}\n"
+    spec += f"semantics: y = {formula}"
+    tensors = list(map(torch.randn, shapes))
+    wanted = loads(spec).run(*(tensor.numpy() for tensor in tensors))
+    torch.testing.assert_close(export(spec, "float32")["f"](*tensors), torch.from_numpy(wanted))
