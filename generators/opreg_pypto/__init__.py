@@ -19,10 +19,13 @@ from opreg_pypto.lowering import lowered
 class PyptoBackend(Backend):
     name = "pypto"
     folder = "pypto_ops"
+    forms = frozenset(["steps", "words"])
 
     def refusal(self, op: Op, variant: Variant) -> str | None:
         try:
-            lowered(op, variant)
+            for step in op.steps:
+                if variant in step.graphs:
+                    lowered(op, variant, step.number)
         except Unsupported as error:
             return str(error)
         return None

@@ -14,7 +14,16 @@ _EXTENTS = (1024, 151_936)  # of the last axis or the reduced one, in the calls 
 
 
 def explain(op: Op, variant: Variant, soc: str) -> list[str]:
-    program, target = lowered(op, variant), chip(soc)
+    lines = []
+    for step in op.steps:
+        if variant in step.graphs:
+            own = _explain_step(op, variant, step.number, soc)
+            lines += [f"{step.name}: {line}" for line in own] if len(op.steps) > 1 else own
+    return lines
+
+
+def _explain_step(op: Op, variant: Variant, step: int, soc: str) -> list[str]:
+    program, target = lowered(op, variant, step), chip(soc)
     elements, per_element = program.tiling.elements, live_bytes(program.expanded)
     counts = Counter(node.op for node in program.expanded.nodes if node.op not in LEAVES)
     listed = ", ".join(f"{count} {name}" for name, count in sorted(counts.items()))
@@ -27,7 +36,7 @@ def explain(op: Op, variant: Variant, soc: str) -> list[str]:
     ]
     if target.ub_bytes != UB_BYTES:
         lines.append("PyPTO 0.2.0 documents its vector instructions for the 910B and 910_93 only")
-    for each in programs_of(op, (variant,)):
+    for each in [each for each in programs_of(op, (variant,)) if each.step == step]:
         layout = each.layout
         if any("pypto.prelu(" in line for line in each.held.body):
             lines.append("pypto.prelu does the selection in two axes")

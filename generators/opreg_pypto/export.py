@@ -42,7 +42,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     test = pytest_file(
         op,
         variants,
-        tiler_for(programs),
+        tiler_for(op, programs),
         imports=f"from {op.name} import {op.name}",
         function=op.name,
         device="npu",

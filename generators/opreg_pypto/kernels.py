@@ -7,10 +7,10 @@ from functools import lru_cache
 from opreg.emit import Names
 from opreg.emit.families import Family, families
 from opreg.emit.walker import Quotes
-from opreg.op import Op, Variant
+from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Stage, Temporary, schedule
 from opreg.schedule.place import place
-from opreg_pypto.layouts import Axis, axes_of, broadcasters, layout_of
+from opreg_pypto.layouts import Axis, axes_of, broadcasters, layout_of, tensor_of
 from opreg_pypto.lowering import lowered
 from opreg_pypto.spelling import select
 from opreg_pypto.support._forms import Tiling, fit
@@ -33,8 +33,9 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Programs:
-    """What one family has in one layout."""
+    """What one family has for one step, in one layout."""
 
+    step: int
     family: Family
     layout: Layout
     tiling: Tiling
@@ -51,33 +52,40 @@ class Programs:
 @lru_cache(maxsize=64)
 def programs_of(op: Op, variants: tuple[Variant, ...], plain: bool = False) -> list[Programs]:
     """`plain` kernels have one layout, and their caller expands each operand to its declared shape."""
-    found = families({variant: lowered(op, variant).graph for variant in variants}, generic=False)
     names, programs = Names([op.name]), []
-    for family in found:
-        broadcasting = [] if plain else broadcasters(op, family.graph)
-        layouts = axes_of(op, family.graph, broadcasting)[: 1 if plain else None]
-        for axes in layouts:
-            stem = op.name if len(found) == 1 else f"{op.name}_{family.name}"
-            stem = stem if len(layouts) == 1 else f"{stem}_{len(axes)}d"
-            programs.append(_programs(op, family, axes, broadcasting, stem, names))
+    for step in op.steps:
+        graphs = {v: lowered(op, v, step.number).graph for v in variants if v in step.graphs}
+        found = families(graphs, generic=False)
+        for family in found:
+            broadcasting = [] if plain else broadcasters(op, family.graph)
+            layouts = axes_of(op, family.graph, broadcasting)[: 1 if plain else None]
+            for axes in layouts:
+                stem = step.name if len(found) == 1 else f"{step.name}_{family.name}"
+                stem = stem if len(layouts) == 1 else f"{stem}_{len(axes)}d"
+                programs.append(_programs(op, step, family, axes, broadcasting, stem, names))
     return programs
 
 
 def _programs(
-    op: Op, family: Family, axes: Sequence[Axis], broadcasting: Sequence[str], stem: str, names: Names
+    op: Op,
+    step: StepGraphs,
+    family: Family,
+    axes: Sequence[Axis],
+    broadcasting: Sequence[str],
+    stem: str,
+    names: Names,
 ) -> Programs:
-    graph, tiling = family.graph, lowered(op, family.variants[0]).tiling
+    graph, tiling = family.graph, lowered(op, family.variants[0], step.number).tiling
     layout = layout_of(op, graph, axes, broadcasting, {})
     if len(axes) == 2 and layout.reduced is None and axes[0].groups:
         ports = [node.value for node in graph.leaves("load")]
-        graph = select(
-            graph, [port for port in ports if layout.spans[op.port_tensors.get(port, port)] == (1,)]
-        )
+        graph = select(graph, [port for port in ports if layout.spans[tensor_of(op, port)] == (1,)])
     else:
         graph = select(graph)
     scheduled, quotes = schedule(graph), Quotes(op.spec.semantics, graph)
     dtypes = {
-        name: {variant.tensors[name] for variant in family.variants} for name in family.variants[0].tensors
+        tensor_of(op, port): {step.dtype_of(port, variant) for variant in family.variants}
+        for port in step.tensors
     }
     temporaries = scheduled.split.temporaries if scheduled.split else ()
     if scheduled.row:
@@ -91,11 +99,11 @@ def _programs(
         return Kernel(names.fresh(f"{stem}_{name}"), purpose, parameters, body, list(walker.parameters))
 
     if not (scheduled.row and scheduled.split):
-        return Programs(family, layout, tiling, kernel(scheduled.held.stages[0], "kernel", ""))
+        return Programs(step.number, family, layout, tiling, kernel(scheduled.held.stages[0], "kernel", ""))
     held = kernel(scheduled.held.stages[0], "held", "One view holds whole rows.")
     stages, split, combine = scheduled.split.stages, [], None
     for number, stage in enumerate(stages, 1):
-        purpose = f"Split rows, step {number} of {len(stages)}: {_purpose(stage)}"
+        purpose = f"Split rows, stage {number} of {len(stages)}: {_purpose(stage)}"
         if stage.shared is None:
             combine = kernel(stage, "combine", purpose)
         elif not _is_always_held(scheduled.row.bound, layout, tiling):
@@ -104,7 +112,7 @@ def _programs(
         temporaries = ()
     used = {name for each in (held, *split, combine) if each for name in each.tensors}
     layout = layout._replace(spans={name: spans for name, spans in layout.spans.items() if name in used})
-    return Programs(family, layout, tiling, held, split, combine, temporaries)
+    return Programs(step.number, family, layout, tiling, held, split, combine, temporaries)
 
 
 def _in_one_view(stage: Stage) -> Stage:

@@ -35,13 +35,18 @@ class Axis(NamedTuple):
 ONE = Axis("", ())
 
 
+def tensor_of(op: Op, port: str) -> str:
+    """The kernel's tensor that has a port. In an op with steps, the launcher cuts out a tensor for each."""
+    return port if op.signature.steps else op.port_tensors.get(port, port)
+
+
 def axes_of(op: Op, graph: Graph, broadcasting: Collection[str]) -> list[list[Axis]]:
     """The axes of each layout. A second one has an inner axis."""
     axes = [Axis(group.name, (group,)) for group in _declared_order(op, graph)]
     inner, has_runs = None, _broadcasts_in_rest(op, broadcasting)
     if _is_chosen_by_attribute(op):
         inner = axes[-2]._replace(name="inner")
-    elif len(axes) > 1 and axes[-1].groups[0].axes == (REST,):
+    elif len(axes) > 1 and axes[-1].groups[0].axes == (REST,) and not axes[-1].is_reduced:
         # `...` may be empty, or lie further out in memory, and a last axis must not be short.
         inner = axes.pop()
         if len(axes) > 1 and _are_spanned_alike(axes[-2], inner, op, graph):
@@ -50,8 +55,7 @@ def axes_of(op: Op, graph: Graph, broadcasting: Collection[str]) -> list[list[Ax
         else:
             axes.insert(-1, inner._replace(name="rows"))
 
-    parts = [operand for operand in _operands(op, graph) if len(operand.ports) > 1]
-    places = {_parts_axis(operand, axes) for operand in parts}
+    places = {_parts_axis(operand, axes) for operand in _with_parts(op, graph)}
     if len(axes) in places:
         # Interleaved parts take an axis, and `...` makes up for it by sharing the one before.
         is_free = len(axes) == 2 and 1 not in places and not axes[1].is_reduced
@@ -80,7 +84,7 @@ def layout_of(
     looped = sum(axis != ONE for axis in axes)
     # The launcher expands a vector, which is small.
     wide = [name for name in broadcasting if len(spans[name]) >= min(looped, 2)]
-    parts = [operand for operand in _operands(op, graph) if len(operand.ports) > 1]
+    parts = _with_parts(op, graph)
     return Layout(
         tuple(tuple(group.name for group in axis.groups) for axis in axes),
         spans,
@@ -94,10 +98,11 @@ def layout_of(
 def _declared_order(op: Op, graph: Graph) -> list[Group]:
     """The groups that the graph uses. The reduced one goes where the widest operand has it."""
     used = frozenset[str]().union(*_spanned(op, graph).values())
-    grid = [group for group in op.signature.groups if used.intersection(group.axes) and not group.reduced]
-    reduced = [group for group in op.signature.groups if group.reduced]
+    grid = [group for group in graph.space.groups if used.intersection(group.axes) and not group.reduced]
+    reduced = [group for group in graph.space.groups if group.reduced]
     widest = max((*op.signature.inputs, *op.signature.outputs), key=lambda operand: len(operand.axes)).axes
-    after = widest[widest.index(op.signature.reduced) :] if op.signature.reduced in widest else ()
+    row = reduced[0].axes[0] if reduced else ""
+    after = widest[widest.index(row) :] if row in widest else ()
     place = next((k for k, group in enumerate(grid) if group.axes[0] in after), len(grid))
     return [*grid[:place], *reduced, *grid[place:]]
 
@@ -105,7 +110,7 @@ def _declared_order(op: Op, graph: Graph) -> list[Group]:
 def _is_chosen_by_attribute(op: Op) -> bool:
     signature = op.signature
     is_named = any(signature.reduced in operand.axes for operand in signature.inputs)
-    return signature.reduced not in (None, ALL_AXES) and not is_named
+    return signature.reduced not in (None, ALL_AXES) and not is_named and not signature.steps
 
 
 def _with_rank(axes: Sequence[Axis], last: Sequence[Axis], has_runs: bool) -> list[Axis]:
@@ -116,7 +121,7 @@ def _with_rank(axes: Sequence[Axis], last: Sequence[Axis], has_runs: bool) -> li
         axes.remove(second)
         axes[axes.index(first)] = Axis(f"{first.name}_{second.name}", first.groups + second.groups)
     rest = next((axis for axis in axes if axis.is_among(frozenset([REST]))), None)
-    if rest and has_runs:
+    if rest and has_runs and not rest.is_reduced:
         names = ["batches", "rows", "columns"] if len(axes) == 1 else ["outer", "batches", rest.name]
         runs = min(MOST_RUNS, room - len(axes) + 1)
         place = axes.index(rest)
@@ -124,21 +129,21 @@ def _with_rank(axes: Sequence[Axis], last: Sequence[Axis], has_runs: bool) -> li
     return [*[ONE] * (2 - len(axes)), *axes, *last]
 
 
-def _operands(op: Op, graph: Graph) -> list[Operand]:
-    read = {op.port_tensors[node.value] for node in graph.leaves("load")}
-    return [*(operand for operand in op.signature.inputs if operand.name in read), *op.signature.outputs]
+def _with_parts(op: Op, graph: Graph) -> list[Operand]:
+    operands, used = (*op.signature.inputs, *op.signature.outputs), _spanned(op, graph)
+    return [operand for operand in operands if len(operand.ports) > 1 and operand.name in used]
 
 
 def _spanned(op: Op, graph: Graph) -> dict[str, frozenset[str]]:
     """The spec's axes of each tensor that the graph reads or writes."""
     spanned: dict[str, frozenset[str]] = {}
     for node in (*graph.leaves("load"), *graph.leaves("index"), *graph.leaves("scalar")):
-        name = op.port_tensors.get(node.value, node.value)
+        name = tensor_of(op, node.value)
         spanned[name] = spanned.get(name, frozenset()) | node.along
     for port, node in graph.stores.items():
-        spanned[op.port_tensors[port]] = graph.space.axes_of(port)
+        spanned[tensor_of(op, port)] = graph.space.axes_of(port)
         if node.dtype == "int64" and not node.args:  # PyPTO cannot expand it, so it arrives expanded
-            spanned[op.port_tensors.get(node.value, node.value)] |= graph.space.axes_of(port)
+            spanned[tensor_of(op, node.value)] |= graph.space.axes_of(port)
     return spanned
 
 
@@ -150,16 +155,15 @@ def _are_spanned_alike(first: Axis, second: Axis, op: Op, graph: Graph) -> bool:
 def broadcasters(op: Op, graph: Graph) -> list[str]:
     """The inputs and indices that may stay put along an axis that they span. PyPTO cannot expand int64."""
     names = [node.value for node in graph.leaves("index") if REST in node.along]
-    whole = {op.port_tensors[node.value] for node in graph.leaves("load") if node.dtype == "int64"}
-    for operand in _operands(op, graph):
-        may_broadcast = operand.default is not None or any(dim.broadcasts for dim in operand.shape)
-        if may_broadcast and operand in op.signature.inputs and len(op.signature.inputs) > 1:
-            names.append(operand.name)
-    return [name for name in names if name not in whole]
+    read = {node.value for node in graph.leaves("load") if node.dtype != "int64"}
+    for operand in op.signature.inputs if len(op.signature.inputs) > 1 else ():
+        if operand.default is not None or any(dim.broadcasts for dim in operand.shape):
+            names += [tensor_of(op, port) for port in operand.ports if port in read]
+    return list(dict.fromkeys(names))
 
 
 def _broadcasts_in_rest(op: Op, broadcasting: Collection[str]) -> bool:
-    shapes = {operand.name: operand.shape for operand in op.signature.inputs}
+    shapes = {tensor_of(op, port): operand.shape for operand in op.signature.inputs for port in operand.ports}
     return any(
         name not in shapes or any(dim.is_rest and dim.broadcasts for dim in shapes[name])
         for name in broadcasting

@@ -24,9 +24,9 @@ class Program:
 
 
 @lru_cache(maxsize=256)
-def lowered(op: Op, variant: Variant) -> Program:
+def lowered(op: Op, variant: Variant, step: int) -> Program:
     """Raises `Unsupported`."""
-    graph = narrow(variant.graph)
+    graph = narrow(op.steps[step].graphs[variant])
     expanded = lower(graph, TARGET)
     if any(node.op == "const" and node.dtype == "int64" for node in expanded.graph.nodes):
         raise Unsupported("PyPTO has no full for int64")

@@ -69,7 +69,7 @@ def test_source(op: Op) -> str:
 
 def _arguments(programs: Programs, layout: str) -> list[str]:
     """Those of the launcher's `Kernels`."""
-    dtypes = " ".join("-".join(variant.dtypes.values()) for variant in programs.family.variants)
+    dtypes = " ".join(variant.key for variant in programs.family.variants)
     arguments = [repr(dtypes), layout, _literal(programs.tiling), _stage(programs.held)]
     if programs.split:
         arguments.append(f"split=[{', '.join(map(_stage, programs.split))}]")
@@ -80,6 +80,8 @@ def _arguments(programs: Programs, layout: str) -> list[str]:
         arguments.append(f"temporaries={python_literal(found)}")
     if scalars := {node.value: node.dtype for node in programs.family.graph.leaves("scalar")}:
         arguments.append(f"scalars={scalars}")
+    if programs.step:
+        arguments.append(f"step={programs.step}")
     return arguments
 
 

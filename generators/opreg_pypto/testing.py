@@ -32,7 +32,7 @@ def trials(op: Op) -> list[Any]:
     In the full tier that is one for each program and dtype.
     """
     variants, seen, chosen = backend.variants(op), set(), []
-    for case in derive_cases(op, variants, tiler_for(programs_of(op, tuple(variants)))):
+    for case in derive_cases(op, variants, tiler_for(op, programs_of(op, tuple(variants)))):
         code = (case.program, case.variant.label if tier() == "full" else None)
         chosen.append(pytest.param(Trial(case, case.program is not None and code not in seen), id=case.name))
         seen.add(code)
@@ -53,7 +53,7 @@ def check(trial: Trial, function: Callable[..., Any], request: pytest.FixtureReq
         place = "on a board" if device.kind == "npu" else f"in a simulator (PyPTO's verifier and {stages})"
         request.node.user_properties.append(("place", place))
         check_case(case, torch_kernel(function, device), f"pytest '{request.path}::{request.node.name}'")
-    check_program(case, ", ".join(ran) or None)
+    check_program(case, " + ".join(ran) or None)
     if codegen and device.kind == "cpu":
         generated.parent.mkdir(parents=True, exist_ok=True)
         generated.touch()

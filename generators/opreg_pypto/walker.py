@@ -11,7 +11,7 @@ from opreg.ir import Node
 from opreg.op import Op
 from opreg.schedule import Let, Stage, Store
 from opreg_pypto.formulas import Cut, Cuts, FormulaWalker
-from opreg_pypto.layouts import ONE, Axis
+from opreg_pypto.layouts import ONE, Axis, tensor_of
 from opreg_pypto.support._layouts import Layout
 
 EXTENTS = "_extents"  # a tensor that gives the length of the row, where every input may broadcast along it
@@ -31,7 +31,7 @@ class KernelWalker(FormulaWalker):
         layout: Layout,
         dtypes: Mapping[str, set[DType]],
     ) -> None:
-        """`dtypes` is those that each of the op's tensors has in the family."""
+        """`dtypes` is those that each of the step's tensors has in the family."""
         super().__init__(stage, quotes)
         self.op, self.axes, self.layout, self.dtypes = op, axes, layout, dtypes
         self.whole = {k: self._cut(k, axis) for k, axis in enumerate(axes) if axis != ONE}
@@ -41,12 +41,12 @@ class KernelWalker(FormulaWalker):
         self.parameters: dict[str, str] = {}  # by tensor
         for name in dict.fromkeys(map(self._tensor_of, ports)):
             # A number is used whole, so its parameter has the formula's name for it.
-            is_number = name not in op.port_tensors and not layout.spans[name]
+            is_number = name not in dtypes and not layout.spans[name]
             self.parameters[name] = (
                 self.names.of(name, name) if is_number else self.names.fresh(f"{name}_tensor")
             )
         stored = [*(node.value for node in graph.leaves("load")), *graph.stores]
-        self.temporaries = [port for port in stored if port not in op.port_tensors]
+        self.temporaries = [port for port in stored if self._tensor_of(port) not in dtypes]
         if self.temporaries and layout.reduced is not None:
             count = self.names.fresh("n_shares")
             self.shares = Cut(layout.reduced, count, self.names.fresh("view_shares"), "0", count)
@@ -217,7 +217,7 @@ class KernelWalker(FormulaWalker):
         return self.names.of((name, "spans"), f"{name}_spans")
 
     def _tensor_of(self, port: str) -> str:
-        return self.op.port_tensors.get(port, port)
+        return tensor_of(self.op, port)
 
     def _ports(self, name: str) -> list[str]:
         return [port for port, tensor in self.op.port_tensors.items() if tensor == name]

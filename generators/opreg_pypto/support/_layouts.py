@@ -33,6 +33,8 @@ class Layout(NamedTuple):
 class Window(NamedTuple):
     """A tensor's elements in the kernel's order, as `sizes` and `strides`, and the `shape` that it sees."""
 
+    tensor: str | None
+    offset: int
     sizes: tuple[int, ...]
     strides: tuple[int, ...]
     shape: tuple[int, ...]
@@ -60,9 +62,12 @@ class Arrangement(NamedTuple):
         )
 
     def window(self, name: str, plan: dispatch.Plan) -> Window:
-        """Where the name is no tensor of the call and no index, only the shape has a meaning."""
-        ports = [port for port in plan.ports if (plan.ports[port].tensor or port) == name]
+        """For a port, or a tensor with parts. For any other name, only the shape has a meaning."""
         parts_axis = self.layout.parts.get(name)
+        if parts_axis is None:
+            ports = [name] if name in plan.ports else []
+        else:
+            ports = [port for port in plan.ports if plan.ports[port].tensor == name]
         steps: list[tuple[int, int]] = []
         shape, spans = [], []
         for axis, runs in enumerate(self.runs):
@@ -82,7 +87,8 @@ class Arrangement(NamedTuple):
                 f"{name} has {math.prod(shape)} elements, and PyPTO takes at most {MAX_ELEMENTS}"
             )
         sizes, strides = tuple(size for size, _ in steps), tuple(stride for _, stride in steps)
-        return Window(sizes, strides, tuple(shape), tuple(spans))
+        tensor, offset = plan.ports[ports[0]][:2] if ports else (None, 0)
+        return Window(tensor, offset, sizes, strides, tuple(shape), tuple(spans))
 
 
 def arrange(layouts: Sequence[Layout], plan: dispatch.Plan) -> tuple[int, Arrangement]:

@@ -53,6 +53,8 @@ def _plain_number(signature: dispatch.Signature, name: str, value: Any) -> Any:
 def _plain_attribute(signature: dispatch.Signature, attribute: dispatch.Attribute, value: Any) -> Any:
     if attribute.type == "dtype":
         return f"{value.__name__}" if isinstance(value, type) else str(value)
+    if attribute.type == "word":
+        return str(value)
     if attribute.type != "axis":
         return _plain_number(signature, attribute.name, value)
     if value is None:

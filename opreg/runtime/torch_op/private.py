@@ -14,7 +14,7 @@ from opreg.runtime import dispatch
 from . import checks
 from .library import Run, define
 
-_SCHEMA_TYPES = {"axis": "int[]?", "dtype": "str"}
+_SCHEMA_TYPES = {"axis": "int[]?", "dtype": "str", "word": "str"}
 _STORAGES_APART = 2**64  # bytes
 
 

@@ -11,7 +11,14 @@ from opreg.runtime import dispatch
 
 from .library import Run, define
 
-_SCHEMA_TYPES = {"float": "float", "int": "int", "bool": "bool", "axis": "int[1]?", "dtype": "ScalarType"}
+_SCHEMA_TYPES = {
+    "float": "float",
+    "int": "int",
+    "bool": "bool",
+    "axis": "int[1]?",
+    "dtype": "ScalarType",
+    "word": "str",
+}
 
 
 def publish(namespace: str, package: str, signature: dispatch.Signature, spec_digest: str, run: Run) -> None:

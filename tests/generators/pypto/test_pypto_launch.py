@@ -172,3 +172,26 @@ def test_layouts_that_the_catalogue_lacks(generate, verifier, inputs, output, fo
     spec = f"name: f\ninputs: {{a: 'float32[{a}]', b: 'float32[{b}]'}}\noutputs: {{y: 'float32[{output}]'}}\n"
     tensors = list(map(torch.randn, shapes))
     torch.testing.assert_close(generate(f"{spec}semantics: y = {formula}").f(*tensors), wanted(*tensors))
+
+
+def test_the_generated_tests_of_an_op_with_steps_meet_each_kernel(generate, request):
+    spec = "name: f\ninputs: {x: 'float32[R, C]'}\noutputs: {y: 'float32[R, C]'}\n"
+    spec += "semantics: y = x - amax(x, C) - amin(x, R)"
+    tests = generate(spec, "tests.test_{}")
+    (trials,) = (mark.args[1] for mark in tests.test_f.pytestmark)
+    first = [each.values[0] for each in trials if each.values[0].codegen]
+    for trial in first:
+        tests.test_f(trial._replace(codegen=False), request)
+    kernels = {name for name in vars(generate(spec)) if name.startswith("f_")}
+    assert {name for trial in first for name in trial.case.program.split(" + ")} == kernels
+
+
+def test_a_word_chooses_the_kernel_on_every_route(generate, verifier):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    spec = "name: pypto_word\ninputs: {x: float32}\noutputs: {y: float32}\n"
+    spec += "attrs: {how: {choices: [plain, centred], default: plain}}\n"
+    spec += "semantics: y = x - amax(x) if how == 'centred' else -x"
+    function, x = generate(spec).pypto_word, torch.randn(3, 5)
+    assert torch.equal(torch.ops.opreg.pypto_word(x), -x)
+    assert torch.equal(make_fx(lambda x: function(x, "centred"))(x)(x), x - x.max())
