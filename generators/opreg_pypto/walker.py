@@ -186,6 +186,9 @@ class KernelWalker(FormulaWalker):
             if parts_axis is not None and shape[parts_axis] == "1":
                 shape[parts_axis] = str(len(self._ports(name)))
             parameters.append(f"{parameter}: pypto.Tensor([{', '.join(shape)}])")
+        if not any("pypto.DYNAMIC" in parameter for parameter in parameters):
+            # With no dynamic axis at all, PyPTO takes every tensor for float32.
+            parameters[-1] = re.sub(r"\[\d+", "[pypto.DYNAMIC", parameters[-1])
         parameters += ["view", "tile"]
         parameters += [self._spans(name) for name in self.parameters if name in self.layout.broadcasting]
         if next(iter(self.parameters)) in self.temporaries:  # those that it reads come first

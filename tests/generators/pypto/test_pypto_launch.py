@@ -186,6 +186,11 @@ def test_the_generated_tests_of_an_op_with_steps_meet_each_kernel(generate, requ
     assert {name for trial in first for name in trial.case.program.split(" + ")} == kernels
 
 
+def test_tensors_without_axes_keep_their_dtype(generate, verifier):
+    spec = "name: f\ninputs: {x: 'float16[]'}\noutputs: {y: 'float16[]'}\nsemantics: y = x * 3"
+    assert generate(spec).f(torch.tensor(1.5, dtype=torch.float16)).item() == 4.5
+
+
 def test_a_word_chooses_the_kernel_on_every_route(generate, verifier):
     from torch.fx.experimental.proxy_tensor import make_fx
 

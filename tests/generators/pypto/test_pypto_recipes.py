@@ -83,9 +83,9 @@ def test_the_counts_of_the_shares_are_added_exactly_past_2_to_the_24(verifier):
     counts, total = torch.full((1, 201), 131_071, dtype=torch.int32), torch.zeros(1, 1, dtype=torch.int32)
 
     @pypto.frontend.jit
-    def kernel(counts: pypto.Tensor([1, 201]), total: pypto.Tensor([1, 1])):
+    def kernel(counts: pypto.Tensor([1, 201]), total: pypto.Tensor([pypto.DYNAMIC, 1])):
         pypto.set_vec_tile_shapes(1, 256)
-        total[:] = _tiles.add_counts(counts, 1)
+        pypto.assemble(_tiles.add_counts(counts, 1), [0, 0], total)
 
     kernel(counts, total)
     assert total.item() == 201 * 131_071
