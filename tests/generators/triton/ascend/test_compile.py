@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,8 +15,9 @@ from opreg.board import chip
 from opreg.cli import app
 from opreg.op import loads
 from opreg_triton.ascend import tuning
-from opreg_triton.ascend.check import compile_report
+from opreg_triton.ascend.check import check, compile_report
 from opreg_triton.ascend.compilers import choose, release
+from opreg_triton.ascend.workers import for_each_op
 from opreg_triton.commands.shared import generated_folder
 
 SPEC = "name: twice\nsummary: s\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = 2 * x\n"
@@ -105,3 +107,17 @@ def test_a_gather_fails_a_test_run_though_the_op_has_an_int64_input(tmp_path, ca
     errors = capsys.readouterr().err
     for version in ("1.0.0", "1.2.0"):
         assert re.search(rf"FAILED on Ascend910B4 with {version}: .* flat: slow: .*\(gather\)", errors)
+
+
+def test_a_bounded_row_that_is_past_the_tile_compiles_with_one_buffer():
+    op = loads(
+        "name: bounded\nsummary: s\ninputs: {x: 'float16[..., H]', w: 'float16[H]'}\n"
+        "outputs: {y: 'float16[..., H]'}\naxes: {H: {max: 8192}}\n"
+        "semantics: y = x * rsqrt(mean(x * x, H) + 1e-6) * w\n"
+    )
+    job = partial(
+        check, folder=generated_folder([op]), target=chip(), compilers=[release("1.0.0")], sample=True
+    )
+    (checked,) = for_each_op(job, [op])
+    assert [each.answer.error for each in checked if each.is_slow or not each.answer.ok] == []
+    assert [each.answer.double_buffered for each in checked if " rows " in each.kernel] == [True, False]

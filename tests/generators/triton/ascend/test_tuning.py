@@ -9,7 +9,10 @@ import pytest
 import opreg
 from opreg.functions import FUNCTIONS
 from opreg.ir import Graph
-from opreg_triton.ascend import fingerprint, tuning
+from opreg.op import loads
+from opreg.spec.catalogue import CATALOGUE
+from opreg_triton.ascend import fingerprint, planner, tuning
+from opreg_triton.source import layouts_of
 
 VERSION_1 = Path(__file__).with_name("tiles-version-1.json")  # as opreg 0.1.0 wrote it; never regenerate it
 # Their float definitions or formulas have changed since.
@@ -64,3 +67,29 @@ def test_tuning_one_op_keeps_the_older_entries():
         op, "a5", {variant.label: {"flat": tuning.Tile(64, 1024)} for variant in op.variants}, ["1.2.0"]
     )
     assert {key: tuning.read(tuning.PROJECT_FILE)[key] for key in before} == before
+
+
+def test_version_1_gives_no_tile_that_the_oldest_compiler_refused_the_catalogue(monkeypatch):
+    def tiles(choose):
+        found = {}
+        for key in tuning.read(VERSION_1).keys() - CHANGED:
+            op = opreg.load(key.split()[0])
+            variant = op.variant(key.split()[1])
+            for layout in layouts_of(op):
+                if tile := choose(op, variant, layout):
+                    found[key, layout] = tile.elements
+        return found
+
+    given = tiles(lambda op, variant, layout: planner.planned_tile(op, variant, layout, "a2a3"))
+    monkeypatch.setattr(tuning, "CATALOGUE", CATALOGUE)
+    fitting = tiles(lambda op, variant, layout: tuning.recorded(op, variant, "a2a3").get(layout))
+    assert len(fitting) > 30
+    assert [key for key in fitting if given[key] > fitting[key]] == []
+    assert given["sigmoid float16", "flat"] == 8192  # the file says 16384, which overflows under 1.0.0
+
+
+def test_a_spec_tile_that_version_1_allowed_is_not_refused():
+    op = loads(next(CATALOGUE.rglob("sigmoid.yaml")).read_text() + "tiling: {triton: {tile: [16384]}}\n")
+    variant = op.variant("float16")
+    assert planner.refusal(op, variant) is None
+    assert planner.tile_elements(op, variant, "flat", "a2a3") == 8192
