@@ -58,7 +58,7 @@ _DISPATCHER = [
     Fault("dispatcher", r"\(0,\) \* before \+ strides \+", "strides + (0,) * before +", _SHAPES, _TWO_BARE),
     Fault("dispatcher", r"if runs and runs\[-1\]\.strides == .*:", "if runs:", _PLAN),
     Fault("dispatcher", r"wanted and extent != 1", "wanted and extent not in (1, 2)", _PLAN),
-    Fault("dispatcher", r"part \* between_parts", "part", _BINDING, r"\(2, H\)"),
+    Fault("dispatcher", r"offset \+= part \* stride", "offset += part", _BINDING, r"\(2, H\)"),
     Fault("dispatcher", r"view = checked_output\((.*)\)", r"checked_output(\1)", _BINDING),
     Fault(
         "dispatcher", r"strides\[str\(factor\)\] = stride", "strides[str(factor)] = stride & ~64", _BINDING
@@ -92,7 +92,7 @@ _TRITON = [
     Fault("offset", r"(?<= \* )(?!partial)\w+_stride_\w+", "1"),
     Fault("offset", r"\bstart \+ tl\.arange", "start // 2 + tl.arange"),
     Fault("offset", r"share \* share_length", "share * (share_length + 1)"),
-    Fault("offset", r"total \+= i(\d) \* s(\d)", r"total += i\1 % 2 * s\2", _TILES, r"tiles\.offsets"),
+    Fault("offset", r"= index \* stride", "= index % 2 * stride", _TILES, r"tiles\.step"),
     Fault("offset", r"first \*= each", "first *= each - 1", _TILES),
     Fault("padding", r'float\("-?inf"\)(?=\)|, tl\.float32)', "0.0", needs=_REDUCES),
     Fault("padding", r"= tl\.zeros\(", "= 1 + tl.zeros("),

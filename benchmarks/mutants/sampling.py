@@ -12,7 +12,7 @@ from opreg.cache import digest
 from opreg.spec.catalogue import CATALOGUE, spec_files
 
 # How many to draw in the ops' own files, and in shared ones. A shared C++ header takes a whole new build.
-SAMPLE = {"triton": (220, 60), "pypto": (30, 4), "cpp": (8, 4)}
+SAMPLE = {"triton": (220, 110), "pypto": (130, 40), "cpp": (90, 20)}
 
 _OWN_FILES = {"triton": "{}.py", "pypto": "{}.py", "cpp": "ops/{}.h"}
 _KERNELS = {

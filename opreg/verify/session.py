@@ -92,7 +92,8 @@ class Session:
             return
         if sum(width < min(bad) for width in good) >= 5:
             yield f"Contiguous cases fail only where the last axis has {min(bad):,} elements or more."
-        if sum(map(_is_power, good)) >= 3 and not any(map(_is_power, bad)):
+        good_powers = sum(map(_is_power, good))
+        if good_powers >= 3 and not any(map(_is_power, bad)) and len(bad) > len(good) - good_powers:
             yield "Contiguous cases fail only where the last axis is not a power of two."
 
     def table(self) -> list[str]:

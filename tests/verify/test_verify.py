@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from opreg.cli import app
 from opreg.runtime.tensor_files import read_tensors
+from opreg.verify.session import Session
 
 PLANTED = Path(__file__).with_name("planted.py")
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -179,3 +180,11 @@ def test_numbers_and_aliases_reach_the_kernels_process():
 def test_a_kernel_may_update_its_input(function, status, said):
     spec = shlex.quote(str(Path(__file__).parents[1] / "testing" / "forms" / "store.yaml"))
     assert said in verify(spec, function, "--dtype float16 --axis all=0..9 --no-shrink", status)
+
+
+def test_a_fault_that_has_nothing_to_do_with_width_gets_no_hint_about_it():
+    session = Session(None, None, None, widths=dict.fromkeys([8, 9, 15, 16, 17, 31, 32, 33], True))
+    session.widths |= dict.fromkeys([7, 40, 136], False)
+    assert list(session.hints()) == []
+    session.widths |= dict.fromkeys([9, 15, 17], False)
+    assert "not a power of two" in next(session.hints())
