@@ -54,10 +54,10 @@ class Cut:
 
 
 def cut(
-    graph: Graph, signature: Signature, tensors: Mapping[str, DType], order: Sequence[str]
+    graph: Graph, signature: Signature, tensors: Mapping[str, DType], orders: Mapping[Node, Sequence[str]]
 ) -> tuple[list[Cut], dict[str, Temporary]]:
-    """The steps in the order in which they run. A temporary has its axes in this `order`."""
-    cutter = _Cutter(graph, signature, order)
+    """The steps in the order in which they run. A temporary has its node's axes, as `orders` has them."""
+    cutter = _Cutter(graph, signature, orders)
     for output in signature.outputs:
         for window in output.windows:
             is_half = tensors[output.name] in HALVES
@@ -66,8 +66,8 @@ def cut(
 
 
 class _Cutter:
-    def __init__(self, graph: Graph, signature: Signature, order: Sequence[str]) -> None:
-        self.order = order
+    def __init__(self, graph: Graph, signature: Signature, orders: Mapping[Node, Sequence[str]]) -> None:
+        self.orders = dict(orders)
         self.pieces: list[Piece] = []  # each after those whose temporaries it reads
         self.temporaries: dict[str, Temporary] = {}
         self._kept: dict[Node, Node] = {}
@@ -132,7 +132,7 @@ class _Cutter:
 
     def _temporary(self, node: Node) -> Node:
         name = self._fresh(f"{node.name or node.op}_kept")
-        self.temporaries[name] = Temporary(name, node.dtype, tuple(a for a in self.order if a in node.along))
+        self.temporaries[name] = Temporary(name, node.dtype, tuple(self.orders[node]))
         return Node("load", node.dtype, (), name, node.along)
 
     def _store(self, port: str, axes: Axes, node: Node) -> None:
@@ -162,6 +162,8 @@ class _Cutter:
             touched = Node(
                 "gather", source.dtype, (source, *subscript), None, along, at=scatter.at, line=scatter.line
             )
+            order = [*self.orders[subscript[0]], *self.orders[subscript[1]], *self.orders[scatter]]
+            self.orders[touched] = [axis for axis in dict.fromkeys(order) if axis in along]
             self._scatter(target, axes, replace(scatter, op="scatter"), [*subscript, touched])
 
         for scatter in scatters:

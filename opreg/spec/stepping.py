@@ -8,6 +8,7 @@ from opreg.op import Variant
 from opreg.runtime.dispatch import Signature, Step
 from opreg.schedule.steps import Cut, cut
 from opreg.spec.groups import step_groups
+from opreg.spec.outputs import axis_orders
 
 
 def steps_of(signature: Signature, variants: Sequence[Variant]) -> list[tuple[Step, dict[Variant, Graph]]]:
@@ -19,7 +20,7 @@ def steps_of(signature: Signature, variants: Sequence[Variant]) -> list[tuple[St
         order = list(
             dict.fromkeys([*(axis for operand in operands for axis in operand.axes), *own.free_axes])
         )
-        cuts, temporaries = cut(variant.graph, own, variant.tensors, order)
+        cuts, temporaries = cut(variant.graph, own, variant.tensors, axis_orders(variant.graph, own))
         axes = {window.port: window.axes for operand in operands for window in operand.windows}
         axes |= {name: temporary.axes for name, temporary in temporaries.items()}
         for position, each in enumerate(cuts):

@@ -224,3 +224,9 @@ def test_topk_chooses_among_groups_and_then_within_them(run):
     weights, got = run(op, x.numpy(), 4, 2, 3)
     assert (got == chosen.numpy()).all()
     np.testing.assert_allclose(weights, top.softmax(1), rtol=1e-5)
+
+
+def test_a_temporary_keeps_whole_rows_together():
+    inputs = 'base: "float32[B, D]", bag: "int32[N]", table: "float32[V, D]", ids: "int32[N, L]"'
+    op = op_of(inputs, "y: float32", "y = scatter_add(base, B, bag, amax(table[ids], L))")
+    assert {t.axes for step in op.signature.steps for t in step.temporaries} == {("N", "D")}
