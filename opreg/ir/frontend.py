@@ -13,7 +13,16 @@ from opreg.ir.language import Findings, own_axes
 from opreg.ir.syntax import FormulaError, parse
 from opreg.ir.values import Element, Segments, Value, along_of, elements_of
 from opreg.ir.wholes import Wholes
-from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Operand, Signature, Window, scalar_dtypes
+from opreg.runtime.dispatch import (
+    ALL_AXES,
+    REST,
+    Attribute,
+    Operand,
+    Signature,
+    Window,
+    is_parts,
+    scalar_dtypes,
+)
 from opreg.runtime.dispatch.signature import Expression
 
 LONGEST_NAME = 64
@@ -204,6 +213,11 @@ class _Frontend(Caller):
             raise FormulaError(
                 f"`{output.name}` is {dtype} but gets {found}; write `cast(..., {output.dtype})`"
             )
+        for axis in value.along:
+            if axis.isdigit() and is_parts(int(axis)):  # in a type, so short a literal means parts
+                raise FormulaError(
+                    f"`{output.name}` has the axis of `topk(..., {axis})`; make k an int attribute"
+                )
         takes_its_axes = output.bare and len(output.windows) == 1
         chosen = {ALL_AXES, *self.axes} if self.findings.chooses_axes else set()
         if not takes_its_axes and (missing := sorted(value.along - chosen - set(window.axes))):

@@ -142,6 +142,7 @@ def test_a_call_finds_the_spec_beside_it_and_refuses_a_cycle(tmp_path):
         ("x[:, 1]", "there are no slices"),
         ("cummax(x, C)", r"name each, as in `values, indices = cummax\(x, axis\)`"),
         ("topk(x, C, 2) + 1", "this call has 2 results"),
+        ("x; y, _ = topk(x, C, 4)", "make k an int attribute"),
         ("cumsum(x)", r"do not fit `cumsum\(x, axis\)`"),
         ("gather(x, C, x)", r"the index of `gather` is a float; write `cast\(..., int32\)`"),
         ("sum(x, (C, C))", "each once"),
