@@ -20,6 +20,8 @@ _PRIMITIVES = Target("triton", {function.name: DTYPES for function in primitives
 _LONGEST_ON_CUDA = 16384  # as in `_schedule.py`
 _BLOCK_BYTES = 32  # the unit in which the chip moves memory
 _SCRATCH_VALUES = 6  # for masks, and for the casts and broadcasts that the compiler adds
+# What a tile of version 1 is divided by. Of the catalogue's, a few fit the 910B's oldest compiler only so.
+_VERSION_1_EXCESS = {"a2a3": 4, "a5": 2}
 
 
 def tile_elements(op: Op, variant: Variant, layout: str, arch: str) -> int:
@@ -34,7 +36,9 @@ def planned_tile(op: Op, variant: Variant, layout: str, arch: str) -> Tile:
         return tuned
     estimated = estimate(op, variant, layout, arch)
     if old := tuning.of_version_1(op, variant, arch).get(layout):
-        return max(estimated, Tile(old.elements // 2, old.ub_bytes // 2), key=lambda tile: tile.elements)
+        excess = _VERSION_1_EXCESS[arch]
+        if old.elements // excess > estimated.elements:
+            return Tile(old.elements // excess, old.ub_bytes // excess)
     return estimated
 
 
@@ -53,7 +57,8 @@ def longest_held(op: Op, variant: Variant) -> int:
         return min(tiles["strided"], tiles["rows"] // SMALLEST_TILE)  # even a dense row has gaps
     # The 910B's compiler takes 22 bytes for an element of a float16 rms_norm, where this gives 24.
     wide = max(4, *(ITEMSIZE[node.dtype] for node in variant.graph.nodes))
-    per_element = _live_bytes(variant.graph) - 4 * wide + 6 * max(len(op.port_tensors) - 3, 0)
+    live, width = _live_values(variant.graph)
+    per_element = (live + _SCRATCH_VALUES) * width - 4 * wide + 6 * max(len(op.port_tensors) - 3, 0)
     single = 1 << (min(UB_BYTES.values()) // per_element).bit_length() >> 1
     return min(max(tiles["rows"], single), _LONGEST_ON_CUDA)
 
@@ -65,11 +70,11 @@ def refusal(op: Op, variant: Variant) -> str | None:
     layout = "rows" if op.signature.reduced else "flat"
     for family in FAMILIES:
         planned = planned_tile(op, variant, layout, family.arch)
-        # A tile that version 1 allowed is no error now. It gives way to the planned one.
+        is_tuned = bool(tuning.recorded(op, variant, family.arch))
         old = tuning.of_version_1(op, variant, family.arch).get(layout, planned)
-        if asked > max(planned.elements, old.elements):
+        # Without the compilers' word, a tile that may well fit gives way to the planned one, and is no error.
+        if asked > (planned.elements if is_tuned else max(2 * planned.elements, old.elements)):
             needed = max(planned.ub_bytes * asked // planned.elements, family.ub_bytes + 1)
-            is_tuned = bool(tuning.recorded(op, variant, family.arch))
             return (
                 f"a tile of {asked:,} elements needs about {needed:,} bytes of UB with double buffering, and "
                 f"the {family.name} has {family.ub_bytes:,}; {planned.elements:,} elements fit"
@@ -97,9 +102,11 @@ def explain(op: Op, variant: Variant, soc: str, layouts: Sequence[str] = ()) -> 
 def estimate(op: Op, variant: Variant, layout: str, arch: str) -> Tile:
     """The largest tile that fits if the compiler shares no buffer between a port and a value."""
     sizes = [ITEMSIZE[variant.tensors[tensor]] for tensor in op.port_tensors.values()]
-    per_element = 2 * sum(sizes) + _live_bytes(variant.graph)
+    live, width = _live_values(variant.graph)
+    values = 2 * live  # the older compilers keep many a value for longer than it is needed
+    per_element = 2 * sum(sizes) + (values + _SCRATCH_VALUES) * width
     if layout == "strided" and arch == "a2a3":  # it gives each element of a strided access a whole block
-        per_element += _BLOCK_BYTES * (2 * len(sizes) + _SCRATCH_VALUES)
+        per_element += _BLOCK_BYTES * (2 * len(sizes) + values + 4)
     elements = max(1 << (UB_BYTES[arch] // per_element).bit_length() >> 1, SMALLEST_TILE)
     return Tile(elements, elements * per_element)
 
@@ -112,8 +119,8 @@ def _asked_elements(op: Op) -> int | None:
 
 
 @lru_cache(maxsize=512)
-def _live_bytes(formula: Graph) -> int:
-    """The most bytes per element that are in use at once."""
+def _live_values(formula: Graph) -> tuple[int, int]:
+    """The most values that are in use at once, and the bytes of the widest."""
     graph = lower(formula, _PRIMITIVES).graph
     live: set[Node] = set(graph.stores.values())
     most = len(live)
@@ -121,4 +128,4 @@ def _live_bytes(formula: Graph) -> int:
         live |= {arg for arg in node.args if arg.along}
         most = max(most, len(live))
         live.discard(node)
-    return (most + _SCRATCH_VALUES) * max(4, *(ITEMSIZE[node.dtype] for node in graph.nodes))
+    return most, max(4, *(ITEMSIZE[node.dtype] for node in graph.nodes))

@@ -85,11 +85,11 @@ def test_version_1_gives_no_tile_that_the_oldest_compiler_refused_the_catalogue(
     fitting = tiles(lambda op, variant, layout: tuning.recorded(op, variant, "a2a3").get(layout))
     assert len(fitting) > 30
     assert [key for key in fitting if given[key] > fitting[key]] == []
-    assert given["sigmoid float16", "flat"] == 8192  # the file says 16384, which overflows under 1.0.0
+    assert given["sigmoid float16", "flat"] == 4096  # the file says 16384, which overflows under 1.0.0
 
 
 def test_a_spec_tile_that_version_1_allowed_is_not_refused():
     op = loads(next(CATALOGUE.rglob("sigmoid.yaml")).read_text() + "tiling: {triton: {tile: [16384]}}\n")
     variant = op.variant("float16")
     assert planner.refusal(op, variant) is None
-    assert planner.tile_elements(op, variant, "flat", "a2a3") == 8192
+    assert planner.tile_elements(op, variant, "flat", "a2a3") == 4096
