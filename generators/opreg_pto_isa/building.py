@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from opreg.board import Device, chip
+from opreg.board import Device, family_of
 from opreg.op import Op
 from opreg.testing import gtest
 from opreg_pto_isa import headers
@@ -21,9 +21,7 @@ def configured(folder: Path, ops: Sequence[Op], board: Device | None) -> Iterato
         "TEST_CASES": ";".join(sorted(folder_name(op.name) for op in ops)),
     }
     if board:
-        options |= {"RUN_MODE": "npu", "ARCH": chip(board.name).family.arch}
+        options |= {"RUN_MODE": "npu", "ARCH": family_of(board.name).arch}
     with gtest.configured(folder, options, compiler=None if board else simulator_compiler()) as build:
-        (build.folder / CORES_FILE).write_text(
-            str(chip(board.name).vector_cores if board else SIMULATED_CORES)
-        )
+        (build.folder / CORES_FILE).write_text(str(board.vector_cores if board else SIMULATED_CORES))
         yield build

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opreg.board import Device, chip, find_board
+from opreg.board import Device, family_of, find_board
 from opreg.dtypes import Array
 from opreg.errors import ToolchainError, Unsupported
 from opreg.op import Op
@@ -28,7 +28,7 @@ def run(
     board = find_board()
     try:
         entry = entry_of(
-            folder / folder_name(op.name), op.name, chip(board.name).family.arch if board else None
+            folder / folder_name(op.name), op.name, family_of(board.name).arch if board else None
         )
     except RuntimeError as error:
         raise ToolchainError(str(error)) from None

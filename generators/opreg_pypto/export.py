@@ -23,6 +23,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     programs = programs_of(op, tuple(variants), plain=True)
     kernels = [kernel for each in programs for kernel in each.kernels]
     checks = Checks(op, variants, reserved=[*_MODULES, *(kernel.name for kernel in kernels)])
+    checks.copy_private_formats()
     body = [*checks.lines, *function_body(op, programs, checks)]
     statements = [*body, *(line for kernel in kernels for line in kernel.body)]
     constants, steps = _support(statements)

@@ -1,6 +1,7 @@
 """Chips as data. The figures are those of the device table in AscendNPU-IR 1.2.0, the vendor's compiler."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -88,3 +89,15 @@ def chip(soc: str = DEFAULT_SOC) -> Chip:
         f"unknown chip {soc!r}. {guess}Give a family ({', '.join(_STANDS_FOR_FAMILY)}) "
         f"or one of: {', '.join(name.removeprefix('Ascend') for name in CHIPS)}"
     )
+
+
+# A bare "Ascend910B" is a grade of the first 910, which has none of the 910B's instructions.
+_NAMES_IN_FAMILY = {_A2: r"Ascend910B\d", _A3: r"Ascend910_93", _A5: r"Ascend950|Ascend910_95"}
+
+
+def family_of(name: str) -> Family:
+    """By the name that a board gives. Each family has many more chips than the table."""
+    for family, pattern in _NAMES_IN_FAMILY.items():
+        if re.match(pattern, name):
+            return family
+    raise UnknownChip(f"the board is an {name}, but opreg plans for the 910B, 910_93 and 950 families only")

@@ -18,6 +18,7 @@ class Device:
     kind: Literal["npu", "cuda", "cpu"]
     index: int
     name: str
+    vector_cores: int = 0  # of a board, as it counts them itself
 
     def __str__(self) -> str:
         """The name by which torch knows the device."""
@@ -37,7 +38,7 @@ def find_board() -> Device | None:
         raise DeviceError(f"OPREG_REQUIRE_NPU is set, but {reason}. Run `opreg doctor`.") from reason
     index = board_index(npu.device_count(), os.environ)
     npu.set_device(index)
-    return Device("npu", index, npu.get_device_name(index))
+    return Device("npu", index, npu.get_device_name(index), npu.get_device_properties(index).vector_core_num)
 
 
 def find_gpu() -> Device:

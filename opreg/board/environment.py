@@ -8,13 +8,14 @@ import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
 from opreg.board import versions
-from opreg.board.chips import UnknownChip, chip
+from opreg.board.chips import CHIPS, UnknownChip, family_of
 from opreg.board.devices import attached_boards
 from opreg.board.finding import Finding
 from opreg.board.versions import PINNED, release
@@ -41,7 +42,8 @@ class Machine:
     boards: int = 0  # as the driver shows them
     cann: str | None = None  # its version, if its environment is set up
     compiler: str | None = None
-    is_triton_overwritten: bool = False  # triton-ascend's files are no longer its own
+    is_triton_mixed: bool = False  # triton-ascend's folder has other files than it should
+    has_python_headers: bool = True
 
 
 def this_machine() -> Machine:
@@ -52,9 +54,20 @@ def this_machine() -> Machine:
         boards=attached_boards(),
         cann=cann_version(Path(home)) if (home := os.environ.get("ASCEND_HOME_PATH")) else None,
         compiler=shutil.which(os.environ.get("CXX", "c++")),
-        is_triton_overwritten="triton-ascend" in packages
-        and not _is_intact("triton-ascend", _TRITON_S_COMPILER),
+        is_triton_mixed="triton-ascend" in packages and _is_triton_mixed("triton" in packages),
+        has_python_headers=Path(sysconfig.get_path("include"), "Python.h").is_file(),
     )
+
+
+def _is_triton_mixed(has_upstream: bool) -> bool:
+    """From 3.2.1 on, triton-ascend depends on an upstream Triton and is made to be installed over it.
+
+    3.2.0 is not: it loads every backend in its folder, and fails on those that upstream's leaves there.
+    """
+    needs = {re.split(r"[^\w.-]", line)[0] for line in metadata.requires("triton-ascend") or ()}
+    if has_upstream and "triton" not in needs:
+        return True
+    return not _is_intact("triton-ascend", _TRITON_S_COMPILER)
 
 
 def _is_intact(package: str, path: str) -> bool:
@@ -102,11 +115,12 @@ def chip_fault(errors: str) -> Finding:
 
 def chip_named(name: str) -> Finding:
     try:
-        found = chip(name)
+        family = family_of(name)
     except UnknownChip:
-        if name.startswith(("Ascend910B", "Ascend910_9", "Ascend950")):
-            return Finding("chip", name, "opreg knows its family only; give that to --soc")
         return Finding("chip", name, "opreg plans for the 910B, 910_93 and 950 families only", is_fault=True)
+    found = CHIPS.get(name)
+    if found is None:
+        return Finding("chip", name, f"opreg knows its family only; give {family.name} to --soc")
     return Finding(
         "chip", f"{found.name}, {found.vector_cores} vector cores, {found.ub_bytes // 1024} KiB of UB"
     )
@@ -197,15 +211,17 @@ def _vendors_packages(machine: Machine) -> Iterator[Finding]:
         else:
             yield Finding(name, version)
 
-    # From 3.2.1 on triton-ascend depends on upstream's Triton and overwrites it, so having both is no fault.
     triton, ascend = machine.packages.get("triton"), machine.packages.get("triton-ascend")
-    if machine.is_triton_overwritten:
+    if machine.is_triton_mixed:
         # Removing either one takes files of the other with it, so both go and one comes back.
         pip = (("uninstall", "-y", "triton", "triton-ascend"), ("install", f"triton-ascend=={ascend}"))
-        advice = "it has overwritten or removed triton-ascend's files"
+        advice = "it shares a folder with triton-ascend, and has broken it"
         yield Finding("triton", triton or "uninstalled", advice, is_fault=True, pip=pip)
     elif triton:
         yield Finding("triton", triton)
     if ascend and "pybind11" not in machine.packages:
         pip_install = (("install", "pybind11"),)
         yield Finding("pybind11", "not installed", "triton-ascend imports it", is_fault=True, pip=pip_install)
+    if ascend and machine.boards and not machine.has_python_headers:
+        advice = "triton-ascend compiles its launchers with it: install python3.11-dev, or python3-devel"
+        yield Finding("Python.h", "not installed", advice, is_fault=True)

@@ -83,6 +83,10 @@ class Checks:
         """The source of the functions that `lines` call. They need `torch`, and `lines` may need `math`."""
         return functions_for(self.lines, _HELPERS.read_text(encoding="utf-8"))
 
+    def copy_private_formats(self) -> None:
+        """For a function that runs on an NPU, where an input's strides may not describe its memory."""
+        self.lines[:0] = [f"{each.name} = _in_base_format({each.name})" for each in self.signature.inputs]
+
     def dtype(self, operand: Operand) -> str:
         return self.dtypes.get(operand.dtype, self.spelt(operand.dtype))
 

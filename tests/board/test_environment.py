@@ -69,12 +69,30 @@ def test_an_overwritten_triton_goes_and_comes_back(tmp_path, monkeypatch):
     (info / "RECORD").write_text("triton/compiler/compiler.py,sha256=another,1\n")
     (tmp_path / "triton/compiler").mkdir(parents=True)
     (tmp_path / "triton/compiler/compiler.py").touch()
-    assert not this_machine().is_triton_overwritten
+    assert not this_machine().is_triton_mixed
     monkeypatch.syspath_prepend(tmp_path)
     (found,) = (found for found in examine(this_machine()) if found.subject == "triton")
     remove, install = found.pip
     assert {"uninstall", "triton", "triton-ascend"} <= set(remove)
     assert install == ("install", "triton-ascend==3.2.0")
+
+
+@pytest.mark.parametrize(
+    ("needs", "is_mixed"), [("", True), ("triton-kernels", True), ("triton==3.5.0", False)]
+)
+def test_only_a_triton_that_it_asks_for_may_lie_under_triton_ascend(tmp_path, monkeypatch, needs, is_mixed):
+    """pip installs torch's triton first, so triton-ascend's own files are whole, and yet its import fails."""
+    for name, more in {"triton": "", "triton_ascend": f"Requires-Dist: {needs}\n" if needs else ""}.items():
+        info = tmp_path / f"{name}-3.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 3\n{more}")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert this_machine().is_triton_mixed == is_mixed
+
+
+def test_only_a_board_needs_the_headers_of_python():
+    assert list(faults(BOARD, boards=1, cann="8.5.0", has_python_headers=False)) == ["Python.h"]
+    assert not faults(LAPTOP, has_python_headers=False)
 
 
 def test_a_chip_that_is_not_known_is_explained():
@@ -83,6 +101,7 @@ def test_a_chip_that_is_not_known_is_explained():
     assert chip_fault("Traceback\nOSError: no driver\n[ERROR] ERR00100\n").advice == "OSError: no driver"
     assert not chip_named("Ascend910_9361").is_fault
     assert chip_named("Ascend310P3").is_fault
+    assert chip_named("Ascend910B").is_fault
 
 
 def test_cann_states_its_version(tmp_path):

@@ -295,3 +295,26 @@ def test_other_kinds_of_number_are_numbers_on_every_route(ops):
         [np.float32(0.5), np.float64(0.5), np.int64(2), Fraction(1, 2)], routes
     ):
         same(route(adding(number))(x), x + float(number))
+
+
+@pytest.mark.parametrize("private", [(), ("a",), ("out",), ("a", "b", "out")])
+def test_a_tensor_in_a_private_format_never_reaches_a_kernel(monkeypatch, private):
+    monkeypatch.setattr(torch_op.function, "NAMESPACE", "opreg_formats")
+    tensors = {"a": numbers(3, 2).T, "b": numbers(3).expand(2, 3), "out": torch.zeros(2, 6)[:, ::2]}
+    hidden, seen = {tensors[name].data_ptr() for name in private}, set()
+
+    def prepare(plan, device):
+        def launch(given):
+            assert [t.stride() for t in given] == [view.strides for view in plan.tensors.values()]
+            seen.update(t.data_ptr() for t in given)
+            memory_of(given[2])[...] = memory_of(given[0]) + memory_of(given[1])
+
+        return add._minding_formats(launch, [-1], lambda tensor: tensor.data_ptr() in hidden)
+
+    op = opreg.load("add")
+    add = torch_op.TorchOp(op.signature, spec_digest(op), prepare)
+    assert add([tensors["a"], tensors["b"]], [-1], tensors["out"]) is tensors["out"]
+    same(tensors["out"], tensors["a"] + tensors["b"])
+    assert (
+        seen & {t.data_ptr() for t in tensors.values()} == {t.data_ptr() for t in tensors.values()} - hidden
+    )

@@ -9,8 +9,9 @@ set(CMAKE_CXX_COMPILER bisheng)
 set(CMAKE_LINK_DEPENDS_USE_LINKER FALSE)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-O2 -std=c++17 -Wno-macro-redefined -Wno-ignored-attributes)
-include_directories("${cann}/include" "${cann}/pkg_inc" "${cann}/pkg_inc/profiling" "${cann}/pkg_inc/runtime"
-    "${cann}/pkg_inc/runtime/runtime")
+# CANN may have older PTO-ISA headers. Without SYSTEM, they would be found before those of PTO_ISA_INCLUDE.
+include_directories(SYSTEM "${cann}/include" "${cann}/pkg_inc" "${cann}/pkg_inc/profiling"
+    "${cann}/pkg_inc/runtime" "${cann}/pkg_inc/runtime/runtime")
 link_directories("${cann}/lib64")
 
 set(a2a3_options --cce-aicore-arch=dav-c220-vec -DMEMORY_BASE)

@@ -59,6 +59,8 @@ def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> d
         found = _kernels(op, variants, layout, helpers, chip)
 
     function = Function(op, variants, layout)
+    if chip:
+        function.checks.copy_private_formats()
     launches: list[str] = []
     for position, each in enumerate(found):
         lines = _launch(function, each, chip)

@@ -1,6 +1,7 @@
 """An op as a function on torch tensors: straight to the kernel if it can be, else through PyTorch."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from torch.utils._device import DeviceContext
 
 from opreg.runtime import dispatch
 
-from . import checks
+from . import checks, formats
 from .private import PrivateOp
 from .public import publish
 
@@ -94,10 +95,22 @@ class TorchOp:
             launch = self._prepare_launch(plan, device)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{signature.name}: {error}") from None
+        if device.type == "npu":
+            launch = self._minding_formats(launch, attrs, formats.has_private_format)
         device_module = None if device.type == "cpu" else getattr(torch, device.type)
         views = [plan.tensors[output.name] for output in signature.outputs]
         layouts = [(view.shape, view.strides, getattr(torch, view.dtype)) for view in views]
         return _Prepared(plan, launch, device, device_module, layouts)
+
+    def _minding_formats(
+        self, launch: Launch, attrs: Sequence[Any], is_private: Callable[[Any], bool]
+    ) -> Launch:
+        """A tensor's format is no part of the key of a prepared call, so each launch looks at it."""
+
+        def run(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+            self._run(inputs, attrs, outputs)
+
+        return partial(formats.launch_or_copy, launch, run, len(self.signature.inputs), is_private)
 
     def _claim(self, prepared: _Prepared, inputs: Sequence[Any], given: Sequence[Any]) -> list[Any]:
         """Check that the caller's outputs may be written, tell autograd that they change, add the rest."""

@@ -166,7 +166,7 @@ def test_the_users_headers_come_first_if_they_are_new_enough(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("soc", "arch"), [("Ascend910B4", "dav-c220-vec"), ("Ascend950PR_9589", "dav-c310-vec")]
+    ("soc", "arch"), [("Ascend910B4", "dav-c220-vec"), ("Ascend950PR_957b", "dav-c310-vec")]
 )
 def test_a_board_build_would_call_bisheng(tmp_path, monkeypatch, soc, arch):
     """CMake can write the commands on any machine; nothing is compiled."""
@@ -174,7 +174,8 @@ def test_a_board_build_would_call_bisheng(tmp_path, monkeypatch, soc, arch):
     write_files(tmp_path, render([op], [backend]).files)
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
     monkeypatch.setenv("CMAKE_EXPORT_COMPILE_COMMANDS", "ON")
-    with configured(tmp_path / backend.folder, [op], Device("npu", 0, soc)) as build:
+    with configured(tmp_path / backend.folder, [op], Device("npu", 0, soc, 56)) as build:
+        assert (build.folder / "vector_cores.txt").read_text() == "56"
         commands = json.loads((build.folder / "compile_commands.json").read_text())
         assert (
             'RESOURCE_GROUPS "boards:1"' in (build.folder / "testcase/prelu/CTestTestfile.cmake").read_text()
@@ -182,6 +183,9 @@ def test_a_board_build_would_call_bisheng(tmp_path, monkeypatch, soc, arch):
     (words,) = (entry["command"].split() for entry in commands if entry["file"].endswith("_kernel.cpp"))
     assert words[0] == "bisheng"
     assert {"-xcce", "-std=c++17", f"--cce-aicore-arch={arch}"} <= set(words)
+    # A compiler searches every -I before any -isystem, and CANN may have PTO-ISA headers that are too old.
+    assert not [word for word in words if word.startswith("-I")]
+    assert words[words.index("-isystem") + 1] == str(headers.find().include)
 
 
 def test_gtests_are_handed_only_the_boards_that_are_offered(tmp_path):

@@ -123,3 +123,9 @@ def test_the_target_and_the_projects_settings_show(tmp_path):
     source = exported("softmax", tmp_path, ["float16"], CUDA, own)["softmax.py"]
     assert "from vllm.triton_utils import tl, triton" in source
     assert "libdevice.exp(" in source and "VECTOR_CORES" not in source
+    assert "_in_base_format" not in source
+
+
+def test_on_ascend_each_input_is_taken_out_of_a_private_format(tmp_path):
+    source = exported("rms_norm", tmp_path)["rms_norm.py"]
+    assert "x = _in_base_format(x)" in source and "weight = _in_base_format(weight)" in source

@@ -1,0 +1,39 @@
+"""torch_npu may keep a tensor in a private format, such as FRACTAL_NZ or NC1HWC0.
+
+Its shape and strides then look as usual, but its memory holds padded blocks in another order.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+_BASE_FORMATS = (0, 1, 2, 30)  # NCHW, NHWC, ND and NCDHW, for which strides do describe memory
+
+
+def has_private_format(value: Any) -> bool:
+    # `torch_npu.get_npu_format` wraps this op, and raises for a format that its enum lacks.
+    return isinstance(value, torch.Tensor) and torch.ops.npu.get_npu_format(value) not in _BASE_FORMATS
+
+
+def launch_or_copy(
+    launch: Callable[[list[Any]], None],
+    run: Callable[[Sequence[Any], Sequence[Any]], object],
+    input_count: int,
+    is_private: Callable[[Any], bool],
+    tensors: list[Any],
+) -> None:
+    """Private tensors are copied. Copies have other strides, so `run(inputs, outputs)` plans anew."""
+    if not any(map(is_private, tensors)):
+        launch(tensors)
+        return
+    copies = [_in_base_format(value) if is_private(value) else value for value in tensors]
+    run(copies[:input_count], copies[input_count:])
+    for output, result in zip(tensors[input_count:], copies[input_count:], strict=True):
+        if result is not output:
+            output.detach().copy_(result)
+
+
+def _in_base_format(tensor: Any) -> Any:
+    """`clone` and `empty_like` may keep the format, while `empty` gives a base one."""
+    return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor.detach())
