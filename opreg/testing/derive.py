@@ -98,12 +98,14 @@ def _full_tier(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketc
         sketches += [*addressing.edges(probe, every_form=True), *addressing.odd_calls(probe)]
         sketches += [*arguments.defaults(op), *arguments.settings(op, variant), *arguments.numbers(op)]
         sketches += [*arguments.flaws(op, variant, every_input=True), *_long(probe)]
+        sketches += _later_programs(probe, every_flaw=True)
         yield from ((variant, sketch) for sketch in sketches)
 
 
 def _quick_tier(op: Op, probes: Sequence[Probe]) -> list[tuple[Variant, Sketch]]:
     wanted = [*_each_line(probes), *_each_aliasing(op, probes)]
     wanted += _own_arguments(op, [probe.variant for probe in probes])
+    wanted += [(probes[-1].variant, sketch) for sketch in _later_programs(probes[-1], every_flaw=False)]
     has_values = {variant for variant, sketch in wanted if _is_roomy(op, sketch)}
     wanted += [(p.variant, arguments.roomy(op)) for p in probes if p.variant not in has_values]
     turns = sharing.turns(op, [probe.variant for probe in probes])
@@ -191,6 +193,19 @@ def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Varian
         yield variants[k], settings[k][setting]
     floating = [variant for variant in variants if variant.dtype in FLOATS] or variants
     yield from zip(itertools.cycle(floating), arguments.flaws(op, floating[0]), strict=False)
+
+
+def _later_programs(probe: Probe, every_flaw: bool) -> Iterator[Sketch]:
+    """Each program has its own code to load a weight or do without one, and small cases meet only one."""
+    op = probe.op
+    optional = tuple(operand.name for operand in op.signature.inputs if operand.default is not None)
+    flaws = [sketch.flaw for sketch in arguments.flaws(op, probe.variant)]
+    if not every_flaw:
+        flaws = [flaw for flaw in flaws if flaw and flaw.kind == "nan"]
+    for sketch in addressing.dense(probe)[1:] if optional or flaws else ():
+        if optional:
+            yield replace(sketch, left_out=optional)
+        yield from (replace(sketch, flaw=flaw) for flaw in flaws)
 
 
 def _is_roomy(op: Op, sketch: Sketch) -> bool:

@@ -83,6 +83,13 @@ def test_a_program_for_few_rows_still_meets_a_nan_and_a_negative_row():
     assert any(np.isnan(x).any() for x in drawn) and any((x < 0).all(-1).any() for x in drawn)
 
 
+def test_every_program_runs_without_its_optional_input_and_with_a_nan_in_it():
+    cases = derive_cases(opreg.load("rms_norm"), tiler=TILER)
+    every = {"held", "streamed", "split"}
+    assert {case.program for case in cases if case.shapes["weight"] is None} == every
+    assert {case.program for case in cases if case.flaw == ("weight", "nan")} == every
+
+
 def test_a_program_that_no_case_reaches_is_an_error():
     with pytest.raises(ValueError, match="takes its spare program"):
         derive_cases(opreg.load("exp"), tiler=Tiler(choose, lambda variant: ["held", "spare"]))
