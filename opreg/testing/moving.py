@@ -16,7 +16,7 @@ _HUGE = float(np.finfo(np.float64).max)
 class Subscript(NamedTuple):
     """Positions along one axis, each of which counts where its condition holds."""
 
-    index: Interval
+    position: Interval
     condition: Interval
     axis: int
     size: int
@@ -24,7 +24,9 @@ class Subscript(NamedTuple):
     @property
     def is_outside(self) -> bool:
         """Whether some index that counts is surely out of range."""
-        return bool((self.condition.low & ((self.index.high < 0) | (self.index.low >= self.size))).any())
+        return bool(
+            (self.condition.low & ((self.position.high < 0) | (self.position.low >= self.size))).any()
+        )
 
 
 def reduced(name: str, x: Interval, axes: Sequence[int], shape: Sequence[int]) -> Interval:
@@ -39,7 +41,7 @@ def gathered(x: Interval, at: Subscript) -> Interval:
     """As on a device, an index out of range reads NaN, or the lowest integer."""
     zero = Interval.point(np.zeros([1] * x.low.ndim, x.low.dtype))
     missing = Interval.point(np.full_like(zero.low, np.nan if x.is_float else anything(x.low).low))
-    first, last = at.index.low, at.index.high
+    first, last = at.position.low, at.position.high
     result = missing
     if at.size:
         x, places = _along(x, [at.axis], [at.size]), np.clip(first, 0, at.size - 1)
@@ -48,7 +50,7 @@ def gathered(x: Interval, at: Subscript) -> Interval:
             least, most = (
                 f.reduce(end, at.axis, keepdims=True) for f, end in ((np.fmin, x.low), (np.fmax, x.high))
             )
-            whole = Interval(least, most, x.nan.any(at.axis, keepdims=True))
+            whole = Interval(least, most, np.asarray(x.nan.any(at.axis, keepdims=True)))
             result = result.replaced(first != last, with_either_zero(whole) if x.is_float else whole)
     result = result.replaced((first < 0) | (last >= at.size), hull([result, missing]))
     result = result.replaced((last < 0) | (first >= at.size), missing)
@@ -62,13 +64,14 @@ def scattered(
     """`gone` are the axes that only the index and the value have. A write out of range is dropped."""
     sizes = [1 if axis == at.axis else extent for axis, extent in enumerate(_shape(base))]
     spread = [extent if axis in gone else 1 for axis, extent in enumerate(shape)]
-    written = np.broadcast_shapes(sizes, spread, _shape(at.index), _shape(at.condition), _shape(value))
+    written = np.broadcast_shapes(sizes, spread, _shape(at.position), _shape(at.condition), _shape(value))
     result_shape = [1 if axis in gone else extent for axis, extent in enumerate(written)]
     result_shape[at.axis] = at.size
 
-    coordinates = [0 if axis in gone else ramp for axis, ramp in enumerate(np.indices(written, sparse=True))]
-    coordinates[at.axis] = at.index.low
-    counts = np.broadcast_to(at.condition.low & (at.index.low >= 0) & (at.index.low < at.size), written)
+    ramps: Sequence[Array] = np.indices(written, sparse=True)
+    coordinates = [0 if axis in gone else ramp for axis, ramp in enumerate(ramps)]
+    coordinates[at.axis] = at.position.low
+    counts = np.broadcast_to(at.condition.low & (at.position.low >= 0) & (at.position.low < at.size), written)
     chosen = tuple(np.broadcast_to(coordinate, written)[counts] for coordinate in coordinates)
     result = _each(base, lambda part: np.broadcast_to(part, result_shape).flatten())
     if counts.any():
@@ -79,7 +82,7 @@ def scattered(
             old_part[touched] = new_part
     result = _each(result, lambda part: part.reshape(result_shape))
 
-    is_open = at.condition.high & ((at.index.low != at.index.high) | ~at.condition.low)
+    is_open = at.condition.high & ((at.position.low != at.position.high) | ~at.condition.low)
     return result.replaced(is_open.any((*gone, at.axis), keepdims=True), anything(result.low))
 
 
@@ -130,8 +133,8 @@ def _from_ranks(least: Array, most: Array) -> Interval:
         return Interval(least, most, np.zeros(least.shape, bool))
     low, high = (np.where(abs(end) == _HUGE, end * np.inf, end) for end in (least, most))
     only_nan = least == np.inf
-    ends = (np.where(only_nan, np.nan, end) for end in (low, high))
-    return with_either_zero(Interval(*ends, nan=most == np.inf))
+    low, high = (np.where(only_nan, np.nan, end) for end in (low, high))
+    return with_either_zero(Interval(low, high, most == np.inf))
 
 
 def _by_place(places: Array, terms: Interval, filler: Interval | None) -> tuple[Array, Interval]:
@@ -146,8 +149,10 @@ def _by_place(places: Array, terms: Interval, filler: Interval | None) -> tuple[
 
 def _any_of(old: Interval, places: Array, terms: Interval) -> tuple[Array, Interval]:
     touched, rows = _by_place(places, terms, None)
-    whole = Interval(np.fmin.reduce(rows.low, -1), np.fmax.reduce(rows.high, -1), rows.nan.any(-1))
-    is_mixed = (differs(rows.low, rows.low[:, :1]) | differs(rows.high, rows.high[:, :1])).any(-1)
+    has_nan = np.asarray(rows.nan.any(-1))
+    whole = Interval(np.fmin.reduce(rows.low, -1), np.fmax.reduce(rows.high, -1), has_nan)
+    differing = differs(rows.low, rows.low[:, :1]) | differs(rows.high, rows.high[:, :1])
+    is_mixed = np.asarray(differing.any(-1))
     return touched, whole.replaced(is_mixed, with_either_zero(whole)) if whole.is_float else whole
 
 
