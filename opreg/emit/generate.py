@@ -69,6 +69,9 @@ def render(
 def finish_export(op: Op, drafts: Mapping[str, str], header: str, folder: Path) -> list[File]:
     """Exported files are the user's from the start, so they get no stamp."""
     _check_paths([File(path, op.name, text) for path, text in drafts.items()])
+    if (folder / "__init__.py").is_file():  # pytest then imports the test as a part of that package
+        absolute, relative = f"\nfrom {op.name} import {op.name}", f"\nfrom .{op.name} import {op.name}"
+        drafts = {path: text.replace(absolute, relative) for path, text in drafts.items()}
     licensed = {path: with_license(header, path, text) for path, text in drafts.items()}
     return [File(path, op.name, text) for path, text in formatted(licensed, folder.joinpath).items()]
 

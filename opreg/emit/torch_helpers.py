@@ -15,6 +15,8 @@ def _in_base_format(value: Any) -> Any:
 
 
 def _check(name: str, tensor: Any, dtype: Any, device: Any, shape: Any = None) -> None:
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"{name} must be a tensor")
     if tensor.dtype != dtype:
         raise TypeError(f"{name} is {tensor.dtype}, but must be {dtype}")
     if tensor.device != device:

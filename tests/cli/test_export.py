@@ -1,5 +1,7 @@
 """The command's own part of `opreg export`. Each backend tests what it writes."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -64,3 +66,13 @@ def test_an_op_that_needs_the_dispatcher_s_checks_is_refused(opreg_cli, inputs, 
         f"name: odd\ninputs: {inputs}\n{attrs}\noutputs: {{y: {output}}}\nsemantics: y = {formula}"
     )
     assert cause in opreg_cli("export odd.yaml --backend pypto --out mine", 2)
+
+
+@pytest.mark.parametrize("is_package", [False, True])
+def test_an_exported_test_finds_its_kernel(opreg_cli, is_package):
+    Path("mine").mkdir()
+    if is_package:
+        Path("mine/__init__.py").touch()
+    opreg_cli("export relu --backend numpy --dtype float32 --out mine")
+    run = subprocess.run([sys.executable, "-m", "pytest", "-q", "mine"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout

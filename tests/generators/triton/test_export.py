@@ -1,7 +1,6 @@
 """`opreg export --backend triton`. The exported files run in processes of their own, in the interpreter."""
 
 import ast
-import os
 import subprocess
 import sys
 
@@ -52,6 +51,7 @@ def test_bad_arguments():
     for error, call in [
         (TypeError, lambda: rms_norm(x.double())),
         (TypeError, lambda: rms_norm(x, x[0].half())),
+        (TypeError, lambda: rms_norm(x, 2.0)),
         (ValueError, lambda: rms_norm(x, x[0, :5])),
         (ValueError, lambda: softmax(x, 2)),
     ]:
@@ -69,13 +69,10 @@ def exported(name, folder, dtypes=(), target=None, exporter=backend):
 
 def run_tests(folder, files):
     """Returns the names of the test files in which something failed."""
-    conftest = "from opreg_triton.ascend import interpreter\n\ninterpreter.install()\n"
-    for name, text in {**files, "conftest.py": conftest}.items():
+    for name, text in files.items():
         (folder / name).write_text(text)
     command = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider"]
-    run = subprocess.run(
-        command, cwd=folder, env=os.environ | {"TEST_DEVICE": "cpu"}, capture_output=True, text=True
-    )
+    run = subprocess.run([*command, "-p", "opreg_triton.on_cpu"], cwd=folder, capture_output=True, text=True)
     assert run.returncode in (0, 1) and " passed" in run.stdout, run.stdout + run.stderr
     return {
         line.split()[1].partition(".")[0] for line in run.stdout.splitlines() if line.startswith("FAILED")
