@@ -62,7 +62,8 @@ class TritonBackend(Backend):
         return report + time_if_asked(folder, ops, device)
 
     def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
-        return [*source.lowering_notes(variant), *planner.explain(op, variant, soc, source.layouts_of(op))]
+        tiles = planner.explain(op, variant, soc, source.layouts_of(op))
+        return [*source.lowering_notes(variant), *tiles, *source.bound_notes(op, variant, self.variants(op))]
 
     def commands(self) -> Mapping[str, Callable[..., None]]:
         from opreg_triton.commands.compile import compile_

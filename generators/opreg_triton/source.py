@@ -111,19 +111,31 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
 def lowering_notes(variant: Variant) -> list[str]:
     lowered = lower(variant.graph, TRITON)
     called = dict.fromkeys((node.op, node.operand_dtype) for node in lowered.graph.nodes)
-    return [
-        *lowered.notes,
-        *(
-            f"{name} on {dtype} follows its definition"
-            + ", except on CUDA" * (HELPERS[name, dtype] in LIBDEVICE)
-            for name, dtype in called
-            if (name, dtype) in HELPERS
-        ),
-    ]
+    notes = list(lowered.notes)
+    for name, dtype in called:
+        if (name, dtype) in HELPERS:
+            exception = ", except on CUDA" if HELPERS[name, dtype] in LIBDEVICE else ""
+            notes.append(f"{name} on {dtype} follows its definition{exception}")
+    return notes
+
+
+def bound_notes(op: Op, variant: Variant, variants: Sequence[Variant]) -> list[str]:
+    """Which `max` on the row would leave only the held program, in this variant's family."""
+    if not any(op.signature.reduced in operand.axes for operand in op.signature.inputs):
+        return []
+    (family,) = (family for family in families_of(op, variants) if variant in family.variants)
+    longest = _longest_held(op, family)
+    if not longest:
+        return []
+    return [f"`axes: {{{op.signature.reduced}: {{max: {longest}}}}}` or less leaves only the held program"]
 
 
 def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
-    return schedule(family.graph).programs(min(longest_held(op, variant) for variant in family.variants))
+    return schedule(family.graph).programs(_longest_held(op, family))
+
+
+def _longest_held(op: Op, family: Family) -> int:
+    return min(longest_held(op, variant) for variant in family.variants)
 
 
 def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], list[str]]:
