@@ -53,7 +53,8 @@ class CppBackend(Backend):
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         programs = {f"{op.name}_test": op for op in ops}
-        print(f"cpp: building and running the gtests of {len(ops)} op{'s' * (len(ops) != 1)}", flush=True)
+        noun = "op" if len(ops) == 1 else "ops"
+        print(f"cpp: building and running the gtests of {len(ops)} {noun}", flush=True)
         with gtest.configured(folder) as build, ThreadPoolExecutor() as pool:
             compiled = pool.submit(build.compile, list(programs))
             for program, op in programs.items():

@@ -23,7 +23,7 @@ SYNCHRONISATION = ("set_flag", "wait_flag", "pipe_barrier")
 _MAY_SHIFT_IN_PLACE = ("TROWEXPAND", "TCOLEXPAND")
 
 
-class Operand(NamedTuple):
+class TileUse(NamedTuple):
     """A tile: `rows` runs of `width` bytes, `pitch` bytes apart, in a type that declares `capacity` bytes."""
 
     written: bool
@@ -37,7 +37,7 @@ class Operand(NamedTuple):
     def end(self) -> int:
         return self.address + (self.rows - 1) * self.pitch + self.width
 
-    def overlaps(self, other: "Operand") -> bool:
+    def overlaps(self, other: "TileUse") -> bool:
         return self.address < other.end and other.address < self.end
 
 
@@ -47,7 +47,7 @@ class Event(NamedTuple):
     site: str
     name: str
     pipe: str
-    operands: tuple[Operand, ...] = ()
+    operands: tuple[TileUse, ...] = ()
     flag: tuple[str, str, int] | None = None
 
     def __str__(self) -> str:
@@ -73,7 +73,7 @@ def parse(line: str) -> Event:
     site, name, pipe, *rest = line.split()
     if name in ("set_flag", "wait_flag"):
         return Event(site, name, pipe if name == "set_flag" else rest[0], flag=(pipe, rest[0], int(rest[1])))
-    operands = (Operand(word[0] == "w", *map(int, word[1:].split(","))) for word in rest)
+    operands = (TileUse(word[0] == "w", *map(int, word[1:].split(","))) for word in rest)
     return Event(site, name, pipe, tuple(operands))
 
 
@@ -101,7 +101,7 @@ def _misplaced(events: set[Event], ub_bytes: int) -> Iterator[Fault]:
     yield from _overlapping({tile for event in events for tile in event.operands})
 
 
-def _overlapping(tiles: set[Operand]) -> Iterator[Fault]:
+def _overlapping(tiles: set[TileUse]) -> Iterator[Fault]:
     """A tile that starts inside a buffer is a view of it, and must end inside it too."""
     start = end = 0
     for tile in sorted(tiles, key=lambda tile: tile.address):
@@ -128,7 +128,7 @@ class _Replay:
     raised: dict[tuple[str, str, int], tuple[Event, Clock]] = field(default_factory=dict)
     lowered: dict[tuple[str, str, int], int] = field(default_factory=dict)
     # The latest use of each tile by each pipe: whatever follows that use follows the earlier ones too.
-    uses: dict[str, dict[Operand, tuple[int, Event]]] = field(default_factory=lambda: {p: {} for p in PIPES})
+    uses: dict[str, dict[TileUse, tuple[int, Event]]] = field(default_factory=lambda: {p: {} for p in PIPES})
 
     def run(self, events: list[Event]) -> Iterator[Fault]:
         for event in events:

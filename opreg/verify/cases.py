@@ -36,8 +36,8 @@ class Trial(Case):
         given = {name: shape for name, shape in self.shapes.items() if shape is not None}
         if any(0 in shape for shape in given.values()):
             return Layout.EMPTY
-        for storage in set(self.storage.values()) - {"dense"}:
-            return Layout(storage)
+        if views := set(self.storage.values()) - {"dense"}:
+            return Layout(min(views))
         full = Sketch(tuple(self.plan.extents[axis] for axis in self.axes)).fit(self.op, self.variant)
         is_full = not full or all(math.prod(full.shapes[n] or ()) == math.prod(given[n]) for n in given)
         return Layout.CONTIGUOUS if is_full else Layout.BROADCAST
