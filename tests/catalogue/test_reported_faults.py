@@ -100,6 +100,11 @@ def test_operands_without_axes(backend):
     assert_same(got, np.array(-4, np.float32))
 
 
+def test_a_strided_input_of_an_op_with_one_axis(backend):
+    op = loads("name: vector\ninputs:\n  x: float32[C]\noutputs:\n  y: float32[C]\nsemantics: y = x + 1")
+    assert_same(run(backend, op, floats(1, 2, 3, 4, 5, 6)[::2]), floats(2, 4, 6))
+
+
 def test_a_strided_input_is_not_read_as_dense(backend):
     assert_same(run(backend, "sum", floats(1, 100, 2, 200, 3, 300)[::2]), np.array(6, np.float32))
 

@@ -76,6 +76,8 @@ class Call:
         layouts = REDUCING_LAYOUTS if axes.reduces else POINTWISE_LAYOUTS
         self.budgets = dict(zip(layouts, budgets, strict=True))
         self.tiling = choose(self._problem(), machine, self.budgets)
+        if self.last == 0 and self.tiling.rows:  # a kernel of one axis has no offsets along further rows
+            self.tiling = self.tiling._replace(rows=1)
 
     @property
     def needs_dense_rows(self) -> bool:
