@@ -85,7 +85,11 @@ class Checks:
 
     def copy_private_formats(self) -> None:
         """For a function that runs on an NPU, where an input's strides may not describe its memory."""
-        self.lines[:0] = [f"{each.name} = _in_base_format({each.name})" for each in self.signature.inputs]
+        names = ", ".join(each.name for each in self.signature.inputs)
+        if len(self.signature.inputs) == 1:
+            self.lines.insert(0, f"{names} = _in_base_format({names})")
+        else:
+            self.lines.insert(0, f"{names} = [_in_base_format(each) for each in ({names})]")
 
     def dtype(self, operand: Operand) -> str:
         return self.dtypes.get(operand.dtype, self.spelt(operand.dtype))

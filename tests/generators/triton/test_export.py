@@ -125,4 +125,4 @@ def test_the_target_and_the_projects_settings_show(tmp_path):
 
 def test_on_ascend_each_input_is_taken_out_of_a_private_format(tmp_path):
     source = exported("rms_norm", tmp_path)["rms_norm.py"]
-    assert "x = _in_base_format(x)" in source and "weight = _in_base_format(weight)" in source
+    assert "x, weight = [_in_base_format(each) for each in (x, weight)]" in source
