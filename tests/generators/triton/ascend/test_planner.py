@@ -67,7 +67,8 @@ def test_no_estimate_passes_what_the_compiler_allowed_the_catalogue():
     for name in {key.partition(" ")[0] for key in tuning.read(tuning.CATALOGUE / tuning.FILE_NAME)}:
         op = opreg.load(name)
         for variant, arch in ((variant, arch) for variant in op.variants for arch in planner.UB_BYTES):
-            for layout, tile in tuning.recorded(op, variant, arch).items():
+            allowed = tuning.recorded(op, variant, arch) or tuning.of_version_1(op, variant, arch)
+            for layout, tile in allowed.items():
                 assert layout in layouts_of(op)
                 assert planner.estimate(op, variant, layout, arch).elements <= tile.elements, (name, layout)
                 compared += 1
