@@ -19,7 +19,7 @@ SUPPORT = Path(__file__).with_name("support")
 class CppBackend(Backend):
     name = "cpp"
     folder = "cpp"
-    forms = frozenset(FORMS)
+    forms = frozenset(FORMS) - {"dot"}
 
     def shared_files(self) -> Mapping[str, str]:
         paths = {path.relative_to(SUPPORT).as_posix(): path for path in sorted(SUPPORT.rglob("*.*"))}

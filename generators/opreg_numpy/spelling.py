@@ -8,6 +8,7 @@ from opreg.emit import float32_digits
 from opreg.emit.forms import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, call, infix, prefix
 from opreg.functions import FUNCTIONS
 from opreg.ir import SCANS, Node
+from opreg.ir.dots import MATRIX_DTYPES
 from opreg.lower import Target
 
 
@@ -45,13 +46,16 @@ FORMS: Mapping[DType, Mapping[str, Form]] = {
 TARGET = Target(
     "NumPy",
     {op: [d for d in FORMS if op in FORMS[d]] for op in {*_INTEGER, *_FLOAT}}
-    | dict.fromkeys(SCANS, (*INTEGERS, "float32")),
+    | dict.fromkeys(SCANS, (*INTEGERS, "float32"))
+    | {"dot": MATRIX_DTYPES},
 )
 
 
 def form(node: Node) -> Form:
     if node.op == "cast":
         return Form("{0}.astype({type})", needs=(Binding.ATOM,))
+    if node.op == "dot":
+        return call("fn.dot", 3)
     return FORMS[node.operand_dtype][node.op]
 
 

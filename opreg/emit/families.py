@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from opreg.dtypes import HALVES, INTEGERS, DType, kind_of
+from opreg.dtypes import FLOATS, HALVES, INTEGERS, DType, kind_of
 from opreg.ir import Graph, Node
 from opreg.op import Variant
 
@@ -15,7 +15,7 @@ Choice = Mapping[
 @dataclass(frozen=True)
 class Family:
     variants: tuple[Variant, ...]
-    graph: Graph  # the first variant's. A node whose dtype differs in the others has a `variable`
+    graph: Graph  # the first variant's. Where the others' dtypes differ, a node names the type variable
 
     @property
     def name(self) -> str:
@@ -80,8 +80,12 @@ def _grouped(variants: Iterable[Variant], key: Callable[[Variant], Hashable]) ->
 def _outline(graph: Graph) -> Hashable:
     kinds = dict.fromkeys(INTEGERS, "integer") | dict.fromkeys(HALVES, "half")
     position = {node: k for k, node in enumerate(graph.nodes)}
+
+    def value(node: Node) -> str:
+        return "float" if node.op == "dot" and node.value in FLOATS else repr(node.value)
+
     nodes = [
-        (n.op, kinds.get(n.dtype, n.dtype), repr(n.value), n.over, n.at, *map(position.get, n.args))
+        (n.op, kinds.get(n.dtype, n.dtype), value(n), n.over, n.at, *map(position.get, n.args))
         for n in position
     ]
     return *nodes, *map(position.get, graph.roots), graph.space
@@ -91,8 +95,10 @@ def _generic(
     variants: tuple[Variant, ...], graphs: Mapping[Variant, Graph], computed_in: Callable[[DType], DType]
 ) -> Family | None:
     variables: dict[tuple[DType, ...], str] = {}  # by the dtype in each variant
+    declared: dict[tuple[DType, ...], str] = {}  # a matrix unit takes the very dtype, not a wider one
     for variable in variants[0].dtypes:
         dtypes = tuple(variant.dtypes[variable] for variant in variants)
+        declared.setdefault(dtypes, variable)
         variables.setdefault(dtypes, variable)
         variables.setdefault(tuple(map(computed_in, dtypes)), variable)
     copies: dict[Node, Node] = {}
@@ -103,4 +109,8 @@ def _generic(
             return None
         args = tuple(copies[arg] for arg in node.args)
         copies[node] = replace(node, args=args, variable=variables[dtypes] if varies else None)
+        if node.op == "dot" and len(set(values := tuple(each.value for each in nodes))) > 1:
+            if values not in declared:
+                return None
+            copies[node] = replace(copies[node], value_variable=declared[values])
     return Family(variants, graphs[variants[0]].with_copies(copies))

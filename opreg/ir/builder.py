@@ -67,14 +67,21 @@ class Builder:
         if node.op in LEAVES and not node.args:
             return self.leaf(node.op, dtype or node.dtype, node.value, node.along)
         if not node.at:
-            return self.node(node.op, dtype or node.dtype, args, node.over)
+            return self.node(node.op, dtype or node.dtype, args, node.over, node.value)
         return self._shared(
             replace(node, dtype=dtype or node.dtype, args=tuple(args), name=None, line=self.line)
         )
 
-    def node(self, op: str, dtype: DType, args: Sequence[Node], over: frozenset[str] = frozenset()) -> Node:
+    def node(
+        self,
+        op: str,
+        dtype: DType,
+        args: Sequence[Node],
+        over: frozenset[str] = frozenset(),
+        value: Any = None,
+    ) -> Node:
         along = frozenset[str]().union(*(arg.along for arg in args)) - over
-        return self._shared(Node(op, dtype, tuple(args), None, along, over, line=self.line))
+        return self._shared(Node(op, dtype, tuple(args), value, along, over, line=self.line))
 
     def leaf(self, op: str, dtype: DType, value: Any, along: frozenset[str] = frozenset()) -> Node:
         node = self._shared(Node(op, dtype, (), value, along))

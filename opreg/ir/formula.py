@@ -144,6 +144,11 @@ class Interpreter:
     def axis(self, *args: ast.expr) -> tuple[str, ...]:
         return self.builder.reduced_axes
 
+    def dtype_named(self, name: str) -> DType:
+        if not (dtype := self.dtypes.get(name) or dtype_spelt(name)):
+            raise FormulaError(f"unknown dtype `{name}`{suggest(name, [*DTYPES, *self.dtypes])}")
+        return dtype
+
     def cast(self, value: Element, dtype: DType) -> Element:
         return self.builder.cast(value, dtype)
 
@@ -200,8 +205,7 @@ class Interpreter:
     def _cast(self, *args: ast.expr) -> Value:
         match args:
             case [value, ast.Name(name)]:
-                if not (dtype := self.dtypes.get(name) or dtype_spelt(name)):
-                    raise FormulaError(f"unknown dtype `{name}`{suggest(name, [*DTYPES, *self.dtypes])}")
+                dtype = self.dtype_named(name)
                 return each_part(lambda part: self.cast(part, dtype), self.evaluate(value))
         raise FormulaError("write `cast(value, dtype)`")
 

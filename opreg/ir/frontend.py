@@ -173,6 +173,7 @@ class _Frontend(Caller):
         for window in operand.windows:
             load = self.builder.leaf("load", dtype, window.port, frozenset({*window.axes, *chosen}))
             self.findings.loaded_from[load] = operand
+            self.findings.stored[load] = self._dtype_of(operand)
             segments.setdefault(window.segment, []).append(load)
         values = [tuple(parts) if len(parts) > 1 else parts[0] for parts in segments.values()]
         return Segments(tuple(values)) if len(values) > 1 else values[0]

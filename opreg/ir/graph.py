@@ -22,6 +22,8 @@ class Node:
     for `load` and `index`, one of its scalars for `scalar`, and the number itself for `const`. Floats are
     float32, except that a forced rounding is a cast to a half type and straight back.
 
+    A `dot` reduces the products of two arguments. Its `value` is the dtype in which a matrix unit takes them.
+
     A formula's graph may also have the forms of `opreg.ir.indexing`. A step's graph has scans, and for the
     rest three plainer things, all of whose subscripts are int32 and in range:
 
@@ -40,6 +42,7 @@ class Node:
     name: str | None = None  # the formula's name for it; not unique, and not always a safe identifier
     line: str = ""  # the statement that it belongs to
     variable: str | None = None  # in code for a family of dtypes: the type variable that gives its dtype
+    value_variable: str | None = None  # and the one that gives a dot's `value`
 
     @property
     def reduces(self) -> bool:
@@ -131,6 +134,7 @@ class Graph:
         label = {node: f"%{k}" for k, node in enumerate(self.nodes)}
         lines = [
             f"{label[n]}: {n.dtype} = {n.op}({', '.join(label[arg] for arg in n.args) or n.value})"
+            + (f" in {n.value}" if n.op == "dot" else "")
             for n in self.nodes
         ]
         return "\n".join([*lines, *(f"store {port} = {label[node]}" for port, node in self.stores.items())])

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from opreg.dtypes import DType
 from opreg.errors import suggest
 from opreg.functions import Function
-from opreg.ir import indexing
+from opreg.ir import dots, indexing
 from opreg.ir.builder import Builder
 from opreg.ir.formula import Interpreter
 from opreg.ir.graph import Node
@@ -22,6 +22,7 @@ from opreg.runtime.dispatch import ALL_AXES, REST, Operand, Reduction, Signature
 Axes = tuple[str, ...]
 _TRUE = ast.Constant(True)
 _USAGES = {
+    "dot": "dot(a, b, axis)",
     "gather": "gather(x, axis, index, where=condition)",
     "scatter": "scatter(base, axis, index, value, where=condition)",
     "scatter_add": "scatter_add(base, axis, index, value, where=condition)",
@@ -39,6 +40,7 @@ class Findings:
     signature: Signature
     chooses_axes: bool  # its inputs are bare, so an attribute or `all` picks the reduced axes at the call
     loaded_from: dict[Element, Operand] = field(default_factory=dict)
+    stored: dict[Node, DType] = field(default_factory=dict)  # by load: the dtype of its tensor
     reduced: dict[Axes, None] = field(default_factory=dict)
     needs_elements: dict[str, None] = field(default_factory=dict)
     scaling: set[str] = field(default_factory=set)  # the inputs that it multiplies or divides by
@@ -71,6 +73,7 @@ class Language(Interpreter):
         self.forms |= {"split": self._split, "cat": self._cat}
         self.indexing: dict[str, Callable[..., Value]] = {"gather": self._gather, "topk": self._topk}
         self.indexing |= {op: partial(self._scatter, op) for op in ("scatter", "scatter_add")}
+        self.indexing["dot"] = self._dot
         self.indexing |= {op: partial(self._scan, op) for op in ("cumsum", "cummax", "cummin")}
 
     def evaluate(self, expression: ast.expr) -> Value:
@@ -203,6 +206,15 @@ class Language(Interpreter):
         if reduced.issuperset(spanning) or not all(dim.broadcasts for dim in dims):
             return ()
         return tuple(o.name for o in spanning if o in reduced)
+
+    def _dot(self, a: ast.expr, b: ast.expr, axis: ast.expr, *, dtype: ast.expr | None = None) -> Value:
+        axes, asked = self.axis(axis), self.dtype_named(ast.unparse(dtype)) if dtype else None
+        self.findings.reduced[axes] = None
+
+        def dot(left: Element, right: Element) -> Element:
+            return dots.dot(self.builder, left, right, axes, self.findings.stored, asked)
+
+        return each_part(dot, self.evaluate(a), self.evaluate(b))
 
     # Parts and segments
 

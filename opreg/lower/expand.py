@@ -67,7 +67,9 @@ class _Lowering(Builder):
     def lowered(self, node: Node, args: list[Node]) -> Node:
         if node.op in SCANS and node.dtype not in self.target.native.get(node.op, ()):
             raise self._lacks(f"{node.op} for {node.dtype}")
-        if node.op in LEAVES or node.at:
+        if node.op == "dot" and node.value not in self.target.native.get("dot", ()):
+            raise self._lacks(f"dot for {node.value}; `sum(a * b, K)` needs no matrix unit")
+        if node.op in LEAVES or node.at or node.op == "dot":
             return self.copy(node, args)
         if node in self.unfused:
             return self.apply(UNFUSED[node.op], args)

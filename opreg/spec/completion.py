@@ -42,7 +42,7 @@ def completed(
 
 
 def _is_one_step(signature: Signature, translations: Sequence[Translation]) -> bool:
-    """Whether it reduces one axis at most, indexes nothing, and each output has all of its other axes."""
+    """Whether it reduces one axis at most, has no index or dot, and each output has all its other axes."""
     findings, operands = translations[0].findings, (*signature.inputs, *signature.outputs)
     if findings.chooses_axes:
         return True
@@ -53,7 +53,8 @@ def _is_one_step(signature: Signature, translations: Sequence[Translation]) -> b
         or any(t.findings.reduced != findings.reduced for t in translations)
     ):
         return False
-    if signature.free_axes or signature.products or any(n.at for t in translations for n in t.graph.nodes):
+    nodes = [node for translation in translations for node in translation.graph.nodes]
+    if signature.free_axes or signature.products or any(node.at or node.op == "dot" for node in nodes):
         return False
     if any(dim.segments or dim.at for operand in operands for dim in operand.shape):
         return False

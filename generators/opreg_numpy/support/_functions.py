@@ -1,7 +1,7 @@
 """Functions that NumPy lacks, or computes to an accuracy that depends on the CPU."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +55,23 @@ def quotient(a: Any, b: Any) -> Array:
 
 def sum(x: Array, axes: tuple[int, ...]) -> Array:
     return np.asarray(x.sum(axes, np.float64 if x.dtype == np.float32 else x.dtype, keepdims=True), x.dtype)
+
+
+def dot(a: Array, b: Array, axes: tuple[int, ...]) -> Array:
+    """`sum(a * b, axes)` without the array of products. float64 holds a sum of int8 products exactly."""
+    shape = list(np.broadcast_shapes(a.shape, b.shape))
+    for axis in axes:
+        shape[axis] = 1
+    operands: list[Any] = []
+    for x in (a, b):
+        operands += [x.squeeze().astype(np.float64), _long_axes(x.shape)]
+    total = np.reshape(np.einsum(*operands, _long_axes(shape), optimize=True), shape)
+    return total.astype(np.int64).astype(np.int32) if a.dtype == np.int8 else total.astype(np.float32)
+
+
+def _long_axes(shape: Sequence[int]) -> list[int]:
+    """Counted from the end, as broadcasting lines them up."""
+    return [len(shape) - k for k, extent in enumerate(shape) if extent != 1]
 
 
 def amax(x: Array, axes: tuple[int, ...]) -> Array:
