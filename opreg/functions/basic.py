@@ -88,6 +88,7 @@ _ARITHMETIC = (
         commutes=True,
     ),
     alike("clamp(x, min, max)", "return minimum(maximum(x, min), max)"),
+    alike("detach(x)", "return x"),
     alike("square(x)", "return x * x"),
     Function("reciprocal(x)", floats="return 1 / x"),
     Function("rsqrt(x)", lambda x: 1 / np.sqrt(x), floats="return 1 / sqrt(x)", ulps=6),

@@ -61,7 +61,7 @@ class _AlreadyReported(Exception):
 
 def translate(formula: Formula, dtypes: Mapping[str, DType], words: Mapping[str, str]) -> Translation:
     try:
-        return _Frontend(formula, dtypes, words).translate(parse(formula.semantics))
+        return Frontend(formula, dtypes, words, Builder()).translate(parse(formula.semantics))
     except FormulaError as error:
         raise FormulaErrors([error]) from None
 
@@ -72,7 +72,7 @@ def unknown_functions(semantics: str, library: Library) -> list[FormulaError]:
         nodes = [node for statement in parse(semantics) for node in ast.walk(statement)]
     except FormulaError as error:
         return [error]
-    checker = _Frontend(Formula(semantics, Signature("", (), ()), {}, library, {}), {}, {})
+    checker = Frontend(Formula(semantics, Signature("", (), ()), {}, library, {}), {}, {}, Builder())
     errors = []
     for node in nodes:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
@@ -94,9 +94,11 @@ def _chooses_axes(signature: Signature) -> bool:
     return is_bare and ("axis" in kinds or "word" not in kinds)
 
 
-class _Frontend(Caller):
-    def __init__(self, formula: Formula, dtypes: Mapping[str, DType], words: Mapping[str, str]) -> None:
-        signature, builder = formula.signature, Builder()
+class Frontend(Caller):
+    def __init__(
+        self, formula: Formula, dtypes: Mapping[str, DType], words: Mapping[str, str], builder: Builder
+    ) -> None:
+        signature = formula.signature
         findings = Findings(signature, _chooses_axes(signature))
         axes = own_axes(signature, findings.chooses_axes)
         super().__init__(builder, findings, signature, dtypes, words, axes, formula.valid)

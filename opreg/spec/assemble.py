@@ -67,6 +67,7 @@ def _declared(document: Document, library: Library) -> tuple[Spec, Signature]:
         spec = validate(document)
         _check_tiling(spec, document)
         _check_oracle(spec, document)
+        _check_backward(spec, document)
         return spec, declare(spec, document)
     except SpecError:
         semantics = document.data.get("semantics") if isinstance(document.data, dict) else None
@@ -140,6 +141,25 @@ def _check_oracle(spec: Spec, document: Document) -> None:
     assigned = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     for name in (name for name in spec.outputs if name not in assigned):
         document.report(("oracle",), f"the oracle never assigns output `{name}`")
+
+
+def _check_backward(spec: Spec, document: Document) -> None:
+    if spec.backward is None:
+        return
+    if spec.semantics is None:
+        document.report(("backward",), "`backward` needs `semantics`")
+    if updated := next((output.updates for output in spec.outputs.values() if output.updates), None):
+        message = f"an op that overwrites `{updated}` has no gradient; give its output a type, not `updates`"
+        document.report(("backward",), message)
+    if isinstance(spec.backward, str):
+        if spec.backward in spec.inputs:
+            document.report(("backward",), f"list the inputs, as in `backward: [{spec.backward}]`")
+        return
+    for position, name in enumerate(spec.backward):
+        if name not in spec.inputs:
+            document.report(("backward", position), f"`{name}` is not an input{suggest(name, spec.inputs)}")
+        elif name in spec.backward[:position]:
+            document.report(("backward", position), f"`{name}` is listed twice")
 
 
 def _check_case(signature: Signature, variant: Variant, case: Mapping[str, Any]) -> None:

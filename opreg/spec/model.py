@@ -165,6 +165,8 @@ class Spec(Strict):
     """Assignments that compute the outputs. They are parsed, never executed."""
     oracle: str | None = None
     """PyTorch code that assigns the outputs. Only tests run it."""
+    backward: Annotated[list[Name], Field(min_length=1, max_length=MOST_NAMES)] | Name | None = None
+    """The inputs whose gradients are derived from `semantics`, or else the name of a spec that gives them."""
     tiling: dict[str, Tiling] = {}
     """By backend. Without it the planner chooses."""
     cases: list[dict[str, Any]] = Field(default=[], max_length=1000)
