@@ -230,6 +230,12 @@ class Signature(NamedTuple):
     def parameters(self) -> list[str]:
         return [operand.name for operand in self.inputs] + [attribute.name for attribute in self.attrs]
 
+    @property
+    def updated(self) -> dict[int, int]:
+        """For each output that is an input's memory: its position, and that input's."""
+        names = [operand.name for operand in self.inputs]
+        return {k: names.index(output.updates) for k, output in enumerate(self.outputs) if output.updates}
+
     def with_words(self, words: Mapping[str, str]) -> "Signature":
         """With each output's shape for these values of the word attributes."""
         key = "-".join(words.values())

@@ -23,6 +23,34 @@ def outputs_of(signature: dispatch.Signature, out: Any) -> tuple[Any, ...]:
     return outputs
 
 
+def as_returned(results: Sequence[Any]) -> Any:
+    """One result comes bare, several as a tuple, and none as None."""
+    if len(results) > 1:
+        return tuple(results)
+    return results[0] if results else None
+
+
+def several(returned: Any) -> tuple[Any, ...]:
+    """The reverse of `as_returned`."""
+    if returned is None:
+        return ()
+    return tuple(returned) if isinstance(returned, (tuple, list)) else (returned,)
+
+
+def with_updated(signature: dispatch.Signature, inputs: Sequence[Any], given: Sequence[Any]) -> list[Any]:
+    """An entry for each output, as from `outputs_of`. One that updates an input is that input."""
+    outputs = list(given) or [None] * len(signature.outputs)
+    for position, source in signature.updated.items():
+        name, tensor, target = signature.inputs[source].name, inputs[source], outputs[position]
+        if not isinstance(tensor, torch.Tensor):
+            raise TypeError(f"{signature.name}: {name} is updated in place, so it must be a tensor")
+        if target is not None and target is not tensor:
+            output = signature.outputs[position].name
+            raise ValueError(f"{signature.name}: output {output} is {name} itself; pass None for it in out")
+        outputs[position] = tensor
+    return outputs
+
+
 def plain_arguments(
     signature: dispatch.Signature, inputs: Sequence[Any], attrs: Sequence[Any]
 ) -> tuple[list[Any], list[Any]]:

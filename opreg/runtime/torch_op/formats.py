@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from opreg.runtime import dispatch
+
 _BASE_FORMATS = (0, 1, 2, 30)  # NCHW, NHWC, ND and NCDHW, for which strides do describe memory
 
 
@@ -19,7 +21,7 @@ def has_private_format(value: Any) -> bool:
 def launch_or_copy(
     launch: Callable[[list[Any]], None],
     run: Callable[[Sequence[Any], Sequence[Any]], object],
-    input_count: int,
+    signature: dispatch.Signature,
     is_private: Callable[[Any], bool],
     tensors: list[Any],
 ) -> None:
@@ -27,6 +29,13 @@ def launch_or_copy(
     if not any(map(is_private, tensors)):
         launch(tensors)
         return
+    input_count = len(signature.inputs)
+    for source in signature.updated.values():
+        if is_private(tensors[source]):
+            raise ValueError(
+                f"{signature.name}: {signature.inputs[source].name} is updated in place, but torch_npu keeps "
+                "it in a private format; convert it once, with torch_npu.npu_format_cast(tensor, 2)"
+            )
     copies = [_in_base_format(value) if is_private(value) else value for value in tensors]
     run(copies[:input_count], copies[input_count:])
     for output, result in zip(tensors[input_count:], copies[input_count:], strict=True):

@@ -18,7 +18,7 @@ from .public import publish
 NAMESPACE = "opreg"
 
 # Runs the kernels on the inputs and then the outputs, all on the current device. It never gets an empty call.
-# An input that is no tensor here is in `plan.constants`.
+# An input that is no tensor here is in `plan.constants`. An output that updates an input is that very tensor.
 Launch = Callable[[list[Any]], None]
 # Called once for each kind of call. It refuses one by raising TypeError or ValueError.
 Prepare = Callable[[dispatch.Plan, Any], Launch]
@@ -42,6 +42,7 @@ class TorchOp:
 
     def __init__(self, signature: dispatch.Signature, spec_digest: str, prepare: Prepare) -> None:
         self.signature = signature
+        self._updates = bool(signature.updated)
         self._prepare_launch = prepare
         self._prepared: dict[tuple[Any, ...], _Prepared] = {}
         package = __name__.rsplit(".", 2)[0]
@@ -57,6 +58,8 @@ class TorchOp:
         return self._run(inputs, attrs, outputs)
 
     def _run(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any] = ()) -> Any:
+        if self._updates:
+            given = checks.with_updated(self.signature, inputs, given)
         # `repr` tells 0.0 from -0.0. A kernel may be compiled for the alignment of an address.
         key = (
             repr(attrs),
@@ -110,7 +113,7 @@ class TorchOp:
         def run(inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
             self._run(inputs, attrs, outputs)
 
-        return partial(formats.launch_or_copy, launch, run, len(self.signature.inputs), is_private)
+        return partial(formats.launch_or_copy, launch, run, self.signature, is_private)
 
     def _claim(self, prepared: _Prepared, inputs: Sequence[Any], given: Sequence[Any]) -> list[Any]:
         """Check that the caller's outputs may be written, tell autograd that they change, add the rest."""

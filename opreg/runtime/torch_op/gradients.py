@@ -1,24 +1,37 @@
 """An op has no gradient. Asking for one, in any way, is an error and never a silent zero."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
+from opreg.runtime import dispatch
 
-def autograd_kernel(name: str, op: Any, keyset: Any, *args: Any) -> Any:
+from .checks import several
+
+
+def autograd_kernel(signature: dispatch.Signature, op: Any, keyset: Any, *args: Any) -> Any:
     """What `op` does at the dispatcher's Autograd key."""
+    name = signature.name
     if forward_ad._current_level >= 0:
         _refuse_tangents(name, args)
-    forward = partial(_below_autograd, op, keyset)
-    requires_grad = any(isinstance(value, torch.Tensor) and value.requires_grad for value in args)
-    if not (requires_grad and torch.is_grad_enabled()):
-        return forward(*args)
+    sources = [value for value in args if isinstance(value, torch.Tensor) and value.requires_grad]
+    if not (sources and torch.is_grad_enabled()):
+        return _below_autograd(op, keyset, *args)
     if torch._C._are_functorch_transforms_active():  # as under `torch.func.grad`
         raise _error(name)
-    return _NoGradient.apply(name, forward, *args)
+    # First, so that a leaf which may not be changed is refused before it is.
+    _mark_without_gradient(name, [args[source] for source in signature.updated.values()], sources)
+    results = _below_autograd(op, keyset, *args)
+    _mark_without_gradient(name, several(results), sources)
+    return results
+
+
+def _mark_without_gradient(name: str, written: Sequence[Any], sources: Sequence[Any]) -> None:
+    for tensor in written:
+        if tensor.is_floating_point():
+            _NoGradient.apply(tensor, name, *[source for source in sources if source is not tensor])
 
 
 def _refuse_tangents(name: str, inputs: Sequence[Any]) -> None:
@@ -43,18 +56,16 @@ class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
     """The compiler traces the backward of any call on a Parameter, so the error waits in an op."""
 
     @staticmethod
-    def forward(ctx: Any, name: str, forward: Callable[..., Any], *args: Any) -> Any:
+    def forward(ctx: Any, written: Any, name: str, *sources: Any) -> Any:
         ctx.op_name = name
-        ctx.layouts = [
-            (v.shape, v.dtype) if isinstance(v, torch.Tensor) else None for v in (name, forward, *args)
-        ]
-        return forward(*args)
+        ctx.layouts = [(written.shape, written.dtype), None, *[(s.shape, s.dtype) for s in sources]]
+        ctx.mark_dirty(written)
+        return written
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        given = [gradient for gradient in gradients if gradient is not None]
+    def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
         return tuple(
-            torch.ops.opreg._no_gradient(given, ctx.op_name, *layout) if is_needed else None
+            torch.ops.opreg._no_gradient([gradient], ctx.op_name, *layout) if is_needed else None
             for layout, is_needed in zip(ctx.layouts, ctx.needs_input_grad, strict=True)
         )
 

@@ -9,9 +9,10 @@ from torch._library.custom_ops import get_library_allowing_overwrite
 from opreg.runtime import dispatch
 
 from . import checks
+from .checks import as_returned, several
 from .gradients import autograd_kernel
 
-Run = Callable[[Sequence[Any], Sequence[Any]], Any]  # from inputs and attributes to new outputs
+Run = Callable[[Sequence[Any], Sequence[Any]], Any]  # from inputs and attributes to outputs
 Split = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]  # from a schema's arguments to those two
 
 
@@ -23,31 +24,52 @@ def define(
     split: Split,
     run: Run,
 ) -> Any:
-    """Returns the op, which replaces an earlier one of the same name."""
+    """Returns the op, which replaces an earlier one of the same name.
+
+    Its parameters start with the inputs. It returns only the new outputs, because the compiler cannot trace
+    a custom op that returns an input.
+    """
     library = get_library_allowing_overwrite(namespace, name)
-    results = ", ".join("Tensor" for _ in signature.outputs)
+    results = ", ".join("Tensor" for output in signature.outputs if not output.updates)
     library.define(f"{name}({', '.join(parameters)}) -> ({results})", tags=[torch.Tag.pt2_compliant_tag])
     op = getattr(getattr(torch.ops, namespace), name).default
 
     def real(*args: Any) -> Any:
         return run(*split([v.resolve_neg() if isinstance(v, torch.Tensor) else v for v in args]))
 
+    def real_in_place(*args: Any) -> Any:
+        for source in signature.updated.values():
+            if args[source].is_neg():
+                raise ValueError(f"{signature.name}: a neg view cannot be updated in place")
+        results = zip(signature.outputs, several(real(*args)), strict=True)
+        return as_returned([result for output, result in results if not output.updates])
+
     def fake(*args: Any) -> Any:
         return _empty_outputs(signature, *split(args))
 
     def autograd(keyset: Any, *args: Any) -> Any:
-        return autograd_kernel(signature.name, op, keyset, *args)
+        return autograd_kernel(signature, op, keyset, *args)
 
     def batched(info: Any, dims: Sequence[Any], *args: Any) -> Any:
+        for source in signature.updated.values():
+            if dims[source] is None:
+                updated = signature.inputs[source].name
+                raise ValueError(f"{signature.name}: {updated} is updated in place, so vmap must map over it")
         return _each_sample(op, info.batch_size, dims, args)
 
-    library.impl(name, torch._disable_dynamo(real), "CompositeExplicitAutograd")
+    kernel = real_in_place if signature.updated else real
+    library.impl(name, torch._disable_dynamo(kernel), "CompositeExplicitAutograd")
     library.impl(name, torch._disable_dynamo(autograd), "Autograd", with_keyset=True)
     # PyTorch would resolve a neg view with a `clone`, which Inductor compiles to a copy of its memory.
     library.impl(name, torch.library.fallthrough_kernel, "Negative")
     torch.library.register_fake(op, fake, lib=library)
     torch.library.register_vmap(op, batched, lib=library)
     return op
+
+
+def tensor_type(signature: dispatch.Signature, position: int) -> str:
+    """How a schema declares an input that is a tensor."""
+    return f"Tensor(a{position}!)" if position in signature.updated.values() else "Tensor"
 
 
 def _empty_outputs(signature: dispatch.Signature, inputs: Sequence[Any], attrs: Sequence[Any]) -> Any:
@@ -57,9 +79,9 @@ def _empty_outputs(signature: dispatch.Signature, inputs: Sequence[Any], attrs: 
     plan = checks.bind(signature, views, [_specialised(value) for value in attrs])
     outputs = [
         torch.empty_strided(view.shape, view.strides, dtype=getattr(torch, view.dtype), device=device)
-        for view in (plan.tensors[output.name] for output in signature.outputs)
+        for view in (plan.tensors[output.name] for output in signature.outputs if not output.updates)
     ]
-    return tuple(outputs) if len(outputs) > 1 else outputs[0]
+    return as_returned(outputs)
 
 
 def _specialised(value: Any) -> Any:
@@ -87,6 +109,8 @@ def _each_sample(op: Any, count: int, dims: Sequence[Any], args: Sequence[Any]) 
         op(*[sample(value, dim, position) for value, dim in zip(args, dims, strict=False)])
         for position in range(max(count, 1))
     ]
+    if results[0] is None:
+        return None, None
     if isinstance(results[0], torch.Tensor):
         return torch.stack(results)[:count], 0
     stacked = tuple(torch.stack(samples)[:count] for samples in zip(*results, strict=True))

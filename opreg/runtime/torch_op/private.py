@@ -12,7 +12,7 @@ import torch
 from opreg.runtime import dispatch
 
 from . import checks
-from .library import Run, define
+from .library import Run, define, tensor_type
 
 _SCHEMA_TYPES = {"axis": "int[]?", "dtype": "str", "word": "str"}
 _STORAGES_APART = 2**64  # bytes
@@ -23,10 +23,11 @@ class PrivateOp:
         self, namespace: str, package: str, signature: dispatch.Signature, spec_digest: str, run: Run
     ) -> None:
         self.signature = signature
+        self._updated = signature.updated
         ops = getattr(torch.ops, namespace)
         name = _free_name(ops, package, signature, spec_digest)
         # An input fills one of its two places, or neither.
-        parameters = [f"Tensor? tensor{k}" for k in range(len(signature.inputs))]
+        parameters = [f"{tensor_type(signature, k)}? tensor{k}" for k in range(len(signature.inputs))]
         parameters += [f"Scalar? number{k}" for k in range(len(signature.inputs))]
         parameters += [
             f"{_SCHEMA_TYPES.get(a.type, 'Scalar?')} attr{k}" for k, a in enumerate(signature.attrs)
@@ -34,6 +35,7 @@ class PrivateOp:
         self._op = define(namespace, name, parameters, signature, self._split, run)
 
         # As a composite, this op runs on the caller's tensors while they are traced, and leaves no node.
+        parameters[: len(signature.inputs)] = [f"Tensor? tensor{k}" for k in range(len(signature.inputs))]
         parameters += [f"Tensor? out{k}" for k in range(len(signature.outputs))]
         check = f"{namespace}::{name}_check_out"
         torch.library.define(check, f"({', '.join(parameters)}) -> ()")
@@ -46,17 +48,16 @@ class PrivateOp:
         inputs, attrs = checks.plain_arguments(self.signature, inputs, attrs)
         tensors = [value if isinstance(value, torch.Tensor) else None for value in inputs]
         numbers = [None if isinstance(value, torch.Tensor) else value for value in inputs]
-        if not given:
+        if not given and not self._updated:
             return self._op(*tensors, *numbers, *attrs)
-        self._check_op(*tensors, *numbers, *attrs, *given)
-        results = self._op(*tensors, *numbers, *attrs)
-        if len(given) == 1:
-            results = [results]
-        outputs = [
-            result if target is None else target.copy_(result)
-            for target, result in zip(given, results, strict=True)
-        ]
-        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+        outputs = checks.with_updated(self.signature, inputs, given)
+        self._check_op(*tensors, *numbers, *attrs, *outputs)
+        results = list(checks.several(self._op(*tensors, *numbers, *attrs)))
+        for position, target in enumerate(outputs):
+            if position not in self._updated:
+                result = results.pop(0)
+                outputs[position] = result if target is None else target.copy_(result)
+        return checks.as_returned(outputs)
 
     def _split(self, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         count = len(self.signature.inputs)

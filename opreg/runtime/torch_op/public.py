@@ -9,7 +9,7 @@ import torch
 
 from opreg.runtime import dispatch
 
-from .library import Run, define
+from .library import Run, define, tensor_type
 
 _SCHEMA_TYPES = {
     "float": "float",
@@ -64,22 +64,25 @@ def _split(signature: dispatch.Signature, args: Sequence[Any]) -> tuple[list[Any
 
 
 def _parameters(signature: dispatch.Signature) -> list[str]:
-    declared = [*map(_input, signature.inputs), *map(_attribute, signature.attrs)]
+    inputs = [_input(operand, tensor_type(signature, k)) for k, operand in enumerate(signature.inputs)]
+    declared = [*inputs, *map(_attribute, signature.attrs)]
     # A default may not come before a parameter that has none.
     last_required = max((k for k, (_, default) in enumerate(declared) if default is None), default=-1)
     return [f"{text}={default}" if k > last_required else text for k, (text, default) in enumerate(declared)]
 
 
-def _input(operand: dispatch.Operand) -> tuple[str, str | None]:
+def _input(operand: dispatch.Operand, kind: str) -> tuple[str, str | None]:
     if operand.default is None:
-        return f"Tensor {operand.name}", None
-    return f"Tensor? {operand.name}", "None"
+        return f"{kind} {operand.name}", None
+    return f"{kind}? {operand.name}", "None"
 
 
 def _attribute(attribute: dispatch.Attribute) -> tuple[str, str | None]:
     kind, default = _SCHEMA_TYPES.get(attribute.type, "Scalar"), attribute.default
     if attribute.required:
         return f"{kind} {attribute.name}", None
+    if attribute.type == "word":
+        return f"{kind} {attribute.name}", f'"{default}"'
     if isinstance(default, str) or (isinstance(default, float) and not math.isfinite(default)):
         return f"{kind}? {attribute.name}", "None"
     return f"{kind} {attribute.name}", repr(list(default) if isinstance(default, tuple) else default)
