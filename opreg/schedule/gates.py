@@ -1,12 +1,12 @@
-"""Find loads that a formula needs only in a region that is known before anything is read."""
+"""Find loads that a formula needs only in a region that is known before they are read."""
 
 from typing import NamedTuple
 
-from opreg.ir import Graph, Node
+from opreg.ir import SCANS, Graph, Node
 
 
 class Gate(NamedTuple):
-    """A load's value reaches an output only where `condition` equals `when`."""
+    """A value matters only where `condition` equals `when`."""
 
     condition: Node
     when: bool
@@ -15,12 +15,34 @@ class Gate(NamedTuple):
 def gates(graph: Graph) -> dict[Node, Gate]:
     """By load. A tile that lies wholly outside the region, as above a diagonal, need not read it."""
     found: dict[Node, Gate] = {}
-    for choice in (node for node in graph.nodes if node.op == "where"):
-        condition, if_true, if_false = choice.args
-        sources = {node.op for node in graph.needed_for([condition])}
-        if "index" not in sources or "load" in sources:
+    conditions = dict.fromkeys(node.args[0] for node in graph.nodes if node.op == "where")
+    for condition in conditions:
+        if not _is_region(graph, condition):
             continue
-        for when, other in ((True, if_false), (False, if_true)):
-            needed_anyway = graph.needed_for([*graph.stores.values(), other], known=[choice])
-            found |= {n: Gate(condition, when) for n in graph.leaves("load") if n not in needed_anyway}
+        for gate in (Gate(condition, True), Gate(condition, False)):
+            needed_anyway = _needed_outside(graph, gate)
+            found |= {load: gate for load in graph.leaves("load") if load not in needed_anyway}
     return found
+
+
+def _is_region(graph: Graph, condition: Node) -> bool:
+    """Whether it follows from indices, and from tensors of fewer axes, such as a count of rows."""
+    nodes = graph.needed_for([condition])
+    if any(node.reduces or node.at or node.op == "carried" for node in nodes):
+        return False
+    reads_few = all(node.along < condition.along for node in nodes if node.op == "load")
+    return reads_few and any(node.op == "index" for node in nodes)
+
+
+def _needed_outside(graph: Graph, gate: Gate) -> set[Node]:
+    """The nodes that are needed at some point where the gate is shut."""
+    needed = set(graph.roots)
+    for node in reversed(graph.nodes):
+        mixed = node.over.union(node.at if node.op in SCANS else ())
+        if mixed & gate.condition.along:  # an element inside the region reads those outside
+            needed.update(graph.needed_for(node.args))
+        elif node in needed and node.op == "where" and node.args[0] is gate.condition:
+            needed.update((gate.condition, node.args[2 if gate.when else 1]))
+        elif node in needed:
+            needed.update(node.args)
+    return needed
