@@ -14,7 +14,7 @@ from opreg.schedule import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, S
 Line = TypeVar("Line")  # text, or a backend's own instructions
 
 _Plain = Let | Start | Fold | Finish | Scan | Carry | Store
-_REDUCTION_NAMES = {"sum": "total", "amax": "highest", "amin": "lowest"}
+_REDUCTION_NAMES = {"sum": "total", "amax": "highest", "amin": "lowest", "dot": "product"}
 _REDUCTION_NAMES |= {"cumsum": "total", "cummax": "highest", "cummin": "lowest"}
 
 

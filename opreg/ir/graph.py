@@ -29,7 +29,8 @@ class Node:
 
     - A `load` with arguments: its subscripts, one for each axis of `at`.
     - A `scatter` or `scatter_add` as the value of a store, with the arguments (subscript, condition, value).
-    - A `carried` leaf: what `Graph.carried` had under its name in the trip before. At first it is 0.
+    - A `carried` leaf: what `Graph.carried` had under its name in the trip before. At first it is 0, or
+      the constant that is its argument.
     """
 
     op: str

@@ -6,17 +6,20 @@ from opreg.schedule.program import (
     Finish,
     Fold,
     Let,
+    Limit,
     Loop,
     Program,
     Scan,
+    Skip,
     Stage,
     Start,
     Statement,
     Store,
     Temporary,
     flattened,
+    identity,
 )
-from opreg.schedule.scheduler import Schedule, identity, schedule
+from opreg.schedule.scheduler import Schedule, schedule
 
 __all__ = [
     "Carry",
@@ -24,10 +27,12 @@ __all__ = [
     "Fold",
     "Gate",
     "Let",
+    "Limit",
     "Loop",
     "Program",
     "Scan",
     "Schedule",
+    "Skip",
     "Stage",
     "Start",
     "Statement",

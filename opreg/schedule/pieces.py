@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from opreg.dtypes import INTEGER_RANGES, kind_of
@@ -12,7 +12,8 @@ from opreg.ir.builder import Builder
 from opreg.runtime.dispatch import Access
 
 Axes = frozenset[str]
-Subscripts = Mapping[str, Node]  # by axis
+Subscripts = Mapping[str, Node]  # by axis. A `twin` node only gives the axis another name
+LONGEST_NESTED = 256  # elements. Attention's widest heads still leave room for tiles of keys and values
 
 # The next in order after the last one taken: NaN first, then larger values, and lower positions in a tie.
 _IS_LEFT = {
@@ -44,6 +45,12 @@ class Frame(NamedTuple):
             return is_same_nest and node.along <= self.grid | self.by_one
         return self.row == node.over and node.along <= self.grid
 
+    def nests(self, node: Node, short: Axes) -> bool:
+        """Whether each trip along the row can work out a product over a short axis, as attention's scores."""
+        if node.op != "dot" or self.by_one or len(node.over) != 1 or not node.over <= short:
+            return False
+        return bool(node.along & self.row) and node.along <= self.grid | self.row
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -52,6 +59,10 @@ class Piece:
     graph: Graph  # with one store, and no space yet
     write: Access
     reads: tuple[Access, ...]
+
+
+def twin_of(axis: str) -> str:
+    return f"{axis}_inner"
 
 
 def is_collective(node: Node) -> bool:
@@ -87,12 +98,19 @@ def frame_for(axes: Axes, roots: Sequence[Node]) -> Frame:
 
 
 class PieceWriter:
-    """`kept` gives the load of a temporary that holds a node. `port_for` names a subscripted port."""
+    """`kept` gives the load of a temporary that holds a node. `port_for` names a subscripted port.
+
+    `short` is the axes whose bounds let a tile hold them whole.
+    """
 
     def __init__(
-        self, frame: Frame, kept: Callable[[Node], Node], port_for: Callable[[str, tuple[str, ...]], str]
+        self,
+        frame: Frame,
+        kept: Callable[[Node], Node],
+        port_for: Callable[[str, tuple[str, ...]], str],
+        short: Axes,
     ) -> None:
-        self.frame, self.kept, self.port_for = frame, kept, port_for
+        self.frame, self.kept, self.port_for, self.short = frame, kept, port_for, short
         self.builder = Builder()
         self.accesses: dict[str, Access] = {}
         self.carried: dict[str, Node] = {}
@@ -125,10 +143,13 @@ class PieceWriter:
         def is_kept(node: Node) -> bool:
             if node.op == "index":  # an index along several axes cannot be taken apart
                 return is_moved(node) and len(node.along) > 1
-            return is_collective(node) and (is_moved(node) or not self.frame.holds(node))
+            is_in_passing = self.frame.holds(node) or self.frame.nests(node, self.short)
+            return is_collective(node) and (is_moved(node) or not is_in_passing)
 
         def follow(node: Node) -> Sequence[Node]:
             if node in copies or is_kept(node) or (subscripts and not is_moved(node)):
+                return ()
+            if self.frame.nests(node, self.short):
                 return ()
             return node.args[1:] if node.op == "gather" else node.args
 
@@ -140,6 +161,8 @@ class PieceWriter:
                 continue
             if is_kept(node):
                 new = self._load(self.kept(node), subscripts)
+            elif self.frame.nests(node, self.short):
+                new = self._nested(node)
             else:
                 new = self._copy(node, [copies[arg] for arg in follow(node)], subscripts)
             if node.name and new.op != "const" and not subscripts:
@@ -153,21 +176,35 @@ class PieceWriter:
             return self._load(node, subscripts)
         if node.op == "index" and subscripts:
             (axis,) = node.along
-            return subscripts[axis]
+            return self._load(node, subscripts) if subscripts[axis].op == "twin" else subscripts[axis]
         if node.op == "gather":
             return self._gather(node, args, subscripts)
         if node.op in TOPK:
             return self._selection(node, args)[TOPK.index(node.op)]
         return self.builder.copy(node, args)
 
+    def _nested(self, node: Node) -> Node:
+        """If the loops also have its axis, as when keys and values are equally wide, it takes a twin."""
+        (axis,) = node.over
+        over, subscripts = node.over, {}
+        if axis in self.frame.grid | self.frame.row:
+            over = frozenset([twin_of(axis)])
+            subscripts = {axis: self.builder.leaf("twin", "int32", twin_of(axis), over)}
+        args = self._values(node.args, subscripts)
+        self.builder.line, self.builder.over = node.line, over
+        return self.builder.copy(replace(node, over=over), args)
+
     def _load(self, load: Node, subscripts: Subscripts) -> Node:
-        axes = tuple(sorted(load.along.intersection(subscripts)))
-        if not axes:
+        moved = sorted(load.along.intersection(subscripts))
+        if not moved:
             return self.builder.copy(load, ())
-        port, args = self.port_for(load.value, axes), tuple(subscripts[axis] for axis in axes)
-        self.accesses[port] = Access(port, load.value, axes)
-        along = load.along.difference(axes).union(*(arg.along for arg in args))
-        return self.builder.copy(Node("load", load.dtype, args, port, along, at=axes), args)
+        renamed = tuple((axis, subscripts[axis].value) for axis in moved if subscripts[axis].op == "twin")
+        axes = tuple(axis for axis in moved if axis not in dict(renamed))
+        port = self.port_for(load.value, (*axes, *dict(renamed).values()))
+        self.accesses[port] = Access(port, load.value, axes, renamed)
+        along = load.along.difference(moved).union(*(subscripts[axis].along for axis in moved))
+        args = tuple(subscripts[axis] for axis in axes)
+        return self.builder.copy(Node(load.op, load.dtype, args, port, along, at=axes), args)
 
     def _gather(self, node: Node, args: Sequence[Node], subscripts: Subscripts) -> Node:
         index, condition, size = args

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from opreg.ir import SCANS, SCATTERS, Graph, Node
 from opreg.runtime.dispatch import Group
 from opreg.schedule.gates import gates
+from opreg.schedule.online import is_of_one_trip
 from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, Statement, Store
 
 _NOT_COMPUTED = ("const", "carried", *SCATTERS)
@@ -17,9 +18,11 @@ _NOT_COMPUTED = ("const", "carried", *SCATTERS)
 def place(name: str, graph: Graph, held: Sequence[Group] = (), shared: Group | None = None) -> Stage:
     """The stage that computes a graph. Its grid is the groups whose tiles do not depend on each other."""
     grid = tuple(group for group in graph.space.groups if not group.reduced and not group.by_one)
+    held = [*held, *(group for group in graph.space.groups if group.nested)]
     placer, known = _Placer(graph, _axes(held)), set[Node]()
     prologue = placer.lets(_invariants(graph, _axes(grid)), known, _axes(held)) if grid else []
-    body = placer.storing(graph.stores, _axes(grid) | _axes(held), known)
+    bound = _axes(grid) | _axes(held)
+    body = placer.regions(bound, known) + placer.storing(graph.stores, bound, known)
     return Stage(name, graph, grid, tuple(prologue), tuple(body), tuple(held), shared)
 
 
@@ -35,6 +38,7 @@ def _invariants(graph: Graph, grid: frozenset[str]) -> list[Node]:
             not node.along & grid
             and not node.reduces
             and not node.at
+            and node.op != "carried"
             and all(arg in found for arg in node.args)
         ):
             found[node] = None
@@ -46,11 +50,17 @@ class _Placer:
 
     def __init__(self, graph: Graph, held: frozenset[str]) -> None:
         self.graph, self.held = graph, held
-        self.gates = {} if any(node.reduces or node.op in SCANS for node in graph.nodes) else gates(graph)
+        self.gates = gates(graph)
+
+    def regions(self, bound: frozenset[str], known: set[Node]) -> list[Statement]:
+        """A gate's condition comes before the loads that it guards."""
+        conditions = [gate.condition for gate in self.gates.values() if gate.condition.along <= bound]
+        return self.lets(self.graph.needed_for(conditions, known), known, bound)
 
     def storing(self, stores: Mapping[str, Node], bound: frozenset[str], known: set[Node]) -> list[Statement]:
         space = self.graph.space
-        carried = [leaf for leaf in self.graph.leaves("carried") if leaf.along <= bound]
+        by_one = [leaf for leaf in self.graph.leaves("carried") if leaf.value in self.graph.carried]
+        carried = [leaf for leaf in by_one if leaf.along <= bound]
         roots = [*stores.values(), *(self.graph.carried[leaf.value] for leaf in carried)]
         statements = self.computing(roots, bound, known)
         here: list[Statement] = []
@@ -68,7 +78,7 @@ class _Placer:
         """All that `roots` need and that can be known here, which need not include the roots."""
         statements: list[Statement] = []
         while reductions := self._ready(roots, bound, known):
-            operands = [node.args[0] for node in reductions]
+            operands = [arg for node in reductions for arg in node.args]
             statements += self.computing(operands, bound, known)
             statements += map(Start, reductions)
             statements += self._folding(reductions, reductions[0].over, bound, set(known))
@@ -79,7 +89,6 @@ class _Placer:
     def lets(self, nodes: Iterable[Node], known: set[Node], bound: frozenset[str]) -> list[Statement]:
         wanted = [node for node in nodes if node.op not in _NOT_COMPUTED and node.along <= bound]
         conditions = [self.gates[node].condition for node in wanted if node in self.gates]
-        # A gate's condition comes before the load that it guards.
         early = set(self.graph.needed_for(conditions, known))
         statements: list[Statement] = []
         for node in sorted(wanted, key=lambda node: node not in early):
@@ -98,7 +107,7 @@ class _Placer:
         for node in self.graph.needed_for(roots, known):
             if waiting.intersection(node.args):
                 waiting.add(node)
-            elif node.along <= bound and not node.over <= self.held:
+            elif node.along <= bound and not node.over <= self.held and not is_of_one_trip(node):
                 ready.append(node)
                 waiting.add(node)
         return [node for node in ready if node.over == ready[0].over]
@@ -111,7 +120,7 @@ class _Placer:
         if not groups:
             return list(map(Fold, reductions))
         axes = _axes(groups[:1])
-        body = self.computing([node.args[0] for node in reductions], bound | axes, known)
+        body = self.computing([arg for node in reductions for arg in node.args], bound | axes, known)
         body += self._folding(reductions, over - axes, bound | axes, known)
         return _loop(groups[0], body)
 

@@ -1,8 +1,10 @@
 """The loop IR: loops over tiles, with no pointers, masks or tile sizes."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from opreg.dtypes import INTEGER_RANGES
 from opreg.ir import SCANS, Graph, Node
 from opreg.runtime.dispatch import Group
 from opreg.schedule.gates import Gate
@@ -10,7 +12,7 @@ from opreg.schedule.gates import Gate
 
 @dataclass(frozen=True)
 class Let:
-    """Load or compute a value. In a stage that holds the row, that may be a reduction."""
+    """Load or compute a value. A reduction takes the tile at hand: a held row, or a trip's part of one."""
 
     node: Node
     gate: Gate | None = None  # for a load: a tile that lies wholly outside need not be read
@@ -18,7 +20,7 @@ class Let:
 
 @dataclass(frozen=True)
 class Start:
-    """Set the accumulator of a reduction or a scan to its identity, or a `carried` leaf to 0."""
+    """Set the accumulator of a reduction or a scan, or a `carried` leaf, to its `identity`."""
 
     node: Node
 
@@ -62,11 +64,35 @@ class Store:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """One end of the stretch of a row in which a gate is open: `offset` plus each term times its sign.
+
+    The index is below an upper limit, and not below a lower one. Terms are known before the loop, and may
+    vary along the grid.
+    """
+
+    gate: Gate
+    is_upper: bool
+    terms: tuple[tuple[int, Node], ...]
+    offset: int
+    unless: tuple[Gate, ...] = ()  # if one of these flags is open, there is no limit
+
+
+@dataclass(frozen=True)
+class Skip:
+    """A backend may leave out a trip that is outside a limit, or has a gate shut, for its whole tile."""
+
+    limits: tuple[Limit, ...] = ()
+    only_where: tuple[Gate, ...] = ()
+
+
+@dataclass(frozen=True)
 class Loop:
     """One trip for each tile of a group, in order; if the group is `by_one`, for each element."""
 
     group: Group
     body: tuple["Statement", ...]
+    skip: Skip = Skip()
 
     @property
     def reductions(self) -> tuple[Node, ...]:
@@ -126,6 +152,15 @@ class Program:
         return "\n".join(line for stage in self.stages for line in _outline(stage))
 
 
+def identity(node: Node) -> float:
+    """The value that a reduction's padding must take, and that an accumulator or a leaf starts from."""
+    if node.op == "carried" and node.args:
+        first: float = node.args[0].value
+        return first
+    lowest, highest = INTEGER_RANGES.get(node.dtype, (-math.inf, math.inf))
+    return {"amax": lowest, "cummax": lowest, "amin": highest, "cummin": highest}.get(node.op, 0)
+
+
 def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
     """Each statement, with a loop's body after the loop."""
     for statement in statements:
@@ -159,13 +194,16 @@ def _outline(stage: Stage) -> Iterator[str]:
 def _outline_block(stage: Stage, statements: Iterable[Statement], indent: str) -> Iterator[str]:
     for statement in statements:
         match statement:
-            case Loop(group, body):
+            case Loop(group, body, skip):
                 stretch = f"this share of {group.name}" if group == stage.shared else group.name
+                if skip != Skip():
+                    stretch += " that is not all masked"
                 yield f"{indent}for each {'element' if group.by_one else 'tile'} of {stretch}:"
                 yield from _outline_block(stage, body, indent + "  ")
             case Let(node) if node.op == "load":
                 yield f"{indent}load {node.value}"
             case Let(node) | Fold(node) | Scan(node) if node.reduces or node.op in SCANS:
-                yield f"{indent}{node.op}"
+                is_nested = any(group.nested for group in stage.graph.space.spanning(node.over))
+                yield f"{indent}{node.op}" + (f" along {', '.join(sorted(node.over))}" if is_nested else "")
             case Store(port, adds=adds):
                 yield f"{indent}{'add to' if adds else 'store'} {port}"

@@ -1,25 +1,33 @@
 """An op's programs. The scheduler has rules and no search, and gives every backend the same loops."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from opreg.dtypes import INTEGER_RANGES
 from opreg.ir import SCANS, Graph, Node
 from opreg.runtime.dispatch import Group
+from opreg.schedule.online import joined, settled
 from opreg.schedule.place import place
-from opreg.schedule.program import Loop, Program
+from opreg.schedule.program import Loop, Program, Stage
+from opreg.schedule.skip import skipping
 from opreg.schedule.split import split
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """`online` asks for the Online rule, whose programs need `Carry` and the reduction of a trip's tile.
+
+    They take no empty row, unless `length` is a scalar that has the row's extent.
+    """
+
     graph: Graph
+    online: bool = False
+    length: Node | None = None
 
     @cached_property
     def row(self) -> Group | None:
         """The group that is reduced."""
-        return next((group for group in self.graph.space.groups if group.reduced), None)
+        return next((group for group in self.graph.space.groups if group.reduced and not group.nested), None)
 
     @cached_property
     def held(self) -> Program:
@@ -29,19 +37,27 @@ class Schedule:
     @cached_property
     def streamed(self) -> Program | None:
         """One core loops over a row, once for each level of reductions and once more to store it."""
-        return Program("streamed", (place("streamed", self.graph),)) if self.row else None
+        return _finished(Program("streamed", (self._looping,))) if self.row else None
 
     @cached_property
     def split(self) -> Program | None:
         """Several cores share a row, for calls with fewer rows than cores, unless its trips have an order."""
         is_ordered = self.graph.carried or any(node.op in SCANS for node in self.graph.nodes)
-        return split(self.graph, self.reducing) if self.reducing and not is_ordered else None
+        if not self.reducing or is_ordered:
+            return None
+        return _finished(split(self._looping.graph, self.reducing))
 
     @cached_property
     def reducing(self) -> tuple[Loop, ...]:
         """The loops in which a streamed row is reduced."""
-        body = self.streamed.stages[0].body if self.streamed else ()
+        body = self._looping.body if self.row else ()
         return tuple(loop for loop in body if isinstance(loop, Loop) and loop.reductions)
+
+    @cached_property
+    def _looping(self) -> Stage:
+        if self.online and self.row:
+            return place("streamed", joined(self.graph, frozenset(self.row.axes), self.length))
+        return place("streamed", self.graph)
 
     def programs(self, longest_held: int = 0, shortest_split: int = 0) -> tuple[Program, ...]:
         """Those that a call can need, given the spec's bound on a row and a backend's own two lengths."""
@@ -54,11 +70,9 @@ class Schedule:
         return tuple(needed)
 
 
-def schedule(graph: Graph) -> Schedule:
-    return Schedule(graph)
+def schedule(graph: Graph, online: bool = False, length: Node | None = None) -> Schedule:
+    return Schedule(graph, online, length)
 
 
-def identity(reduction: Node) -> float:
-    """The value that padding must take, and an accumulator start from."""
-    lowest, highest = INTEGER_RANGES.get(reduction.dtype, (-math.inf, math.inf))
-    return {"amax": lowest, "cummax": lowest, "amin": highest, "cummin": highest}.get(reduction.op, 0)
+def _finished(program: Program) -> Program:
+    return replace(program, stages=tuple(skipping(settled(stage)) for stage in program.stages))

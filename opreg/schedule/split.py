@@ -13,6 +13,8 @@ from dataclasses import replace
 
 from opreg.ir import Graph, Node, Space
 from opreg.runtime.dispatch import Group
+from opreg.schedule.online import LAST_TRIP, merged
+from opreg.schedule.pieces import in_order
 from opreg.schedule.place import place
 from opreg.schedule.program import Loop, Program, Stage, Temporary
 
@@ -22,7 +24,7 @@ def split(graph: Graph, reducing: Sequence[Loop]) -> Program:
     splitter = _Splitter(graph, reducing[0].group)
     stages: list[Stage] = []
     for loop in reducing:
-        name = "_".join(dict.fromkeys(node.op for node in loop.reductions))
+        name = "_".join(dict.fromkeys(n.value if n.op == LAST_TRIP else n.op for n in loop.reductions))
         stages.append(splitter.reducing(_unused(name, [stage.name for stage in stages]), loop.reductions))
 
     row = set(splitter.row.axes)
@@ -46,6 +48,7 @@ class _Splitter:
         shares, partials = _unused("shares", taken), _unused("partials", taken)
         # One axis of a temporary has two roles: its writers' grid spans it, and its readers reduce it.
         self.shares, self.partials = Group(shares, (shares,)), Group(partials, (partials,), reduced=True)
+        self.nested = tuple(group for group in graph.space.groups if group.nested)
         self.temporaries: dict[Node, str] = {}  # ports, by reduction
 
     def reducing(self, name: str, reductions: Sequence[Node]) -> Stage:
@@ -60,36 +63,52 @@ class _Splitter:
         return stage
 
     def stage(self, name: str, stores: Mapping[str, Node], is_shared: bool) -> Stage:
-        nodes: list[Node] = []
-        copies: dict[Node, Node] = {}
         needed = self.graph.needed_for(stores.values(), self.temporaries)
         read = {*stores.values(), *(arg for node in needed for arg in node.args)}
-        for node, port in self.temporaries.items():
-            if node in read:
-                over = frozenset(self.partials.axes)
-                load = Node("load", node.dtype, (), port, self.grid_axes | over, name=port)
-                load = replace(load, variable=node.variable)
-                copies[node] = replace(node, args=(load,), along=self.grid_axes, over=over)
-                nodes += [load, copies[node]]
+        copies = self._combined([node for node in self.temporaries if node in read])
+        nodes = list(in_order(copies.values(), lambda node: node.args))
         for node in needed:
             args = tuple(copies[arg] for arg in node.args)
-            along = node.along.union(*(arg.along for arg in args)) - node.over
+            along = node.along.union(*(arg.along - node.over for arg in args))
             # The formula's name belongs to the whole reduction, not to a share's.
             copies[node] = replace(node, args=args, along=along, name=None if node.reduces else node.name)
             nodes.append(copies[node])
 
         if is_shared:
-            groups = (*self.grid, self.shares, self.partials, self.row)
+            groups = (*self.grid, self.shares, self.partials, self.row, *self.nested)
         else:
-            groups = (*self.grid, self.partials)
-        declared, of_temporary = dict(self.graph.space.outputs), self.grid_axes.union(self.shares.axes)
+            groups = (*self.grid, self.partials, *self.nested)
+        declared = dict(self.graph.space.outputs)
+        of_temporaries = {port: self._axes_of(node).union(self.shares.axes) for port, node in stores.items()}
         space = Space(
             groups,
-            tuple((port, declared.get(port, of_temporary)) for port in stores),
+            tuple((port, declared.get(port, of_temporaries[port])) for port in stores),
             self.graph.space.subscripted,
         )
         graph = Graph(tuple(nodes), {port: copies[node] for port, node in stores.items()}, space)
         return place(name, graph, shared=self.row if is_shared else None)
+
+    def _combined(self, reductions: Sequence[Node]) -> dict[Node, Node]:
+        """Each reduction of a whole row, from what the shares left."""
+        over = frozenset(self.partials.axes)
+        loads = {
+            node: Node(
+                "load", node.dtype, (), port, self._axes_of(node) | over, name=port, variable=node.variable
+            )
+            for node, port in self.temporaries.items()
+        }
+        found = merged(loads, over)
+        for node in reductions:
+            along = self._axes_of(node)
+            if node.op == "dot":
+                found[node] = replace(node, op="sum", value=None, args=(loads[node],), along=along, over=over)
+            elif node.op != LAST_TRIP:
+                found[node] = replace(node, args=(loads[node],), along=along, over=over)
+        return {node: found[node] for node in reductions}
+
+    def _axes_of(self, reduction: Node) -> frozenset[str]:
+        """Those of its temporary. Beside a matrix product, a row's own results stay vectors."""
+        return reduction.along if self.graph.leaves("dot") else self.grid_axes
 
 
 def _unused(name: str, taken: Collection[str]) -> str:

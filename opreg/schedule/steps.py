@@ -12,7 +12,7 @@ from opreg.ir import SCATTERS, Graph, Node
 from opreg.ir.builder import Builder
 from opreg.ir.syntax import FormulaError
 from opreg.runtime.dispatch import Access, Signature, Temporary
-from opreg.schedule.pieces import Axes, Frame, Piece, PieceWriter, frame_for, in_order
+from opreg.schedule.pieces import LONGEST_NESTED, Axes, Frame, Piece, PieceWriter, frame_for, in_order
 
 
 class UnsafeUpdate(FormulaError):
@@ -68,6 +68,7 @@ def cut(
 class _Cutter:
     def __init__(self, graph: Graph, signature: Signature, orders: Mapping[Node, Sequence[str]]) -> None:
         self.orders = dict(orders)
+        self.short = frozenset(axis for axis, bound in signature.bounds if bound <= LONGEST_NESTED)
         self.pieces: list[Piece] = []  # each after those whose temporaries it reads
         self.temporaries: dict[str, Temporary] = {}
         self._kept: dict[Node, Node] = {}
@@ -136,7 +137,7 @@ class _Cutter:
         return Node("load", node.dtype, (), name, node.along)
 
     def _store(self, port: str, axes: Axes, node: Node) -> None:
-        writer = PieceWriter(frame_for(axes, [node]), self.kept, self._port_for)
+        writer = PieceWriter(frame_for(axes, [node]), self.kept, self._port_for, self.short)
         self.pieces.append(writer.store(port, axes, node))
 
     def _scatter(self, port: str, axes: Axes, node: Node, operands: Sequence[Node]) -> None:
@@ -149,7 +150,7 @@ class _Cutter:
         else:
             frame = frame_for(looped, operands)
         self.pieces.append(
-            PieceWriter(frame, self.kept, self._port_for).scatter(port, looped, node, operands)
+            PieceWriter(frame, self.kept, self._port_for, self.short).scatter(port, looped, node, operands)
         )
 
     def _add_in_float32(self, port: str, axes: Axes, base: Node, scatters: Sequence[Node]) -> None:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from opreg.ir import Graph, Space
 from opreg.op import Variant
-from opreg.runtime.dispatch import Signature, Step
+from opreg.runtime.dispatch import Group, Signature, Step
+from opreg.schedule.pieces import twin_of
 from opreg.schedule.steps import Cut, cut
 from opreg.spec.groups import step_groups
 from opreg.spec.outputs import axis_orders
@@ -41,7 +42,11 @@ def _in_space(
 ) -> Graph:
     graph = each.graph()
     strided = {
-        access.port: frozenset(axes[access.source]).difference(access.subscripts)
+        access.port: frozenset(
+            dict(access.renamed).get(axis, axis)
+            for axis in axes[access.source]
+            if axis not in access.subscripts
+        )
         for access in (*each.reads, *each.writes)
         if access.source in axes
     }
@@ -52,6 +57,9 @@ def _in_space(
     if each.writes[0].subscripts:  # the index's axes stand where the subscripted one does
         written_first.sort(key=lambda axis: axis in strided[each.writes[0].port])
     groups = step_groups(signature, each.frame, written_first, told_apart, indexed)
+    nested = dict.fromkeys(axis for node in graph.leaves("dot") for axis in node.over - each.frame.row)
+    bounds = {name: bound for axis, bound in signature.bounds for name in (axis, twin_of(axis))}
+    groups += tuple(Group(axis, (axis,), reduced=True, bound=bounds[axis], nested=True) for axis in nested)
     subscripted = tuple((a.port, strided[a.port]) for a in (*each.reads, *each.writes) if a.subscripts)
     outputs = tuple((piece.write.port, piece.axes) for piece in each.pieces)
     return replace(graph, space=Space(groups, outputs, subscripted))

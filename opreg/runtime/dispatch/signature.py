@@ -153,6 +153,7 @@ class Group(NamedTuple):
     reduced: bool = False
     bound: int | None = None  # the most elements that a call may have in it
     by_one: bool = False  # each trip takes one element, and may depend on the trip before
+    nested: bool = False  # held whole, and reduced in each trip along the row
 
 
 class Derived(NamedTuple):
@@ -186,6 +187,7 @@ class Access(NamedTuple):
     port: str
     source: str  # a port of the op, or a temporary
     subscripts: tuple[str, ...] = ()  # the axes along which the kernel itself works out the position
+    renamed: tuple[tuple[str, str], ...] = ()  # axes that the step walks twice, each with its second name
 
 
 class Temporary(NamedTuple):

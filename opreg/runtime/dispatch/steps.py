@@ -23,6 +23,8 @@ def step_plans(signature: Signature, plan: Plan) -> list[tuple[int, Plan]]:
 
 def _plan_of(step: Step, plan: Plan) -> Plan:
     rank = rest_rank(plan.extents)
+    twins = {twin: plan.extents[axis] for access in step.reads for axis, twin in access.renamed}
+    plan = plan._replace(extents={**plan.extents, **twins})
     tensors, sources = dict(plan.tensors), dict(plan.ports)
     for name, dtype, declared in step.temporaries:
         axes = spelt_axes(declared, rank)
@@ -57,7 +59,10 @@ def _has_zero(axes: Sequence[str], plan: Plan) -> bool:
 
 
 def _port(access: Access, source: Port) -> Port:
+    names = dict(access.renamed)
     return source._replace(
-        strides={axis: stride for axis, stride in source.strides.items() if axis not in access.subscripts},
+        strides={
+            names.get(a, a): stride for a, stride in source.strides.items() if a not in access.subscripts
+        },
         subscripts=tuple(source.strides.get(axis, 0) for axis in access.subscripts),
     )

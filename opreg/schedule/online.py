@@ -1,0 +1,294 @@
+"""The Online rule: a reduction that waits only for a row's maximum joins the loop that finds it.
+
+Each trip works against the greatest value so far, and first brings the total of earlier trips up to date:
+
+    new_peak = maximum(peak, amax(s))
+    total = total * exp(peak - new_peak) + sum(exp(s - new_peak))
+
+The same goes for a `dot` of such a term, which makes attention one loop, and for the maximum's position.
+
+`joined` leaves a `LAST_TRIP` node for each running value, which Place and Split take for a reduction.
+`settled` then turns those into `carried` leaves, so a backend never meets one.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from opreg.dtypes import INTEGER_RANGES
+from opreg.ir import Graph, Node
+from opreg.ir.match import match
+from opreg.schedule.pieces import in_order
+from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Stage, Statement, Store
+
+# Its arguments are a carried leaf, that leaf's next value, and the next values of all that share its loop,
+# the peak's first. Its value is the reduction that it stands for.
+LAST_TRIP = "last_trip"
+# Stands for its first argument, and keeps the second in the graph: a position is no use without its peak.
+_BESIDE = "beside"
+
+_PRODUCTS = ("mul", "unfused_mul")
+_QUOTIENTS = ("div", "unfused_div")
+_TIES = ("(x == peak) | isnan(x)", "(x == peak) | ~(x == x)")
+
+
+@dataclass(frozen=True)
+class _Term:
+    """An operand of the form `inside(exp(s - shift))`, whose sum is then put through `outside`."""
+
+    exponential: Node
+    inside: Callable[[Node], Node] = lambda term: term
+    outside: Callable[[Node], Node] = lambda total: total
+
+
+def joined(graph: Graph, row: frozenset[str], length: Node | None = None) -> Graph:
+    """`length` is a scalar that has the row's extent. Without it, a row must not be empty."""
+    if graph.carried:
+        return graph
+    for peak in graph.nodes:
+        is_extreme = peak.op in ("amax", "amin") and peak.over == row and not is_of_one_trip(peak)
+        if is_extreme and peak.dtype == "float32" and (results := _Joiner(graph, peak, length).results()):
+            return joined(_substituted(graph, results), row, length)
+    return graph
+
+
+def is_of_one_trip(node: Node) -> bool:
+    """Whether it reduces a single trip's tile. Until it is settled, it varies along the row."""
+    return bool(node.over & node.along)
+
+
+def merged(partials: Mapping[Node, Node], over: frozenset[str]) -> dict[Node, Node]:
+    """Each running value for a whole row, from the loads of what its shares ended with."""
+    running = [node for node in partials if node.op == LAST_TRIP]
+    found: dict[Node, Node] = {}
+    for peak in running:
+        if peak.args[1] is not peak.args[2]:
+            continue
+        found[peak] = whole = _reduced(peak.value, partials[peak], over)
+        rescale = _call("exp", _call("sub", partials[peak], _finite(whole)), name="rescale")
+        for node in running:
+            if node is peak or node.args[2] is not peak.args[1]:
+                continue
+            if node.value == "amin":
+                no_position = _const(INTEGER_RANGES[node.dtype][1], node)
+                position = _call("where", _ties(partials[peak], whole), partials[node], no_position)
+                found[node] = _reduced("amin", position, over)
+            else:
+                found[node] = _reduced("sum", _call("mul", partials[node], rescale), over)
+    return found
+
+
+def settled(stage: Stage) -> Stage:
+    """A running value is its leaf: in a trip it has the value so far, and after the loop the last one."""
+    running = [node for node in stage.graph.nodes if node.op == LAST_TRIP]
+    if not running and not stage.graph.leaves(_BESIDE):
+        return stage
+    row = frozenset[str]().union(*(node.over for node in running))
+    copies: dict[Node, Node] = {}
+    for node in stage.graph.nodes:
+        args = tuple(copies[arg] for arg in node.args)
+        if node.op in (LAST_TRIP, _BESIDE):
+            copies[node] = args[0]
+        elif node.op == "carried":
+            copies[node] = replace(node, args=args, along=node.along - row)
+        elif node.args and not node.at:
+            copies[node] = replace(node, args=args, along=_along(args) - node.over)
+        else:
+            copies[node] = replace(node, args=args)
+    carried = {node.args[0].value: copies[node.args[1]] for node in running}
+    stores = {port: copies[node] for port, node in stage.graph.stores.items()}
+    graph = Graph(tuple(dict.fromkeys(copies.values())), stores, stage.graph.space, carried)
+    prologue, body = _settled(stage.prologue, copies), _settled(stage.body, copies)
+    return replace(stage, graph=graph, prologue=prologue, body=body)
+
+
+def _settled(statements: Iterable[Statement], copies: Mapping[Node, Node]) -> tuple[Statement, ...]:
+    found: list[Statement] = []
+    for statement in statements:
+        match statement:
+            case Loop(_, body):
+                found.append(replace(statement, body=_settled(body, copies)))
+            case Fold(node) if node.op == LAST_TRIP:
+                found.append(Carry(copies[node], copies[node.args[1]]))
+            case Finish(node) | Let(node) if node.op in (LAST_TRIP, _BESIDE):
+                pass
+            case Let(node, gate) if gate:
+                found.append(Let(copies[node], gate._replace(condition=copies[gate.condition])))
+            case Store(port, node, subscript, only_where, adds) if subscript and only_where:
+                found.append(Store(port, copies[node], copies[subscript], copies[only_where], adds))
+            case _:
+                found.append(replace(statement, node=copies[statement.node]))
+    return tuple(found)
+
+
+class _Joiner:
+    def __init__(self, graph: Graph, peak: Node, length: Node | None) -> None:
+        self.graph, self.peak, self.length, self.row = graph, peak, length, peak.over
+        self.waiting = {peak}  # the nodes that need the peak
+        for node in graph.nodes:
+            if self.waiting.intersection(node.args):
+                self.waiting.add(node)
+        (self.scores,) = peak.args
+        is_highest = peak.op == "amax"
+        name = peak.name or ("highest" if is_highest else "lowest")
+        self.last_peak = self._leaf(peak, name, -math.inf if is_highest else math.inf)
+        of_tile = self._of_one_trip(peak, peak.args)
+        extreme = "maximum" if is_highest else "minimum"
+        self.new_peak = _call(extreme, self.last_peak, of_tile, name=f"new_{name}", line=peak.line)
+        self.shift = _finite(self.new_peak)
+        self.rescale = _call("exp", _call("sub", self.last_peak, self.shift), name="rescale")
+        self.exponentials: dict[Node, Node] = {}  # each of the formula's, against the peak so far
+
+    def results(self) -> dict[Node, Node]:
+        """What takes the place of the peak and of each reduction that joins it, if any does."""
+        trips = {self.peak: (self.last_peak, self.new_peak)}
+        terms: dict[Node, _Term] = {}
+        for node in self.graph.nodes:
+            if node not in self.waiting or node is self.peak or node.over != self.row:
+                continue
+            if self._is_position(node):
+                trips[node] = self._position(node)
+            elif term := self._summed_term(node):
+                trips[node], terms[node] = self._total(node, term), term
+        if len(trips) == 1:
+            return {}
+        next_values = [next_value for _, next_value in trips.values()]
+        results = {
+            node: Node(LAST_TRIP, node.dtype, (*pair, *next_values), node.op, node.along, self.row)
+            for node, pair in trips.items()
+        }
+        for node in list(trips)[1:]:
+            if node in terms:
+                results[node] = self._against_shift(node, terms[node], results[node])
+            else:
+                results[node] = Node(_BESIDE, node.dtype, (results[node], self.peak), None, node.along)
+        return results
+
+    def _summed_term(self, node: Node) -> _Term | None:
+        waiting = [arg for arg in node.args if arg in self.waiting]
+        if self.peak.op == "amax" and node.op in ("sum", "dot") and len(waiting) == 1:
+            return self._term(waiting[0])
+        return None
+
+    def _term(self, node: Node) -> _Term | None:
+        """Take apart a product of one exponential, of what varies without the peak, and of row constants."""
+        if node.op == "exp":
+            (difference,) = node.args
+            is_shifted = difference.op == "sub" and difference.args[0] is self.scores
+            return _Term(node) if is_shifted and not difference.args[1].along & self.row else None
+        linear_in = {**dict.fromkeys(_PRODUCTS, (0, 1)), **dict.fromkeys(_QUOTIENTS, (0,))}.get(node.op, ())
+        if node.op == "where":
+            linear_in = tuple(
+                k for k in (1, 2) if node.args[3 - k].op == "const" and not node.args[3 - k].value
+            )
+        for k in linear_in:
+            if node.args[k] in self.waiting and (term := self._term(node.args[k])):
+                return self._through(node, k, term)
+        return None
+
+    def _through(self, node: Node, k: int, term: _Term) -> _Term | None:
+        """The term, as argument `k` of a node that is linear in it."""
+
+        def applied(value: Node) -> Node:
+            return _with_args(replace(node, name=None), [*node.args[:k], value, *node.args[k + 1 :]])
+
+        others = [*node.args[:k], *node.args[k + 1 :]]
+        if not self.waiting.intersection(others):
+            return replace(term, inside=lambda value: applied(term.inside(value)))
+        if not _along(others) & self.row:
+            return replace(term, outside=lambda total: applied(term.outside(total)))
+        return None
+
+    def _total(self, node: Node, term: _Term) -> tuple[Node, Node]:
+        if term.exponential not in self.exponentials:
+            shifted = _call("sub", self.scores, self.shift, line=term.exponential.line)
+            self.exponentials[term.exponential] = _with_args(term.exponential, [shifted])
+        operand = term.inside(self.exponentials[term.exponential])
+        of_tile = self._of_one_trip(node, [operand if arg in self.waiting else arg for arg in node.args])
+        name = "total" if node.op == "sum" else "weighted"
+        last = self._leaf(node, name, 0.0)
+        return last, _call(
+            "add", _call("mul", last, self.rescale), of_tile, name=f"new_{name}", line=node.line
+        )
+
+    def _against_shift(self, node: Node, term: _Term, total: Node) -> Node:
+        """The formula's own sum. Where it shifts by the peak itself, an infinite peak must still give NaN."""
+        shift = term.exponential.args[0].args[1]
+        result = term.outside(_call("mul", total, _call("exp", _call("sub", self.peak, shift))))
+        if self.length:
+            is_empty = _call("eq", self.length, _const(0, self.length))
+            result = _call("where", is_empty, _const(0.0, node), result)
+        return replace(result, name=node.name, line=node.line)
+
+    def _is_position(self, node: Node) -> bool:
+        choice = node.args[0]
+        if node.op != "amin" or node.dtype != "int32" or choice.op != "where":
+            return False
+        condition, position, otherwise = choice.args
+        if self.waiting.intersection((position, otherwise)) or otherwise.along & self.row:
+            return False
+        found = (match(condition, pattern, x="float32", peak="float32") for pattern in _TIES)
+        return {"x": self.scores, "peak": self.peak} in found
+
+    def _position(self, node: Node) -> tuple[Node, Node]:
+        _, position, otherwise = node.args[0].args
+        last = self._leaf(node, "position", INTEGER_RANGES[node.dtype][1])
+        kept = _call("where", _ties(self.last_peak, self.new_peak), last, otherwise)
+        candidates = _call("where", _ties(self.scores, self.new_peak), position, otherwise)
+        return last, _call("minimum", kept, self._of_one_trip(node, [candidates]), name="new_position")
+
+    def _leaf(self, reduction: Node, name: str, first: float) -> Node:
+        key = f"{name} {len(self.graph.leaves('carried'))} {self.graph.nodes.index(reduction)}"
+        along = reduction.along | self.row
+        return Node("carried", reduction.dtype, (_const(first, reduction),), key, along, name=name)
+
+    def _of_one_trip(self, reduction: Node, args: Sequence[Node]) -> Node:
+        return replace(reduction, args=tuple(args), along=reduction.along | self.row, name=None)
+
+
+def _substituted(graph: Graph, results: Mapping[Node, Node]) -> Graph:
+    """The new nodes may read old ones, which are replaced in them too."""
+
+    def follow(node: Node) -> Sequence[Node]:
+        return [results[node]] if node in results else node.args
+
+    copies: dict[Node, Node] = {}
+    for node in in_order([*graph.nodes], follow):
+        if node in results:
+            copies[node] = copies[results[node]]
+        else:
+            copies[node] = replace(node, args=tuple(copies[arg] for arg in node.args))
+    stores = {port: copies[node] for port, node in graph.stores.items()}
+    needed = Graph(tuple(dict.fromkeys(copies.values())), stores).needed_for(stores.values())
+    return Graph(needed, stores, graph.space)
+
+
+def _finite(peak: Node) -> Node:
+    """While every score so far is -inf, a shift by the peak would give NaN."""
+    is_finite = _call("lt", _call("abs", peak), _const(math.inf, peak))
+    return _call("where", is_finite, peak, _const(0.0, peak), name="shift")
+
+
+def _ties(value: Node, peak: Node) -> Node:
+    return _call("bitwise_or", _call("eq", value, peak), _call("bitwise_not", _call("eq", value, value)))
+
+
+def _reduced(op: str, operand: Node, over: frozenset[str]) -> Node:
+    return Node(op, operand.dtype, (operand,), None, operand.along - over, over)
+
+
+def _call(op: str, *args: Node, name: str | None = None, line: str = "") -> Node:
+    dtype = "bool" if op in ("eq", "lt") else args[-1].dtype
+    return Node(op, dtype, args, None, _along(args), name=name, line=line)
+
+
+def _with_args(node: Node, args: Sequence[Node]) -> Node:
+    return replace(node, args=tuple(args), along=_along(args))
+
+
+def _const(value: float, like: Node) -> Node:
+    return Node("const", like.dtype, value=value)
+
+
+def _along(nodes: Iterable[Node]) -> frozenset[str]:
+    return frozenset[str]().union(*(node.along for node in nodes))
