@@ -1,6 +1,7 @@
 """PyPTO's CPU calculator, which its wheel ships as source: built once for each torch, then cached."""
 
 import os
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -14,32 +15,36 @@ from opreg.errors import ToolchainError
 
 LIBRARY = "calculator.so"
 
+# `index_select` gives its result new strides and then copies it onto itself. Where an axis has one valid
+# element, torch takes that for a partial overlap and raises. The line changes no value, so it is left out.
+_RESTRIDING = "tout.second = tout.second.view(outSize);"
+
 
 def calculator() -> Path:
     """The shared library with which PyPTO's verifier evaluates operations."""
-    return (
-        cached_folder("pypto", f"calculator-{version('pypto')}-torch-{torch.__version__}", _build) / LIBRARY
-    )
+    key = f"calculator-{version('pypto')}-mended-torch-{torch.__version__}"
+    return cached_folder("pypto", key, _build) / LIBRARY
 
 
 def _build(folder: Path) -> None:
     print("Building PyPTO's CPU calculator. This takes about a minute, once.", file=sys.stderr)
     try:
-        subprocess.run(
-            [*_compile_command(), "-o", folder / LIBRARY], check=True, capture_output=True, text=True
-        )
+        subprocess.run(_compile_command(folder), check=True, capture_output=True, text=True)
     except FileNotFoundError as error:
         raise ToolchainError(f"PyPTO's CPU calculator needs a C++20 compiler: {error}") from None
     except subprocess.CalledProcessError as error:
         raise ToolchainError(f"PyPTO's CPU calculator did not build:\n{error.stderr[-2000:]}") from None
 
 
-def _compile_command() -> list[str]:
+def _compile_command(folder: Path) -> list[str]:
     # PyPTO's own CMake file forces C++17, which the headers of torch 2.14 reject. There is no rpath:
     # both packages are imported first, so one build serves every environment with these versions.
     spec = find_spec("pypto")
     assert spec and spec.origin
     pypto_lib, torch_root = Path(spec.origin).with_name("lib"), Path(torch.__file__).parent
+    sources = shutil.copytree(pypto_lib / "calculator/src", folder / "src")
+    for source in sources.glob("*.cpp"):
+        source.write_bytes(source.read_bytes().replace(_RESTRIDING.encode(), b""))
     return [
         os.environ.get("CXX", "c++"),
         *["-std=c++20", "-O0", "-w", "-shared", "-fPIC", "-D__DEVICE__"],
@@ -47,6 +52,7 @@ def _compile_command() -> list[str]:
         f"-I{pypto_lib}/calculator/include",
         f"-I{torch_root}/include",
         f"-I{torch_root}/include/torch/csrc/api/include",
-        *map(str, sorted(pypto_lib.glob("calculator/src/*.cpp"))),
+        *map(str, sorted(sources.glob("*.cpp"))),
         *[f"-L{pypto_lib}", f"-L{torch_root}/lib", "-lc_sec", "-ltorch_cpu", "-lc10"],
+        *["-o", str(folder / LIBRARY)],
     ]

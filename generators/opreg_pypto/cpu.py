@@ -46,6 +46,7 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
     A program that spills from the unified buffer gives a `SpillWarning`.
     """
     library = calculator()
+    headers = device_code.precompiled_headers() if codegen else None
     stage = pypto.CompStage.CODEGEN_INSTRUCTION if codegen else pypto.CompStage.EXECUTE_GRAPH
 
     def evaluate(
@@ -57,6 +58,8 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
             pypto.set_verify_options(pass_verify_error_tol=[0.0, 0.0])
         if codegen:
             device_code.ask_for_files(folder)
+            os.environ["CPLUS_INCLUDE_PATH"] = str(headers)
+            pypto.set_global_config("codegen.parallel_compile", 1)
         pypto.runtime._device_init()
         # Only a tensor that has a golden is dumped. The verdict against this one means nothing.
         pypto.set_verify_golden_data(list(tensors), list(tensors))

@@ -1,14 +1,33 @@
 """The files that PyPTO writes for a program. Only CANN's `bisheng` could compile their C++."""
 
 import os
+import platform
 import re
+import subprocess
 from pathlib import Path
 
+from opreg.cache import cached_folder
 from opreg_pypto.headers import VARIABLE, tile_operations
 from opreg_pypto.isolation import PyptoError
 from opreg_pypto.tiling import UB_BYTES
 
 SPILL = "workspace_base_offset"  # the attribute of a copy to or from a core's stack in global memory
+_NO_VECTORS = ["-mno-sse2", "-mno-sse"] if platform.machine() == "x86_64" else ["-mgeneral-regs-only"]
+
+
+def precompiled_headers() -> Path:
+    """A folder for g++'s search path, with which PyPTO's control flow compiles in a third of the time.
+
+    Each such file starts with <stdint.h>. g++ passes over a precompiled header that does not suit it.
+    """
+
+    def build(folder: Path) -> None:
+        source = folder / "standard.hpp"
+        source.write_text("#include <stdint.h>\n#include <atomic>\n#include <cstdint>\n#include <vector>\n")
+        flags = ["-fPIC", "-fno-stack-protector", "-O2", *_NO_VECTORS]  # PyPTO's own
+        subprocess.run(["g++", *flags, source, "-o", folder / "stdint.h.gch"], check=True)
+
+    return cached_folder("pypto", "standard-headers", build)
 
 
 def ask_for_files(folder: Path) -> None:
