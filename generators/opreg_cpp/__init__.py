@@ -10,6 +10,7 @@ from opreg.backend import Backend, ExportTarget, Report
 from opreg.dtypes import Array
 from opreg.op import FORMS, Op, Variant
 from opreg.testing import gtest
+from opreg.testing.sharing import is_broad
 from opreg_cpp import running, testing
 from opreg_cpp.kernel import TEMPLATES, kernels_of
 
@@ -52,17 +53,18 @@ class CppBackend(Backend):
         return export(op, variants, self.op_files(op, variants)[f"ops/{op.name}.h"])
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
-        programs = {f"{op.name}_test": op for op in ops}
+        programs = {op: "together" if is_broad() else f"{op.name}_test" for op in ops}
+        options = {"TOGETHER": ";".join(sorted(op.name for op in ops))} if is_broad() else {}
         noun = "op" if len(ops) == 1 else "ops"
         print(f"cpp: building and running the gtests of {len(ops)} {noun}", flush=True)
-        with gtest.configured(folder) as build, ThreadPoolExecutor() as pool:
-            compiled = pool.submit(build.compile, list(programs))
-            for program, op in programs.items():
+        with gtest.configured(folder, options) as build, ThreadPoolExecutor() as pool:
+            compiled = pool.submit(build.compile, sorted(set(programs.values())))
+            for op, program in programs.items():
                 arguments = partial(testing.arguments, kernels_of(op, op.variants))
                 cases = gtest.gtest_cases(op, op.variants, arguments=arguments)
                 gtest.write_suite(build.folder, gtest.suite_name(op), cases, program)
             compiled.result()
-            return gtest.report(build.test(list(programs)), "on the CPU")
+            return gtest.report(build.test([f"{op.name}_test" for op in ops]), "on the CPU")
 
 
 backend = CppBackend()

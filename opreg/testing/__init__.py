@@ -2,11 +2,12 @@
 
 from opreg.testing.acceptance import Bounds, acceptance
 from opreg.testing.case import Case
-from opreg.testing.derive import derive_cases, spec_cases, tier
+from opreg.testing.derive import derive_cases, spec_cases
 from opreg.testing.evaluation import Leeway
 from opreg.testing.judge import check_case, check_outputs, check_program
 from opreg.testing.oracle import check_oracle
 from opreg.testing.spec_copy import spec_of
+from opreg.testing.tiers import tier
 from opreg.testing.tightness import check_tightness
 from opreg.testing.tiles import Tiler, Tiling
 

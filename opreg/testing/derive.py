@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,10 +13,10 @@ from opreg.testing import addressing, arguments, sharing, steps
 from opreg.testing.case import Case
 from opreg.testing.evaluation import Leeway
 from opreg.testing.sketch import Sketch
+from opreg.testing.tiers import tier
 from opreg.testing.tiles import Probe, Tiler, Tiling
 from opreg.testing.values import ROW_KINDS
 
-TIERS = ("quick", "full")
 FIRST_KINDS = 6  # of rows; they hold a NaN, a run of -inf, and rows on either side of zero
 VOCABULARY_ROW = 151_936
 MOST_ELEMENTS = {"quick": 2**18, "full": 2**21}  # of a case that only looks for a tile's edge
@@ -33,13 +32,6 @@ def _by_axis(variant: Variant, plan: Plan) -> Tiling:
 
 # For the host backends, which have no tiles. Their cases still need some sizes.
 UNTILED = Tiler(_by_group, lambda variant: ["whole"], Leeway(raises=True))
-
-
-def tier() -> str:
-    chosen = os.environ.get("OPREG_TIER") or "quick"
-    if chosen not in TIERS:
-        raise ValueError(f"OPREG_TIER is {chosen}, but must be quick or full")
-    return chosen
 
 
 def derive_cases(
@@ -132,7 +124,8 @@ def _with_forms(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[V
         variants = [probe.variant for probe in sharers]
         yield from _own_arguments(op, variants)
         sketches = [*steps.odd_calls(op), *steps.edges(sharers[0])]
-        yield from zip(itertools.cycle(variants), sketches, strict=False)
+        turn = sharing.Turn(0, 1) if full else sharing.turn_with_forms(op, variants)
+        yield from list(zip(itertools.cycle(variants), sketches, strict=False))[turn.position :: turn.among]
 
 
 def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:

@@ -3,6 +3,8 @@
 Tile edges, broadcasts and odd shapes test the dispatcher, the launcher and the loops, which are alike for
 all ops whose tensors have the same axes. So they are run once for each signature, by one variant for
 each item size, in turns.
+
+Ops with forms seldom have the same axes. In a broad run, those with the same forms take turns all the same.
 """
 
 import json
@@ -13,12 +15,15 @@ from typing import NamedTuple
 
 from opreg.dtypes import ITEMSIZE
 from opreg.op import Op, Variant
+from opreg.testing.tiers import tier
 
 VARIABLE = "OPREG_ADDRESSING"  # the environment carries the choice to the processes that derive the cases
+MANY_OPS = 30
+MOST_SHARERS = 7  # a prime, so that the turns of ops and those of dtypes do not fall into step
 
 
 class Turn(NamedTuple):
-    """A variant's place among those that test one signature."""
+    """A place among those that share some cases."""
 
     position: int
     among: int
@@ -34,6 +39,11 @@ def shared_addressing(tested: Mapping[Op, Sequence[Variant]]) -> Iterator[None]:
         del os.environ[VARIABLE]
 
 
+def is_broad() -> bool:
+    """Whether the quick tier runs on so many ops that a fault of a generator will show in several."""
+    return tier() == "quick" and len(json.loads(os.environ.get(VARIABLE, "{}"))) >= MANY_OPS
+
+
 def turns(op: Op, variants: Sequence[Variant]) -> dict[str, Turn]:
     """By label, the variants that test addressing. An op that is tested alone relies on no other."""
     assigned = json.loads(os.environ.get(VARIABLE, "{}"))
@@ -42,12 +52,18 @@ def turns(op: Op, variants: Sequence[Variant]) -> dict[str, Turn]:
     return {label: Turn(*turn) for label, turn in assigned[op.name].items()}
 
 
+def turn_with_forms(op: Op, variants: Sequence[Variant]) -> Turn:
+    """All the variants of an op with forms have one turn."""
+    return turns(op, variants)[variants[0].label] if is_broad() else Turn(0, 1)
+
+
 def stand_ins(op: Op, tested: Mapping[Op, Sequence[Variant]]) -> list[Op]:
     """The ops that test addressing for this one."""
     assigned = _assigned(tested)
-    return [
-        other for other in tested if assigned[other.name] and _port_signature(other) == _port_signature(op)
-    ]
+    if op.forms:
+        return [other for other in tested if other.forms == op.forms][:MOST_SHARERS]
+    alike = (other for other in tested if not other.forms and _port_signature(other) == _port_signature(op))
+    return [other for other in alike if assigned[other.name]]
 
 
 def _assigned(tested: Mapping[Op, Sequence[Variant]]) -> dict[str, dict[str, Turn]]:
@@ -60,6 +76,11 @@ def _assigned(tested: Mapping[Op, Sequence[Variant]]) -> dict[str, dict[str, Tur
     for by_itemsize in chosen.values():
         for position, (op, variant) in enumerate(by_itemsize.values()):
             assigned[op.name][variant.label] = Turn(position, len(by_itemsize))
+    for forms in {op.forms for op in tested if op.forms}:
+        alike = [op for op in tested if op.forms == forms and tested[op]]
+        among = min(len(alike), MOST_SHARERS)
+        for position, op in enumerate(alike):
+            assigned[op.name] = {variant.label: Turn(position % among, among) for variant in op.variants}
     return assigned
 
 

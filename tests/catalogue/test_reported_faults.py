@@ -41,6 +41,8 @@ def cycled(values, shape, dtype=np.float32):
 
 
 def run(backend, op, *args, **attrs):
+    if isinstance(op, str) and backend in ("cpp", "pto-isa") and tier() != "full":
+        pytest.skip("a build for each op takes seconds, and its generated tests have such cases")
     try:
         return (load(op) if isinstance(op, str) else op).run(*args, backend=backend, **attrs)
     except opreg.Unsupported as refusal:

@@ -6,8 +6,7 @@ import pytest
 import opreg
 from opreg.op import loads
 from opreg.runtime.dispatch import collapse
-from opreg.testing import Tiler, Tiling, check_case, check_program, derive_cases
-from opreg.testing.sharing import shared_addressing
+from opreg.testing import Tiler, Tiling, check_case, check_program, derive_cases, sharing
 
 LONGEST_HELD, STREAMED_TILE, CORES = 1000, 256, 20
 RUNNING_SCALE = """
@@ -112,7 +111,7 @@ def test_cases_keep_within_an_axis_bound_and_reach_it(full):
 def test_ops_of_one_signature_share_their_addressing_cases_and_keep_their_own():
     ops = [opreg.load(name) for name in ("exp", "log", "tanh")]
     alone = [derive_cases(op, tiler=TILER) for op in ops]
-    with shared_addressing({op: op.variants for op in ops}):
+    with sharing.shared_addressing({op: op.variants for op in ops}):
         together = [derive_cases(op, tiler=TILER) for op in ops]
     assert [any(case.plan.empty for case in cases) for cases in alone] == [True, True, True]
     assert [any(case.plan.empty for case in cases) for cases in together] == [True, False, False]
@@ -126,6 +125,18 @@ def test_ops_of_one_signature_share_their_addressing_cases_and_keep_their_own():
             for cut in enumerate(choose(case.variant, case.plan).cuts)
         ]
         assert {k for k, (extent, tile) in cuts if extent > tile and extent % tile} == {0, 1}
+
+
+def test_in_a_broad_run_ops_with_the_same_forms_share_out_their_odd_calls(monkeypatch):
+    spec = "inputs: {x: 'float32[N, L]'}\noutputs: {y: 'float32[N, L]'}\nsemantics: y = cumsum(x, L)"
+    ops = [loads(f"name: scan{k}\n{spec}") for k in range(3)]
+    alone = {case.name for case in derive_cases(ops[0])}
+    with sharing.shared_addressing({op: op.variants for op in ops}):
+        assert {case.name for case in derive_cases(ops[0])} == alone
+        monkeypatch.setattr(sharing, "MANY_OPS", 3)
+        shares = [{case.name for case in derive_cases(op)} for op in ops]
+    assert all(len(share) < len(alone) for share in shares)
+    assert set.union(*shares) >= alone
 
 
 def golden_fails(name, **changed_defaults):

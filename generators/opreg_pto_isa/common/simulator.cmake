@@ -7,7 +7,23 @@ endif()
 add_compile_definitions(__CPU_SIM)
 add_compile_options(${options} -Og -ffp-contract=off -fno-strict-aliasing -fwrapv)
 # Each instruction is then compiled once for each type of tile, so it serves the libraries too.
-add_compile_options("SHELL:-include \"${CMAKE_CURRENT_LIST_DIR}/trace.h\"")
+set(trace "${CMAKE_CURRENT_LIST_DIR}/trace.h")
+
+# Parsing the headers is half of a library's build. PRECOMPILED is a folder that such builds share.
+if(PRECOMPILED AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    if(NOT EXISTS "${PRECOMPILED}/trace.h.gch")
+        get_directory_property(flags COMPILE_OPTIONS)
+        separate_arguments(own_flags NATIVE_COMMAND "${CMAKE_CXX_FLAGS}")
+        execute_process(COMMAND_ERROR_IS_FATAL ANY WORKING_DIRECTORY "${CMAKE_BINARY_DIR}"
+            COMMAND "${CMAKE_CXX_COMPILER}" ${own_flags} ${flags} -D__CPU_SIM -fPIC -isystem "${PTO_ISA_INCLUDE}"
+                -x c++-header "${trace}" -o trace.gch)
+        file(MAKE_DIRECTORY "${PRECOMPILED}")
+        file(RENAME "${CMAKE_BINARY_DIR}/trace.gch" "${PRECOMPILED}/trace.h.gch")
+    endif()
+    add_compile_options("-iquote${PRECOMPILED}" "-iquote${CMAKE_CURRENT_LIST_DIR}")
+    set(trace trace.h)
+endif()
+add_compile_options("SHELL:-include \"${trace}\"")
 link_libraries(${CMAKE_DL_LIBS})
 # A compiler that is not the system's may need a newer C++ library than the one that a process has loaded.
 add_link_options(-static-libstdc++ -static-libgcc)

@@ -22,25 +22,31 @@ def simulator_compiler() -> str | None:
 def load(folder: Path, arch: str | None) -> ctypes.CDLL:
     """`arch` is a2a3 or a5 for a board, and None for the simulator."""
     include = _include()
-    options = [f"-DPTO_ISA_INCLUDE={include}", f"-DTEST_CASES={folder.name}", "-DBUILD_TESTING=OFF"]
+    options = [f"-DPTO_ISA_INCLUDE={include}", "-DBUILD_TESTING=OFF"]
     if arch:
         options += ["-DRUN_MODE=npu", f"-DARCH={arch}"]
     elif compiler := simulator_compiler():
         options.append(f"-DCMAKE_CXX_COMPILER={compiler}")
-    sources = [folder / f"{folder.name}_kernel.cpp", *sorted((folder.parent / "_common").iterdir())]
+    common = [path.read_bytes() for path in sorted((folder.parent / "_common").iterdir())]
     tools = [os.environ.get(name) for name in ("CXX", "CXXFLAGS", "ASCEND_HOME_PATH")]
     headers = [(path.name, path.stat().st_mtime_ns) for path in sorted(include.glob("pto/**/*.hpp"))]
-    key = hashlib.sha256(repr((options, tools, headers, [path.read_bytes() for path in sources])).encode())
+    shared = _digest(options, tools, headers, common)
+    own = _digest(shared, (folder / f"{folder.name}_kernel.cpp").read_bytes())
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache = Path(os.environ.get("OPREG_CACHE") or caches / "opreg") / "pto-isa-libraries"
-    library = cache / f"{folder.name}-{key.hexdigest()[:16]}.so"
+    cache = Path(os.environ.get("OPREG_CACHE") or caches / "opreg").absolute() / "pto-isa-libraries"
+    library = cache / f"{folder.name}-{own}.so"
+    options += [f"-DTEST_CASES={folder.name}", f"-DPRECOMPILED={cache / shared}"]
     if not library.exists():
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as build:
             _cmake("-S", str(folder.parent), "-B", build, *options)
             _cmake("--build", build)
             Path(build, "lib", f"lib{folder.name}_kernel.so").replace(library)
-    return ctypes.CDLL(str(library.absolute()))
+    return ctypes.CDLL(str(library))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def _include() -> Path:

@@ -1,6 +1,7 @@
 """Pass an op's generated kernels through the compiler."""
 
 import sys
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from opreg.backend import Report
 from opreg.board import Chip, chip
 from opreg.dtypes import FLOATS
 from opreg.op import Op
-from opreg.testing import tier
+from opreg.testing import sharing, tier
 from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.compiler import Target
 from opreg_triton.ascend.compilers import RELEASES, Compiler, choose
@@ -67,14 +68,19 @@ def check(
     compilers: Sequence[Compiler],
     sample: bool = False,
     simt: bool = False,
+    in_turns: bool = False,
 ) -> list[Checked]:
-    """Every dtype in every layout and extreme tile shape, or a sample with each dtype and each layout."""
+    """Every dtype in every layout and extreme tile shape, or a sample with each dtype and each layout.
+
+    With `in_turns` each kernel goes to one of the compilers, and the op's name says which comes first.
+    """
     found = []
-    for launch in _sample(op, folder, target) if sample else variants(op, folder, soc=target.name):
+    launches = _sample(op, folder, target) if sample else variants(op, folder, soc=target.name)
+    for turn, launch in enumerate(launches, zlib.crc32(op.name.encode())):
         question = Question(launch, Target(target, simt, launch.double_buffered))
         inputs = {op.variant(launch.dtype).tensors[operand.name] for operand in op.signature.inputs}
         must_be_vector = launch.layout != "strided" and not inputs.isdisjoint(FLOATS)
-        for compiler in compilers:
+        for compiler in [compilers[turn % len(compilers)]] if in_turns else compilers:
             answer = question.put_to(compiler)
             lost_a_buffer = answer.ok and launch.double_buffered and not answer.fits(target)
             found.append(
@@ -88,7 +94,7 @@ def check(
 def compile_report(folder: Path, ops: Sequence[Op]) -> Report:
     """The compilers' part of a test run: CANN's, or else the oldest and the newest. A slow kernel fails.
 
-    The full tier compiles everything, and for the 950 too.
+    The full tier compiles everything, and for the 950 too. In a broad run the compilers take turns.
     """
     report, is_full = Report(), tier() == "full"
     for target in map(chip, ("910B", "950") if is_full else ("910B",)):
@@ -97,6 +103,7 @@ def compile_report(folder: Path, ops: Sequence[Op]) -> Report:
         names = " and ".join(compiler.name for compiler in compilers)
         print(f"Compiling for {target.name} with {names}", file=sys.stderr, flush=True)
         job = partial(check, folder=folder, target=target, compilers=compilers, sample=not is_full)
+        job = partial(job, in_turns=sharing.is_broad())
         for checked in (each for of_op in for_each_op(job, ops) for each in of_op):
             if checked.answer.ok and not checked.is_slow:
                 report.passed[f"through the compiler only ({target.name})"] += 1
