@@ -2,21 +2,25 @@
 
 import functools
 import gc
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import torch
 
-from opreg.bench import peers, timing
-from opreg.bench.checks import check_peer, check_sample
+from opreg.bench import checks, host, peers, timing
+from opreg.bench.inputs import draw, draw_gradients, widened
 from opreg.bench.results import OURS, Result
-from opreg.bench.workloads import Input, Workload
+from opreg.bench.workloads import Workload
 from opreg.board import Device
-from opreg.runtime.dispatch import Plan, View, bind
+from opreg.runtime.torch_op.checks import several
 
 COPY_BYTES = 2**30
+
+Generated = Callable[..., Any]
+Call = Callable[[], tuple[Any, ...]]  # gives the outputs, and then any gradients
 
 
 @dataclass(frozen=True)
@@ -24,50 +28,57 @@ class Contest:
     device: Device
     peers: Collection[str]
 
-    def measure(self, workload: Workload, generated: Callable[..., Any], clock: timing.Clock) -> Result:
-        """Only a contestant whose result passes its check is timed."""
+    def measure(
+        self, workload: Workload, generated: Generated, clock: timing.Clock, is_checked: bool = False
+    ) -> Result:
+        """Only a contestant whose result passes its check is timed. `check` may have run elsewhere."""
         result = Result(workload.name)
         calls: dict[str, timing.Call] = {}
-        inputs = self._draw(workload)
-        with torch.no_grad():
-            with _noting_failure(result, OURS):
-                call = functools.partial(generated, *inputs.values(), **workload.attrs)
-                ours, result.scratch_bytes = self._with_scratch(call)
-                plan = _plan(workload, inputs, ours)
-                outputs = dict(zip((y.name for y in workload.op.signature.outputs), ours, strict=True))
-                check_sample(workload.op, plan, inputs | outputs)
-                result.moved_bytes = sum(getattr(t, "nbytes", 0) for t in (*inputs.values(), *ours))
-                calls[OURS] = call
-            if not calls:
-                return result
-            for name in peers.available(workload, self.peers, self.device):
-                with _noting_failure(result, name):
-                    peer = peers.build(name, workload, plan, inputs)
-                    check_peer(ours, _several(peer()))
-                    calls[name] = peer
-            del ours, outputs
-            result.times = clock(calls)
+        inputs = draw(workload, str(self.device))
+        with _noting_failure(result, OURS):
+            if not is_checked:
+                self.check(workload, generated)
+            call = self._ours(workload, generated, inputs)
+            ours = checks.sampled(call())
+            result.moved_bytes = workload.least_bytes
+            result.peak_bytes[OURS], result.scratch_bytes = self._memory(call)
+            calls[OURS] = call
+        if not calls:
+            return result
+        for name in peers.available(workload, self.peers, self.device):
+            with _noting_failure(result, name):
+                # Some peers keep their gradients in their inputs' memory.
+                own = draw(workload, str(self.device)) if workload.may_change_inputs else inputs
+                peer = self._peer(name, workload, own)
+                checks.check_peer(ours, checks.sampled(peer()))
+                result.peak_bytes[name], _ = self._memory(peer)
+                calls[name] = peer
+        result.times = clock(calls)
         return result
 
-    def warm_up(self, workload: Workload, generated: Callable[..., Any]) -> None:
-        """Leave in the compilers' disk caches all that `measure` will compile."""
-        inputs = self._draw(workload)
-        with torch.no_grad():
-            plan = _plan(workload, inputs, _several(generated(*inputs.values(), **workload.attrs)))
-            for name in peers.available(workload, self.peers, self.device):
-                peers.build(name, workload, plan, inputs)()
+    def check(self, workload: Workload, generated: Generated) -> None:
+        """Raises if the generated function's result is wrong, or is on CUDA when a graph replays it."""
+        device = str(self.device)
+        inputs = draw(workload, device)
+        call = self._ours(workload, generated, inputs)
+        results = call()
+        if checks.can_sample(workload):
+            checks.check_sample(workload, inputs, results)
+        else:
+            wide = widened(draw(workload, device))
+            reference = self._call(workload, peers.build("eager", workload, wide, widened=True), wide)
+            checks.check_whole(workload, results, reference())
+        if self.device.kind == "cuda" and not workload.backward:
+            checks.check_graph(workload, call, results)
 
-    def host_times(self, workload: Workload, generated: Callable[..., Any]) -> Result:
-        """For an add, beside the plainest Triton launch of one."""
-        from opreg.bench import plain
+    def warm_up_peer(self, name: str, workload: Workload) -> None:
+        """Leave in the compilers' disk caches all that `measure` will compile for it."""
+        self._peer(name, workload, draw(workload, str(self.device)))()
 
-        plain_call = functools.partial(plain.add, *self._draw(workload).values())
-
-        def clock(calls: Any) -> dict[str, float]:
-            everyone = {**calls, "plain Triton": plain_call}
-            return {name: timing.host_time(call, self.synchronize) for name, call in everyone.items()}
-
-        return self.measure(workload, generated, clock)
+    def host_times(self, workload: Workload, generated: Generated) -> Result:
+        self.check(workload, generated)
+        inputs = draw(workload, str(self.device))
+        return Result(workload.name, times=host.times(workload, generated, inputs, self.synchronize))
 
     def copy_bytes_per_us(self, clock: timing.Clock) -> float:
         source = torch.randn(COPY_BYTES // 4, device=str(self.device))
@@ -80,39 +91,43 @@ class Contest:
         """Raises if a kernel has faulted."""
         getattr(torch, self.device.kind).synchronize()
 
-    def _draw(self, workload: Workload) -> dict[str, Any]:
-        torch.manual_seed(0)
-        operands = zip(workload.op.signature.inputs, workload.inputs, strict=False)
-        return {o.name: self._tensor(given) if isinstance(given, Input) else given for o, given in operands}
+    def _ours(self, workload: Workload, generated: Generated, inputs: Mapping[str, Any]) -> Call:
+        named = {**inputs, **workload.attrs}
+        leading = [
+            named.pop(name) for name in takewhile(inputs.__contains__, workload.op.signature.parameters)
+        ]
+        return self._call(workload, functools.partial(generated, *leading, **named), inputs)
 
-    def _tensor(self, given: Input) -> Any:
-        dtype, order = getattr(torch, given.dtype), list(given.order or range(len(given.shape)))
-        values = torch.randn([given.shape[axis] for axis in order], device=str(self.device))
-        if not dtype.is_floating_point:  # from 1 to 7, which suits a divisor and a shift too
-            values = values > 0 if dtype == torch.bool else (2 * values + 4.5).clamp(1, 7)
-        return values.to(dtype).permute([order.index(axis) for axis in range(len(order))])
+    def _peer(self, name: str, workload: Workload, inputs: Mapping[str, Any]) -> Call:
+        return self._call(workload, peers.build(name, workload, inputs), inputs)
 
-    def _with_scratch(self, call: timing.Call) -> tuple[tuple[Any, ...], int]:
+    def _call(self, workload: Workload, forward: timing.Call, inputs: Mapping[str, Any]) -> Call:
+        if not workload.backward:
+            return lambda: several(forward())
+        leaves = [inputs[name] for name in workload.backward]
+        gradients = list(draw_gradients(workload, str(self.device)).values())
+
+        def forward_and_backward() -> tuple[Any, ...]:
+            outputs = several(forward())
+            floats = [output for output in outputs if output.is_floating_point()]
+            return (*outputs, *torch.autograd.grad(floats, leaves, gradients))
+
+        return forward_and_backward
+
+    def _memory(self, call: Call) -> tuple[int, int]:
+        """The most bytes that a call holds beyond its inputs, with its results and without them."""
         if self.device.kind == "cpu":
-            return _several(call()), 0
+            return 0, 0
         memory = getattr(torch, self.device.kind)
-        gc.collect()  # or an earlier workload's tensors may go during the call, and count as its scratch
-        memory.reset_peak_memory_stats()
-        outputs = _several(call())
-        return outputs, memory.max_memory_allocated() - memory.memory_allocated()
-
-
-def _several(result: Any) -> tuple[Any, ...]:
-    return tuple(result) if isinstance(result, tuple | list) else (result,)
-
-
-def _plan(workload: Workload, inputs: dict[str, Any], outputs: tuple[Any, ...]) -> Plan:
-    def view(x: Any) -> Any:
-        is_tensor = isinstance(x, torch.Tensor)
-        return View(str(x.dtype).removeprefix("torch."), tuple(x.shape), x.stride()) if is_tensor else x
-
-    given = [view(inputs.get(operand.name)) for operand in workload.op.signature.inputs]
-    return bind(workload.op.signature, given, workload.attrs, list(map(view, outputs)))
+        gc.disable()  # or an earlier workload's tensors may go during the call
+        try:
+            before = memory.memory_allocated()
+            memory.reset_peak_memory_stats()
+            _results = call()
+            peak = memory.max_memory_allocated()
+            return peak - before, peak - memory.memory_allocated()
+        finally:
+            gc.enable()
 
 
 @contextmanager

@@ -5,18 +5,20 @@ import importlib.util
 import math
 import textwrap
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 
 from opreg.bench.workloads import Workload
 from opreg.board import Device
-from opreg.runtime.dispatch import Plan
+from opreg.dtypes import FLOATS, compute_dtype
 
 # For a peer that is a package: its name in workloads.yaml, its module, and the devices that it serves.
 _PACKAGES = {
     "flaggems": ("flag_gems", "flag_gems", ("cuda", "npu")),
     "liger": ("liger", "liger_kernel.transformers.functional", ("cuda",)),
+    "flex": ("flex", "opreg.bench.flex", ("cuda",)),
     "torch_npu": ("torch_npu", "torch_npu", ("npu",)),
 }
 
@@ -29,12 +31,28 @@ def available(workload: Workload, wanted: Collection[str], device: Device) -> li
     return [name for name in names if name in wanted]
 
 
-def build(name: str, workload: Workload, plan: Plan, inputs: Mapping[str, Any]) -> Callable[[], Any]:
-    """Tensors are the function's arguments. Attributes and numbers are constants, as they are in a model."""
-    op = workload.op
-    tensors = {key: value for key, value in inputs.items() if isinstance(value, torch.Tensor)}
-    scope: dict[str, Any] = {"__name__": __name__, "torch": torch, "math": math}
-    scope |= {variable: getattr(torch, dtype) for variable, dtype in plan.dtypes.items()}
+def build(
+    name: str, workload: Workload, inputs: Mapping[str, Any], widened: bool = False
+) -> Callable[[], Any]:
+    tensors = [value for value in inputs.values() if isinstance(value, torch.Tensor)]
+    return partial(function(name, workload, inputs, widened), *tensors)
+
+
+def function(
+    name: str, workload: Workload, inputs: Mapping[str, Any], widened: bool = False
+) -> Callable[..., Any]:
+    """Tensors are its arguments. Attributes and numbers are constants, as they are in a model.
+
+    With `widened`, it takes and gives float32 in place of the half types.
+    """
+    op, plan = workload.op, workload.plan
+
+    def dtype_of(dtype: str) -> Any:
+        return getattr(torch, compute_dtype(dtype) if widened and dtype in FLOATS else dtype)
+
+    tensors = [key for key, value in inputs.items() if isinstance(value, torch.Tensor)]
+    scope: dict[str, Any] = {"__name__": __name__, "torch": torch, "F": torch.nn.functional, "math": math}
+    scope |= {variable: dtype_of(dtype) for variable, dtype in plan.dtypes.items()}
     scope |= {operand.name: None for operand in op.signature.inputs}
     scope |= {key: value for key, value in inputs.items() if key not in tensors}
     scope |= {a.name: scope[a.sets] if a.sets else plan.scalars[a.name] for a in op.signature.attrs}
@@ -43,12 +61,12 @@ def build(name: str, workload: Workload, plan: Plan, inputs: Mapping[str, Any]) 
         scope[alias] = importlib.import_module(module)
 
     if expression := workload.expressions.get(name if name in _PACKAGES else "eager"):
-        body = f"return {expression}"
+        *statements, result = expression.strip().splitlines()
+        body = "\n".join([*statements, f"return {result}"])
     else:
-        results = (f"{y.name}.to(torch.{plan.tensors[y.name].dtype})" for y in op.signature.outputs)
+        results = (f"{y.name}.to({dtype_of(plan.tensors[y.name].dtype)})" for y in op.signature.outputs)
         body = f"{textwrap.dedent(op.spec.oracle or '')}\nreturn {', '.join(results)}"
     source = f"def peer({', '.join(tensors)}):\n{textwrap.indent(body, '    ')}"
     exec(compile(source, f"<{name} of {op.name}>", "exec"), scope)
-    function = torch.compile(scope["peer"], dynamic=False) if name == "compile" else scope["peer"]
-    arguments = tuple(tensors.values())
-    return lambda: function(*arguments)
+    peer: Callable[..., Any] = scope["peer"]
+    return torch.compile(peer, dynamic=False) if name == "compile" else peer

@@ -10,20 +10,28 @@ _COLOURS = {
     "compile": "#00798c",
     "flaggems": "#edae49",
     "liger": "#30638e",
+    "flex": "#8d6a9f",
     "torch_npu": "#66a182",
 }
 
 
-def table(run: Run) -> str:
+def table(run: Run, with_memory: bool = False) -> str:
     """Reads as well in a terminal as in a page."""
     header = ["Workload", "floor", *run.contestants, "floor / opreg", "opreg / best peer"]
-    rows = [header, *(_row(run, result) for result in run.results)]
-    widths = [max(len(row[column]) for row in rows) for column in range(len(header))]
-    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    lines = [_heading(run), ""]
-    for name, *cells in rows:
-        lines.append(f"| {' | '.join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])} |")
+    lines = [_heading(run), "", *_grid([header, *(_row(run, result) for result in run.results)])]
+    if with_memory:
+        lines += ["", "Peak MiB beyond the inputs.", ""]
+        lines += _grid([["Workload", *run.contestants], *(_memory_row(run, r) for r in run.results)])
     return "\n".join([*lines, "", *(f"- {line}" for line in _summary(run)), ""])
+
+
+def _grid(rows: list[list[str]]) -> list[str]:
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    return [
+        f"| {' | '.join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])} |"
+        for name, *cells in (rows[0], rule, *rows[1:])
+    ]
 
 
 def chart(run: Run, path: Path) -> None:
@@ -63,6 +71,11 @@ def _row(run: Run, result: Result) -> list[str]:
     return [result.workload, f"{run.floor(result):.1f}", *map(time, run.contestants), share, ratio]
 
 
+def _memory_row(run: Run, result: Result) -> list[str]:
+    peaks = result.peak_bytes
+    return [result.workload, *(f"{peaks[n] / 2**20:.1f}" if n in peaks else "" for n in run.contestants)]
+
+
 def _summary(run: Run) -> list[str]:
     lines = []
     if speedups := run.speedups():
@@ -71,9 +84,11 @@ def _summary(run: Run) -> list[str]:
     if ratios := [(r.over_best_peer, r.workload) for r in run.results if r.over_best_peer]:
         worst = ", ".join(f"{name} {ratio:.3f}" for ratio, name in sorted(ratios, reverse=True)[:3])
         lines.append(f"Highest times against the best peer: {worst}.")
-    if run.host and run.host.times:
-        times = ", ".join(f"{name} {time:.1f}" for name, time in run.host.times.items())
-        lines.append(f"Host microseconds per call, {run.host.workload}: {times}.")
-    for result in filter(None, (*run.results, run.host)):
+        within = (f"{sum(ratio <= limit for ratio, _ in ratios)} within {limit:.2f}" for limit in (1.03, 1.1))
+        lines.append(f"Of {len(ratios)} workloads, {' and '.join(within)} times the best peer's time.")
+    for host in (host for host in run.host if host.times):
+        times = ", ".join(f"{name} {time:.1f}" for name, time in host.times.items())
+        lines.append(f"Host microseconds per call, {host.workload}: {times}.")
+    for result in (*run.results, *run.host):
         lines += [f"{name} failed on {result.workload}: {error}" for name, error in result.errors.items()]
     return lines

@@ -17,6 +17,7 @@ class Result:
     scratch_bytes: int = 0  # the device memory that the generated call takes beyond its outputs
     times: dict[str, float] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)  # the most that a call holds beyond its inputs
 
     def record(self, contestant: str, error: Exception) -> None:
         self.errors[contestant] = " ".join(f"{type(error).__name__}: {error}".split())[:400]
@@ -33,7 +34,7 @@ class Run:
     versions: dict[str, str]
     copy_bytes_per_us: float
     results: list[Result] = field(default_factory=list)
-    host: Result | None = None
+    host: list[Result] = field(default_factory=list)
 
     @property
     def contestants(self) -> list[str]:
@@ -41,7 +42,7 @@ class Run:
 
     @property
     def failed(self) -> bool:
-        return any(OURS in result.errors for result in (*self.results, self.host) if result)
+        return any(OURS in result.errors for result in (*self.results, *self.host))
 
     def floor(self, result: Result) -> float:
         """The time in which a plain copy moves as many bytes."""

@@ -2,7 +2,6 @@
 
 import csv
 import importlib
-import math
 import statistics
 import tempfile
 import time
@@ -18,6 +17,7 @@ Clock = Callable[[Mapping[str, Call]], dict[str, float]]
 
 FLUSH_BYTES = 512 * 2**20  # well past the 50 MB of L2 on an H100, and the 192 MB on a 910B
 ROUNDS = 60
+CYCLES_PER_SECOND = 2e9  # of a GPU at its fastest
 
 
 def clock_of(device: Device) -> Clock:
@@ -28,16 +28,29 @@ def cuda_events(calls: Mapping[str, Call]) -> dict[str, float]:
     """The calls take turns, so that a drift in the GPU's clock or temperature falls on all alike."""
     flush = torch.empty(FLUSH_BYTES, dtype=torch.int8, device="cuda")
     spans: dict[str, list[list[torch.cuda.Event]]] = {name: [] for name in calls}
+    # The GPU waits out the host's work on a call, so that a slow launcher costs nothing.
+    waits = {name: round(3 * _host_seconds(call) * CYCLES_PER_SECOND) for name, call in calls.items()}
     for _ in range(ROUNDS):
         for name, call in calls.items():
             start, end = span = [torch.cuda.Event(enable_timing=True) for _ in range(2)]
-            flush.zero_()  # also keeps the GPU busy while the host prepares the launch
+            torch.cuda._sleep(waits[name])
+            flush.zero_()
             start.record()
             call()
             end.record()
             spans[name].append(span)
     torch.cuda.synchronize()
     return {name: 1e3 * statistics.median(a.elapsed_time(b) for a, b in spans[name]) for name in calls}
+
+
+def _host_seconds(call: Call) -> float:
+    seconds = []
+    for _ in range(3):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        call()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds)
 
 
 def npu_profiler(calls: Mapping[str, Call]) -> dict[str, float]:
@@ -77,16 +90,3 @@ def profiled_time(folder: Path, rounds: int) -> float:
         raise RuntimeError(f"the profiler recorded {len(durations)} kernels for {rounds} calls")
     starts = range(0, len(durations), per_round)
     return statistics.median(sum(durations[start + 1 : start + per_round]) for start in starts)
-
-
-def host_time(call: Call, synchronize: Call, calls: int = 2000) -> float:
-    """Microseconds per call in the best of four unbroken runs, for a call too small to busy the device."""
-    best = math.inf
-    for _ in range(4):
-        synchronize()
-        start = time.perf_counter()
-        for _ in range(calls):
-            call()
-        synchronize()
-        best = min(best, time.perf_counter() - start)
-    return 1e6 * best / calls

@@ -1,15 +1,16 @@
 """What `opreg bench` runs. The workloads and the peers' calls are data, in workloads.yaml."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 
 from opreg.op import Op, load
+from opreg.runtime.dispatch import ITEMSIZE, Plan, View, bind, dense_strides
 from opreg.testing.case import Case
 from opreg.testing.sketch import Sketch
 
@@ -20,33 +21,68 @@ class Input(NamedTuple):
     dtype: str
     shape: Sequence[int]
     order: Sequence[int] = ()  # the axes from the outermost in memory; row-major if empty
+    equal_halves: bool = False  # along the last axis, as a model's table of angles has
+
+    @property
+    def view(self) -> View:
+        order = list(self.order or range(len(self.shape)))
+        strides = dense_strides([self.shape[axis] for axis in order])
+        return View(self.dtype, tuple(self.shape), tuple(strides[order.index(k)] for k in range(len(order))))
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     op: Op
-    inputs: Sequence[Input | int]
+    inputs: Sequence[Input | int | None]
     attrs: Mapping[str, Any] = field(default_factory=dict)
+    backward: Sequence[str] = ()  # the inputs whose gradients are timed with the forward
+    peers: Mapping[str, str] = field(default_factory=dict)  # in place of all the op's expressions
+    reached: Mapping[str, float] = field(default_factory=dict)  # by tensor: the share of it that a call needs
 
     @property
     def expressions(self) -> Mapping[str, str]:
         """How each peer that has this op is called."""
-        expressions: Mapping[str, str] = _data()["peers"].get(self.op.name, {})
+        expressions: Mapping[str, str] = self.peers or _data()["peers"].get(self.op.name, {})
         return expressions
 
+    @cached_property
+    def plan(self) -> Plan:
+        given = [x.view if isinstance(x, Input) else x for x in self.inputs]
+        given += [None] * (len(self.op.signature.inputs) - len(given))
+        return bind(self.op.signature, given, self.attrs)
 
-def suite(name: str, ops: Sequence[Op] = ()) -> list[Workload]:
-    """`main` and `shapes` are fixed, and `catalogue` is each of `ops` at one large shape."""
+    @property
+    def may_change_inputs(self) -> bool:
+        return bool(self.backward or self.op.signature.updated)
+
+    @property
+    def least_bytes(self) -> int:
+        """Each input read once and each output written once.
+
+        A backward reads the outputs' gradients and writes its own. It reads the inputs again.
+        """
+        moved = {
+            name: math.prod(view.shape) * ITEMSIZE[view.dtype] * self.reached.get(name, 1)
+            for name, view in self.plan.tensors.items()
+            if name not in self.plan.constants
+        }
+        passes = 2 if self.backward else 1
+        return round(passes * sum(moved.values()) + sum(moved[name] for name in self.backward))
+
+
+def suite(name: str, ops: Sequence[Op] = (), is_wanted: Callable[[str], bool] = bool) -> list[Workload]:
+    """`catalogue` is each of `ops` at one large shape. The others are in workloads.yaml, by title."""
     if name == "catalogue":
         return [fitted(op, *_data()["large"]) for op in ops if op.spec.semantics is not None]
-    workloads = [
-        Workload(title, _load(row["op"]), [Input(*given) for given in row["inputs"]], row.get("attrs", {}))
-        for title, row in _data()[name].items()
-    ]
+    workloads = [_listed(title, **row) for title, row in _data()[name].items() if is_wanted(title)]
     for grid in _data()["grids"] if name == "shapes" else ():
-        workloads += [fitted(_load(op), *size) for op in grid["ops"] for size in grid["sizes"]]
+        workloads += [fitted(load_op(op), *size) for op in grid["ops"] for size in grid["sizes"]]
     return workloads
+
+
+def _listed(title: str, op: str, inputs: Sequence[Any], **fields: Any) -> Workload:
+    return Workload(title, load_op(op), [given and Input(*given) for given in inputs], **fields)
 
 
 def fitted(op: Op, rows: int, columns: int) -> Workload:
@@ -75,7 +111,7 @@ def fitted(op: Op, rows: int, columns: int) -> Workload:
     return Workload(f"{op.name} {rows}x{columns}", op, inputs, attrs)
 
 
-_load = cache(load)
+load_op = cache(load)
 
 
 @cache

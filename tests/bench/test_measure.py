@@ -1,5 +1,7 @@
 """The harness on the CPU, with PyTorch functions in the generated kernels' place and a clock that counts."""
 
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -69,3 +71,32 @@ def test_a_profile_is_read_round_by_round_without_the_flush(tmp_path):
     assert profiled_time(tmp_path, 3) == 7
     with pytest.raises(RuntimeError, match="9 kernels for 4 calls"):
         profiled_time(tmp_path, 4)
+
+
+def test_a_backward_is_judged_with_its_forward():
+    inputs = [Input("bfloat16", [40, 64]), Input("bfloat16", [64])]
+    workload = Workload("norm", opreg.load("rms_norm"), inputs, backward=["x", "weight"])
+
+    def norm(x, weight, stop=lambda scale: scale):
+        return (x.float() * stop(x.float().square().mean(-1, keepdim=True).rsqrt()) * weight.float()).to(
+            x.dtype
+        )
+
+    result = measure(workload, lambda x, weight: norm(x.float(), weight).to(x.dtype))
+    assert (result.errors, list(result.times)) == ({}, [OURS, "eager"])
+    assert result.moved_bytes == 2 * (5 * 40 * 64 + 3 * 64)
+    result = measure(workload, lambda x, weight: norm(x, weight, torch.detach))
+    assert "the gradient of x is wrong" in result.errors[OURS]
+
+
+def test_an_update_is_judged_whole():
+    op = opreg.load(Path(__file__).parents[1] / "testing" / "forms" / "store.yaml")
+    inputs = [Input("float16", [900, 16]), Input("int32", [300]), Input("float16", [300, 16])]
+    result = measure(
+        Workload("store", op, inputs), lambda cache, slots, key: cache.index_copy_(0, slots.long(), key)
+    )
+    assert (result.errors, list(result.times)) == ({}, [OURS, "eager"])
+    result = measure(
+        Workload("store", op, inputs), lambda cache, i, key: cache.index_copy_(0, i[1:].long(), key[1:])
+    )
+    assert "wrong in 16 of 14400" in result.errors[OURS]

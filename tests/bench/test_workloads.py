@@ -3,16 +3,27 @@ import math
 import pytest
 
 import opreg
+from opreg.bench import peers
+from opreg.bench.inputs import draw
+from opreg.bench.sweep import sweep
 from opreg.bench.workloads import Input, fitted, suite
-from opreg.runtime.dispatch import View, bind, dense_strides
+from opreg.runtime.torch_op.checks import several
 
 
 @pytest.mark.parametrize("name", ["main", "shapes", "host"])
-def test_every_workload_is_a_valid_call(name):
+def test_every_workload_is_a_call_that_its_peer_can_make(name):
     for workload in suite(name):
-        views = [View(x.dtype, tuple(x.shape), dense_strides(x.shape)) for x in workload.inputs]
-        views += [None] * (len(workload.op.signature.inputs) - len(views))
-        assert not bind(workload.op.signature, views, workload.attrs).empty
+        results = peers.build("eager", workload, draw(workload, "meta"))()
+        shapes = [workload.plan.tensors[output.name].shape for output in workload.op.signature.outputs]
+        assert [result.shape for result in several(results)] == shapes, workload.name
+
+
+def test_a_sweep_follows_from_its_seed():
+    workloads = sweep(1, 200)
+    names = [workload.name for workload in workloads]
+    assert not any(workload.plan.empty for workload in workloads)
+    assert [workload.name for workload in sweep(1, 20)] == names[:20]
+    assert len({*names, *(workload.name for workload in sweep(2, 200))}) > 395
 
 
 @pytest.mark.parametrize("name", ["rope", "group_quant", "swiglu_packed", "scaled_masked_softmax", "clamp"])
