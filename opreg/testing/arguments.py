@@ -7,7 +7,7 @@ from dataclasses import replace
 from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import REST, Operand
-from opreg.testing import attributes
+from opreg.testing import attributes, dot_axes
 from opreg.testing.sketch import Number, Sketch
 from opreg.testing.values import FLAW_KINDS, ROW_KINDS, Flaw, declared_range, index_inputs
 
@@ -35,6 +35,8 @@ def rows_for_every_kind(op: Op) -> int:
 
 def roomy(op: Op) -> Sketch:
     """A dense call with room for every kind of row, or for each pairing of two inputs' special values."""
+    if "dot" in op.forms:
+        return dot_axes.roomy(op)
     if op.forms:
         return _roomy_with_forms(op)
     if op.signature.reduced:
@@ -49,6 +51,7 @@ def defaults(op: Op) -> Iterator[Sketch]:
         yield Sketch(
             (*DEEP[:2], 5, 23) if has_axis_attribute(op) and not op.forms else roomy(op).extents,
             defaults=True,
+            data=roomy(op).data,
         )
     choices = [(name,) for name in optional] + [tuple(n for n in optional if n != name) for name in optional]
     for left_out in dict.fromkeys(choices):

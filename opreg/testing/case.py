@@ -12,6 +12,7 @@ from opreg.dtypes import Array
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan, View, bind, dense_strides
 from opreg.testing.acceptance import Bounds, acceptance, has_index_outside
+from opreg.testing.dot_values import refill
 from opreg.testing.evaluation import ANY_KERNEL, Leeway
 from opreg.testing.frame import Input
 from opreg.testing.memory import guarded
@@ -36,6 +37,7 @@ class Case:
     first_kind: int = 0  # of ROW_KINDS, the one that the first row has
     program: str | None = None  # the one that the backend must take
     leeway: Leeway = ANY_KERNEL
+    data: str | None = None  # one of DATA, for an op with a dot
 
     def __repr__(self) -> str:
         return self.name
@@ -85,6 +87,9 @@ class Case:
         arrays = {name: self._guarded(name) for name, shape in self.shapes.items() if shape is not None}
         rng = np.random.default_rng(seed(self.op, self.name))
         fill(self.op, self.plan, arrays, rng, self.flaw, self.first_kind)
+        if self.data:
+            unflawed = {name: x for name, x in arrays.items() if not self.flaw or name != self.flaw.input}
+            refill(self.op, self.plan, unflawed, self.data, rng)
         return {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}
 
     def poisoned_outputs(self) -> dict[str, Array]:

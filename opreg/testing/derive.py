@@ -11,6 +11,7 @@ from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
 from opreg.testing import addressing, arguments, sharing, steps
 from opreg.testing.case import Case
+from opreg.testing.dot_cases import with_dots
 from opreg.testing.evaluation import Leeway
 from opreg.testing.sketch import Sketch
 from opreg.testing.tiers import tier
@@ -48,7 +49,9 @@ def derive_cases(
     asked = tiler or (replace(UNTILED, choose=_by_axis) if op.forms else UNTILED)
     probes = [Probe(op, variant, asked, most_elements) for variant in chosen]
     wanted: Iterable[tuple[Variant, Sketch]]
-    if op.forms:
+    if "dot" in op.forms:
+        wanted = with_dots(op, probes, full)
+    elif op.forms:
         wanted = _with_forms(op, probes, full)
     else:
         wanted = _full_tier(op, probes) if full else _quick_tier(op, probes)
@@ -76,7 +79,8 @@ def spec_cases(op: Op, variant: Variant) -> list[Case]:
             n for n in itertools.chain([stem], (f"{stem}{k}" for k in itertools.count(2))) if n not in names
         )
         names.add(name)
-        cases.append(Case(op, variant, name, shapes, attrs, from_spec=True))
+        data = "one_sign" if "dot" in op.forms else None
+        cases.append(Case(op, variant, name, shapes, attrs, from_spec=True, data=data))
     return cases
 
 
@@ -235,5 +239,5 @@ def identity(sketch: Sketch, case: Case) -> tuple[object, ...]:
     """What tells a call from others. Attributes that are drawn at random do not."""
     chosen = {a.name for a in case.op.signature.attrs if a.type == "axis" or sketch.setting is not None}
     attrs = tuple((name, value if name in chosen else None) for name, value in case.attrs.items())
-    values = (*case.plan.constants.items(), sketch.flaw, sketch.first_kind)
+    values = (*case.plan.constants.items(), sketch.flaw, sketch.first_kind, sketch.data)
     return case.variant, *case.plan.tensors.values(), attrs, values, sketch.in_place

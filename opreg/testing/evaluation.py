@@ -1,5 +1,6 @@
 """Carry each function's stated error through a formula, node by node."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,7 +13,8 @@ from opreg.functions import FUNCTIONS
 from opreg.ir import LEAVES, SCANS, TOPK, Graph, Node
 from opreg.lower.centring import subtracted_means
 from opreg.lower.unfusing import shared_products
-from opreg.testing import interval, moving
+from opreg.testing import allowances, interval, moving
+from opreg.testing.dot_range import Factor, as_taken, dot_range
 from opreg.testing.frame import gone_axes
 from opreg.testing.interval import LARGEST, ROUNDOFF, SMALLEST_NORMAL, Interval, hull
 from opreg.testing.ranges import cast_range, function_range
@@ -54,6 +56,10 @@ class Evaluation:
         self.products: dict[Node, Interval] = {}  # rounded or not, as a fused multiply-add sees them
         self.unfused = set() if leeway.by_hand else shared_products(graph)
         self.corrected_means = {} if leeway.by_hand else subtracted_means(graph)
+        self.rescaled = allowances.rescaled_terms(graph)
+        self.masks = allowances.masks(graph)
+        needed_later = {exp.args[0] for weights in self.rescaled.values() for exp in weights.values()}
+        needed_later |= {mask.condition for masks in self.masks.values() for mask in masks}
         self.has_index_outside = False
         unread = dict(graph.uses)
         with np.errstate(all="ignore"):
@@ -61,7 +67,7 @@ class Evaluation:
                 self.values[node] = self.leaf(node) if node.op in LEAVES else self.computed(node)
                 for arg in node.args:
                     unread[arg] -= 1
-                    if not unread[arg]:
+                    if not unread[arg] and arg not in needed_later:
                         del self.values[arg]
                         self.products.pop(arg, None)
 
@@ -78,6 +84,11 @@ class Evaluation:
         args = [fusable.get(arg) or self.values[arg] for arg in node.args]
         if node.op == "cast":
             return self.cast(node, args[0])
+        if node.op in ("sum", "dot"):
+            args = [self._term(node, *pair) for pair in zip(node.args, args, strict=True)]
+        if node.op == "dot":
+            total = self.dot(node, args)
+            return interval.with_either_zero(self.with_error(node, total, [])) if total.is_float else total
         if node.at:
             moved = self._moved(node, args)
             return self.with_error(node, moved, []) if moved.is_float and node.op in _SUMS else moved
@@ -100,6 +111,19 @@ class Evaluation:
     def cast(self, node: Node, x: Interval) -> Interval:
         return cast_range(x, node.dtype)
 
+    def dot(self, node: Node, args: Sequence[Interval]) -> Interval:
+        if args[0].is_float:
+            args = [interval.flushed(as_taken(x, node.value)) for x in args]
+        axes = self.leaves.positions(node.over)
+        total = dot_range(*self.factors(node, args), axes, self.leaves.shape, node.value)
+        for arg, x in zip(node.args, args, strict=True):
+            if node in self.rescaled and arg not in self.rescaled[node]:
+                # Until the last rescale and the division, each of these may have a weight of 1.
+                sizes = np.fmax(abs(x.low), abs(x.high))
+                reach = np.where(np.isfinite(sizes), sizes, 0).sum(axes, keepdims=True)
+                total = total.replaced(reach > LARGEST, interval.anything(total.low))
+        return total
+
     def true_range(self, node: Node, args: Sequence[Interval]) -> Interval:
         if node.reduces:
             return moving.reduced(node.op, args[0], self.leaves.positions(node.over), self.leaves.shape)
@@ -111,6 +135,21 @@ class Evaluation:
     def with_error(self, node: Node, true: Interval, args: Sequence[Interval]) -> Interval:
         ulps = _ulps(node)
         return interval.within_ulps(true, ulps) if ulps > 0.5 else interval.rounded(true)
+
+    def factors(self, dot: Node, args: Sequence[Interval]) -> tuple[Factor, Factor]:
+        a, b = (Factor(x, self._is_masked(arg)) for arg, x in zip(dot.args, args, strict=True))
+        return a, b
+
+    def _term(self, reduction: Node, operand: Node, x: Interval) -> Interval:
+        """An operand of a sum or a dot, with what Online and Skip may make of it."""
+        if exp := self.rescaled.get(reduction, {}).get(operand):
+            terms = math.prod(self.leaves.shape[axis] for axis in self.leaves.positions(reduction.over))
+            x = interval.loosened(x, allowances.rescaling_error(self.values[exp.args[0]], terms))
+        return allowances.with_skipped(x, self._is_masked(operand))
+
+    def _is_masked(self, operand: Node) -> Array:
+        hidden = (mask.hides(self.values[mask.condition]) for mask in self.masks.get(operand, ()))
+        return reduce(np.logical_or, hidden, np.array(False))
 
     def _moved(self, node: Node, args: Sequence[Interval]) -> Interval:
         shape, (axis,) = self.leaves.shape, self.leaves.positions(node.at)
@@ -182,6 +221,10 @@ class BetterEvaluation(UnroundedEvaluation):
     may_flush = False
     SUM_SCALE = 2.0**-600  # brings the terms of any sum below float32's largest value, and loses none
 
+    def dot(self, node: Node, args: Sequence[Interval]) -> Interval:
+        axes = self.leaves.positions(node.over)
+        return dot_range(*self.factors(node, args), axes, self.leaves.shape, node.value, largest=np.inf)
+
     def true_range(self, node: Node, args: Sequence[Interval]) -> Interval:
         if not args[0].is_float or node.op not in ("add", "sub", "sum"):
             return super().true_range(node, args)
@@ -205,7 +248,7 @@ def is_copy(node: Node) -> bool:
 
 
 def _ulps(node: Node) -> float:
-    return 0 if node.at else FUNCTIONS[node.op].ulps
+    return 0 if node.at or node.op == "dot" else FUNCTIONS[node.op].ulps
 
 
 def _exact_if_constant(mean: Interval, x: Interval, axes: tuple[int, ...]) -> Interval:

@@ -94,7 +94,7 @@ def sum_toward(end: float, a: Array, b: Array, negates: bool = False) -> Array:
     return np.where(lost * np.sign(end) > 0, np.nextafter(total, end), total)
 
 
-def loosened(x: Interval, share: float) -> Interval:
+def loosened(x: Interval, share: float | Array) -> Interval:
     return Interval(x.low * (1 - np.sign(x.low) * share), x.high * (1 + np.sign(x.high) * share), x.nan)
 
 

@@ -13,6 +13,7 @@ from opreg.runtime.dispatch import REST, Attribute, Operand, Signature, dims, re
 from opreg.testing import attributes
 from opreg.testing.aliasing import aliasings
 from opreg.testing.case import Case, Storage, seed
+from opreg.testing.dot_values import DATA
 from opreg.testing.values import FLAW_KINDS, OUTSIDE, Flaw
 
 # Whether input k keeps an axis that it may broadcast along; axes count from the innermost, which is 0.
@@ -49,6 +50,8 @@ class Sketch:
     first_kind: int = 0  # of ROW_KINDS, the one that the first row has
     in_place: int | None = None  # one of the case's `aliasings`
     strided_outputs: bool = False  # outputs have the storage too
+    only: str | None = None  # the one input that has the storage
+    data: str | None = None  # one of DATA, for an op with a dot
 
     @classmethod
     def named(cls, name: str) -> "Sketch | None":
@@ -91,6 +94,7 @@ class Sketch:
             numbers=numbers,
             flaw=self.flaw,
             first_kind=self.first_kind,
+            data=self.data,
         )
         if not case.is_allowed:
             return None
@@ -130,8 +134,12 @@ class Sketch:
             yield self.broadcast
         if self.storage != "dense":
             yield self.storage
+        if self.only:
+            yield f"only_{self.only}"
         if self.strided_outputs:
             yield "out"
+        if self.data:
+            yield self.data
         if self.dim != -1 and any(attribute.type == "axis" for attribute in signature.attrs):
             numbers = self.dim if isinstance(self.dim, tuple) else [self.dim]
             yield "all" if self.dim is None else "dim" + "_".join(map(str, numbers)).replace("-", "neg")
@@ -155,6 +163,8 @@ class Sketch:
             return {"broadcast": word}
         if word in STORAGES:
             return {"storage": word}
+        if word in DATA:
+            return {"data": word}
         if re.fullmatch(r"dim(neg)?\d+(_(neg)?\d+)*", word):
             numbers = tuple(map(int, word.removeprefix("dim").replace("neg", "-").split("_")))
             return {"dim": numbers if len(numbers) > 1 else numbers[0]}
@@ -162,6 +172,8 @@ class Sketch:
             field = {"attrs": "setting", "rows": "first_kind", "in_place": "in_place"}[match[1]]
             return {field: int(match[2])}
         kind, _, name = word.partition("_")
+        if kind == "only":
+            return {"only": name}
         if kind == "no":
             return {"left_out": (*self.left_out, name)}
         if kind in attributes.NUMBER_KINDS:
@@ -180,6 +192,8 @@ class Sketch:
         names = [operand.name for operand in signature.inputs]
         if self.storage in ("transposed", "expanded") and not signature.reduced:
             names = names[:1]
+        if self.only:
+            names = [self.only]
         if self.strided_outputs:
             names += [operand.name for operand in signature.outputs]
         return names

@@ -6,7 +6,7 @@ other op tests them for it.
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opreg.op import Op
@@ -20,12 +20,15 @@ LENGTHS = tuple(2**k + TAIL for k in range(5, 19))
 MANY_ROWS = (9, 65, 513)  # for a program that a long axis alone does not reach
 
 
-def strided(probe: Probe) -> list[Sketch]:
-    """Small cases in which each program of each step runs, turns each loop again, and needs each mask."""
+def strided(probe: Probe, small: Sketch | None = None, given: Sequence[Sketch] = ()) -> list[Sketch]:
+    """Small cases in which each program of each step runs, turns each loop again, and needs each mask.
+
+    They grow from `small`, and add only what those `given` leave out.
+    """
     unmet = {(program, -1, "runs") for program in probe.tiler.programs(probe.variant)}
-    small = replace(_small(probe.op), storage="stepped", strided_outputs=True)
+    small = replace(small or _small(probe.op), storage="stepped", strided_outputs=True)
     ones = replace(small, extents=(1,) * len(small.extents))
-    chosen, met = [], set[tuple[str, int, str]]()
+    chosen, met = list(given), {feature for sketch in given for feature in probe.features(sketch)}
     for axis in range(len(small.extents)):
         for sketch in _longer(probe, small, axis):
             if not probe.features(sketch) <= met:

@@ -101,7 +101,7 @@ class Probe:
             for rung in self._rungs(sketch, axis):
                 if rung >= length and self.program(stretched(sketch, axis, rung)) != program:
                     break
-                if rung >= length and (tiles := self._tiles_at(sketch, axis, rung)):
+                if rung >= length and (tiles := self.tiles_at(sketch, axis, rung)):
                     if length <= tiles[0] or (tiles[0] > 1 and length % tiles[0] == 0):
                         past = stretched(sketch, axis, max(length, tiles[0]) + min(TAIL, tiles[0] - 1 or 1))
                         sketch = past if self.program(past) == program else sketch
@@ -137,10 +137,10 @@ class Probe:
         rungs = [rung for rung in self._rungs(sketch, axis) if rung in stretch]
         found: list[int] = []
         for rung in rungs or [stretch[-1] // RUNGS[0] * RUNGS[0]]:
-            found += self._tiles_at(sketch, axis, rung)[len(found) :]
+            found += self.tiles_at(sketch, axis, rung)[len(found) :]
         return found
 
-    def _tiles_at(self, sketch: Sketch, axis: int, length: int) -> list[int]:
+    def tiles_at(self, sketch: Sketch, axis: int, length: int) -> list[int]:
         """Those shorter than the axis, smallest first.
 
         `length` is a multiple of 8 and the other extents are odd, which tells the axis's run from the rest.

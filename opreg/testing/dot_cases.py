@@ -1,0 +1,115 @@
+"""Sketches for an op with a `dot`.
+
+A call that passes a tile along every axis at once is cheap, so a few calls do the work of many.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from opreg.op import Op, Variant
+from opreg.testing import arguments, steps
+from opreg.testing.dot_axes import roles, roomy, sized
+from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
+from opreg.testing.tiles import TAIL, Probe, stretched
+from opreg.testing.values import ROW_KINDS
+
+USUAL_TILE = 32  # stands in for the tile of an axis that a backend holds whole
+LARGEST_TILE = 256  # to pass along all axes at once; a larger one is passed along its own axis alone
+
+
+def with_dots(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[Variant, Sketch]]:
+    """In the quick tier each variant runs once, each program runs, and the variants share out the rest."""
+    met_dtypes, met_programs = set[object](), set[object]()
+    for turn, probe in enumerate(probes):
+        tiles = _tiles(probe)
+        dtypes, programs = tuple(probe.variant.dtypes.values()), tuple(probe.tiler.programs(probe.variant))
+        shared = [*_at_tiles(op, tiles), *_odd_calls(op), *_arguments(op, probe.variant, tiles, full)]
+        sketches = shared if full else shared[turn :: len(probes)]
+        if full or dtypes not in met_dtypes:
+            sketches.append(_past(op, tiles))
+        elif not sketches:
+            sketches.append(roomy(op))
+        if full or programs not in met_programs:
+            sketches += _strided(probe, tiles)
+        if full:
+            sketches += _one_at_a_time(probe)
+        met_dtypes.add(dtypes)
+        met_programs.add(programs)
+        yield from ((probe.variant, sketch) for sketch in sketches)
+
+
+def _tiles(probe: Probe) -> dict[int, int]:
+    """By long axis. A tile may depend on the other axes, so each is asked for beside those found so far."""
+    op = probe.op
+    tiles = dict.fromkeys(roles(op).long, USUAL_TILE)
+    for axis in [*tiles, *tiles]:
+        lengths = {each: tile + TAIL for each, tile in tiles.items()}
+        sketch = sized(op, lengths | {axis: 4 * LARGEST_TILE})
+        found = probe.tiles_at(sketch, axis, sketch.extents[axis])
+        tiles[axis] = max((tile for tile in found if 8 <= tile <= LARGEST_TILE), default=USUAL_TILE)
+    return tiles
+
+
+def _past(op: Op, tiles: dict[int, int], outer: Sequence[int] = (1,)) -> Sketch:
+    """Each long axis has a whole tile and a tail of its own length."""
+    return sized(op, {axis: tile + TAIL + 2 * k for k, (axis, tile) in enumerate(tiles.items())}, outer)
+
+
+def _at_tiles(op: Op, tiles: dict[int, int]) -> Iterator[Sketch]:
+    """Between them, three calls put each long axis below, at and past its tile."""
+    for turn, data in enumerate(("integers", "one_sign", "integers")):
+        lengths = {axis: tile - 1 + (turn + k) % 3 for k, (axis, tile) in enumerate(tiles.items())}
+        yield replace(sized(op, lengths), data=data)
+    if any(variant.graph.leaves("amax") for variant in op.variants):
+        compared = {axis: 2 * tile + TAIL for axis, tile in tiles.items() if axis in roles(op).summed}
+        past = _past(op, tiles)
+        yield replace(sized(op, dict(enumerate(past.extents)) | compared), data="dominant")
+
+
+def _strided(probe: Probe, tiles: dict[int, int]) -> list[Sketch]:
+    past = replace(_past(probe.op, tiles, outer=(2,)), storage="stepped", strided_outputs=True)
+    return steps.strided(probe, _small(probe.op), given=[past])
+
+
+def _odd_calls(op: Op) -> Iterator[Sketch]:
+    base, found = roomy(op), roles(op)
+    yield replace(base, data="special", storage="pitched")
+    yield from (stretched(base, axis, 0) for axis in found.long if axis in found.summed)
+    yield sized(op, dict.fromkeys(range(found.count), 1))
+    for operand in op.signature.inputs:
+        if len(operand.shape) > 1 and operand.default is None:
+            yield replace(base, data="integers", storage="transposed", only=operand.name)
+    if any(dim.broadcasts for operand in op.signature.inputs for dim in operand.shape):
+        yield from (replace(base, broadcast=broadcast) for broadcast in ("scalar", "first_scalar"))
+
+
+def _arguments(op: Op, variant: Variant, tiles: dict[int, int], full: bool) -> Iterator[Sketch]:
+    """An attribute may bound a loop, so its values meet calls of several tiles."""
+    yield from arguments.defaults(op)
+    yield from steps.outside(op)
+    quick = 4 if any(attribute.type == "int" for attribute in op.signature.attrs) else 2
+    for sketch in itertools.islice(arguments.settings(op, variant), None if full else quick):
+        yield replace(_past(op, tiles), setting=sketch.setting)
+
+
+def _one_at_a_time(probe: Probe) -> Iterator[Sketch]:
+    """Each axis at its edges beside small ones, each view and broadcast, and the rows that any op gets."""
+    op, small = probe.op, _small(probe.op)
+    edges = [edge for axis in range(len(small.extents)) for edge in probe.edges(small, axis)]
+    for edge, data in zip(edges, itertools.cycle(("one_sign", "integers")), strict=False):
+        yield replace(edge, data=data)
+    for axis in range(len(small.extents)):
+        yield from (stretched(small, axis, length) for length in (0, 1))
+    yield from (replace(roomy(op), storage=storage) for storage in STORAGES)
+    yield from (replace(roomy(op), broadcast=broadcast) for broadcast in BROADCASTS)
+    if arguments.has_any_rank(op):
+        yield replace(small, extents=small.extents[: arguments.rank_of(op) - 1])
+    yield from arguments.numbers(op)
+    yield from (replace(sketch, data="one_sign") for sketch in arguments.flaws(op, probe.variant))
+    yield from (replace(small, data=None, first_kind=first) for first in range(0, len(ROW_KINDS), 3))
+
+
+def _small(op: Op) -> Sketch:
+    """All its extents are odd, as the search for tiles needs."""
+    return sized(op, dict(zip(roles(op).long, itertools.cycle((3, 5, 7)), strict=False)), outer=(3, 1))
