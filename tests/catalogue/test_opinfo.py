@@ -21,7 +21,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 QUICK_SAMPLES, QUICK_ELEMENTS = 4, 2000
 NOT_IN_PYTORCH = ("cast", "half2float", "partial_add", "partial_max", "partial_min", "partial_mul")
-NAMES = [p.stem for p in spec_files(CATALOGUE) if p.parent.name != "fused" and p.stem not in NOT_IN_PYTORCH]
+ELSEWHERE = ("fused", "matmul", "attention")  # test_matmuls.py has the last two
+NAMES = [
+    p.stem for p in spec_files(CATALOGUE) if p.parent.name not in ELSEWHERE and p.stem not in NOT_IN_PYTORCH
+]
 
 
 class LeftOut(Exception):
