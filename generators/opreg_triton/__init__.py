@@ -10,7 +10,7 @@ from typing import Any
 from opreg.backend import Backend, ExportTarget, Report
 from opreg.dtypes import Array
 from opreg.emit.triton_import import with_triton_from
-from opreg.op import Op, Variant
+from opreg.op import FORMS, Op, Variant
 from opreg_triton import source
 from opreg_triton.ascend import planner
 
@@ -18,6 +18,7 @@ from opreg_triton.ascend import planner
 class TritonBackend(Backend):
     name = "triton"
     folder = "triton_ops"
+    forms = frozenset(FORMS) - {"dot"}
 
     def refusal(self, op: Op, variant: Variant) -> str | None:
         return planner.refusal(op, variant)
@@ -62,8 +63,12 @@ class TritonBackend(Backend):
         return report + time_if_asked(folder, ops, device)
 
     def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
-        tiles = planner.explain(op, variant, soc, source.layouts_of(op))
-        return [*source.lowering_notes(variant), *tiles, *source.bound_notes(op, variant, self.variants(op))]
+        tiles = planner.explain(op, variant, soc, planner.layouts_of(op))
+        return [
+            *source.lowering_notes(op, variant),
+            *tiles,
+            *source.bound_notes(op, variant, self.variants(op)),
+        ]
 
     def commands(self) -> Mapping[str, Callable[..., None]]:
         from opreg_triton.commands.compile import compile_

@@ -54,10 +54,6 @@ class StridedWalker(KernelWalker):
             name, summary, [*self.addresses, "_mail_ptr", *self.scalars, *self.sizes], self.constants
         )
 
-    @property
-    def renamed(self) -> dict[str, str]:
-        return {name: node.value for name, node in self.scalars.items() if name != node.value}
-
     def terms(self, port: str) -> list[tuple[str, str]]:
         """Each index along which a port moves, with its stride."""
         owner = self.op.port_tensors.get(port, port)
@@ -89,12 +85,7 @@ class StridedWalker(KernelWalker):
             lines, offsets = self.offsets_variable(tensor, self._broadcast_offsets(port))
             loaded = f"tiles.load({self._pointer(port)}, {offsets}, {self.tile_masks()})"
             return [*lines, f"{name} = {loaded}.to({self.type_name(node)})"]
-        if tensor not in self.axes.optional or node.dtype != "float32":
-            return super().load(let)
-        default = self.typed(Node("const", "float32", value=self.axes.optional[tensor])).code
-        at_hand = dict(self._offsets)
-        loading, self._offsets = super().load(let), at_hand
-        return [f"{name} = {default}", f"if {tensor}_ptr is not None:", *indented(loading)]
+        return self.or_default(let, self.axes.optional, f"{tensor}_ptr", super().load)
 
     def index(self, node: Node) -> list[str]:
         port, cast = node.value, f".to({self.type_name(node)})"

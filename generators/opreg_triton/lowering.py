@@ -4,22 +4,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from opreg.dtypes import INTEGER_RANGES, DType, compute_dtype
+from opreg.emit import Names
 from opreg.emit.families import Family, families
 from opreg.ir import Graph, Node
 from opreg.lower import Target, lower
-from opreg.op import Op, Variant
+from opreg.op import Op, StepGraphs, Variant
 from opreg_triton.target import CARRIERS, HELPERS, TRITON
 
 
-def families_of(op: Op, variants: Sequence[Variant], target: Target = TRITON) -> list[Family]:
-    graphs = {}
-    for variant in variants:
-        stored_as = {port: variant.tensors[op.port_tensors[port]] for port in variant.graph.stores}
-        graphs[variant] = _without_implied_casts(lower(variant.graph, target).graph, stored_as)
+def families_of(
+    op: Op, variants: Sequence[Variant], target: Target = TRITON, step: StepGraphs | None = None
+) -> list[Family]:
+    """Those of one step, by default the first."""
+    graphs, step = {}, step or op.steps[0]
+    for variant in (variant for variant in variants if variant in step.graphs):
+        graph = step.graphs[variant]
+        stored_as = {port: step.dtype_of(port, variant) for port in graph.stores}
+        graphs[variant] = _without_implied_casts(lower(graph, target).graph, stored_as)
     # An integer helper is written for one width.
     nodes = [node for graph in graphs.values() for node in graph.nodes]
     is_generic = not any((node.op, "int64") in HELPERS and node.dtype == "int64" for node in nodes)
     return families(graphs, is_generic, computed_in)
+
+
+def named_families(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> dict[str, Family]:
+    """By the name that their kernels start with."""
+    found, stems = families_of(op, variants, step=step), Names(())
+    return {stems.fresh(f"{step.name}_{each.name}" if len(found) > 1 else step.name): each for each in found}
 
 
 def computed_in(dtype: DType) -> DType:
@@ -50,4 +61,5 @@ def _without_implied_casts(graph: Graph, stored_as: Mapping[str, DType]) -> Grap
         args = tuple(copies[arg] for arg in node.args)
         copies[node] = replace(node, args=args, name=node.name or names.get(node))
     stores = {port: copies[source(node, stored_as[port])] for port, node in graph.stores.items()}
-    return Graph(Graph(tuple(copies.values()), stores).needed_for(stores.values()), stores, graph.space)
+    copied = replace(graph.with_copies(copies), stores=stores)
+    return replace(copied, nodes=copied.needed_for(copied.roots))

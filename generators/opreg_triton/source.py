@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 from opreg.emit import (
-    Names,
     Templates,
     python_package,
     python_parameters,
@@ -16,34 +15,39 @@ from opreg.emit import (
 from opreg.emit.families import Family
 from opreg.functions import FUNCTIONS
 from opreg.lower import lower
-from opreg.op import Op, Variant
+from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, schedule
-from opreg_triton.ascend.planner import UB_BYTES, longest_held, tile_elements
+from opreg_triton.ascend.planner import budgets_of, layouts_of, longest_held
 from opreg_triton.guards import find_guard
 from opreg_triton.kernels import CooperativeWalker, LateWalker, PointwiseWalker, RowWalker, StridedWalker
-from opreg_triton.lowering import families_of
+from opreg_triton.lowering import families_of, named_families
+from opreg_triton.nests import source as nests
 from opreg_triton.spelling import definition
 from opreg_triton.target import HANDWRITTEN, HELPERS, LIBDEVICE, TRITON
-from opreg_triton.walker import Kernel
+from opreg_triton.walker import SUMMARIES, Kernel, Written
 
 TEMPLATES = Templates(Path(__file__).with_name("templates"))
 SUPPORT = Path(__file__).with_name("support")
 # What an op's module needs under these names, so that its function cannot have them.
-_GLOBALS = ("dispatch", "float", "fn", "range", "tiles", "tl", "triton", "Family", "Operator", "OPERATOR")
-SUMMARIES = {"held": "For rows that fit in one tile.", "streamed": "For longer rows, a tile at a time."}
-
-
-def layouts_of(op: Op) -> tuple[str, ...]:
-    """Those that have a tile of their own on Ascend, in the order in which the launcher expects them."""
-    return ("rows", "chunks", "strided") if op.signature.reduced else ("flat", "tiles", "strided")
+_GLOBALS = (
+    "dispatch",
+    "float",
+    "fn",
+    "lanes",
+    "range",
+    "tiles",
+    "tl",
+    "triton",
+    "Family",
+    "Nest",
+    "Operator",
+    "OPERATOR",
+)
+_HELPERS = {"fn": "_functions", "lanes": "_lanes", "tiles": "_tiles"}  # modules, by their name in a kernel
 
 
 def function_name(op_name: str) -> str:
     return f"{op_name}_" if op_name in _GLOBALS else op_name
-
-
-def dtypes_key(variant: Variant) -> str:
-    return "-".join(variant.dtypes.values())
 
 
 @cache
@@ -69,24 +73,17 @@ def shared_files(namespace: str) -> dict[str, str]:
 
 
 def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
-    kernels: list[Kernel] = []
-    for_cuda: dict[str, dict[str, Kernel]] = {}  # by the name of the family's held kernel, and by program
-    descriptions = []
-    found, stems = families_of(op, variants), Names(())
-    for family in found:
-        stem = stems.fresh(f"{op.name}_{family.name}" if len(found) > 1 else op.name)
-        own, description = _family_source(op, family, stem)
-        kernels += own
-        descriptions.append(description)
-        if cuda_kernels := _cuda_kernels(op, family, stem):
-            for_cuda[own[0].name] = cuda_kernels
+    steps = [_step_source(op, step, variants) for step in op.steps if step.graphs.keys() & set(variants)]
+    kernels = [kernel for written in steps for kernel in written.kernels]
+    for_cuda = {name: own for written in steps for name, own in written.for_cuda.items()}
     files = {
         f"{op.name}.py": TEMPLATES.render(
             "op.py.jinja",
             op=op,
             kernels=kernels,
-            families=descriptions,
-            calls_functions=_calls("fn.", kernels),
+            families=[family for written in steps for family in written.families],
+            imports=sorted({line for written in steps for line in written.imports}),
+            helpers=_helpers_of(kernels),
             signature=signature_source(op.signature),
             spec_digest=spec_digest(op),
             function=function_name(op.name),
@@ -101,17 +98,29 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
             op=op,
             kernels=kernels,
             families={held: _fields(by_program) for held, by_program in for_cuda.items()},
-            calls_functions=_calls("fn.", kernels),
-            calls_tiles=_calls("tiles.", kernels),
+            helpers=_helpers_of(kernels),
             calls_exchange=_calls("exchange(", kernels),
         )
     return files
 
 
-def lowering_notes(variant: Variant) -> list[str]:
-    lowered = lower(variant.graph, TRITON)
-    called = dict.fromkeys((node.op, node.operand_dtype) for node in lowered.graph.nodes)
-    notes = list(lowered.notes)
+def _step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Written:
+    if op.signature.steps:
+        return nests.step_source(op, step, variants)
+    kernels, descriptions, for_cuda = [], [], {}
+    for stem, family in named_families(op, step, variants).items():
+        own, description = _family_source(op, family, stem)
+        kernels += own
+        descriptions.append(f"Family({', '.join(description)})")
+        if cuda_kernels := _cuda_kernels(op, family, stem):
+            for_cuda[own[0].name] = cuda_kernels
+    return Written(kernels, descriptions, ["from ._launches import Family"], for_cuda)
+
+
+def lowering_notes(op: Op, variant: Variant) -> list[str]:
+    lowered = [lower(step.graphs[variant], TRITON) for step in op.steps if variant in step.graphs]
+    called = dict.fromkeys((node.op, node.operand_dtype) for each in lowered for node in each.graph.nodes)
+    notes = list(dict.fromkeys(note for each in lowered for note in each.notes))
     for name, dtype in called:
         if (name, dtype) in HELPERS:
             exception = ", except on CUDA" if HELPERS[name, dtype] in LIBDEVICE else ""
@@ -166,7 +175,7 @@ def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], lis
             arguments.append(f"{program.name}={names[0]}")
     if renamed:
         arguments.append(f"renamed={renamed}")
-    return kernels, [*arguments, f"tiles={_budgets(op, family)}"]
+    return kernels, [*arguments, f"tiles={budgets_of(op, family.variants, layouts_of(op))}"]
 
 
 def _cuda_kernels(op: Op, family: Family, stem: str) -> dict[str, Kernel]:
@@ -203,17 +212,10 @@ def _may_cooperate(op: Op, family: Family) -> bool:
     return not reads_by_row or all(reduced in axes for _, axes in graph.space.outputs)
 
 
+def _helpers_of(kernels: Sequence[Kernel]) -> dict[str, str]:
+    return {name: module for name, module in _HELPERS.items() if _calls(f"{name}.", kernels)}
+
+
 def _calls(start: str, kernels: Iterable[Kernel]) -> bool:
     lines = (line.partition("#")[0] for kernel in kernels for line in kernel.body)
     return any(re.search(rf"\b{re.escape(start)}", line) for line in lines)
-
-
-def _budgets(op: Op, family: Family) -> dict[str, dict[str, tuple[int, ...]]]:
-    """Dtypes that have the same tiles share an entry."""
-    alike: dict[tuple[tuple[int, ...], ...], list[str]] = {}
-    for variant in family.variants:
-        tiles = (
-            tuple(tile_elements(op, variant, layout, arch) for layout in layouts_of(op)) for arch in UB_BYTES
-        )
-        alike.setdefault(tuple(tiles), []).append(dtypes_key(variant))
-    return {" ".join(keys): dict(zip(UB_BYTES, tiles, strict=True)) for tiles, keys in alike.items()}

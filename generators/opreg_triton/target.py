@@ -2,6 +2,7 @@
 
 from opreg.dtypes import DType
 from opreg.functions import FUNCTIONS, primitives
+from opreg.ir import SCANS
 from opreg.lower import Target
 
 # Kernels compute in these alone. On the 910B, narrower integers take more buffer than int32, or scalar loops.
@@ -48,6 +49,7 @@ TRITON = Target(
     native={
         **{name: [dtype for dtype in COMPUTED if (name, dtype) in HELPERS] for name, _ in HELPERS},
         **dict.fromkeys(_INLINE - {"isnan"}, COMPUTED),
+        **dict.fromkeys(SCANS, COMPUTED),
         "wrap": ("int32",),
     },
     carriers=CARRIERS,

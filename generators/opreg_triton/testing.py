@@ -1,6 +1,5 @@
 """What the generated tests call: their cases, and the check of one."""
 
-import math
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -14,7 +13,6 @@ from opreg.testing import Case, Tiler, Tiling, check_case, check_program, derive
 from opreg.testing.sketch import Sketch
 from opreg.testing.tensors import torch_kernel
 from opreg_triton.loading import choose_device
-from opreg_triton.source import dtypes_key
 
 # CUDA compiles other code where 16 divides the extents, and the derived cases are mostly odd.
 ALIGNED = (Sketch((48, 80)), Sketch((2, 16, 48), "row", dim=1))
@@ -25,13 +23,21 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
     """Cases at the edges of the tiles that the schedule in force chooses."""
     operator = sys.modules[function.__module__].OPERATOR
     machine = _machine(operator)
-    variants = [variant for variant in op.variants if dtypes_key(variant) in operator.by_dtypes]
+    variants = [variant for variant in op.variants if variant.key in operator.by_variant]
 
-    def choose(variant: Variant, plan: Plan) -> Tiling:
-        call = operator.call(plan, machine)
-        return Tiling(call.tiling.program, _cuts(call))
+    def choose(variant: Variant, plan: Plan) -> list[Tiling]:
+        calls = operator.calls(plan, machine).items()
+        return [Tiling(operator.program_name(step, call.tiling.program), call.cuts) for step, call in calls]
 
-    tiler = Tiler(choose, lambda variant: list(operator.family(variant.dtypes, machine).programs))
+    def programs(variant: Variant) -> list[str]:
+        families = [operator.family(variant.key, machine, step) for step in operator.by_variant[variant.key]]
+        return [
+            operator.program_name(family.step, program)
+            for family in families
+            for program in (["atomic"] if "atomic" in family.programs else family.programs)
+        ]
+
+    tiler = Tiler(choose, programs)
     cases = derive_cases(op, variants, tiler)
     for turn, variant in enumerate(variants if machine.arch == "cuda" else ()):
         sketches = ALIGNED if tier() == "full" else [ALIGNED[turn % 2]]
@@ -53,18 +59,17 @@ def check(case: Case, function: Callable[..., Any], request: pytest.FixtureReque
     launched = _watch(sys.modules[type(operator).__module__].Launcher)
     launched.clear()
     check_case(case, torch_kernel(function, device), repeat)
-    programs = operator.family(case.variant.dtypes, machine).programs
-    check_program(case, next((name for name, kernels in programs.items() if set(kernels) == launched), None))
+    check_program(case, " + ".join(launched) or None)
 
 
 @cache
-def _watch(launcher: Any) -> set[Any]:
-    """A set to which a package's launcher adds each kernel from now on."""
-    launched: set[Any] = set()
+def _watch(launcher: Any) -> list[str]:
+    """A list in which a package's launcher leaves the programs of each call from now on."""
+    launched: list[str] = []
     run = launcher.run
 
     def watched(self: Any, tensors: list[Any]) -> None:
-        launched.update(launch.kernel for launch in self.work.launches)
+        launched[:] = self.work.programs
         run(self, tensors)
 
     launcher.run = watched
@@ -75,14 +80,3 @@ def _machine(operator: Any) -> Any:
     import torch
 
     return sys.modules[type(operator).__module__].machine_of(torch.device(str(choose_device())))
-
-
-def _cuts(call: Any) -> list[tuple[int, int]]:
-    """The extent and the tile of each run that a call cuts."""
-    tiling = call.tiling
-    if tiling.rows is None:
-        return [(math.prod(run.extent for run in call.runs), tiling.columns)]
-    cuts = [(call.rows.extent, tiling.rows), (call.columns.extent, tiling.columns)]
-    if tiling.program == "split":
-        cuts.append((call.columns.extent, call.share_length))
-    return cuts + [(run.extent, 1) for run in reversed(call.runs[: max(call.last - 1, 0)])]

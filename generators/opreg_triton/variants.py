@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 
 from opreg.board import DEFAULT_SOC, chip
 from opreg.op import Op
+from opreg.op import Variant as OpVariant
 from opreg.runtime.importing import import_generated
+from opreg.testing.arguments import roomy
 from opreg.testing.sketch import Sketch
-from opreg_triton.source import dtypes_key, layouts_of
+from opreg.testing.tiles import stretched
+from opreg_triton.ascend.planner import layouts_of
 
 _POINTERS = {"bool": "*i1", "uint8": "*u8", "int8": "*i8", "int16": "*i16", "int32": "*i32", "int64": "*i64"}
 _POINTERS |= {"float16": "*fp16", "bfloat16": "*bf16", "float32": "*fp32"}
@@ -38,52 +41,59 @@ def variants(
     operator, target = import_generated(folder, op.name).OPERATOR, chip(soc)
     machine = import_generated(folder, "_machine").Machine("npu", target.family.arch, target.vector_cores)
     for variant in op.variants:
-        if dtypes_key(variant) not in operator.by_dtypes or (
-            dtypes is not None and variant.label not in dtypes
-        ):
+        if variant.key not in operator.by_variant or (dtypes is not None and variant.label not in dtypes):
             continue
-        _, planned = operator.by_dtypes[dtypes_key(variant)]
-        budgets = [tile] * 3 if tile else planned[machine.arch]
-        for layout, elements in zip(layouts_of(op), budgets, strict=True):
+        planned = [tiles.get(machine.arch, ()) for _, tiles in operator.by_variant[variant.key].values()]
+        budgets = [tile] * 3 if tile else None
+        for position, layout in enumerate(layouts_of(op)):
             if layouts is not None and layout not in layouts:
                 continue
+            if op.signature.steps:
+                sketches = _step_sketches(op, layout)
+            else:
+                own = budgets or planned[0]
+                sketches = _sketches(op, layout, own[position] if layout != "chunks" else max(own))
             seen = []
-            sketches = _sketches(
-                layout, elements if layout != "chunks" else max(budgets), bool(op.signature.reduced)
-            )
-            if layout == "rows" and (bound := op.signature.groups[-1].bound):
-                sketches["longest"] = Sketch((_MANY, bound))
-            for label, case in ((label, sketch.fit(op, variant)) for label, sketch in sketches.items()):
-                if case is None:
-                    continue
-                call = operator.call(case.plan, machine, budgets)
-                if call.needs_dense_rows:  # it goes through copies, to the kernel for dense rows
-                    continue
-                work = call.work()
-                stored_as = {
-                    **variant.tensors,
-                    **{name: scratch.dtype for name, scratch in work.scratch.items()},
-                }
-                for launch in (each for each in work.launches if each.tiling.layout == layout):
-                    signature, constexprs = specialised(launch, stored_as)
-                    if (launch.kernel, signature, constexprs) not in seen:
-                        seen.append((launch.kernel, signature, constexprs))
-                        name = f"{launch.kernel.__name__} {layout} {label}".strip()
-                        yield Variant(
-                            op.name,
-                            variant.label,
-                            layout,
-                            name,
-                            launch.kernel,
-                            signature,
-                            constexprs,
-                            launch.tiling.double_buffered,
-                        )
+            for label, launch, stored_as in _launches(op, variant, sketches, operator, machine, budgets):
+                signature, constexprs = specialised(launch, stored_as)
+                if launch.tiling.layout == layout and (launch.kernel, signature, constexprs) not in seen:
+                    seen.append((launch.kernel, signature, constexprs))
+                    name = f"{launch.kernel.__name__} {layout} {label}".strip()
+                    is_double = launch.tiling.double_buffered
+                    yield Variant(
+                        op.name, variant.label, layout, name, launch.kernel, signature, constexprs, is_double
+                    )
 
 
-def _sketches(layout: str, elements: int, reduces: bool) -> dict[str, Sketch]:
+def _launches(
+    op: Op, variant: OpVariant, sketches: Mapping[str, Sketch], operator: Any, machine: Any, budgets: Any
+) -> Iterator[tuple[str, Any, dict[str, str]]]:
+    """Each with the label of its sketch, and the dtype of each tensor."""
+    for label, sketch in sketches.items():
+        case = sketch.fit(op, variant)
+        if case is None:
+            continue
+        if any(call.needs_dense_rows for call in operator.calls(case.plan, machine, budgets).values()):
+            continue  # it goes through copies, to the kernel for dense rows
+        work = operator.work(case.plan, machine, budgets)
+        stored_as = {**variant.tensors, **{name: scratch.dtype for name, scratch in work.scratch.items()}}
+        yield from ((label, launch, stored_as) for launch in work.launches)
+
+
+def _step_sketches(op: Op, layout: str) -> dict[str, Sketch]:
+    """Any axis may be a step's row, so each in turn is long. Only the plans are made, never the tensors."""
+    usual = Sketch((32,) * len(roomy(op).extents), storage="stepped" if layout == "strided" else "dense")
+    sketches = {"narrow": stretched(usual, 0, _MANY)}
+    for axis, name in enumerate(usual.axis_extents(op.signature)):
+        sketches |= {f"{name}={length}": stretched(usual, axis, length) for length in (_MANY, 2**17)}
+    return sketches
+
+
+def _sketches(op: Op, layout: str, elements: int) -> dict[str, Sketch]:
     """Calls that reach the extreme shapes of a layout's tile."""
     narrow, wide, long = (_MANY, 32), (_MANY, elements), (_MANY, 4 * elements)
+    bound = op.signature.groups[-1].bound
+    longest = {"longest": Sketch((_MANY, bound))} if bound else {}
     return {
         "flat": {"": Sketch((4 * elements,))},
         "tiles": {
@@ -92,7 +102,12 @@ def _sketches(layout: str, elements: int, reduces: bool) -> dict[str, Sketch]:
             "by row": Sketch(narrow, "row"),
             "by column": Sketch((2, *narrow), "middle"),
         },
-        "rows": {"wide": Sketch(wide), "narrow": Sketch(narrow), "columns": Sketch((8, 4 * elements), dim=0)},
+        "rows": {
+            "wide": Sketch(wide),
+            "narrow": Sketch(narrow),
+            "columns": Sketch((8, 4 * elements), dim=0),
+            **longest,
+        },
         "chunks": {
             "": Sketch(long),
             "columns": Sketch((elements // 16, 32 * _MANY), dim=0),
@@ -100,7 +115,7 @@ def _sketches(layout: str, elements: int, reduces: bool) -> dict[str, Sketch]:
         },
         "strided": {
             "narrow": Sketch(narrow, storage="stepped"),
-            "wide": Sketch(long if reduces else wide, storage="stepped"),
+            "wide": Sketch(long if op.signature.reduced else wide, storage="stepped"),
         },
     }[layout]
 

@@ -2,7 +2,7 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from opreg.emit import PYTHON_RESERVED, Names
@@ -11,12 +11,13 @@ from opreg.emit.forms import Text
 from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
-from opreg.op import Op
+from opreg.op import Op, StepGraphs
 from opreg.schedule import Let, Loop, Stage, Store, identity
 from opreg_triton.guards import find_guard
 from opreg_triton.lowering import computed_in
 from opreg_triton.padding import unmasked_sums
 from opreg_triton.spelling import Speller
+from opreg_triton.support._axes import Axes
 from opreg_triton.target import CARRIERS
 
 # Triton binds a kernel's parameters in one scope with its launch options and its own variables.
@@ -26,8 +27,9 @@ _TRITON_NAMES = """
     compile_on_910_95 enable_auto_bind_sub_block enable_select_analysis specialization specialize_impl
     stream warmup
 """
-RESERVED = (PYTHON_RESERVED - {"input"}) | {"tl", "tiles", "fn", "triton", *_TRITON_NAMES.split()}
+RESERVED = (PYTHON_RESERVED - {"input"}) | {"tl", "tiles", "lanes", "fn", "triton", *_TRITON_NAMES.split()}
 _LONGEST_STATEMENT = 96
+SUMMARIES = {"held": "For rows that fit in one tile.", "streamed": "For longer rows, a tile at a time."}
 
 
 class Kernel(NamedTuple):
@@ -36,6 +38,16 @@ class Kernel(NamedTuple):
     parameters: Sequence[str]
     unspecialised: Sequence[str]  # the parameters whose values must not set off a new compilation
     body: Sequence[str]
+
+
+class Written(NamedTuple):
+    """What one step adds to its op's module."""
+
+    kernels: list[Kernel]
+    families: list[str]  # the expressions that describe them to the launcher
+    imports: list[str]
+    # By the name of a family's first kernel and by program: those that CUDA takes instead, or beside them.
+    for_cuda: Mapping[str, Mapping[str, Kernel]] = {}
 
 
 class Access(NamedTuple):
@@ -55,13 +67,17 @@ class KernelWalker(Speller):
     row_length = ""  # the parameter that holds it, if one does
     along_row = ("", "")  # the index and the extent, in the loop that is being written
 
-    def __init__(self, op: Op, family: Family, stage: Stage, reserved: Sequence[str]) -> None:
-        super().__init__(stage, Quotes(op.spec.semantics, family.graph), Names([*RESERVED, *reserved]))
-        self.op, self.family = op, family
+    def __init__(
+        self, op: Op, family: Family, stage: Stage, reserved: Sequence[str], step: StepGraphs | None = None
+    ) -> None:
+        whole = family.variants[0].graph if op.signature.steps else family.graph
+        super().__init__(stage, Quotes(op.spec.semantics, whole), Names([*RESERVED, *reserved]))
+        self.op, self.family, self.step = op, family, step or op.steps[0]
+        self.tensors = self.step.tensors  # by port
         scalars = [node for node in stage.graph.leaves("scalar") if not self._is_row_length(node)]
         self.scalars = {self.name(node): node for node in scalars}
-        self.mask = self.names.fresh("inside" if "mask" in op.port_tensors else "mask")
-        self._unmasked = unmasked_sums(op, stage.graph)
+        self.mask = self.names.fresh("inside" if "mask" in self.tensors else "mask")
+        self._unmasked = unmasked_sums(stage.graph, self.is_zero_padded)
         self._choices: Sequence[Node] = ()
         self._offsets: dict[str, str] = {}  # the variables at hand in this block, by their value
 
@@ -79,6 +95,15 @@ class KernelWalker(Speller):
     def loop_head(self, loop: Loop) -> list[str]:
         """The `for` line, and the lines that find each trip's tile."""
         raise NotImplementedError
+
+    def is_zero_padded(self, load: Node, reduction: Node) -> bool:
+        """Whether a load can give 0 past the end of a reduction's row."""
+        axes, tensor = Axes(self.op.signature), self.tensors.get(load.value)
+        is_masked = tensor is not None and tensor not in axes.broadcasting and tensor not in axes.optional
+        return is_masked and self.op.signature.reduced in load.along
+
+    def is_in_row(self, reduction: Node) -> str:
+        return self.helper("less", 2).text.format(*self.along_row)
 
     def kernel(self, name: str, summary: str, offered: Sequence[str], constants: Sequence[str]) -> Kernel:
         """Of the parameters on offer, it takes those that its body names."""
@@ -138,6 +163,18 @@ class KernelWalker(Speller):
         start, end = f"{self.name(node)} = tl.load(", "".join(f", {extra}" for extra in extras) + ")"
         return self.addressing(node.value, access, start, end + self.conversion(node))
 
+    def or_default(
+        self, let: Let, defaults: Mapping[str, float], pointer: str, load: Callable[[Let], list[str]]
+    ) -> list[str]:
+        """The pointer of an input that is left out is None."""
+        node, tensor = let.node, self.tensors.get(let.node.value, "")
+        if tensor not in defaults or node.dtype != "float32":
+            return load(let)
+        default = self.typed(Node("const", "float32", value=defaults[tensor])).code
+        at_hand = dict(self._offsets)
+        loading, self._offsets = load(let), at_hand
+        return [f"{self.name(node)} = {default}", f"if {pointer} is not None:", *indented(loading)]
+
     def gated(self, let: Let, mask: str) -> str:
         return mask
 
@@ -147,9 +184,13 @@ class KernelWalker(Speller):
 
     def conversion(self, node: Node) -> str:
         """What turns a loaded value into the dtype in which it is computed."""
-        tensor = self.op.port_tensors.get(node.value)
-        stored_as = {variant.tensors[tensor] for variant in self.family.variants} if tensor else set()
+        stored_as = self.dtypes_of(node.value)
         return "" if stored_as <= {"int32", "int64", "float32"} else f".to({self.type_name(node)})"
+
+    def dtypes_of(self, port: str) -> set[str]:
+        """There are none for the temporary of a split row, which is stored as it is computed."""
+        variants = self.family.variants if port in self.tensors else ()
+        return {self.step.dtype_of(port, variant) for variant in variants}
 
     def store(self, store: Store) -> list[str]:
         access, value = self.access(store.port), self.typed(store.node).code
@@ -160,12 +201,16 @@ class KernelWalker(Speller):
         end = f", {value}, {access.mask})" if access.mask else f", {value})"
         return lines + self.addressing(store.port, access, "tl.store(", end)
 
+    @property
+    def renamed(self) -> dict[str, str]:
+        return {name: node.value for name, node in self.scalars.items() if name != node.value}
+
     def cast_for(self, store: Store) -> str:
-        return f"{self.tiles}cast_for({self.op.port_tensors[store.port]}_ptr, {self.typed(store.node).code})"
+        return f"{self.tiles}cast_for({self.tensors[store.port]}_ptr, {self.typed(store.node).code})"
 
     def addressing(self, port: str, access: Access, start: str, end: str) -> list[str]:
         """A statement around an address. Offsets get a variable if they are long or serve several parts."""
-        tensor = self.op.port_tensors.get(port, port)
+        tensor = self.tensors.get(port, port)
         if not access.offsets:
             return [f"{start}{access.pointer}{end}"]
         inline = f"{start}{access.pointer} + {access.offsets}{end}"
@@ -177,9 +222,14 @@ class KernelWalker(Speller):
     def offsets_variable(self, tensor: str, offsets: str) -> tuple[list[str], str]:
         if offsets in self._offsets:
             return [], self._offsets[offsets]
-        name = self._offsets[offsets] = self.local(f"{tensor}_offsets")
+        name = self._offsets[offsets] = self.names.of(("offsets", offsets), f"{tensor}_offsets")
         terms = offsets.split(" + ")
-        if len(f"{name} = {offsets}") <= _LONGEST_STATEMENT or len(terms) < 3:
+        if (
+            len(f"{name} = {offsets}") <= _LONGEST_STATEMENT
+            or len(terms) < 3
+            or (offsets.endswith(")")
+            and offsets.startswith("tl.where"))
+        ):
             return [f"{name} = {offsets}"], name
         return [f"{name} = {' + '.join(terms[:-2])}", f"{name} += {' + '.join(terms[-2:])}"], name
 
@@ -209,7 +259,7 @@ class KernelWalker(Speller):
         running, value = self.accumulator(reduction), self._padded(reduction)
         if reduction.op == "sum":
             return [f"{running} += {value}"]
-        return [f"{running} = {self._extreme(reduction)}({running}, {value})"]
+        return [f"{running} = {self.extreme(reduction)}({running}, {value})"]
 
     def finish(self, reduction: Node) -> list[str]:
         return [f"{self.name(reduction)} = {self.across(reduction, self.accumulator(reduction))}"]
@@ -220,18 +270,18 @@ class KernelWalker(Speller):
     def reduction(self, reduction: Node, arguments: str, keywords: str = "") -> str:
         if reduction.op == "sum":
             return f"tl.sum({arguments}{keywords})"
-        return f"tl.reduce({arguments}, {self._extreme(reduction)}{keywords})"  # tl.max and tl.min drop NaN
+        return f"tl.reduce({arguments}, {self.extreme(reduction)}{keywords})"  # tl.max and tl.min drop NaN
 
     def padding(self, reduction: Node) -> str:
-        if reduction.variable and reduction.op != "sum":
-            end = "lowest" if reduction.op == "amax" else "highest"
+        if reduction.variable and reduction.op not in ("sum", "cumsum"):
+            end = "lowest" if reduction.op in ("amax", "cummax") else "highest"
             return f"{self.tiles}{end}({self.type_name(reduction)})"
         return self.literal(Node("const", reduction.dtype, value=identity(reduction)))
 
     def _padded(self, reduction: Node) -> str:
         if reduction in self._unmasked:
             return self.value(reduction.args[0])
-        in_row = self.helper("less", 2).text.format(*self.along_row)
+        in_row = self.is_in_row(reduction)
         return f"tl.where({in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
 
     def _is_row_length(self, node: Node) -> bool:
@@ -242,16 +292,16 @@ class KernelWalker(Speller):
         """A mean can divide by the extent as it is, which the kernel has anyway."""
         return node.op == "div" and node.args[0].op != "const" and self._is_row_length(node.args[1])
 
-    def _extreme(self, reduction: Node) -> str:
-        return self.functions + ("maximum" if reduction.op == "amax" else "minimum")
+    def extreme(self, reduction: Node) -> str:
+        return self.functions + ("maximum" if reduction.op in ("amax", "cummax") else "minimum")
 
     def _needs_cast(self, store: Store) -> bool:
         """`tl.store` itself rounds a float to a half type, but converts little else as PyTorch does."""
-        tensor, node = self.op.port_tensors.get(store.port), store.node
+        tensor, node = self.tensors.get(store.port), store.node
         if tensor is None:
             return False
         for variant in self.family.variants:
-            target = variant.tensors[tensor]
+            target = self.step.dtype_of(store.port, variant)
             source = computed_in(variant.dtypes[node.variable]) if node.variable else node.dtype
             is_plain = source == computed_in(target) or (source, target) == ("int32", "int64")
             if target in CARRIERS or not is_plain:

@@ -18,8 +18,8 @@ from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.compiler import Target
 from opreg_triton.ascend.compilers import RELEASES, Compiler, choose
 from opreg_triton.ascend.logs import Compiled
+from opreg_triton.ascend.planner import layouts_of
 from opreg_triton.ascend.workers import for_each_op
-from opreg_triton.source import layouts_of
 from opreg_triton.variants import Variant, variants
 
 

@@ -7,21 +7,41 @@ from functools import lru_cache
 from opreg.board import FAMILIES, chip
 from opreg.dtypes import DTYPES, ITEMSIZE
 from opreg.functions import primitives
-from opreg.ir import Graph, Node
+from opreg.ir import SCANS, Graph, Node
 from opreg.lower import Target, lower
-from opreg.op import Op, Variant
+from opreg.op import Op, StepGraphs, Variant
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.tuning import Tile
 
 SMALLEST_TILE, LARGEST_TILE = 32, 2**17
 UB_BYTES: dict[str, int] = {family.arch: family.ub_bytes for family in FAMILIES}
 
-_PRIMITIVES = Target("triton", {function.name: DTYPES for function in primitives.FUNCTIONS})
+_PRIMITIVES = Target(
+    "triton", dict.fromkeys([*(f.name for f in primitives.FUNCTIONS), *SCANS, "dot"], DTYPES)
+)
 _LONGEST_ON_CUDA = 16384  # as in `_schedule.py`
 _BLOCK_BYTES = 32  # the unit in which the chip moves memory
 _SCRATCH_VALUES = 6  # for masks, and for the casts and broadcasts that the compiler adds
 # What a tile of version 1 is divided by. Of the catalogue's, a few fit the 910B's oldest compiler only so.
 _VERSION_1_EXCESS = {"a2a3": 4, "a5": 2}
+
+
+def layouts_of(op: Op) -> tuple[str, ...]:
+    """Those that have a tile of their own on Ascend, in the order in which the launcher expects them."""
+    if op.signature.steps:
+        return *map(step_layout, op.steps), "strided"
+    return ("rows", "chunks", "strided") if op.signature.reduced else ("flat", "tiles", "strided")
+
+
+def budgets_of(
+    op: Op, variants: Sequence[Variant], layouts: Sequence[str]
+) -> dict[str, dict[str, tuple[int, ...]]]:
+    """For the launcher: by variant and architecture, the tile of each layout. Equal ones share an entry."""
+    alike: dict[tuple[tuple[int, ...], ...], list[str]] = {}
+    for variant in variants:
+        tiles = (tuple(tile_elements(op, variant, layout, arch) for layout in layouts) for arch in UB_BYTES)
+        alike.setdefault(tuple(tiles), []).append(variant.key)
+    return {" ".join(keys): dict(zip(UB_BYTES, tiles, strict=True)) for tiles, keys in alike.items()}
 
 
 def tile_elements(op: Op, variant: Variant, layout: str, arch: str) -> int:
@@ -67,7 +87,7 @@ def refusal(op: Op, variant: Variant) -> str | None:
     """Why the spec's own tile cannot be had, if it cannot."""
     if not (asked := _asked_elements(op)):
         return None
-    layout = "rows" if op.signature.reduced else "flat"
+    layout = layouts_of(op)[0]
     for family in FAMILIES:
         planned = planned_tile(op, variant, layout, family.arch)
         is_tuned = bool(tuning.recorded(op, variant, family.arch))
@@ -101,8 +121,19 @@ def explain(op: Op, variant: Variant, soc: str, layouts: Sequence[str] = ()) -> 
 
 def estimate(op: Op, variant: Variant, layout: str, arch: str) -> Tile:
     """The largest tile that fits if the compiler shares no buffer between a port and a value."""
-    sizes = [ITEMSIZE[variant.tensors[tensor]] for tensor in op.port_tensors.values()]
-    live, width = _live_values(variant.graph)
+    steps = [step for step in op.steps if variant in step.graphs]
+    own = [step for step in steps if layout == step_layout(step)]
+    return min(_estimate(step, variant, layout, arch) for step in own or steps)
+
+
+def step_layout(step: StepGraphs) -> str:
+    """Each step of an op that has several has a dense tile of its own. They share the `strided` one."""
+    return f"step {step.number + 1}"
+
+
+def _estimate(step: StepGraphs, variant: Variant, layout: str, arch: str) -> Tile:
+    sizes = [ITEMSIZE[step.dtype_of(port, variant)] for port in step.tensors]
+    live, width = _live_values(step.graphs[variant])
     values = 2 * live  # the older compilers keep many a value for longer than it is needed
     per_element = 2 * sum(sizes) + (values + _SCRATCH_VALUES) * width
     if layout == "strided" and arch == "a2a3":  # it gives each element of a strided access a whole block

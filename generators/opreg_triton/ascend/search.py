@@ -13,8 +13,8 @@ from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.compiler import CompileError, Target
 from opreg_triton.ascend.compilers import Compiler
 from opreg_triton.ascend.logs import Compiled
+from opreg_triton.ascend.planner import layouts_of
 from opreg_triton.ascend.tuning import Tile
-from opreg_triton.source import layouts_of
 from opreg_triton.variants import variants
 
 Trial = Callable[[], Compiled]  # one kernel with one compiler

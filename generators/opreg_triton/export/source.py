@@ -22,10 +22,10 @@ from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.kernels import ExportWalker
 from opreg_triton.export.layout import Layout, layout_of
 from opreg_triton.lowering import families_of
-from opreg_triton.source import SUMMARIES, TEMPLATES, programs_of
+from opreg_triton.source import TEMPLATES, programs_of
 from opreg_triton.support._ascend import launch_options
 from opreg_triton.target import TRITON
-from opreg_triton.walker import Kernel
+from opreg_triton.walker import SUMMARIES, Kernel
 
 MOST_PARAMETERS = 16
 _TARGET = replace(TRITON, short_means=True)

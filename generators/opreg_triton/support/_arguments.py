@@ -46,16 +46,15 @@ class Arguments:
             "BLOCK_ROWS": tiling.rows,
             axes.block: tiling.columns,
             "AXIS": tiling.axis,
+            **dtype_constants(plan),
         }
-        for variable, dtype in plan.dtypes.items():
-            self.common[f"DTYPE_{variable}"] = getattr(tl, dtype if "float" in dtype else _computed_in(dtype))
         for operand in (*axes.signature.inputs, *axes.signature.outputs):
             self.origins[operand.name] = self._origin(operand, row_length)
             if len(operand.ports) > 1:
                 self.common[f"{operand.name}_stride_part"] = plan.ports[operand.ports[1]].offset
 
     def add_temporary(self, name: str, dtype: str, size: int, partial_step: int) -> None:
-        self.scratch[name] = Scratch(_computed_in(self.plan.dtypes.get(dtype, dtype)), size)
+        self.scratch[name] = Scratch(computed_in(self.plan.dtypes.get(dtype, dtype)), size)
         self.origins[name] = Pointer(name, 0)
         self.spans[name] = tuple(range(len(self.axes.grid)))
         self.common |= {f"{name}_stride_share": partial_step, f"{name}_stride_partial": partial_step}
@@ -82,9 +81,7 @@ class Arguments:
         return {**values, "INDEX": tl.int64 if reach >= INT32_REACH else tl.int32}
 
     def value(self, parameter: str, values: Mapping[str, Any], renamed: Mapping[str, str]) -> Any:
-        if parameter in values:
-            return values[parameter]
-        return _number(self.plan.scalars[renamed.get(parameter, parameter)])
+        return values[parameter] if parameter in values else number_for(self.plan, parameter, renamed)
 
     def _origin(self, operand: dispatch.Operand, row_length: int) -> Pointer | float | None:
         name, view = operand.name, self.plan.tensors[operand.name]
@@ -142,12 +139,24 @@ def needs_tensor(operand: dispatch.Operand, axes: Axes, plan: dispatch.Plan) -> 
     )
 
 
+def dtype_constants(plan: dispatch.Plan) -> dict[str, Any]:
+    return {
+        f"DTYPE_{variable}": getattr(tl, dtype if "float" in dtype else computed_in(dtype))
+        for variable, dtype in plan.dtypes.items()
+    }
+
+
+def number_for(plan: dispatch.Plan, parameter: str, renamed: Mapping[str, str]) -> Any:
+    """The value of a parameter that is one of the plan's scalars."""
+    return _number(plan.scalars[renamed.get(parameter, parameter)])
+
+
 def _number(value: Any) -> Any:
     """Bools travel as integers, since not every Triton passes a bool argument correctly."""
     return int(value) if isinstance(value, bool) else value
 
 
-def _computed_in(dtype: str) -> str:
+def computed_in(dtype: str) -> str:
     if "float" in dtype:
         return "float32"
     return "int64" if dtype == "int64" else "int32"

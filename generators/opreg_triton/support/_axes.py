@@ -23,6 +23,7 @@ _TAKEN = {
     "n_partials",
     "INDEX",
     "AXIS",
+    "RANK",
     "None",
     "True",
     "False",
@@ -140,5 +141,5 @@ def unique(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 def axis_of(group: dispatch.Group) -> Axis:
     if group.name in _UNNAMED:
         return Axis(*_UNNAMED[group.name], group.axes)
-    is_capital = group.name[0].isupper() and not group.name.startswith(("BLOCK_", "DTYPE_"))
+    is_capital = group.name[0].isupper() and not group.name.startswith(("AXIS_", "BLOCK_", "DTYPE_"))
     return Axis(group.name.lower(), group.name if is_capital else f"n_{group.name}", group.axes)

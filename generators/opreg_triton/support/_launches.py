@@ -30,6 +30,12 @@ class Family(NamedTuple):
     cooperative: Any = None  # on CUDA alone, from the op's module in `_cuda`
     branches: bool = False  # on CUDA: its held kernel has a rare branch, and much to do for each row
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
+    step: int = 0
+
+    def call(
+        self, signature: dispatch.Signature, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int]
+    ) -> "Call":
+        return Call(Axes(signature), self, plan, machine, budgets or (0, 0, 0))
 
     @property
     def programs(self) -> dict[str, tuple[Any, ...]]:
@@ -43,11 +49,13 @@ class Launch(NamedTuple):
     programs: int  # a cooperative launch has fewer, if so many cannot run at once
     tiling: Tiling
     args: tuple[Any, ...]
+    options: Mapping[str, Any] = {}  # for the compiler, beside those that follow from the tiling
 
 
 class Work(NamedTuple):
     launches: list[Launch]
     scratch: dict[str, Scratch]
+    programs: tuple[str, ...] = ()  # the one that each step takes
 
 
 class Call:
@@ -95,6 +103,17 @@ class Call:
     def share_length(self) -> int:
         trips = ceil_div(self.columns.extent, self.tiling.columns)
         return ceil_div(trips, self.tiling.shares) * self.tiling.columns
+
+    @property
+    def cuts(self) -> list[tuple[int, int]]:
+        """The extent and the tile of each run that it cuts."""
+        tiling = self.tiling
+        if tiling.rows is None:
+            return [(math.prod(run.extent for run in self.runs), tiling.columns)]
+        cuts = [(self.rows.extent, tiling.rows), (self.columns.extent, tiling.columns)]
+        if tiling.program == "split":
+            cuts.append((self.columns.extent, self.share_length))
+        return cuts + [(run.extent, 1) for run in reversed(self.runs[: max(self.last - 1, 0)])]
 
     def work(self) -> Work:
         row_length = self.columns.extent if self.axes.reduces else 0

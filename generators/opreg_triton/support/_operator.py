@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import importlib.util
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -12,10 +13,9 @@ import triton
 
 from opreg.runtime import dispatch, torch_op
 
-from ._arguments import Pointer
+from ._arguments import Pointer, Scratch
 from ._ascend import is_overflow
-from ._axes import Axes
-from ._launches import Call, Family, Launch, Work
+from ._launches import Launch, Work
 from ._machine import Machine, compile_options, machine_of
 from ._schedule import NARROWEST
 
@@ -29,61 +29,99 @@ class _Replay(NamedTuple):
 
 
 class Operator:
-    """One op. Making it also registers its `torch.ops` form."""
+    """One op. Making it also registers its `torch.ops` form.
 
-    def __init__(self, signature: dispatch.Signature, spec_digest: str, *families: Family) -> None:
-        self.signature, self.axes = signature, Axes(signature)
-        self.by_dtypes = {
-            label: (family, tiles)
-            for family in families
-            for labels, tiles in family.tiles.items()
-            for label in labels.split(" ")
-        }
-        # By dtypes, the budgets that replace the planned ones since this board's compiler overflowed.
-        self.halved: dict[str, tuple[int, ...]] = {}
+    A family has the kernels of one step, for some variants. Its `call` chooses their tile for one plan, and
+    that call's `work` gives the launches.
+    """
+
+    def __init__(self, signature: dispatch.Signature, spec_digest: str, *families: Any) -> None:
+        self.signature = signature
+        # By variant and then by step: the family, and its tiles for each architecture.
+        self.by_variant: dict[str, dict[int, tuple[Any, Mapping[str, tuple[int, ...]]]]] = {}
+        for family in families:
+            for keys, tiles in family.tiles.items():
+                for key in keys.split(" "):
+                    self.by_variant.setdefault(key, {})[family.step] = family, tiles
+        # By variant and step, the budgets that replace the planned ones since this board's compiler overflowed.
+        self.halved: dict[tuple[str, int], tuple[int, ...]] = {}
         self.function = torch_op.TorchOp(signature, spec_digest, self._prepare)
 
-    def family(self, dtypes: Mapping[str, str], machine: Machine) -> Family:
-        """The kernels that serve these dtypes here. CUDA's own are in a module apart."""
-        family, _ = self.by_dtypes["-".join(dtypes.values())]
+    def family(self, variant: str, machine: Machine, step: int = 0) -> Any:
+        """The kernels that serve a variant here. CUDA's own are in a module apart."""
+        family, _ = self.by_variant[variant][step]
         if machine.kind == machine.arch == "cuda":
-            return family._replace(**_cuda_kernels(self.signature.name).get(family.held.__name__, {}))
+            first = next(iter(family.programs.values()))[0]
+            fields = dict(_cuda_kernels(self.signature.name).get(first.__name__, {}))
+            if torch.are_deterministic_algorithms_enabled():
+                fields.pop("atomic", None)
+            return family._replace(**fields)
         return family
 
-    def call(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Call:
-        label = "-".join(plan.dtypes.values())
-        _, tiles = self.by_dtypes[label]
-        budgets = budgets or self.halved.get(label) or tiles.get(machine.arch, (0, 0, 0))
-        return Call(self.axes, self.family(plan.dtypes, machine), plan, machine, budgets)
+    def program_name(self, step: int, program: str) -> str:
+        return f"step {step + 1} {program}" if self.signature.steps else program
 
-    def fitting_call(self, plan: dispatch.Plan, machine: Machine) -> Call:
+    def call(
+        self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None, step: int = 0
+    ) -> Any:
+        """`plan` is the step's own."""
+        _, tiles = self.by_variant[plan.variant][step]
+        budgets = budgets or self.halved.get((plan.variant, step)) or tiles.get(machine.arch, ())
+        return self.family(plan.variant, machine, step).call(self.signature, plan, machine, budgets)
+
+    def fitting_call(self, plan: dispatch.Plan, machine: Machine, step: int = 0) -> Any:
         """On a board, all its kernels are compiled before any runs, and an overflow halves their tile."""
-        call = self.call(plan, machine)
+        call = self.call(plan, machine, step=step)
         while machine.kind == "npu" and not call.needs_dense_rows:
             try:
-                _compile(call)
+                _compile(call.work(), plan, machine)
                 break
             except Exception as error:
                 layout, smaller = call.tiling.layout, dict(call.budgets)
-                smaller[layout] //= 2
-                if not is_overflow(error) or smaller[layout] < NARROWEST or not call.tiling.double_buffered:
+                if not is_overflow(error) or not call.tiling.double_buffered:
                     raise
-            self.halved["-".join(plan.dtypes.values())] = tuple(smaller.values())
-            call = self.call(plan, machine)
+                if smaller.get(layout, 0) < 2 * NARROWEST:
+                    raise
+                smaller[layout] //= 2
+            self.halved[plan.variant, step] = tuple(smaller.values())
+            call = self.call(plan, machine, step=step)
         return call
 
+    def calls(
+        self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None
+    ) -> dict[int, Any]:
+        """By step, for those that have work to do."""
+        steps = dispatch.step_plans(self.signature, plan)
+        return {step: self.call(own, machine, budgets, step) for step, own in steps}
+
     def work(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Work:
-        return Work([], {}) if plan.empty else self.call(plan, machine, budgets).work()
+        return self._joined(self.calls(plan, machine, budgets))
+
+    def _joined(self, calls: Mapping[int, Any]) -> Work:
+        """Each step's launches in turn, with the temporaries between the steps."""
+        launches: list[Launch] = []
+        scratch: dict[str, Scratch] = {}
+        for step, call in calls.items():
+            for name, dtype, _ in self.signature.steps[step].temporaries if self.signature.steps else ():
+                scratch[name] = Scratch(dtype, math.prod(call.plan.tensors[name].shape))
+            work = call.work()
+            launches += work.launches
+            scratch |= work.scratch
+        programs = tuple(self.program_name(step, call.tiling.program) for step, call in calls.items())
+        return Work(launches, scratch, programs)
 
     def _prepare(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         machine = machine_of(device)
-        call = None if plan.empty else self.fitting_call(plan, machine)
-        if call and call.needs_dense_rows:
+        steps = dispatch.step_plans(self.signature, plan)
+        calls = {step: self.fitting_call(own, machine, step) for step, own in steps}
+        if any(call.needs_dense_rows for call in calls.values()):
             return self._through_copies(plan, device)
-        return Launcher(plan, call.work() if call else Work([], {}), machine, device).run
+        return Launcher(plan, self._joined(calls), machine, device).run
 
     def _through_copies(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         """For a bounded row that is too long for Ascend to hold with gaps in it, and has no other program."""
+        if self.signature.updated:
+            raise ValueError("a row this long must be dense to be updated in place; pass contiguous tensors")
         views = {
             name: v._replace(strides=dispatch.dense_strides(v.shape)) for name, v in plan.tensors.items()
         }
@@ -93,7 +131,7 @@ class Operator:
             constants=plan.constants
         )
         machine, count = machine_of(device), len(inputs)
-        launcher = Launcher(dense, self.fitting_call(dense, machine).work(), machine, device)
+        launcher = Launcher(dense, self._joined({0: self.fitting_call(dense, machine)}), machine, device)
 
         def launch(tensors: list[Any]) -> None:
             # Clones are aligned as well, which a replayed launch counts on.
@@ -153,22 +191,21 @@ class Launcher:
 
 
 def _options(launch: Launch, machine: Machine) -> dict[str, Any]:
-    return compile_options(machine, launch.tiling.warps, launch.tiling.double_buffered)
+    return {**compile_options(machine, launch.tiling.warps, launch.tiling.double_buffered), **launch.options}
 
 
-def _compile(call: Call) -> None:
+def _compile(work: Work, plan: dispatch.Plan, machine: Machine) -> None:
     """Triton takes a dtype in place of a tensor, and keeps the binary for the launch."""
-    work = call.work()
-    dtypes = {name: getattr(torch, view.dtype) for name, view in call.plan.tensors.items()}
+    dtypes = {name: getattr(torch, view.dtype) for name, view in plan.tensors.items()}
     dtypes |= {name: getattr(torch, scratch.dtype) for name, scratch in work.scratch.items()}
     for launch in work.launches:
         args = [dtypes[arg.tensor] if isinstance(arg, Pointer) else arg for arg in launch.args]
-        launch.kernel.warmup(*args, grid=(launch.programs,), **_options(launch, call.machine))
+        launch.kernel.warmup(*args, grid=(launch.programs,), **_options(launch, machine))
 
 
 @cache
 def _cuda_kernels(op_name: str) -> Mapping[str, Any]:
-    """The fields of each family that differ on CUDA, by the name of its held kernel."""
+    """The fields of each family that differ on CUDA, by the name of its first kernel."""
     module = f"{__package__}._cuda.{op_name}"
     return importlib.import_module(module).KERNELS if importlib.util.find_spec(module) else {}
 
@@ -191,7 +228,7 @@ def _programs_per_core(compiled: Any) -> int:
 def _view(tensor: Any, offset: int) -> Any:
     """The tensor's memory from `offset` to its last element."""
     last = sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.as_strided((last + 1 - offset,), (1,), tensor.storage_offset() + offset)
+    return tensor.as_strided((max(last + 1 - offset, 0),), (1,), tensor.storage_offset() + offset)
 
 
 def _replay(launch: Launch, compiled: Any, order: dict[str, int], tensors: Sequence[Any]) -> _Replay:

@@ -9,9 +9,9 @@ from opreg.op import loads
 from opreg_triton.ascend import planner, tuning
 from opreg_triton.ascend.compiler import CompileError
 from opreg_triton.ascend.logs import Compiled
+from opreg_triton.ascend.planner import layouts_of
 from opreg_triton.ascend.search import largest_tile
 from opreg_triton.ascend.tuning import Tile
-from opreg_triton.source import layouts_of
 
 SPEC = "name: twice\nsummary: s\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = 2 * x\n"
 

@@ -12,7 +12,7 @@ from opreg.ir import Graph
 from opreg.op import loads
 from opreg.spec.catalogue import CATALOGUE
 from opreg_triton.ascend import fingerprint, planner, tuning
-from opreg_triton.source import layouts_of
+from opreg_triton.ascend.planner import layouts_of
 
 VERSION_1 = Path(__file__).with_name("tiles-version-1.json")  # as opreg 0.1.0 wrote it; never regenerate it
 # Their float definitions or formulas have changed since.

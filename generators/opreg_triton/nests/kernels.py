@@ -1,0 +1,291 @@
+"""Write one stage of a step. Each call chooses which of its axes a tile spans, and in what order.
+
+The index along any other axis is a scalar. So a value is a scalar unless it varies along the tile.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from opreg.emit.families import Family
+from opreg.emit.forms import Binding, Text
+from opreg.emit.infix import indented
+from opreg.ir import Node
+from opreg.op import Op, StepGraphs
+from opreg.runtime.dispatch import REST, Group
+from opreg.schedule import Carry, Let, Loop, Stage, Store, flattened
+from opreg_triton.nests.subscripts import is_shift, picks_elements, subscripts_of
+from opreg_triton.support._axes import Axis
+from opreg_triton.support._step_axes import PARTIAL, SHARE, StepAxes, block_of, place_of
+from opreg_triton.walker import Access, Kernel, KernelWalker, conjunction
+
+_REDUCTIONS = {"cumsum": "sum", "cummax": "amax", "cummin": "amin"}
+
+
+class NestWalker(KernelWalker):
+    """Its parameters have the names that `_nests.py` offers."""
+
+    def __init__(self, op: Op, family: Family, stage: Stage, step: StepGraphs, atomic: bool = False) -> None:
+        self.axes, self.atomic = StepAxes(op.signature, step.number), atomic
+        self.sources = {port: access.source for port, access in self.axes.accesses.items()}
+        self.every = [*self.axes.all, SHARE, PARTIAL]
+        own = {group.name for group in step.groups}
+        # By the graph's name for it. A split stage has two axes that the step lacks.
+        self.known = {name: self.axes.of([name]) for axis in self.axes.all for name in axis.covers}
+        self.known |= {
+            g.axes[0]: [PARTIAL if g.reduced else SHARE]
+            for g in stage.graph.space.groups
+            if g.name not in own
+        }
+        self.addresses = list(
+            dict.fromkeys(name for port in stage.ports for name in self._address_parameters(port))
+        )
+        self.sizes = [*(axis.extent for axis in self.every), "tiles_each"]
+        self.constants = [name for axis in self.every for name in (block_of(axis), place_of(axis))]
+        self.constants += ["RANK", "INDEX", *(f"DTYPE_{name}" for name in family.variants[0].dtypes)]
+        offered = [name for port in self.sources for name in self._address_parameters(port)]
+        self.optional = optional_inputs(op, step)
+        super().__init__(op, family, stage, [*offered, *self.addresses, *self.sizes, *self.constants], step)
+        self.may_guard = not any(isinstance(statement, Loop) for statement in stage.body)
+        self._loading: Node | None = None  # one port may be read at several subscripts
+        self._subscripts = {each for node in stage.graph.nodes for each in subscripts_of(node)}
+        self._picks = picks_elements(step.graphs[family.variants[0]] if stage.shared else stage.graph)
+        looped = [s.group for s in flattened(stage.body) if isinstance(s, Loop) and not s.group.by_one]
+        self.tiled = [axis for axis in self.of_groups([*stage.grid, *stage.held, *looped]) if axis != SHARE]
+        self.tiled = list(dict.fromkeys(self.tiled))
+
+    def written(self, name: str, summary: str) -> Kernel:
+        return self.kernel(name, summary, [*self.addresses, *self.scalars, *self.sizes], self.constants)
+
+    def of(self, names: Iterable[str]) -> list[Axis]:
+        """In the order of the loops."""
+        found = {axis for name in names for axis in self.known[name]}
+        return [axis for axis in self.every if axis in found]
+
+    def of_groups(self, groups: Iterable[Group]) -> list[Axis]:
+        return [axis for group in groups for name in group.axes for axis in self.known[name]]
+
+    def at(self, axis: Axis) -> str:
+        """The variable that has the tile's indices along an axis."""
+        return self.local(axis.label)
+
+    def lanes(self, axis: Axis) -> str:
+        return self.at(axis) if axis in self.of_groups(self.stage.held) else self.local(f"{axis.label}_lanes")
+
+    def walk(self) -> list[str]:
+        lanes = [
+            f"{self.lanes(axis)} = lanes.along({block_of(axis)}, {place_of(axis)}, RANK, INDEX)"
+            for axis in self.tiled
+        ]
+        counted = [axis for axis in self.tiled if axis not in self.of_groups(self.stage.held)]
+        counts = [f"{self.count(axis)} = tl.cdiv({axis.extent}, {block_of(axis)})" for axis in counted]
+        return [*lanes, *counts, *super().walk()]
+
+    def count(self, axis: Axis) -> str:
+        """The number of tiles along an axis."""
+        return self.local(f"{axis.label}_tiles") if axis in self.tiled else axis.extent
+
+    def grid(self) -> list[str]:
+        axes, tile = self.of_groups(self.stage.grid), self.local("tile")
+        first, last = self.local("first"), self.local("last")
+        finding = self.finding(tile, axes)
+        if self.stage.shared:
+            trips, share = self._trips(self.of_groups([self.stage.shared])), self.at(SHARE)
+            bounds = f"{self.local('begin')}, {self.local('end')}"
+            finding.append(f"{bounds} = lanes.stretch({share}, tl.cdiv({trips}, n_shares), {trips})")
+        return [
+            f"{first}, {last} = lanes.stretch(tl.program_id(0).to(INDEX), tiles_each, {self._trips(axes)})",
+            f"for {tile} in range({first}, {last}):",
+            *indented([*finding, *self.tile_body()]),
+        ]
+
+    def finding(self, position: str, axes: Sequence[Axis]) -> list[str]:
+        """The lines that find the tile at a position, if tiles are counted in row-major order."""
+        lines = []
+        for k, axis in enumerate(axes):
+            own = " // ".join([position, *map(self.count, axes[:k:-1])])
+            own += f" % {self.count(axis)}" if k else ""
+            if axis in self.tiled:
+                lines.append(f"{self.at(axis)} = {own} * {block_of(axis)} + {self.lanes(axis)}")
+            else:
+                lines.append(f"{self.at(axis)} = {own if axis == SHARE else f'tl.cast({own}, INDEX)'}")
+        return lines
+
+    def loop_head(self, loop: Loop) -> list[str]:
+        axes, trip = self.of_groups([loop.group]), self.local("turn" if loop.group.by_one else "trip")
+        is_shared = loop.group == self.stage.shared
+        bounds = f"{self.local('begin')}, {self.local('end')}" if is_shared else self._trips(axes)
+        return [f"for {trip} in range({bounds}):", *self.finding(trip, axes)]
+
+    def define(self, node: Node, value: Text) -> list[str]:
+        if node in self._subscripts:  # an address takes it as one term
+            return [f"{self.names.of(node, node.name or 'position')} = {value.code}"]
+        return super().define(node, value)
+
+    def index(self, node: Node) -> list[str]:
+        axes, cast = self.of(node.along), f".to({self.type_name(node)})"
+        if len(axes) == 1:
+            return [f"{self.name(node)} = {self.at(axes[0])}{cast}"]
+        terms = [f"{self.at(axis)} * {node.value}_stride_{axis.label}" for axis in axes]
+        terms += [f"{node.value}_start"] if REST in node.along else []
+        return [f"{self.name(node)} = ({' + '.join(terms)}){cast}"]
+
+    def load(self, let: Let) -> list[str]:
+        node = let.node
+        if node.op != "load":
+            return super().load(let)
+        self._loading = node
+        masking = self._masking(self._spanned(node.value))
+        return masking + self.or_default(let, self.optional, f"{self._source(node.value)}_ptr", super().load)
+
+    def store(self, store: Store) -> list[str]:
+        masking = self._masking(self._spanned(store.port))
+        if not store.adds:
+            return masking + super().store(store)
+        access, value = self.access(store.port), self.typed(store.node)
+        if self.atomic:
+            end = f', {value.code}, {access.mask}, sem="relaxed")'
+            return masking + self.addressing(store.port, access, "tl.atomic_add(", end)
+        target, total = self.local("target"), self.local("added")
+        old = f"tl.load({target}, {access.mask}).to({self.type_name(store.node)})"
+        return [
+            *masking,
+            *self.addressing(store.port, access, f"{target} = ", ""),
+            f"{total} = {old} {'|' if store.node.dtype == 'bool' else '+'} {value.within(Binding.PRODUCT)}",
+            f"tl.store({target}, tiles.cast_for({target}, {total}), {access.mask})",
+            "tl.debug_barrier()  # the next turn may add to the same elements",
+        ]
+
+    def cast_for(self, store: Store) -> str:
+        return f"tiles.cast_for({self._source(store.port)}_ptr, {self.typed(store.node).code})"
+
+    def access(self, port: str) -> Access:
+        node = self._node_of(port)
+        owner, space = self.axes.owners.get(port, port), self.stage.graph.space
+        subscripts = list(zip(self.axes.of(node.at), subscripts_of(node), strict=True)) if node else []
+        plain = self.of(dict(space.subscripted)[port]) if subscripts else self._spanned(port)
+        terms = [
+            f"{self.value(each)}.to(INDEX) * {owner}_stride_{a.label}"
+            for a, each in subscripts
+            if each.op != "const"
+        ]
+        terms += [
+            f"{self.value(each)} * {owner}_stride_{a.label}" for a, each in subscripts if each.op == "const"
+        ]
+        terms += [f"{self.at(axis)} * {owner}_stride_{axis.label}" for axis in plain]
+        masks = self._masks(self._spanned(port))
+        for axis, subscript in subscripts:
+            if node and node.op == "load" and is_shift(subscript):
+                masks += [f"{self.value(subscript)} >= 0", f"{self.value(subscript)} < {axis.extent}"]
+        if node and node.op != "load":
+            masks.append(self.value(node.args[1]))
+        mask, offsets = conjunction(masks) if masks else "", " + ".join(terms)
+        if self._picks and subscripts and mask:  # Ascend reads every lane, and applies the mask afterwards
+            offsets = f"tl.where({self.condition(self._spanned(port), masks)}, {offsets}, 0)"
+        return Access(f"{self._source(port)}_ptr", offsets, mask)
+
+    def condition(self, axes: Sequence[Axis], masks: Sequence[str] = ()) -> str:
+        """A mask as a value, which Ascend works out for each lane."""
+        less = self.helper("less", 2).text
+        inside = [less.format(self.at(axis), axis.extent) for axis in axes if axis in self.tiled]
+        shifts = [f"({mask})" for mask in masks[len(self._masks(axes)) :]]
+        return " & ".join([*inside, *shifts])
+
+    def is_in_row(self, reduction: Node) -> str:
+        return self.condition(self.of(reduction.over))
+
+    def is_zero_padded(self, load: Node, reduction: Node) -> bool:
+        tensor = self.tensors.get(load.value)
+        return (
+            tensor is not None
+            and tensor not in self.optional
+            and not load.args
+            and reduction.over <= load.along
+        )
+
+    def compute(self, node: Node) -> list[str]:
+        if node.op in _REDUCTIONS:
+            return [f"{self.name(node)} = {self._scanned(node)}"]
+        return super().compute(node)
+
+    def start(self, reduction: Node) -> list[str]:
+        along = reduction.along.difference(reduction.at) | reduction.over
+        return [f"{self.accumulator(reduction)} = {self.filled(reduction, self.padding(reduction), along)}"]
+
+    def start_carried(self, leaf: Node) -> list[str]:
+        return [f"{self.name(leaf)} = {self.filled(leaf, '0', leaf.along)}"]
+
+    def carry(self, carry: Carry) -> list[str]:
+        return [f"{self.name(carry.leaf)} = {self.value(carry.node)}"]
+
+    def filled(self, node: Node, value: str, along: frozenset[str]) -> str:
+        lanes = [self.lanes(axis) for axis in self.of(along) if axis in self.tiled]
+        shape = f"({' + '.join(lanes)})" if len(lanes) > 1 else "".join(lanes)
+        return f"tl.full({f'{shape}.shape' if lanes else '()'}, {value}, {self.type_name(node)})"
+
+    def scan(self, node: Node) -> list[str]:
+        name, running, (axis,) = self.name(node), self.accumulator(node), self.of(node.at)
+        joined = f"{running} + {self._scanned(node)}"
+        if node.op != "cumsum":
+            joined = f"{self.extreme(node)}({running}, {self._scanned(node)})"
+        last = f"tl.where({self.lanes(axis)} == {block_of(axis)} - 1, {name}, {self.padding(node)})"
+        return [f"{name} = {joined}", f"{running} = lanes.{_REDUCTIONS[node.op]}({last}, {place_of(axis)})"]
+
+    def across(self, reduction: Node, value: str) -> str:
+        for axis in reversed(self.of(reduction.over)):
+            value = f"lanes.{reduction.op}({value}, {place_of(axis)})"
+        return value
+
+    def _scanned(self, node: Node) -> str:
+        """Lanes past the row's end come last, so no element of the row sees them."""
+        (axis,) = self.of(node.at)
+        return f"lanes.{node.op}({self.typed(node.args[0]).code}, {self.lanes(axis)}, {place_of(axis)})"
+
+    def _trips(self, axes: Sequence[Axis]) -> str:
+        return " * ".join(map(self.count, axes)) or "1"
+
+    def _source(self, port: str) -> str:
+        return self.sources.get(port, port)
+
+    def _address_parameters(self, port: str) -> list[str]:
+        owner = self.axes.owners.get(port, port)
+        return [
+            f"{self._source(port)}_ptr",
+            f"{owner}_start",
+            *(f"{owner}_stride_{a.label}" for a in self.every),
+        ]
+
+    def _node_of(self, port: str) -> Node | None:
+        """The load or the scatter, if a port has subscripts."""
+        stored = self.stage.graph.stores.get(port)
+        node = stored or self._loading
+        return node if node and subscripts_of(node) and (stored is None or node.op != "load") else None
+
+    def _spanned(self, port: str) -> list[Axis]:
+        """The axes along which a port's address varies."""
+        if port not in self.stage.graph.stores:
+            return self.of(self._loading.along if self._loading else ())
+        return self.of(self.stage.graph.space.axes_of(port))
+
+    def _masks(self, axes: Sequence[Axis]) -> list[str]:
+        masks = [f"{self.at(axis)} < {axis.extent}" for axis in axes if axis in self.tiled]
+        return [self._offsets.get(conjunction(masks), conjunction(masks))] if len(masks) > 1 else masks
+
+    def _masking(self, axes: Sequence[Axis]) -> list[str]:
+        """A mask along several axes gets a variable."""
+        masks = [f"{self.at(axis)} < {axis.extent}" for axis in axes if axis in self.tiled]
+        if len(masks) < 2 or conjunction(masks) in self._offsets:
+            return []
+        labels = "_".join(axis.label for axis in axes if axis in self.tiled)
+        is_whole = len(masks) == len([axis for axis in self.tiled if axis != PARTIAL]) and PARTIAL not in axes
+        name = self._offsets[conjunction(masks)] = self.mask if is_whole else self.local(f"in_{labels}")
+        return [f"{name} = {conjunction(masks)}"]
+
+
+def optional_inputs(op: Op, step: StepGraphs) -> dict[str, float]:
+    """The float inputs that a call may leave out, with their value then."""
+    return {
+        operand.name: float(operand.default)
+        for operand in op.signature.inputs
+        if isinstance(operand.default, int | float)
+        and operand.name in step.tensors.values()
+        and all("float" in variant.tensors[operand.name] for variant in step.graphs)
+    }

@@ -1,0 +1,84 @@
+"""The kernels of one step, and the arguments that describe them to the launcher."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from opreg.emit.families import Family
+from opreg.ir import Graph
+from opreg.op import Op, StepGraphs, Variant
+from opreg.schedule import Program, schedule
+from opreg_triton.ascend.planner import SMALLEST_TILE, budgets_of, step_layout
+from opreg_triton.lowering import named_families
+from opreg_triton.nests.kernels import NestWalker, optional_inputs
+from opreg_triton.nests.subscripts import indexed_axes, with_shifts
+from opreg_triton.walker import SUMMARIES, Kernel, Written
+
+
+def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Written:
+    kernels: list[Kernel] = []
+    descriptions, for_cuda = [], {}
+    for stem, lowered in named_families(op, step, variants).items():
+        family = replace(lowered, graph=with_shifts(lowered.graph))
+        own, description = _family_source(op, step, family, stem)
+        kernels += own
+        descriptions.append(description)
+        if any(node.op == "scatter_add" for node in family.graph.stores.values()):
+            for_cuda[own[0].name] = {"atomic": _atomic(op, step, family, stem)}
+    return Written(kernels, descriptions, ["from ._nests import Nest"], for_cuda)
+
+
+def programs_of(op: Op, graph: Graph) -> tuple[Program, ...]:
+    """Those that a call can need."""
+    loops = schedule(graph)
+    if loops.row is None or loops.streamed is None:
+        return (loops.held,)
+    if set(loops.row.axes) <= set(op.signature.free_axes):  # as the k of a top-k: short, but has no bound
+        return (loops.streamed,)
+    if set(loops.row.axes) & set(indexed_axes(graph)):
+        is_short = (loops.row.bound or SMALLEST_TILE + 1) <= SMALLEST_TILE
+        return (loops.streamed, loops.split) if loops.split and not is_short else (loops.streamed,)
+    return loops.programs(SMALLEST_TILE if len(loops.row.axes) == 1 else 0, shortest_split=2**16)
+
+
+def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple[list[Kernel], str]:
+    kernels, fields = [], {"step": str(step.number)}
+    renamed: dict[str, str] = {}
+    programs = programs_of(op, family.graph)
+    for program in programs:
+        names = []
+        for number, stage in enumerate(program.stages, 1):
+            name, summary = f"{stem}_{program.name}", SUMMARIES.get(program.name, "")
+            if program.name == "split":
+                name += f"_{stage.name}"
+                summary = f"For a few long rows, which cores share: stage {number} of {len(program.stages)}."
+            elif len(programs) == 1:
+                name, summary = f"{stem}_kernel", ""
+            elif program is programs[0] and program.name == "streamed":
+                summary = ""
+            walker = NestWalker(op, family, stage, step)
+            kernels.append(walker.written(name, summary))
+            names.append(name)
+            renamed |= walker.renamed
+        fields[program.name] = f"({', '.join(names)})" if program.name == "split" else names[0]
+    temporaries = {t.port: t.reduction.variable or t.reduction.dtype for t in programs[-1].temporaries}
+    data = {
+        "temporaries": temporaries,
+        "indexed": indexed_axes(family.graph),
+        "optional": optional_inputs(op, step),
+        "renamed": renamed,
+        "tiles": budgets_of(op, family.variants, [step_layout(step), "strided"]),
+    }
+    fields |= {name: repr(value) for name, value in data.items() if value}
+    return kernels, f"Nest({', '.join(f'{name}={value}' for name, value in fields.items())})"
+
+
+def _atomic(op: Op, step: StepGraphs, family: Family, stem: str) -> Kernel:
+    """What the ordered kernel takes one after another is part of this one's grid."""
+    space = family.graph.space
+    groups = sorted(space.groups, key=lambda group: not group.by_one)
+    graph = replace(
+        family.graph, space=replace(space, groups=tuple(g._replace(by_one=False) for g in groups))
+    )
+    (stage,) = schedule(graph).held.stages
+    walker = NestWalker(op, family, stage, step, atomic=True)
+    return walker.written(f"{stem}_atomic", "Adds in any order, so the last bits may differ between runs.")

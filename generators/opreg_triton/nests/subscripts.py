@@ -1,0 +1,82 @@
+"""What a step's subscripts ask of its tile.
+
+Ascend moves memory in one piece only if its address is a scalar plus lanes times strides. So the axes along
+which a subscript varies are taken one position at a time, unless it just shifts one: `x[l + shift]`.
+"""
+
+from dataclasses import replace
+
+from opreg.ir import SCATTERS, Graph, Node
+
+
+def with_shifts(graph: Graph) -> Graph:
+    """Each subscript that is an axis's index plus a shift becomes that sum. Its load then needs a mask."""
+    copies: dict[Node, Node] = {}
+    added: dict[Node, list[Node]] = {}  # by the clamped subscript: new nodes, ending in the sum
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        args = [copies[arg] for arg in node.args]
+        for k, axis in enumerate(node.at if node.op == "load" else ()):
+            if args[k] not in added and (new := _as_shift(args[k], axis)):
+                added[args[k]] = new
+                nodes += new
+            args[k] = added.get(args[k], [args[k]])[-1]
+        copies[node] = replace(node, args=tuple(args))
+        nodes.append(copies[node])
+    whole = replace(graph.with_copies(copies), nodes=tuple(nodes))
+    return replace(whole, nodes=whole.needed_for(whole.roots))
+
+
+def is_shift(subscript: Node) -> bool:
+    return subscript.op == "add" and subscript.args[0].op == "index"
+
+
+def subscripts_of(node: Node) -> tuple[Node, ...]:
+    if node.op in SCATTERS:
+        return node.args[:1]
+    return node.args if node.op == "load" else ()
+
+
+def indexed_axes(graph: Graph) -> tuple[str, ...]:
+    """Those that Ascend takes by one. None if a load picks single elements anyway, and nothing scatters."""
+    axes = [axis for group in graph.space.groups for axis in group.axes]
+    varying = _varying(graph)
+    if varying.issuperset(axes) and not any(node.op in SCATTERS for node in graph.nodes):
+        return ()
+    return tuple(axis for axis in axes if axis in varying)
+
+
+def picks_elements(graph: Graph) -> bool:
+    """Whether a tile of subscripts gives a tile of addresses, on Ascend too."""
+    return bool(_varying(graph)) and not indexed_axes(graph)
+
+
+def _varying(graph: Graph) -> set[str]:
+    subscripts = [subscript for node in graph.nodes for subscript in subscripts_of(node)]
+    return {axis for each in subscripts for axis in (each.args[1] if is_shift(each) else each).along}
+
+
+def _as_shift(subscript: Node, axis: str) -> list[Node]:
+    """The core clamps a position as `where(inside, position, 0)`."""
+    if subscript.op != "where":
+        return []
+    terms = _terms(subscript.args[1], 1)
+    indices = [term for sign, term in terms if sign > 0 and term.op == "index" and len(term.along) == 1]
+    for index in sorted(indices, key=lambda term: axis not in term.along):
+        if sum(not term.along.isdisjoint(index.along) for _, term in terms) > 1 or "..." in index.along:
+            continue
+        others = sorted((pair for pair in terms if pair[1] is not index), key=lambda pair: -pair[0])
+        nodes = [] if others and others[0][0] > 0 else [Node("const", "int32", value=0)]
+        shift = nodes[0] if nodes else others.pop(0)[1]
+        for sign, term in others:
+            shift = Node("add" if sign > 0 else "sub", "int32", (shift, term), along=shift.along | term.along)
+            nodes.append(shift)
+        along = index.along | shift.along
+        return [*nodes, Node("add", "int32", (index, shift), along=along, name="shifted")]
+    return []
+
+
+def _terms(node: Node, sign: int) -> list[tuple[int, Node]]:
+    if node.op not in ("add", "sub") or node.dtype != "int32" or not node.along:
+        return [(sign, node)]
+    return _terms(node.args[0], sign) + _terms(node.args[1], sign if node.op == "add" else -sign)
