@@ -9,6 +9,7 @@ from opreg.emit.families import Family, families
 from opreg.ir import Graph, Node
 from opreg.lower import Target, lower
 from opreg.op import Op, StepGraphs, Variant
+from opreg_triton.nests.subscripts import with_plain_subscripts
 from opreg_triton.target import CARRIERS, HELPERS, TRITON
 
 
@@ -20,7 +21,8 @@ def families_of(
     for variant in (variant for variant in variants if variant in step.graphs):
         graph = step.graphs[variant]
         stored_as = {port: step.dtype_of(port, variant) for port in graph.stores}
-        graphs[variant] = _without_implied_casts(lower(graph, target).graph, stored_as)
+        graph = _without_implied_casts(lower(graph, target).graph, stored_as)
+        graphs[variant] = with_plain_subscripts(graph) if op.signature.steps else graph
     # An integer helper is written for one width.
     nodes = [node for graph in graphs.values() for node in graph.nodes]
     is_generic = not any((node.op, "int64") in HELPERS and node.dtype == "int64" for node in nodes)

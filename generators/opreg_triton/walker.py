@@ -227,8 +227,7 @@ class KernelWalker(Speller):
         if (
             len(f"{name} = {offsets}") <= _LONGEST_STATEMENT
             or len(terms) < 3
-            or (offsets.endswith(")")
-            and offsets.startswith("tl.where"))
+            or (offsets.endswith(")") and offsets.startswith("tl.where"))
         ):
             return [f"{name} = {offsets}"], name
         return [f"{name} = {' + '.join(terms[:-2])}", f"{name} += {' + '.join(terms[-2:])}"], name
@@ -273,7 +272,7 @@ class KernelWalker(Speller):
         return f"tl.reduce({arguments}, {self.extreme(reduction)}{keywords})"  # tl.max and tl.min drop NaN
 
     def padding(self, reduction: Node) -> str:
-        if reduction.variable and reduction.op not in ("sum", "cumsum"):
+        if reduction.variable and reduction.op not in ("sum", "cumsum", "carried"):
             end = "lowest" if reduction.op in ("amax", "cummax") else "highest"
             return f"{self.tiles}{end}({self.type_name(reduction)})"
         return self.literal(Node("const", reduction.dtype, value=identity(reduction)))
@@ -318,4 +317,8 @@ def _quoting_once(lines: Sequence[str]) -> list[str]:
 
 
 def conjunction(masks: Sequence[str]) -> str:
-    return masks[0] if len(masks) == 1 else " & ".join(f"({mask})" for mask in masks)
+    return (
+        masks[0]
+        if len(masks) == 1
+        else " & ".join(mask if mask.isidentifier() else f"({mask})" for mask in masks)
+    )

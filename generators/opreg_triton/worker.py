@@ -110,5 +110,9 @@ def _answer(
 
     results = {name: packed.unpack() for name, packed in outputs.items()}
     arrays = {name: given.unpack() if isinstance(given, _Packed) else given for name, given in inputs.items()}
-    torch_kernel(function_of(folder, op_name), str(device))(arrays, attrs, results)
+    function = function_of(folder, op_name)
+    for output in sys.modules[function.__module__].OPERATOR.signature.outputs:
+        if output.updates:
+            arrays[output.updates] = results[output.name]
+    torch_kernel(function, str(device))(arrays, attrs, results)
     return _packed(results)

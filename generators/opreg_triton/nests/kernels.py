@@ -211,7 +211,7 @@ class NestWalker(KernelWalker):
         return [f"{self.accumulator(reduction)} = {self.filled(reduction, self.padding(reduction), along)}"]
 
     def start_carried(self, leaf: Node) -> list[str]:
-        return [f"{self.name(leaf)} = {self.filled(leaf, '0', leaf.along)}"]
+        return [f"{self.name(leaf)} = {self.filled(leaf, self.padding(leaf), leaf.along)}"]
 
     def carry(self, carry: Carry) -> list[str]:
         return [f"{self.name(carry.leaf)} = {self.value(carry.node)}"]

@@ -32,12 +32,13 @@ def programs_of(op: Op, graph: Graph) -> tuple[Program, ...]:
     loops = schedule(graph)
     if loops.row is None or loops.streamed is None:
         return (loops.held,)
-    if set(loops.row.axes) <= set(op.signature.free_axes):  # as the k of a top-k: short, but has no bound
+    if set(loops.row.axes) <= {k for k, _ in op.signature.selections}:  # short, though it has no bound
         return (loops.streamed,)
     if set(loops.row.axes) & set(indexed_axes(graph)):
         is_short = (loops.row.bound or SMALLEST_TILE + 1) <= SMALLEST_TILE
         return (loops.streamed, loops.split) if loops.split and not is_short else (loops.streamed,)
-    return loops.programs(SMALLEST_TILE if len(loops.row.axes) == 1 else 0, shortest_split=2**16)
+    online = schedule(graph, online=True)  # an empty row takes the held program
+    return online.programs(SMALLEST_TILE if len(loops.row.axes) == 1 else 0, shortest_split=2**16)
 
 
 def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple[list[Kernel], str]:

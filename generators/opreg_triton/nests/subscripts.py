@@ -9,6 +9,42 @@ from dataclasses import replace
 from opreg.ir import SCATTERS, Graph, Node
 
 
+def with_plain_subscripts(graph: Graph) -> Graph:
+    """Without the casts around a bounds test, which Triton implies. int32 and int64 then share a kernel."""
+    subscripts = {subscript for node in graph.nodes for subscript in subscripts_of(node)}
+    copies: dict[Node, Node] = {}
+    nodes: list[Node] = []
+    for node in graph.nodes:
+        # Each use gets a constant of its own, or one kernel would share a 0 where the other has two.
+        args = [replace(arg) if arg.op == "const" else copies[arg] for arg in node.args]
+        if (
+            node.op == "cast"
+            and args[0].op == "where"
+            and node in subscripts
+            and _only_addresses(graph, node)
+        ) or (node.op == "cast" and args[0].op == "scalar" and _only_bounds(graph, node)):
+            copies[node] = args[0]
+        elif node.op == "bitwise_and" and args[1].op == "bitwise_and" and args[0] in args[1].args:
+            copies[node] = args[1]  # a condition that is part of the bounds test anyway
+        else:
+            copies[node] = replace(node, args=tuple(args))
+            nodes += [*(arg for arg in args if arg.op == "const"), copies[node]]
+    whole = replace(graph.with_copies(copies), nodes=tuple(nodes))
+    return replace(whole, nodes=whole.needed_for(whole.roots))
+
+
+def _only_addresses(graph: Graph, node: Node) -> bool:
+    readers = [reader for reader in graph.nodes if node in reader.args]
+    return node.operand_dtype == "int64" and graph.uses[node] == sum(
+        node in subscripts_of(r) for r in readers
+    )
+
+
+def _only_bounds(graph: Graph, node: Node) -> bool:
+    is_widening = (node.operand_dtype, node.dtype) == ("int32", "int64")
+    return is_widening and graph.uses[node] == sum(r.op == "lt" and r.args[1] is node for r in graph.nodes)
+
+
 def with_shifts(graph: Graph) -> Graph:
     """Each subscript that is an axis's index plus a shift becomes that sum. Its load then needs a mask."""
     copies: dict[Node, Node] = {}
@@ -58,7 +94,7 @@ def _varying(graph: Graph) -> set[str]:
 
 def _as_shift(subscript: Node, axis: str) -> list[Node]:
     """The core clamps a position as `where(inside, position, 0)`."""
-    if subscript.op != "where":
+    if subscript.op != "where" or subscript.dtype != "int32" or subscript.variable:
         return []
     terms = _terms(subscript.args[1], 1)
     indices = [term for sign, term in terms if sign > 0 and term.op == "index" and len(term.along) == 1]

@@ -68,7 +68,7 @@ def warps_for(tile: Tile) -> int:
 
 def _holding(loops: Loops, rank: int, longest: int, wanted: int, narrowest: int) -> dict[Axis, int] | None:
     """A tile that has whole rows, if the step has that program and one fits."""
-    row = [axis for axis in loops.row if loops.extents[axis] > 1]
+    row = [axis for axis in loops.row if loops.extents[axis] > 1] if _size(loops, loops.row) else []
     if "held" not in loops.programs or not set(row) <= set(loops.order):
         return None
     blocks = {axis: power_of_two(loops.extents[axis]) for axis in row}
@@ -76,7 +76,7 @@ def _holding(loops: Loops, rank: int, longest: int, wanted: int, narrowest: int)
         first = loops.order[0]
         least = power_of_two(loops.extents[first], 1, NARROWEST) if row else 1
         blocks[first] = max(blocks.get(first, least), narrowest)
-    if len(loops.programs) > 1 and row and (len(blocks) > rank or math.prod(blocks.values()) > longest):
+    if "streamed" in loops.programs and row and (len(blocks) > rank or math.prod(blocks.values()) > longest):
         return None
     return _filled(loops, blocks, rank, wanted)
 

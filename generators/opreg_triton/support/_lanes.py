@@ -1,4 +1,4 @@
-"""What the kernels of steps share. Each call chooses which axes a tile spans: the AXIS of any other is None."""
+"""What the kernels of steps share. A call chooses the axes that a tile spans. Any other has no AXIS."""
 
 import triton
 import triton.language as tl

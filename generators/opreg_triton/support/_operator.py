@@ -43,7 +43,7 @@ class Operator:
             for keys, tiles in family.tiles.items():
                 for key in keys.split(" "):
                     self.by_variant.setdefault(key, {})[family.step] = family, tiles
-        # By variant and step, the budgets that replace the planned ones since this board's compiler overflowed.
+        # By variant and step, the budgets in force since this board's compiler overflowed.
         self.halved: dict[tuple[str, int], tuple[int, ...]] = {}
         self.function = torch_op.TorchOp(signature, spec_digest, self._prepare)
 
