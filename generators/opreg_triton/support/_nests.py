@@ -142,13 +142,13 @@ class NestCall:
             moving = [axis for axis in self.axes.looped if self.runs[axis].stride(owner)]
             if port.tensor is None or not set(moving) & set(axes):
                 continue
+            closest = min(moving, key=lambda axis: self.runs[axis].stride(owner))
             if port.subscripts:
                 moving += [axis for axis in self.axes.looped if axis.covers[0] in self.nest.indexed]
             width = dispatch.ITEMSIZE[self.plan.tensors[port.tensor].dtype]
             elements = math.prod(self.extents[axis] for axis in set(moving))
-            strided = [axis for axis in axes if self.runs[axis].stride(owner)]
-            if strided:
-                votes[min(strided, key=lambda axis: self.runs[axis].stride(owner))] += elements * width
+            if closest in votes:
+                votes[closest] += elements * width
             if (elements, -width) >= (heaviest, -itemsize):
                 heaviest, itemsize, leader = elements, width, owner
         most = max(votes.values(), default=0)
