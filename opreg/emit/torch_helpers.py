@@ -10,7 +10,7 @@ def _in_base_format(value: Any) -> Any:
     """torch_npu may keep a tensor in blocks, as FRACTAL_NZ does, which its strides do not describe."""
     is_on_npu = isinstance(value, torch.Tensor) and value.device.type == "npu"
     if is_on_npu and torch.ops.npu.get_npu_format(value) not in (0, 1, 2, 30):  # NCHW, NHWC, ND, NCDHW
-        return torch.empty(value.shape, dtype=value.dtype, device=value.device).copy_(value)
+        return torch.ops.npu.npu_format_cast(value, 2)
     return value
 
 

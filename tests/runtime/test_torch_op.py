@@ -300,6 +300,7 @@ def test_other_kinds_of_number_are_numbers_on_every_route(ops):
 @pytest.mark.parametrize("private", [(), ("a",), ("out",), ("a", "b", "out")])
 def test_a_tensor_in_a_private_format_never_reaches_a_kernel(monkeypatch, private):
     monkeypatch.setattr(torch_op.function, "NAMESPACE", "opreg_formats")
+    monkeypatch.setattr(torch_op.formats, "_in_base_format", torch.clone)
     tensors = {"a": numbers(3, 2).T, "b": numbers(3).expand(2, 3), "out": torch.zeros(2, 6)[:, ::2]}
     hidden, seen = {tensors[name].data_ptr() for name in private}, set()
 

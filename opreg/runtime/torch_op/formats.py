@@ -10,7 +10,8 @@ import torch
 
 from opreg.runtime import dispatch
 
-_BASE_FORMATS = (0, 1, 2, 30)  # NCHW, NHWC, ND and NCDHW, for which strides do describe memory
+_ND = 2
+_BASE_FORMATS = (0, 1, _ND, 30)  # NCHW, NHWC, ND and NCDHW, for which strides do describe memory
 
 
 def has_private_format(value: Any) -> bool:
@@ -44,5 +45,5 @@ def launch_or_copy(
 
 
 def _in_base_format(tensor: Any) -> Any:
-    """`clone` and `empty_like` may keep the format, while `empty` gives a base one."""
-    return torch.empty(tensor.shape, dtype=tensor.dtype, device=tensor.device).copy_(tensor.detach())
+    """`clone` may keep the format, and on the 950 `copy_` refuses a private one."""
+    return torch.ops.npu.npu_format_cast(tensor.detach(), _ND)
