@@ -54,14 +54,22 @@ class Cut:
 
 
 def cut(
-    graph: Graph, signature: Signature, tensors: Mapping[str, DType], orders: Mapping[Node, Sequence[str]]
+    graph: Graph,
+    signature: Signature,
+    tensors: Mapping[str, DType],
+    orders: Mapping[Node, Sequence[str]],
+    dots_apart: bool = False,
 ) -> tuple[list[Cut], dict[str, Temporary]]:
-    """The steps in the order in which they run. A temporary has its node's axes, as `orders` has them."""
+    """The steps in the order in which they run. A temporary has its node's axes, as `orders` has them.
+
+    With `dots_apart`, each `dot` is a step that does nothing else, for a matrix unit on cores of its own.
+    """
     cutter = _Cutter(graph, signature, orders)
+    stores = cutter.without_dots(graph, tensors) if dots_apart else graph.stores
     for output in signature.outputs:
-        for window in output.windows:
+        for window in (window for window in output.windows if window.port in stores):
             is_half = tensors[output.name] in HALVES
-            cutter.write(window.port, frozenset(window.axes), graph.stores[window.port], is_half)
+            cutter.write(window.port, frozenset(window.axes), stores[window.port], is_half)
     return cutter.steps(), cutter.temporaries
 
 
@@ -71,11 +79,15 @@ class _Cutter:
         self.short = frozenset(axis for axis, bound in signature.bounds if bound <= LONGEST_NESTED)
         self.pieces: list[Piece] = []  # each after those whose temporaries it reads
         self.temporaries: dict[str, Temporary] = {}
+        self._alone: set[str] = set()  # the ports whose pieces share no step
         self._kept: dict[Node, Node] = {}
         self._ports: dict[tuple[str, tuple[str, ...]], str] = {}
         operands = (*signature.inputs, *signature.outputs)
         self._taken = {*signature.parameters, *(name for o in operands for name in (o.name, *o.ports))}
         self.owners = {port: operand.name for operand in operands for port in operand.ports}
+        self.axes = {
+            window.port: frozenset(window.axes) for operand in operands for window in operand.windows
+        }
         inputs = {operand.name: operand for operand in signature.inputs}
         # By output port: the input port that is the same memory.
         self.old = {
@@ -116,6 +128,39 @@ class _Cutter:
             self._kept[node] = load
         return self._kept[node]
 
+    def without_dots(self, graph: Graph, tensors: Mapping[str, DType]) -> dict[str, Node]:
+        """Writes each `dot` unrounded, from tensors that have its operands' dtype. Gives the stores left."""
+        copies: dict[Node, Node] = {}
+        operands: dict[tuple[Node, DType], Node] = {}
+        plain = {  # the outputs that can take a product as it is
+            node: port
+            for port, node in graph.stores.items()
+            if graph.uses[node] == 1 and port not in self.old and self.axes[port] == node.along
+            if node.op == "dot" and tensors[self.owners[port]] == node.dtype
+        }
+
+        def in_memory(node: Node, dtype: DType) -> Node:
+            if node.op == "load" and tensors.get(self.owners.get(node.value, "")) == dtype:
+                return node
+            if (node, dtype) not in operands:
+                operands[node, dtype] = self._temporary(node, dtype)
+                self.write(operands[node, dtype].value, node.along, node, dtype in HALVES)
+            return operands[node, dtype]
+
+        for node in graph.nodes:
+            args = tuple(copies[arg] for arg in node.args)
+            if node.op == "dot":
+                args = tuple(in_memory(arg, node.value) for arg in args)
+            copies[node] = new = replace(node, args=args)
+            self.orders[new] = self.orders[node]
+            if node.op == "dot":
+                copies[node] = new if node in plain else self._temporary(new)
+                self.orders[copies[node]] = self.orders[node]
+                port = plain.get(node) or copies[node].value
+                self._alone.add(port)
+                self._store(port, node.along, new)
+        return {port: copies[node] for port, node in graph.stores.items() if node not in plain}
+
     def steps(self) -> list[Cut]:
         """A piece joins the first step that has its frame and comes late enough. Updates come last."""
         steps: list[Cut] = []
@@ -131,9 +176,9 @@ class _Cutter:
             updates = [piece for piece in updates if not any(piece is placed for placed in free)]
         return steps
 
-    def _temporary(self, node: Node) -> Node:
+    def _temporary(self, node: Node, dtype: DType | None = None) -> Node:
         name = self._fresh(f"{node.name or node.op}_kept")
-        self.temporaries[name] = Temporary(name, node.dtype, tuple(self.orders[node]))
+        self.temporaries[name] = Temporary(name, dtype or node.dtype, tuple(self.orders[node]))
         return Node("load", node.dtype, (), name, node.along)
 
     def _store(self, port: str, axes: Axes, node: Node) -> None:
@@ -199,7 +244,8 @@ class _Cutter:
             if conflicts & {"after", "with"}:
                 earliest = position + 1 if "after" in conflicts else position
         for step in steps[earliest:]:
-            if frame := _common_frame(step.frame, together.frame):
+            is_open = self._alone.isdisjoint(piece.write.port for piece in (*step.pieces, *pieces))
+            if is_open and (frame := _common_frame(step.frame, together.frame)):
                 step.frame = frame
                 step.pieces += pieces
                 return

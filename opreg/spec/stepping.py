@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from opreg.ir import Graph, Space
-from opreg.op import Variant
+from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Group, Signature, Step
 from opreg.schedule.pieces import twin_of
 from opreg.schedule.steps import Cut, cut
@@ -12,7 +12,16 @@ from opreg.spec.groups import step_groups
 from opreg.spec.outputs import axis_orders
 
 
-def steps_of(signature: Signature, variants: Sequence[Variant]) -> list[tuple[Step, dict[Variant, Graph]]]:
+def with_dots_apart(op: Op) -> Op:
+    """The same op, in steps of which each is either one `dot` of two tensors, or has none."""
+    steps = steps_of(op.signature, op.variants, dots_apart=True)
+    signature = op.signature._replace(steps=tuple(step for step, _ in steps))
+    return replace(op, signature=signature, step_graphs=tuple(graphs for _, graphs in steps))
+
+
+def steps_of(
+    signature: Signature, variants: Sequence[Variant], dots_apart: bool = False
+) -> list[tuple[Step, dict[Variant, Graph]]]:
     """In an order that holds for every variant. Variants share a step that they have in the same place."""
     found: dict[tuple[int, Step], dict[Variant, Graph]] = {}
     for variant in variants:
@@ -21,7 +30,9 @@ def steps_of(signature: Signature, variants: Sequence[Variant]) -> list[tuple[St
         order = list(
             dict.fromkeys([*(axis for operand in operands for axis in operand.axes), *own.free_axes])
         )
-        cuts, temporaries = cut(variant.graph, own, variant.tensors, axis_orders(variant.graph, own))
+        cuts, temporaries = cut(
+            variant.graph, own, variant.tensors, axis_orders(variant.graph, own), dots_apart
+        )
         axes = {window.port: window.axes for operand in operands for window in operand.windows}
         axes |= {name: temporary.axes for name, temporary in temporaries.items()}
         for position, each in enumerate(cuts):

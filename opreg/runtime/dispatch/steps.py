@@ -7,10 +7,11 @@ from .shapes import rest_rank, spelt_axes
 from .signature import Access, Signature, Step
 
 
-def step_plans(signature: Signature, plan: Plan) -> list[tuple[int, Plan]]:
+def step_plans(signature: Signature, plan: Plan, with_empty: bool = False) -> list[tuple[int, Plan]]:
     """The steps that have work to do, in order, each with its position among the signature's.
 
     A step's `tensors` ends in its temporaries. One of those is the same tensor in every step that names it.
+    `with_empty` also gives those that have none, for a launch of several steps.
     """
     if plan.empty:
         return []
@@ -18,7 +19,7 @@ def step_plans(signature: Signature, plan: Plan) -> list[tuple[int, Plan]]:
         return [(0, plan)]
     taken = [(k, s) for k, s in enumerate(signature.steps) if not s.variants or plan.variant in s.variants]
     plans = [(number, _plan_of(step, plan)) for number, step in taken]
-    return [(number, own) for number, own in plans if not own.empty]
+    return [(number, own) for number, own in plans if with_empty or not own.empty]
 
 
 def _plan_of(step: Step, plan: Plan) -> Plan:
