@@ -64,7 +64,7 @@ _CLASSES = (
         "sign(x)",
         floats="return where(x > 0, 1.0, where(x < 0, -1.0, 0.0))",
         integers="return cast(x > 0, T) - cast(x < 0, T)",
-        bools="return x",
+        bools="return x", derivatives=("0",),
     ),
 )
 
@@ -76,7 +76,7 @@ _ARITHMETIC = (
         floats="return where((b < a) | isnan(a), a, b)",
         integers="return where(b < a, a, b)",
         bools="return a | b",
-        commutes=True,
+        commutes=True, derivatives=("where(a < b, 0, where(a == b, grad / 2, grad))", "where(b < a, 0, where(a == b, grad / 2, grad))"),
     ),
     Function(
         "minimum(a, b)",
@@ -85,16 +85,16 @@ _ARITHMETIC = (
         floats="return where((a < b) | isnan(a), a, b)",
         integers="return where(a < b, a, b)",
         bools="return a & b",
-        commutes=True,
+        commutes=True, derivatives=("where(b < a, 0, where(a == b, grad / 2, grad))", "where(a < b, 0, where(a == b, grad / 2, grad))"),
     ),
-    alike("clamp(x, min, max)", "return minimum(maximum(x, min), max)"),
-    alike("detach(x)", "return x"),
-    alike("square(x)", "return x * x"),
-    Function("reciprocal(x)", floats="return 1 / x"),
-    Function("rsqrt(x)", lambda x: 1 / np.sqrt(x), floats="return 1 / sqrt(x)", ulps=6),
-    Function("ceil(x)", np.ceil, floats="return -floor(-x)", integers="return x", signed=True),
+    alike("clamp(x, min, max)", "return minimum(maximum(x, min), max)", derivatives=("where((x >= min) & (x <= max), grad, 0)", "where((x < min) & (min < max), grad, 0)", "where((x > max) | (max < min), grad, 0)")),
+    alike("detach(x)", "return x", derivatives=("0",)),
+    alike("square(x)", "return x * x", derivatives=("2 * grad * x",)),
+    Function("reciprocal(x)", floats="return 1 / x", derivatives=("-grad * result * result",)),
+    Function("rsqrt(x)", lambda x: 1 / np.sqrt(x), floats="return 1 / sqrt(x)", ulps=6, derivatives=("-0.5 * grad * result * result * result",)),
+    Function("ceil(x)", np.ceil, floats="return -floor(-x)", integers="return x", signed=True, derivatives=("0",)),
     Function(
-        "trunc(x)", np.trunc, floats="return copysign(floor(abs(x)), x)", integers="return x", signed=True
+        "trunc(x)", np.trunc, floats="return copysign(floor(abs(x)), x)", integers="return x", signed=True, derivatives=("0",)
     ),
     Function(
         "round(x)",
@@ -105,9 +105,16 @@ _ARITHMETIC = (
             return where(magnitude < 2**23, copysign(magnitude + 2**23 - 2**23, x), x)
         """,
         integers="return x",
-        signed=True,
+        signed=True, derivatives=("0",),
     ),
 )
+
+# Not exp(x - result): a result of 1e4 has lost the digits that tell the shares apart.
+_SHARES = """
+    peak = amax(x)
+    e = exp(x - where(isinf(peak), 0, peak))
+    return grad / sum(e) * e
+"""
 
 # Floats hold the flags of `any` and `all`, because every target can reduce those.
 _REDUCTIONS = (
@@ -117,14 +124,14 @@ _REDUCTIONS = (
     alike(
         "all(x)", "return amin(cast(cast(x, bool), float32)) > 0", result="bool", reduces=True, counts=False
     ),
-    Function("mean(x)", floats="return sum(x) / size()", reduces=True, counts=False),
+    Function("mean(x)", floats="return sum(x) / size()", reduces=True, counts=False, derivatives=("grad / size()",)),
     Function(
         "var(x, correction=1)",
         floats="""
             centred = x - mean(x)
             return sum(centred * centred) / maximum(size() - correction, 0)
         """,
-        reduces=True,
+        reduces=True, derivatives=("2 * grad / maximum(size() - correction, 0) * (x - mean(x))", "grad * result / (size() - correction)"),
     ),
     Function(
         "softmax(x)",
@@ -132,7 +139,7 @@ _REDUCTIONS = (
             e = exp(x - amax(x))
             return e / sum(e)
         """,
-        reduces=True,
+        reduces=True, derivatives=("result * (grad - sum(grad * result))",),
     ),
     Function(
         "log_softmax(x)",
@@ -140,7 +147,7 @@ _REDUCTIONS = (
             shifted = x - amax(x)
             return shifted - log(sum(exp(shifted)))
         """,
-        reduces=True,
+        reduces=True, derivatives=("grad - softmax(x) * sum(grad)",),
     ),
     Function(
         "logsumexp(x)",
@@ -149,7 +156,7 @@ _REDUCTIONS = (
             shift = where(isinf(peak), 0, peak)
             return log(sum(exp(x - shift))) + shift
         """,
-        reduces=True,
+        reduces=True, derivatives=(_SHARES,),
     ),
     *(
         alike(

@@ -22,6 +22,10 @@ class Function:
     A definition is formula text that ends in `return`. It may also use `for name in range(n)`, the
     operands' dtype `T`, and that dtype's `BITS`, `LOWEST` and `HIGHEST`. Its reductions, `index()` and
     `size()` take no axis: they follow the op's.
+
+    `derivatives` has the gradient of each parameter, given `grad`, that of the `result`. Each is an
+    expression or a definition, and follows PyTorch where the function has a kink. A function on floats
+    that has none is differentiated through its definition.
     """
 
     signature: str  # such as "var(x, correction=1)"
@@ -33,6 +37,7 @@ class Function:
     floats: str | None = None
     integers: str | None = None
     bools: str | None = None
+    derivatives: tuple[str, ...] = ()
 
     result: DType | None = None  # None: the operands' dtype
     conditions: int = 0  # leading parameters that are bool, whatever the rest are

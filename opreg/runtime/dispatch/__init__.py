@@ -1,6 +1,7 @@
 """The dispatcher checks a call against an op's signature, and plans it."""
 
 from .arguments import scalar_dtypes
+from .backward import backward_of, gradients
 from .binding import bind
 from .overlap import check_overlap
 from .plan import Plan, Port, Run, View, collapse, dense_strides, kept_and_reduced
@@ -14,6 +15,9 @@ from .signature import (
     REST,
     Access,
     Attribute,
+    Backward,
+    Call,
+    Gradient,
     Check,
     Derived,
     Dim,
@@ -40,6 +44,11 @@ __all__ = [
     "REST",
     "Access",
     "Attribute",
+    "Backward",
+    "Call",
+    "Gradient",
+    "backward_of",
+    "gradients",
     "Check",
     "Derived",
     "Dim",

@@ -208,6 +208,48 @@ class Step(NamedTuple):
     variants: tuple[str, ...] = ()  # those that take it, unless all do
 
 
+class Gradient(NamedTuple):
+    """Where the gradient of one input comes from."""
+
+    input: str
+    source: str | None = None  # an output of `op`; without `op`, an incoming gradient; None if it is zero
+    op: str | None = None
+    reads: tuple[str, ...] = ()  # the inputs, outputs and saved values whose elements `op` reads
+
+
+class Call(NamedTuple):
+    """An op that computes gradients."""
+
+    op: str
+    takes: tuple[str, ...]
+    gives: tuple[str, ...]
+    dtype_attribute: str | None = None  # chooses its output's dtype, so that terms of a sum can be float32
+
+
+class Backward(NamedTuple):
+    """How to get an op's gradients, for one choice of its words."""
+
+    gradients: tuple[Gradient, ...]
+    incoming: tuple[tuple[str, str], ...]  # each float output, with the name that calls give its gradient
+    calls: tuple[Call, ...] = ()
+    forward: str | None = None  # the op that gives the outputs, and then what is saved
+    saved: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
+    refusals: tuple[tuple[str, str], ...] = ()  # variants that have no gradient here, each with the reason
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(gradient.input for gradient in self.gradients)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for gradient in self.gradients for name in gradient.reads))
+
+    @property
+    def ops(self) -> tuple[str, ...]:
+        return (*([self.forward] if self.forward else []), *(call.op for call in self.calls))
+
+
 class Signature(NamedTuple):
     name: str
     inputs: tuple[Operand, ...]
@@ -227,6 +269,7 @@ class Signature(NamedTuple):
     checks: tuple[Check, ...] = ()
     broadcast_reductions: tuple[Reduction, ...] = ()
     steps: tuple[Step, ...] = ()  # none if the op is a single step over `groups`
+    backward: tuple[Backward, ...] = ()  # only in generated code
 
     @property
     def parameters(self) -> list[str]:

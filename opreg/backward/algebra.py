@@ -1,0 +1,191 @@
+"""Tidy what the chain rule gives, as one does by hand: collect factors, and leave out sums that are known.
+
+Only *adjoints* are touched: nodes that depend on an incoming gradient, and are linear in it. The formula's
+own nodes stay as they are, so that a backward op recomputes exactly what the forward had.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from opreg.backward.tracing import Tracer
+from opreg.functions import FUNCTIONS, Function
+from opreg.ir import Node
+from opreg.ir.values import Element
+
+Axes = frozenset[str]
+Term = tuple[float, Node]  # a node, and the number that multiplies it
+
+
+class Algebra(Tracer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.adjoints: set[Node] = set()
+        self.known_sums: dict[tuple[Node, Axes], Node] = {}
+        self.forward_nodes: tuple[Node, ...] = ()
+
+    def _shared(self, node: Node) -> Node:
+        shared = super()._shared(node)
+        if not self.adjoints.isdisjoint(shared.args):
+            self.adjoints.add(shared)
+        return shared
+
+    def of(self, name: str, *args: Element) -> Node:
+        """A call of a function, on nodes that may stand for literals and wholes."""
+        elements = [self.element(arg) if isinstance(arg, Node) else arg for arg in args]
+        return self.lifted(self.call(FUNCTIONS[name], elements))
+
+    def call(self, function: Function, args: Sequence[Element]) -> Element:
+        if self.adjoints.isdisjoint(args):
+            return super().call(function, args)
+        nodes = [*map(self.lifted, args)]
+        match function.name, nodes:
+            case "neg", [x]:
+                return self._scaled(*self._term(x, -1))
+            case "mul", [a, b]:
+                return self._product(a, b)
+            case "div", [a, b] if a in self.adjoints:
+                return self._quotient(a, b)
+            case "sub", [a, b] if self.adjoints.issuperset(nodes):
+                return self.total([a, self.of("neg", b)]) or 0
+            case "sum", [x]:
+                over = self.over
+                total = self.summed(x, over)
+                self.over = over
+                return total or 0
+        return super().call(function, args)
+
+    def total(self, nodes: Iterable[Node]) -> Node | None:
+        """None if they cancel."""
+        factors: dict[Node, float] = {}
+        for factor, node in map(self._term, nodes):
+            factors[node] = factors.get(node, 0) + factor
+        result = None
+        for node in sorted((node for node in factors if factors[node]), key=lambda node: factors[node] < 0):
+            if result is None:
+                result = self._scaled(factors[node], node)
+            else:
+                op = "add" if factors[node] > 0 else "sub"
+                result = self.node(op, "float32", [result, self._scaled(abs(factors[node]), node)])
+        return result
+
+    def summed(self, node: Node, axes: Axes) -> Node | None:
+        """The sum along axes that the node need not vary along. None if it is zero."""
+        if not axes:
+            return node
+        terms = self._addends(node)
+        known = [self._known_sum(term, axes) for _, term in terms]
+        if not any(known):
+            factor, rest = self._term(node)
+            return self._scaled(factor, self._plain_sum(rest, axes))
+        pairs = list(zip(terms, known, strict=True))
+        parts = [self._scaled(*self._term(k, factor)) for (factor, _), k in pairs if k and k.op != "const"]
+        if left := self.total(self._scaled(*term) for term, k in pairs if not k):
+            factor, rest = self._term(left)
+            parts.append(self._scaled(factor, self._plain_sum(rest, axes)))
+        return self.total(parts)
+
+    def contracted(self, adjoint: Node, other: Node, axes: Axes) -> Node:
+        """`sum(adjoint * other, axes)` on the matrix unit, which would round a factor left inside."""
+        factor, adjoint = self._term(adjoint)
+        if adjoint.op == "mul" and adjoint.args[0] in self.adjoints and not adjoint.args[1].along:
+            result = self.of("mul", self.contracted(adjoint.args[0], other, axes), adjoint.args[1])
+            return self._scaled(*self._term(result, factor))
+        if alone := axes - adjoint.along:
+            other = self._plain_sum(other, alone)
+        if shared := axes & adjoint.along:
+            return self._scaled(factor, self.node("dot", "float32", [adjoint, other], shared))
+        return self._scaled(factor, self.of("mul", adjoint, other))
+
+    def zeros(self, axes: Axes) -> Node:
+        """A zero that varies along these axes, for the forms that take their axes from an operand."""
+        return self.of("mul", 0.0, self.wholes.index(sorted(axes))) if axes else self.lifted(0.0)
+
+    def spread(self, node: Node, axes: Axes) -> Node:
+        """The same value, which varies along at least these axes."""
+        missing = axes - node.along
+        if not missing:
+            return node
+        return self.zeros(missing) if node.op == "const" else self.of("add", node, self.zeros(missing))
+
+    def _term(self, node: Node, factor: float = 1) -> Term:
+        if node.op == "neg" and node.dtype == "float32":
+            return self._term(node.args[0], -factor)
+        if node.op == "mul" and node in self.adjoints and _is_factor(node.args[1]):
+            return self._term(node.args[0], factor * node.args[1].value)
+        return factor, node
+
+    def _scaled(self, factor: float, node: Node) -> Node:
+        if abs(factor) != 1:
+            size = abs(factor)
+            node = self.node("mul", "float32", [node, self.lifted(int(size) if size in range(1024) else size)])
+        return self.node("neg", "float32", [node]) if factor < 0 else node
+
+    def _product(self, a: Node, b: Node) -> Node:
+        """The adjoint comes first, and a number last."""
+        if a not in self.adjoints:
+            a, b = b, a
+        factor, a = self._term(a)
+        if _is_factor(b):
+            return self._scaled(factor * b.value, a)
+        factor, b = self._term(b, factor)
+        return self._scaled(factor, self.node("mul", "float32", [a, b]))
+
+    def _quotient(self, a: Node, b: Node) -> Node:
+        factor, a = self._term(a)
+        if a.op == "sum" and b.op == "size" and a.over == set(b.value):
+            return self._scaled(factor, self.node("mean", "float32", a.args, a.over))
+        return self._scaled(factor, self.node("div", "float32", [a, b]))
+
+    def _addends(self, node: Node, factor: float = 1) -> list[Term]:
+        factor, node = self._term(node, factor)
+        if node.op in ("add", "sub") and self.adjoints.issuperset(node.args):
+            sign = 1 if node.op == "add" else -1
+            return [*self._addends(node.args[0], factor), *self._addends(node.args[1], sign * factor)]
+        return [(factor, node)]
+
+    def _plain_sum(self, node: Node, axes: Axes) -> Node:
+        varying = axes & node.along
+        if varying:
+            node = self.node("sum", "float32", [node], varying)
+        return self.of("mul", node, self.wholes.size(axes - varying)) if axes - varying else node
+
+    def _known_sum(self, node: Node, axes: Axes) -> Node | None:
+        """The sum, if it takes no loop over an adjoint along these axes. It may be the constant 0."""
+        if (node, axes) in self.known_sums:
+            return self.known_sums[node, axes]
+        if _is_centred(node, axes):
+            return self.lifted(0)
+        if node.along.isdisjoint(axes) or node not in self.adjoints:
+            return self._plain_sum(node, axes)
+        if node.op not in ("mul", "div"):
+            return None
+        a, b = node.args
+        if b.along.isdisjoint(axes):
+            inner = self._known_sum(a, axes)
+            return self.of(node.op, inner, b) if inner and inner.op != "const" else inner
+        if node.op == "mul" and a.along.isdisjoint(axes):
+            inner = self._known_sum(b, axes)
+            return self.of("mul", a, inner) if inner and inner.op != "const" else inner
+        return self._by_way_of_result(a, b, axes) if node.op == "mul" else None
+
+    def _by_way_of_result(self, adjoint: Node, p: Node, axes: Axes) -> Node | None:
+        """Where the formula has `y = dot(p, v, K)`, `sum(dot(grad, v, E) * p, K)` is `sum(grad * y, E)`."""
+        if adjoint.op != "dot" or not adjoint.args[0].along.isdisjoint(axes) or p.along & adjoint.over:
+            return None
+        grad, v = adjoint.args
+        for y in self.forward_nodes:
+            if y.op == "dot" and y.over == axes and set(y.args) == {p, v}:
+                return self._plain_sum(self.of("mul", grad, y), adjoint.over)
+        return None
+
+
+def _is_factor(node: Node) -> bool:
+    return node.op == "const" and math.isfinite(node.value) and node.value != 0
+
+
+def _is_centred(node: Node, axes: Axes) -> bool:
+    """Whether it is `x - mean(x)`, whose sum is zero."""
+    if node.op != "sub":
+        return False
+    x, mean = node.args
+    return mean.op == "mean" and mean.args == (x,) and mean.over == axes

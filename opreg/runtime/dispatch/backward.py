@@ -1,0 +1,111 @@
+"""The gradients of one call: which ops to run for those that are wanted, and what broadcasting adds."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol
+
+from .plan import Plan
+from .shapes import align, rest_rank, shape_of, spelt_out
+from .signature import Backward, Call, Operand, Signature
+
+
+class Arrays(Protocol):
+    """What differs between NumPy and PyTorch."""
+
+    def call(self, op: str, arguments: dict[str, Any]) -> tuple[Any, ...]: ...
+
+    def total(self, tensor: Any, dims: tuple[int, ...], dtype: str) -> Any:
+        """The sum along `dims` in float32, as `dtype`. With no `dims` it only converts."""
+
+    def zeros(self, shape: tuple[int, ...], dtype: str) -> Any: ...
+
+
+def backward_of(signature: Signature, words: Mapping[str, str]) -> Backward | None:
+    chosen = tuple(words[a.name] for a in signature.attrs if a.type == "word")
+    return next((backward for backward in signature.backward if backward.words == chosen), None)
+
+
+def gradients(
+    signature: Signature,
+    backward: Backward,
+    plan: Plan,
+    values: Mapping[str, Any],
+    grads: Mapping[str, Any],
+    wanted: Collection[str],
+    arrays: Arrays,
+) -> dict[str, Any]:
+    """By input. `values` has the inputs, outputs and saved values of the call that `plan` is for.
+
+    `grads` is by output. Where there are several, None stands for zeros.
+    """
+    known = arguments_of(signature, backward, plan, values, grads)
+    operands = {operand.name: operand for operand in signature.inputs}
+    asked = [gradient for gradient in backward.gradients if gradient.input in wanted]
+    summed = {g.input: broadcast_dims(signature, operands[g.input], plan) for g in asked}
+
+    sources = {gradient.source for gradient in asked if gradient.op}
+    widened = {gradient.source for gradient in asked if gradient.op and summed[gradient.input]}
+    together = [call for call in backward.calls if set(call.gives) == sources and not widened]
+    for call in together or [call for call in backward.calls if call.op in {g.op for g in asked}]:
+        arguments = {name: known[name] for name in call.takes}
+        if call.dtype_attribute:
+            arguments[call.dtype_attribute] = _dtype_for(call, backward, plan, widened)
+        known |= zip(call.gives, arrays.call(call.op, arguments), strict=True)
+
+    found = {}
+    for gradient in asked:
+        dtype, shape, _ = plan.tensors[gradient.input]
+        value = known[gradient.source] if gradient.source else None
+        if value is None:
+            value = arrays.zeros(shape, dtype)
+        elif (summed[gradient.input] or gradient.source in widened) and _needs_total(value, shape, dtype):
+            value = arrays.total(value, summed[gradient.input], dtype)
+        found[gradient.input] = _shaped(value, shape)
+    return found
+
+
+def arguments_of(
+    signature: Signature, backward: Backward, plan: Plan, values: Mapping[str, Any], grads: Mapping[str, Any]
+) -> dict[str, Any]:
+    """All that a call of a backward op may take, by name."""
+    known = {**values, **{a.name: plan.scalars[a.name] for a in signature.attrs}}
+    known |= {name: grads.get(output) for output, name in backward.incoming}
+    if not signature.reduced:
+        return known
+
+    # Among bare tensors, one value for each row lines up by keeping the reduced axes.
+    reduced, is_bare = plan.groups[signature.groups[-1].name], all(o.is_unnamed for o in signature.inputs)
+    incoming = dict(backward.incoming)
+    if is_bare:
+        row = tuple(1 if axis in reduced else extent for axis, extent in plan.extents.items())
+        shapes = dict.fromkeys(backward.saved, row)
+    else:
+        shapes = {}
+    for output in (output for output in signature.outputs if output.reduced):
+        if not is_bare:
+            row = shape_of([dim for dim in output.shape if dim.axes != reduced], plan.extents, plan.scalars)
+        shapes |= {output.name: row, incoming.get(output.name, output.name): row}
+    return known | {name: _shaped(known[name], row) for name, row in shapes.items() if known.get(name) is not None}
+
+
+def broadcast_dims(signature: Signature, operand: Operand, plan: Plan) -> tuple[int, ...]:
+    """The dims of an input's full shape along which this call broadcasts it."""
+    if not any(dim.broadcasts for dim in operand.shape):
+        return ()
+    views = {o: plan.tensors[o.name] for o in signature.inputs if o.name not in plan.constants}
+    own = {each.dim: each.extent for each in align(signature, views, plan.scalars)[operand]}
+    full = spelt_out(operand.shape, rest_rank(plan.extents), plan.scalars)
+    return tuple(k for k, dim in enumerate(full) if own.get(dim, 1) != dim.extent(plan.extents))
+
+
+def _dtype_for(call: Call, backward: Backward, plan: Plan, widened: Collection[str | None]) -> str:
+    gradient = next(gradient for gradient in backward.gradients if gradient.op == call.op)
+    return "float32" if gradient.source in widened else plan.tensors[gradient.input].dtype
+
+
+def _needs_total(value: Any, shape: tuple[int, ...], dtype: str) -> bool:
+    """A spec's own backward may have summed already."""
+    return tuple(value.shape) != shape or str(value.dtype).removeprefix("torch.") != dtype
+
+
+def _shaped(tensor: Any, shape: tuple[int, ...]) -> Any:
+    return tensor if tuple(tensor.shape) == shape else tensor.reshape(shape)
