@@ -1,17 +1,22 @@
 """A loaded op: its spec, its signature, and a graph for each choice of dtypes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from opreg.dtypes import DType
+from opreg.errors import SpecError
 from opreg.ir import SCANS, SCATTERS, TOPK, Graph
 from opreg.runtime.dispatch import Group, Plan, Signature
 from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
 from opreg.spec.document import Document
 from opreg.spec.model import Spec
+
+if TYPE_CHECKING:
+    from opreg.backward.derive import Derivation
+    from opreg.spec.library import Callees
 
 FORMS = {
     "gather": "`gather`",
@@ -74,6 +79,13 @@ class StepGraphs:
         return {**variant.tensors, **self.temporaries}[self.tensors[port]]
 
 
+class Source(NamedTuple):
+    """What it takes to read a spec's formula again."""
+
+    document: Document
+    callees: "Callees"
+
+
 @dataclass(frozen=True, eq=False)
 class Op:
     spec: Spec
@@ -81,6 +93,21 @@ class Op:
     variants: tuple[Variant, ...]
     step_graphs: tuple[Mapping[Variant, Graph], ...] = ()  # one for each of the signature's steps
     called: tuple[Spec, ...] = ()  # the specs that its formula calls, at any depth
+    source: Source | None = None
+    forward: "Op | None" = None  # if it is derived: the op whose `backward` it serves
+
+    @cached_property
+    def backward(self) -> "Derivation | None":
+        """Derived when it is first asked for, which may raise `SpecError`."""
+        if self.spec.backward is None:
+            return None
+        from opreg.backward.derive import derive  # it writes specs, which load as ops
+
+        return derive(self)
+
+    @property
+    def derived(self) -> tuple["Op", ...]:
+        return self.backward.ops if self.backward else ()
 
     @cached_property
     def steps(self) -> tuple[StepGraphs, ...]:
@@ -138,10 +165,45 @@ class Op:
 
         return run(self, backend, args, keywords, out)
 
+    def vjp(
+        self, inputs: Sequence[Any], grads: Sequence[Any], backend: str = "numpy", **attrs: Any
+    ) -> tuple[Any, ...]:
+        """The gradients of the inputs that `backward` lists, given one for each float output.
+
+        It runs the generated code on NumPy arrays. An input that is left out, or a number, gets None.
+        """
+        from opreg.run import vjp
+
+        return vjp(self, backend, inputs, grads, attrs)
+
+
+def with_derived(ops: Iterable[Op]) -> list[Op]:
+    return [each for op in ops for each in (op, *op.derived)]
+
 
 def load(op: str | Path, specs: Path = PROJECT_SPECS) -> Op:
-    """Load a spec by path, or by name from `specs` and then the built-in catalogue. Raises `SpecError`."""
-    return load_file(Catalogue(specs).find(op), specs)
+    """Load a spec by path, or by name from `specs` and then the built-in catalogue. Raises `SpecError`.
+
+    The name may also be that of a derived op, such as `rms_norm_backward`.
+    """
+    catalogue = Catalogue(specs)
+    try:
+        path = catalogue.find(op)
+    except SpecError:
+        known = [
+            name for name in stems_of(str(op)) if catalogue.own_specs_of(name) or name in catalogue.names()
+        ]
+        for derived in (each for name in known for each in load(name, specs).derived):
+            if derived.name == op:
+                return derived
+        raise
+    return load_file(path, specs)
+
+
+def stems_of(name: str) -> list[str]:
+    """The names of the ops from which one of this name could be derived, longest first."""
+    words = name.split("_")
+    return ["_".join(words[:count]) for count in range(len(words) - 1, 0, -1)]
 
 
 def load_file(path: Path, specs: Path = PROJECT_SPECS) -> Op:

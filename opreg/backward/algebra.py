@@ -6,6 +6,7 @@ own nodes stay as they are, so that a backward op recomputes exactly what the fo
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 from opreg.backward.tracing import Tracer
 from opreg.functions import FUNCTIONS, Function
@@ -21,6 +22,8 @@ class Algebra(Tracer):
         super().__init__()
         self.adjoints: set[Node] = set()
         self.known_sums: dict[tuple[Node, Axes], Node] = {}
+        self.hints: dict[Node, str] = {}  # names for nodes that turn out to need one
+        self.outputs: dict[Node, Node] = {}  # the value of a float output, with what its tensor holds
         self.forward_nodes: tuple[Node, ...] = ()
 
     def _shared(self, node: Node) -> Node:
@@ -40,7 +43,7 @@ class Algebra(Tracer):
         nodes = [*map(self.lifted, args)]
         match function.name, nodes:
             case "neg", [x]:
-                return self._scaled(*self._term(x, -1))
+                return self.scaled(*self.term(x, -1))
             case "mul", [a, b]:
                 return self._product(a, b)
             case "div", [a, b] if a in self.adjoints:
@@ -57,15 +60,20 @@ class Algebra(Tracer):
     def total(self, nodes: Iterable[Node]) -> Node | None:
         """None if they cancel."""
         factors: dict[Node, float] = {}
-        for factor, node in map(self._term, nodes):
+        for factor, node in map(self.term, nodes):
             factors[node] = factors.get(node, 0) + factor
+        terms = [(factor, node) for node, factor in factors.items() if factor]
+        for first, second in combinations(terms, 2):
+            if both := self._as_one(first, second):
+                others = [self.scaled(*term) for term in terms if term not in (first, second)]
+                return self.total([both, *others])
         result = None
-        for node in sorted((node for node in factors if factors[node]), key=lambda node: factors[node] < 0):
+        for factor, node in sorted(terms, key=lambda term: term[0] < 0):
             if result is None:
-                result = self._scaled(factors[node], node)
+                result = self.scaled(factor, node)
             else:
-                op = "add" if factors[node] > 0 else "sub"
-                result = self.node(op, "float32", [result, self._scaled(abs(factors[node]), node)])
+                op = "add" if factor > 0 else "sub"
+                result = self.node(op, "float32", [result, self.scaled(abs(factor), node)])
         return result
 
     def summed(self, node: Node, axes: Axes) -> Node | None:
@@ -75,26 +83,30 @@ class Algebra(Tracer):
         terms = self._addends(node)
         known = [self._known_sum(term, axes) for _, term in terms]
         if not any(known):
-            factor, rest = self._term(node)
-            return self._scaled(factor, self._plain_sum(rest, axes))
+            factor, rest = self.term(node)
+            return self.scaled(factor, self._plain_sum(rest, axes))
         pairs = list(zip(terms, known, strict=True))
-        parts = [self._scaled(*self._term(k, factor)) for (factor, _), k in pairs if k and k.op != "const"]
-        if left := self.total(self._scaled(*term) for term, k in pairs if not k):
-            factor, rest = self._term(left)
-            parts.append(self._scaled(factor, self._plain_sum(rest, axes)))
+        parts = [self.scaled(*self.term(k, factor)) for (factor, _), k in pairs if k and k.op != "const"]
+        if left := self.total(self.scaled(*term) for term, k in pairs if not k):
+            factor, rest = self.term(left)
+            parts.append(self.scaled(factor, self._plain_sum(rest, axes)))
         return self.total(parts)
 
     def contracted(self, adjoint: Node, other: Node, axes: Axes) -> Node:
         """`sum(adjoint * other, axes)` on the matrix unit, which would round a factor left inside."""
-        factor, adjoint = self._term(adjoint)
+        factor, adjoint = self.term(adjoint)
         if adjoint.op == "mul" and adjoint.args[0] in self.adjoints and not adjoint.args[1].along:
             result = self.of("mul", self.contracted(adjoint.args[0], other, axes), adjoint.args[1])
-            return self._scaled(*self._term(result, factor))
+            return self.scaled(*self.term(result, factor))
         if alone := axes - adjoint.along:
             other = self._plain_sum(other, alone)
         if shared := axes & adjoint.along:
-            return self._scaled(factor, self.node("dot", "float32", [adjoint, other], shared))
-        return self._scaled(factor, self.of("mul", adjoint, other))
+            return self.scaled(factor, self.node("dot", "float32", [adjoint, other], shared))
+        return self.scaled(factor, self.of("mul", adjoint, other))
+
+    def rounded(self, value: Node, dtype: str) -> Node:
+        """What an output of this dtype or type variable holds."""
+        return self.outputs.setdefault(value, self.node("convert", "float32", [value], value=dtype))
 
     def zeros(self, axes: Axes) -> Node:
         """A zero that varies along these axes, for the forms that take their axes from an operand."""
@@ -107,37 +119,64 @@ class Algebra(Tracer):
             return node
         return self.zeros(missing) if node.op == "const" else self.of("add", node, self.zeros(missing))
 
-    def _term(self, node: Node, factor: float = 1) -> Term:
+    def term(self, node: Node, factor: float = 1) -> Term:
         if node.op == "neg" and node.dtype == "float32":
-            return self._term(node.args[0], -factor)
+            return self.term(node.args[0], -factor)
         if node.op == "mul" and node in self.adjoints and _is_factor(node.args[1]):
-            return self._term(node.args[0], factor * node.args[1].value)
+            return self.term(node.args[0], factor * node.args[1].value)
         return factor, node
 
-    def _scaled(self, factor: float, node: Node) -> Node:
+    def scaled(self, factor: float, node: Node) -> Node:
         if abs(factor) != 1:
             size = abs(factor)
-            node = self.node("mul", "float32", [node, self.lifted(int(size) if size in range(1024) else size)])
+            node = self.node(
+                "mul", "float32", [node, self.lifted(int(size) if size in range(1024) else size)]
+            )
         return self.node("neg", "float32", [node]) if factor < 0 else node
 
     def _product(self, a: Node, b: Node) -> Node:
         """The adjoint comes first, and a number last."""
         if a not in self.adjoints:
             a, b = b, a
-        factor, a = self._term(a)
+        factor, a = self.term(a)
         if _is_factor(b):
-            return self._scaled(factor * b.value, a)
-        factor, b = self._term(b, factor)
-        return self._scaled(factor, self.node("mul", "float32", [a, b]))
+            return self.scaled(factor * b.value, a)
+        factor, b = self.term(b, factor)
+        return self.scaled(factor, self._stepped("mul", a, b))
 
     def _quotient(self, a: Node, b: Node) -> Node:
-        factor, a = self._term(a)
+        factor, a = self.term(a)
         if a.op == "sum" and b.op == "size" and a.over == set(b.value):
-            return self._scaled(factor, self.node("mean", "float32", a.args, a.over))
-        return self._scaled(factor, self.node("div", "float32", [a, b]))
+            return self.scaled(factor, self.node("mean", "float32", a.args, a.over))
+        return self.scaled(factor, self._stepped("div", a, b))
+
+    def _stepped(self, op: str, a: Node, b: Node) -> Node:
+        """Where a branch was not taken its gradient is 0, even if its slope is infinite there."""
+        is_masked = (
+            a.op == "where" and b.along <= a.along and not any(a is known for known, _ in self.known_sums)
+        )
+        if is_masked and sum(map(_is_zero, a.args[1:])) == 1:
+            branches = [arg if _is_zero(arg) else self.of(op, arg, b) for arg in a.args[1:]]
+            return self.node("where", "float32", [a.args[0], *branches])
+        return self.node(op, "float32", [a, b])
+
+    def _as_one(self, first: Term, second: Term) -> Node | None:
+        """Two sums along the same axes, or the two branches of one condition."""
+        (p, a), (q, b) = first, second
+        if a.op == b.op == "sum" and a.over == b.over:
+            inner = self.total([self.scaled(p, a.args[0]), self.scaled(q, b.args[0])])
+            return inner and self.node("sum", "float32", [inner], a.over)
+        if a.op == b.op == "where" and a.args[0] is b.args[0]:
+            branches = [
+                self.total(self.scaled(factor, x) for factor, x in ((p, left), (q, right)) if not _is_zero(x))
+                for left, right in zip(a.args[1:], b.args[1:], strict=True)
+            ]
+            if any(branches):
+                return self.node("where", "float32", [a.args[0], *(x or self.lifted(0) for x in branches)])
+        return None
 
     def _addends(self, node: Node, factor: float = 1) -> list[Term]:
-        factor, node = self._term(node, factor)
+        factor, node = self.term(node, factor)
         if node.op in ("add", "sub") and self.adjoints.issuperset(node.args):
             sign = 1 if node.op == "add" else -1
             return [*self._addends(node.args[0], factor), *self._addends(node.args[1], sign * factor)]
@@ -175,8 +214,12 @@ class Algebra(Tracer):
         grad, v = adjoint.args
         for y in self.forward_nodes:
             if y.op == "dot" and y.over == axes and set(y.args) == {p, v}:
-                return self._plain_sum(self.of("mul", grad, y), adjoint.over)
+                return self._plain_sum(self.of("mul", grad, self.outputs.get(y, y)), adjoint.over)
         return None
+
+
+def _is_zero(node: Node) -> bool:
+    return node.op == "const" and node.value == 0
 
 
 def _is_factor(node: Node) -> bool:

@@ -23,7 +23,7 @@ _INFIX |= {"eq": ("==", _COMPARISON), "ne": ("!=", _COMPARISON), "lt": ("<", _CO
 _INFIX |= {"le": ("<=", _COMPARISON), "gt": (">", _COMPARISON), "ge": (">=", _COMPARISON)}
 _NOUNS = {"add": "shifted", "sub": "difference", "mul": "product", "div": "ratio", "neg": "negated"}
 _NOUNS |= {"sum": "total", "amax": "peak", "amin": "least", "rsqrt": "inverse_root", "sqrt": "root"}
-_NOUNS |= {"exp": "e", "where": "chosen", "dot": "product", "gather": "gathered", "convert": "converted"}
+_NOUNS |= {"exp": "e", "where": "chosen", "dot": "product", "gather": "read", "convert": "converted"}
 _NOUNS |= {"topk": "best", "topk_indices": "places", "abs": "magnitude", "pow": "power"}
 _PAIRS = {"cummax": "{}, _", "cummin": "{}, _", "topk": "{}, _", "topk_indices": "_, {}"}
 
@@ -51,11 +51,21 @@ class Names:
 
 def noun_for(algebra: Algebra, node: Node) -> str:
     """The name that the formula or a definition gave it, or else one that says what it is."""
-    if given := algebra.names.get(node) or algebra.inner_names.get(node):
-        return given
-    if node.op == "load":
-        return str(node.value)
-    return "condition" if node.dtype == "bool" else _NOUNS.get(node.op, node.op)
+    return _name_of(algebra, node) or description_of(algebra, node)
+
+
+def description_of(algebra: Algebra, node: Node) -> str:
+    operands = [_name_of(algebra, arg.args[0] if arg.op == "convert" else arg) for arg in node.args]
+    if node.op in ("dot", "sum", "gather") and all(operands[: 2 if node.op == "dot" else 1]):
+        return f"{operands[0]}_{operands[1] if node.op == 'dot' else _NOUNS[node.op]}"
+    if node.dtype == "bool":
+        return "condition"
+    return "term" if node in algebra.adjoints else _NOUNS.get(node.op, node.op)
+
+
+def _name_of(algebra: Algebra, node: Node) -> str | None:
+    given = algebra.names.get(node) or algebra.inner_names.get(node) or algebra.hints.get(node)
+    return given or (node.value if node.op == "load" else None)
 
 
 class _Text(NamedTuple):
@@ -113,6 +123,7 @@ class Printer:
 
     def _needs_line(self, node: Node, text: _Text, uses: int) -> bool:
         is_named = node in self.algebra.names or node in self.algebra.inner_names
+        is_named |= node.reduces and node in self.algebra.hints
         is_brief = len(text.code) < 12 and not is_named
         return (uses > 1 and not is_brief) or is_named or node.op in _PAIRS or len(text.code) > WIDEST_TERM
 
@@ -135,7 +146,9 @@ class Printer:
             segments = _by_segment(operand, [self._ports[port] for port in operand.ports])
             wholes = [operand.name]
             if len(segments) > 1:
-                wholes = [p[0] if len(p) == 1 else self.names.fresh(f"{operand.name}_parts") for p in segments]
+                wholes = [
+                    p[0] if len(p) == 1 else self.names.fresh(f"{operand.name}_parts") for p in segments
+                ]
                 self.lines.append(f"{', '.join(wholes)} = split({operand.name})")
             for whole, parts in zip(wholes, segments, strict=True):
                 if len(parts) > 1:
@@ -173,12 +186,21 @@ class Printer:
             case "size":
                 codes = [self._spelt(self._ordered(node.value))]
             case "dot":
-                codes += [self._spelt(self._ordered(node.over)), *([f"dtype={node.value}"] if node.value else [])]
+                codes += [
+                    self._spelt(self._ordered(node.over)),
+                    *([f"dtype={node.value}"] if node.value else []),
+                ]
             case "topk" | "topk_indices":
                 return _Text(f"topk({codes[0]}, {self._spelt(node.args[1].value)}, {node.at[0]})")
             case "gather" | "scatter" | "scatter_add":
                 source, index, condition, *value = codes
-                codes = [source, node.at[0], index, *value, *([f"where={condition}"] if condition != "True" else [])]
+                codes = [
+                    source,
+                    node.at[0],
+                    index,
+                    *value,
+                    *([f"where={condition}"] if condition != "True" else []),
+                ]
             case _ if node.at or node.over:
                 codes.insert(1, self._spelt(node.at or node.value or self._ordered(node.over)))
         return _Text(f"{node.op}({', '.join(codes)})")

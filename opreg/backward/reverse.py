@@ -43,7 +43,9 @@ def adjoints_of(
 
 def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, position: int) -> Node | None:
     if call.op in TRANSPOSES:
-        return TRANSPOSES[call.op](algebra, call, grad, position)
+        factor, rest = algebra.term(grad)
+        moved = TRANSPOSES[call.op](algebra, call, rest, position)
+        return moved and algebra.scaled(*algebra.term(moved, factor))
     if call.op == "convert":
         return grad
     function = FUNCTIONS[call.op]

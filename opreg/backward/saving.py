@@ -16,6 +16,8 @@ def to_save(algebra: Algebra, forward: Graph, roots: Sequence[Node], signature: 
     """Of what the gradients at `roots` need, the nodes to read and not work out again."""
 
     def is_worth_saving(node: Node) -> bool:
+        if node in algebra.outputs.values() and node not in forward.uses:
+            return True
         return node not in algebra.adjoints and _is_long(node, signature) and _is_small(node, signature)
 
     needed = list(in_order(roots, lambda node: () if is_worth_saving(node) else node.args))

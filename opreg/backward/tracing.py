@@ -55,10 +55,17 @@ class Tracer(Builder):
             return self.run(function.floats or "", dtype, arguments)
         over = self.over if function.reduces else frozenset()
         order = self.reduced_axes if function.result == "int64" else None  # `argmax` counts in this order
-        return self.node(function.name, function.result or dtype or "", [*map(self.lifted, args)], over, order)
+        return self.node(
+            function.name, function.result or dtype or "", [*map(self.lifted, args)], over, order
+        )
 
     def node(
-        self, op: str, dtype: DType, args: Sequence[Node], over: frozenset[str] = frozenset(), value: Any = None
+        self,
+        op: str,
+        dtype: DType,
+        args: Sequence[Node],
+        over: frozenset[str] = frozenset(),
+        value: Any = None,
     ) -> Node:
         if op == "dot":  # unless the formula asks for a dtype, each variant has its own
             value = value.written if isinstance(value, _Spelt) else None

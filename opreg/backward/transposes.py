@@ -38,7 +38,9 @@ def _gather(algebra: Algebra, node: Node, grad: Node, position: int) -> Node | N
     )
 
 
-def _shift_of(algebra: Algebra, index: Node, axis: str, kept: Axes) -> tuple[str, int, list[tuple[int, Node]]] | None:
+def _shift_of(
+    algebra: Algebra, index: Node, axis: str, kept: Axes
+) -> tuple[str, int, list[tuple[int, Node]]] | None:
     """For an index such as `index(L) - 3`: the axis `L`, its sign, and the other terms with theirs."""
     terms, found = _signed_terms(index, 1), []
     for k, (sign, term) in enumerate(terms):
@@ -72,7 +74,10 @@ def _shifted_back(
     value = algebra.summed(grad, (brought - {moving}) & {axis})
     if value is None:
         return None
-    terms = [(sign, algebra.lifted(algebra.wholes.index([axis]))), *((-sign * s, term) for s, term in offsets)]
+    terms = [
+        (sign, algebra.lifted(algebra.wholes.index([axis]))),
+        *((-sign * s, term) for s, term in offsets),
+    ]
     (first_sign, reader), *others = sorted(terms, key=lambda term: -term[0])
     if first_sign < 0:
         reader = algebra.of("neg", reader)
@@ -118,7 +123,9 @@ def _cumsum(algebra: Algebra, node: Node, grad: Node, position: int) -> Node | N
 def _running_extreme(algebra: Algebra, node: Node, grad: Node, position: int) -> Node | None:
     (axis,) = node.at
     _, indices = indexing.running_extreme(algebra, node.op, node.args[0], axis)
-    return indexing.scatter(algebra, "scatter_add", algebra.zeros(node.along - {axis}), axis, indices, grad, True)
+    return indexing.scatter(
+        algebra, "scatter_add", algebra.zeros(node.along - {axis}), axis, indices, grad, True
+    )
 
 
 def _topk(algebra: Algebra, node: Node, grad: Node, position: int) -> Node | None:

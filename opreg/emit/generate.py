@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from opreg.backend import Backend
+from opreg.backward.tables import with_tables
 from opreg.emit.formatting import formatted, with_license
 from opreg.emit.placement import Placement
 from opreg.emit.spec_copies import Origin, copy_files
@@ -52,10 +53,9 @@ def render(
         copies = copy_files(op, (origins or {}).get(op.name, Origin()))
         drafts += [File(path, op.name, text) for path, text in copies.items()]
         for backend in backends:
-            variants, refused = sort_out(op, op.variants, backend)
+            files, refused = _files_of(op, backend)
             refusals += refused
-            files = backend.op_files(op, variants) if variants else {}
-            drafts += [File(f"{backend.folder}/{path}", op.name, text) for path, text in files.items()]
+            drafts += [File(f"{backend.folder}/{path}", op.name, text) for path, text in files]
     _check_paths(drafts)
     header = backends[0].settings.license_header if backends else ""
     texts = formatted(
@@ -64,6 +64,19 @@ def render(
     )
     finished = tuple(File(d.path, d.op, with_checksum(d.path, texts[d.path])) for d in drafts)
     return Rendered(finished, tuple(refusals))
+
+
+def _files_of(op: Op, backend: Backend) -> tuple[list[tuple[str, str]], list[Refusal]]:
+    """Paths and texts. The files of the ops that are derived from an op belong to it."""
+    variants, refusals = sort_out(op, op.variants, backend)
+    if not variants:
+        return [], refusals
+    files = list(backend.op_files(with_tables(op, backend), variants).items())
+    for derived in op.derived:
+        taken, refused = sort_out(derived, derived.variants, backend)
+        refusals += refused
+        files += backend.op_files(derived, taken).items() if taken else ()
+    return files, refusals
 
 
 def finish_export(op: Op, drafts: Mapping[str, str], header: str, folder: Path) -> list[File]:

@@ -44,7 +44,8 @@ def copy_files(op: Op, origin: Origin) -> dict[str, str]:
     """Text by path within the output folder."""
     note = f"{_PATH_NOTE}{json.dumps(origin.path)}\n" if origin.path else ""
     files = {f"{SPEC_COPIES}/{op.name}.yaml": note + canonical_yaml(op.spec)}
-    files |= {f"{SPEC_COPIES}/{op.name}{CALLED}/{spec.name}.yaml": canonical_yaml(spec) for spec in op.called}
+    called = [spec for each in (op, *op.derived) for spec in each.called]
+    files |= {f"{SPEC_COPIES}/{op.name}{CALLED}/{spec.name}.yaml": canonical_yaml(spec) for spec in called}
     if origin.is_borrowed:
         files[f"{SPEC_COPIES}/{op.name}{_BORROWED}"] = _BORROWED_NOTE
     return files

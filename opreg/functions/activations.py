@@ -21,18 +21,36 @@ _MISH_SLOPE = """
 
 FUNCTIONS = (
     Function("relu(x)", floats=_RELU, integers=_RELU, derivatives=("where(x <= 0, 0, grad)",)),
-    Function("leaky_relu(x, negative_slope=0.01)", floats="return where(x > 0, x, x * negative_slope)", derivatives=("where(x > 0, grad, grad * negative_slope)", "where(x > 0, 0, grad * x)")),
-    Function("elu(x, alpha=1.0)", floats="return where(x > 0, x, alpha * expm1(x))", derivatives=("where(x <= 0, grad * alpha * exp(x), grad)", "where(x > 0, 0, grad * expm1(x))")),
+    Function(
+        "leaky_relu(x, negative_slope=0.01)",
+        floats="return where(x > 0, x, x * negative_slope)",
+        derivatives=("where(x > 0, grad, grad * negative_slope)", "where(x > 0, 0, grad * x)"),
+    ),
+    Function(
+        "elu(x, alpha=1.0)",
+        floats="return where(x > 0, x, alpha * expm1(x))",
+        derivatives=("where(x <= 0, grad * alpha * exp(x), grad)", "where(x > 0, 0, grad * expm1(x))"),
+    ),
     Function("sigmoid(x)", floats="return 1 / (1 + exp(-x))", derivatives=("grad * (1 - result) * result",)),
-    Function("silu(x)", floats="return x / (1 + exp(-x))", derivatives=("grad * sigmoid(x) * (1 + x * (1 - sigmoid(x)))",)),
+    Function(
+        "silu(x)",
+        floats="return x / (1 + exp(-x))",
+        derivatives=("grad * sigmoid(x) * (1 + x * (1 - sigmoid(x)))",),
+    ),
     Function("gelu(x)", floats="return 0.5 * x * (1 + erf(x * 0.5**0.5))", derivatives=(_GELU_SLOPE,)),
     Function(
         "gelu_tanh(x)",
-        floats="return 0.5 * x * (1 + tanh((2 / pi) ** 0.5 * x * (1 + 0.044715 * (x * x))))", derivatives=(_GELU_TANH_SLOPE,),
+        floats="return 0.5 * x * (1 + tanh((2 / pi) ** 0.5 * x * (1 + 0.044715 * (x * x))))",
+        derivatives=(_GELU_TANH_SLOPE,),
     ),
     Function(
         "softplus(x, beta=1.0, threshold=20.0)",
-        floats="return where(x * beta > threshold, x, log1p(exp(x * beta)) / beta)", derivatives=("where(x * beta > threshold, grad, grad * sigmoid(x * beta))", "where(x * beta > threshold, 0, grad * (x * sigmoid(x * beta) - result) / beta)", "0"),
+        floats="return where(x * beta > threshold, x, log1p(exp(x * beta)) / beta)",
+        derivatives=(
+            "where(x * beta > threshold, grad, grad * sigmoid(x * beta))",
+            "where(x * beta > threshold, 0, grad * (x * sigmoid(x * beta) - result) / beta)",
+            "0",
+        ),
     ),
     Function(
         "mish(x)",
@@ -41,9 +59,20 @@ FUNCTIONS = (
             e = exp(x)
             n = e * (e + 2)
             return where(x > 20, x, x * (n / (n + 2)))
-        """, derivatives=(_MISH_SLOPE,),
+        """,
+        derivatives=(_MISH_SLOPE,),
     ),
-    Function("hardsigmoid(x)", floats="return clamp(x + 3, 0, 6) / 6", derivatives=("where((x > -3) & (x < 3), grad / 6, 0)",)),
-    Function("hardswish(x)", floats="return x * hardsigmoid(x)", derivatives=("where(x <= -3, 0, where(x < 3, grad * (x / 3 + 0.5), grad))",)),
-    Function("softsign(x)", floats="return x / (1 + abs(x))", derivatives=("grad / (1 + abs(x)) / (1 + abs(x))",)),
+    Function(
+        "hardsigmoid(x)",
+        floats="return clamp(x + 3, 0, 6) / 6",
+        derivatives=("where((x > -3) & (x < 3), grad / 6, 0)",),
+    ),
+    Function(
+        "hardswish(x)",
+        floats="return x * hardsigmoid(x)",
+        derivatives=("where(x <= -3, 0, where(x < 3, grad * (x / 3 + 0.5), grad))",),
+    ),
+    Function(
+        "softsign(x)", floats="return x / (1 + abs(x))", derivatives=("grad / (1 + abs(x)) / (1 + abs(x))",)
+    ),
 )

@@ -64,7 +64,8 @@ _CLASSES = (
         "sign(x)",
         floats="return where(x > 0, 1.0, where(x < 0, -1.0, 0.0))",
         integers="return cast(x > 0, T) - cast(x < 0, T)",
-        bools="return x", derivatives=("0",),
+        bools="return x",
+        derivatives=("0",),
     ),
 )
 
@@ -76,7 +77,11 @@ _ARITHMETIC = (
         floats="return where((b < a) | isnan(a), a, b)",
         integers="return where(b < a, a, b)",
         bools="return a | b",
-        commutes=True, derivatives=("where(a < b, 0, where(a == b, grad / 2, grad))", "where(b < a, 0, where(a == b, grad / 2, grad))"),
+        commutes=True,
+        derivatives=(
+            "where(a < b, 0, where(a == b, grad / 2, grad))",
+            "where(b < a, 0, where(a == b, grad / 2, grad))",
+        ),
     ),
     Function(
         "minimum(a, b)",
@@ -85,16 +90,41 @@ _ARITHMETIC = (
         floats="return where((a < b) | isnan(a), a, b)",
         integers="return where(a < b, a, b)",
         bools="return a & b",
-        commutes=True, derivatives=("where(b < a, 0, where(a == b, grad / 2, grad))", "where(a < b, 0, where(a == b, grad / 2, grad))"),
+        commutes=True,
+        derivatives=(
+            "where(b < a, 0, where(a == b, grad / 2, grad))",
+            "where(a < b, 0, where(a == b, grad / 2, grad))",
+        ),
     ),
-    alike("clamp(x, min, max)", "return minimum(maximum(x, min), max)", derivatives=("where((x >= min) & (x <= max), grad, 0)", "where((x < min) & (min < max), grad, 0)", "where((x > max) | (max < min), grad, 0)")),
+    alike(
+        "clamp(x, min, max)",
+        "return minimum(maximum(x, min), max)",
+        derivatives=(
+            "where((x >= min) & (x <= max), grad, 0)",
+            "where((x < min) & (min < max), grad, 0)",
+            "where((x > max) | (max < min), grad, 0)",
+        ),
+    ),
     alike("detach(x)", "return x", derivatives=("0",)),
     alike("square(x)", "return x * x", derivatives=("2 * grad * x",)),
     Function("reciprocal(x)", floats="return 1 / x", derivatives=("-grad * result * result",)),
-    Function("rsqrt(x)", lambda x: 1 / np.sqrt(x), floats="return 1 / sqrt(x)", ulps=6, derivatives=("-0.5 * grad * result * result * result",)),
-    Function("ceil(x)", np.ceil, floats="return -floor(-x)", integers="return x", signed=True, derivatives=("0",)),
     Function(
-        "trunc(x)", np.trunc, floats="return copysign(floor(abs(x)), x)", integers="return x", signed=True, derivatives=("0",)
+        "rsqrt(x)",
+        lambda x: 1 / np.sqrt(x),
+        floats="return 1 / sqrt(x)",
+        ulps=6,
+        derivatives=("-0.5 * grad * result * result * result",),
+    ),
+    Function(
+        "ceil(x)", np.ceil, floats="return -floor(-x)", integers="return x", signed=True, derivatives=("0",)
+    ),
+    Function(
+        "trunc(x)",
+        np.trunc,
+        floats="return copysign(floor(abs(x)), x)",
+        integers="return x",
+        signed=True,
+        derivatives=("0",),
     ),
     Function(
         "round(x)",
@@ -105,7 +135,8 @@ _ARITHMETIC = (
             return where(magnitude < 2**23, copysign(magnitude + 2**23 - 2**23, x), x)
         """,
         integers="return x",
-        signed=True, derivatives=("0",),
+        signed=True,
+        derivatives=("0",),
     ),
 )
 
@@ -124,14 +155,20 @@ _REDUCTIONS = (
     alike(
         "all(x)", "return amin(cast(cast(x, bool), float32)) > 0", result="bool", reduces=True, counts=False
     ),
-    Function("mean(x)", floats="return sum(x) / size()", reduces=True, counts=False, derivatives=("grad / size()",)),
+    Function(
+        "mean(x)", floats="return sum(x) / size()", reduces=True, counts=False, derivatives=("grad / size()",)
+    ),
     Function(
         "var(x, correction=1)",
         floats="""
             centred = x - mean(x)
             return sum(centred * centred) / maximum(size() - correction, 0)
         """,
-        reduces=True, derivatives=("2 * grad / maximum(size() - correction, 0) * (x - mean(x))", "grad * result / (size() - correction)"),
+        reduces=True,
+        derivatives=(
+            "2 * grad / maximum(size() - correction, 0) * (x - mean(x))",
+            "grad * result / (size() - correction)",
+        ),
     ),
     Function(
         "softmax(x)",
@@ -139,7 +176,8 @@ _REDUCTIONS = (
             e = exp(x - amax(x))
             return e / sum(e)
         """,
-        reduces=True, derivatives=("result * (grad - sum(grad * result))",),
+        reduces=True,
+        derivatives=("result * (grad - sum(grad * result))",),
     ),
     Function(
         "log_softmax(x)",
@@ -147,7 +185,8 @@ _REDUCTIONS = (
             shifted = x - amax(x)
             return shifted - log(sum(exp(shifted)))
         """,
-        reduces=True, derivatives=("grad - softmax(x) * sum(grad)",),
+        reduces=True,
+        derivatives=("grad - softmax(x) * sum(grad)",),
     ),
     Function(
         "logsumexp(x)",
@@ -156,7 +195,8 @@ _REDUCTIONS = (
             shift = where(isinf(peak), 0, peak)
             return log(sum(exp(x - shift))) + shift
         """,
-        reduces=True, derivatives=(_SHARES,),
+        reduces=True,
+        derivatives=(_SHARES,),
     ),
     *(
         alike(

@@ -95,7 +95,8 @@ FUNCTIONS = (
         floats="return _far_fmod(a, b)",
         integers="return a - quotient(a, b) * b",
         piece=lambda a, b: np.trunc(a / b),
-        specified=_nonzero_divisor, derivatives=("grad", "-grad * trunc(a / b)"),
+        specified=_nonzero_divisor,
+        derivatives=("grad", "-grad * trunc(a / b)"),
     ),
     Function(
         "remainder(a, b)",
@@ -105,7 +106,8 @@ FUNCTIONS = (
         integers=_REMAINDER,
         ulps=0.5,
         piece=lambda a, b: np.floor(a / b),
-        specified=_nonzero_divisor, derivatives=("grad", "-grad * (a // b)"),
+        specified=_nonzero_divisor,
+        derivatives=("grad", "-grad * (a // b)"),
     ),
     Function(
         "floor_divide(a, b)",
@@ -122,6 +124,7 @@ FUNCTIONS = (
             whole = quotient(a, b)
             return whole - cast(_signs_differ(a - whole * b, b), T)
         """,
-        specified=_nonzero_divisor, derivatives=("0", "0"),
+        specified=_nonzero_divisor,
+        derivatives=("0", "0"),
     ),
 )

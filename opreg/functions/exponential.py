@@ -80,7 +80,8 @@ FUNCTIONS = (
             root = _power_of_two(half)
             return exp((bounded - n) * 0.6931472) * (n - 2 * half + 1) * root * root
         """,
-        ulps=5, derivatives=("grad * result * log(2)",),
+        ulps=5,
+        derivatives=("grad * result * log(2)",),
     ),
     Function(
         "expm1(x)",
@@ -89,10 +90,19 @@ FUNCTIONS = (
             ratio = poly(x, 1, 0.5000003, 0.16666655, 0.04166167, 0.008333902, 0.0014098439, 1.9897713e-4)
             return where(abs(x) < 0.7, x * ratio, exp(x) - 1)
         """,
-        ulps=9, derivatives=("grad * exp(x)",),
+        ulps=9,
+        derivatives=("grad * exp(x)",),
     ),
-    Function("log2(x)", np.log2, floats="return log(x) * 1.442695041", ulps=7, derivatives=("grad / (x * log(2))",)),
-    Function("log10(x)", np.log10, floats="return log(x) * 0.434294482", ulps=8, derivatives=("grad / (x * log(10))",)),
+    Function(
+        "log2(x)", np.log2, floats="return log(x) * 1.442695041", ulps=7, derivatives=("grad / (x * log(2))",)
+    ),
+    Function(
+        "log10(x)",
+        np.log10,
+        floats="return log(x) * 0.434294482",
+        ulps=8,
+        derivatives=("grad / (x * log(10))",),
+    ),
     Function(
         "log1p(x)",
         np.log1p,
@@ -103,7 +113,8 @@ FUNCTIONS = (
             return where(abs(x) < 1e-4, x * (1 - 0.5 * x), log(u) + lost)
         """,
         ulps=9,
-        breaks=(-1,), derivatives=("grad / (1 + x)",),
+        breaks=(-1,),
+        derivatives=("grad / (1 + x)",),
     ),
     Function(
         "pow(x, y)",
@@ -131,7 +142,11 @@ FUNCTIONS = (
         """,
         ulps=10,
         breaks=(-1, 1),
-        piece=lambda x, y: np.where(x < 0, y, 0), derivatives=("where(y == 0, 0, grad * (y * x ** (y - 1)))", "grad * where((x == 0) & (y >= 0), 0, result * log(x))"),
+        piece=lambda x, y: np.where(x < 0, y, 0),
+        derivatives=(
+            "where(y == 0, 0, grad * (y * x ** (y - 1)))",
+            "grad * where((x == 0) & (y >= 0), 0, result * log(x))",
+        ),
     ),
     Function(
         "hypot(a, b)",
@@ -144,7 +159,8 @@ FUNCTIONS = (
             return where(isinf(a) | isinf(b), inf, length)
         """,
         ulps=4,
-        commutes=True, derivatives=("grad * (a / result)", "grad * (b / result)"),
+        commutes=True,
+        derivatives=("grad * (a / result)", "grad * (b / result)"),
     ),
     Function(
         "logaddexp(a, b)",
@@ -152,7 +168,12 @@ FUNCTIONS = (
         floats="""
             gap = where(a == b, 0, abs(a - b))
             return maximum(a, b) + log1p(exp(-gap))
-        """, derivatives=("grad * sigmoid(a - b)", "grad * sigmoid(b - a)"),
+        """,
+        derivatives=("grad * sigmoid(a - b)", "grad * sigmoid(b - a)"),
     ),
-    Function("xlogy(x, y)", floats="return where((x == 0) & ~isnan(y), 0, x * log(y))", derivatives=("where((x == 0) & (y <= 0), 0, xlogy(grad, y))", "grad * x / y")),
+    Function(
+        "xlogy(x, y)",
+        floats="return where((x == 0) & ~isnan(y), 0, x * log(y))",
+        derivatives=("where((x == 0) & (y <= 0), 0, xlogy(grad, y))", "grad * x / y"),
+    ),
 )

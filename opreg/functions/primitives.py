@@ -27,7 +27,16 @@ _TO_TIES = """
 """
 
 FUNCTIONS = (
-    Function("add(a, b)", np.add, np.add, bools="return a | b", ulps=0.5, signed=True, commutes=True, derivatives=("grad", "grad")),
+    Function(
+        "add(a, b)",
+        np.add,
+        np.add,
+        bools="return a | b",
+        ulps=0.5,
+        signed=True,
+        commutes=True,
+        derivatives=("grad", "grad"),
+    ),
     Function("sub(a, b)", np.subtract, np.subtract, ulps=0.5, signed=True, derivatives=("grad", "-grad")),
     Function(
         "mul(a, b)",
@@ -37,16 +46,29 @@ FUNCTIONS = (
         ulps=0.5,
         signed=True,
         commutes=True,
-        scales=(0, 1), derivatives=("grad * b", "grad * a"),
+        scales=(0, 1),
+        derivatives=("grad * b", "grad * a"),
     ),
-    Function("div(a, b)", np.divide, ulps=2, signed=True, scales=(1,), derivatives=("grad / b", "-grad * (result / b)")),
+    Function(
+        "div(a, b)",
+        np.divide,
+        ulps=2,
+        signed=True,
+        scales=(1,),
+        derivatives=("grad / b", "-grad * (result / b)"),
+    ),
     Function("neg(x)", np.negative, np.negative, signed=True, derivatives=("-grad",)),
     Function("abs(x)", np.abs, np.abs, bools="return x", signed=True, derivatives=("grad * sign(x)",)),
     Function("sqrt(x)", np.sqrt, ulps=2, signed=True, derivatives=("grad / (2 * result)",)),
     Function("exp(x)", np.exp, ulps=4, derivatives=("grad * result",)),
     Function("log(x)", np.log, ulps=4, derivatives=("grad / x",)),
     Function("floor(x)", np.floor, integers="return x", signed=True, derivatives=("0",)),
-    Function("copysign(magnitude, sign)", np.copysign, signed=True, derivatives=("grad * where(magnitude == 0, 0, result / magnitude)", "0")),
+    Function(
+        "copysign(magnitude, sign)",
+        np.copysign,
+        signed=True,
+        derivatives=("grad * where(magnitude == 0, 0, result / magnitude)", "0"),
+    ),
     Function("eq(a, b)", np.equal, np.equal, bools="return ~(a ^ b)", result="bool", commutes=True),
     Function("lt(a, b)", np.less, np.less, bools="return ~a & b", result="bool"),
     Function("le(a, b)", np.less_equal, np.less_equal, bools="return ~a | b", result="bool"),
@@ -55,7 +77,8 @@ FUNCTIONS = (
         np.where,
         np.where,
         bools="return (condition & a) | (~condition & b)",
-        conditions=1, derivatives=("0", "where(condition, grad, 0)", "where(condition, 0, grad)"),
+        conditions=1,
+        derivatives=("0", "where(condition, grad, 0)", "where(condition, 0, grad)"),
     ),
     Function("bitwise_and(a, b)", integer=np.bitwise_and, logical=np.bitwise_and, commutes=True),
     Function("bitwise_or(a, b)", integer=np.bitwise_or, logical=np.bitwise_or, commutes=True),
@@ -67,9 +90,23 @@ FUNCTIONS = (
     # Over no elements these give zero, the lowest value and the highest. NaN propagates through all three.
     Function("sum(x)", np.sum, np.sum, reduces=True, derivatives=("grad",)),
     Function(
-        "amax(x)", np.max, np.max, bools="return any(x)", reduces=True, counts=False, needs_elements=True, derivatives=(_TO_TIES,)
+        "amax(x)",
+        np.max,
+        np.max,
+        bools="return any(x)",
+        reduces=True,
+        counts=False,
+        needs_elements=True,
+        derivatives=(_TO_TIES,),
     ),
     Function(
-        "amin(x)", np.min, np.min, bools="return all(x)", reduces=True, counts=False, needs_elements=True, derivatives=(_TO_TIES,)
+        "amin(x)",
+        np.min,
+        np.min,
+        bools="return all(x)",
+        reduces=True,
+        counts=False,
+        needs_elements=True,
+        derivatives=(_TO_TIES,),
     ),
 )

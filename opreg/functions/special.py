@@ -17,7 +17,8 @@ FUNCTIONS = (
             far = poly(a, -0.0026717158, -1.1174384, -0.65448904, -0.08863407, 0.014778059, -0.0011504095)
             return where(a < 1, x * near, copysign(1 - exp(far), x))
         """,
-        ulps=4, derivatives=("grad * exp(-x * x) * (2 / pi**0.5)",),
+        ulps=4,
+        derivatives=("grad * exp(-x * x) * (2 / pi**0.5)",),
     ),
     Function(
         "erfc(x)",
@@ -32,6 +33,7 @@ FUNCTIONS = (
             tail = gaussian * (above / below)
             return where(x < 0, 2 - tail, tail)
         """,
-        ulps=16, derivatives=("-grad * exp(-x * x) * (2 / pi**0.5)",),
+        ulps=16,
+        derivatives=("-grad * exp(-x * x) * (2 / pi**0.5)",),
     ),
 )

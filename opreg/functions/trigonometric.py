@@ -102,16 +102,33 @@ def _half_turn(x: Array) -> Array:
 FUNCTIONS = (
     *_STEPS,
     *_NEAR,
-    Function("sin(x)", np.sin, floats="return _near_sin(x)", ulps=4, piece=_half_turn, **_REDUCIBLE, derivatives=("grad * cos(x)",)),
+    Function(
+        "sin(x)",
+        np.sin,
+        floats="return _near_sin(x)",
+        ulps=4,
+        piece=_half_turn,
+        **_REDUCIBLE,
+        derivatives=("grad * cos(x)",),
+    ),
     Function(
         "cos(x)",
         np.cos,
         floats="return _near_cos(x)",
         ulps=4,
         piece=lambda x: np.floor(x / np.pi),
-        **_REDUCIBLE, derivatives=("-grad * sin(x)",),
+        **_REDUCIBLE,
+        derivatives=("-grad * sin(x)",),
     ),
-    Function("tan(x)", np.tan, floats="return _near_tan(x)", ulps=8, piece=_half_turn, **_REDUCIBLE, derivatives=("grad * (1 + result * result)",)),
+    Function(
+        "tan(x)",
+        np.tan,
+        floats="return _near_tan(x)",
+        ulps=8,
+        piece=_half_turn,
+        **_REDUCIBLE,
+        derivatives=("grad * (1 + result * result)",),
+    ),
     Function(
         "asin(x)",
         np.arcsin,
@@ -120,7 +137,8 @@ FUNCTIONS = (
             return where(abs(x) > 0.5, where(x < 0, 2 * angle - pi / 2, pi / 2 - 2 * angle), angle)
         """,
         ulps=6,
-        breaks=(-1, 1), derivatives=("grad * rsqrt((1 - x) * (1 + x))",),
+        breaks=(-1, 1),
+        derivatives=("grad * rsqrt((1 - x) * (1 + x))",),
     ),
     Function(
         "acos(x)",
@@ -130,7 +148,8 @@ FUNCTIONS = (
             return where(abs(x) > 0.5, where(x < 0, pi - 2 * angle, 2 * angle), pi / 2 - angle)
         """,
         ulps=5,
-        breaks=(-1, 1), derivatives=("-grad * rsqrt((1 - x) * (1 + x))",),
+        breaks=(-1, 1),
+        derivatives=("-grad * rsqrt((1 - x) * (1 + x))",),
     ),
     Function(
         "atan(x)",
@@ -140,7 +159,8 @@ FUNCTIONS = (
             angle = _atan_series(where(is_steep, 1 / x, x))
             return where(is_steep, where(x < 0, -pi / 2, pi / 2) - angle, angle)
         """,
-        ulps=4, derivatives=("grad / (1 + x * x)",),
+        ulps=4,
+        derivatives=("grad / (1 + x * x)",),
     ),
     Function(
         "atan2(y, x)",
@@ -158,6 +178,10 @@ FUNCTIONS = (
             return copysign(where(signbit(x), pi - acute, acute), y)
         """,
         ulps=6,
-        signed=True, derivatives=("where(x * x + y * y == 0, 0, grad * x / (x * x + y * y))", "where(x * x + y * y == 0, 0, -grad * y / (x * x + y * y))"),
+        signed=True,
+        derivatives=(
+            "where(x * x + y * y == 0, 0, grad * x / (x * x + y * y))",
+            "where(x * x + y * y == 0, 0, -grad * y / (x * x + y * y))",
+        ),
     ),
 )

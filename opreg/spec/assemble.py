@@ -12,7 +12,7 @@ from opreg.errors import SpecError, suggest
 from opreg.ir.calls import Library
 from opreg.ir.frontend import Formula, FormulaErrors, Translation, translate, unknown_functions
 from opreg.ir.syntax import FormulaError, parse
-from opreg.op import Op, Variant
+from opreg.op import Op, Source, Variant
 from opreg.runtime.dispatch import Signature, View, bind, dense_strides, step_plans
 from opreg.schedule.steps import UnsafeUpdate
 from opreg.spec.completion import completed, in_space
@@ -59,7 +59,8 @@ def _assemble(document: Document, callees: Callees) -> Op:
             document.report(("semantics",), "gathers or steps nest too deeply; make this several ops")
     signature = signature._replace(steps=tuple(step for step, _ in steps))
     _check_cases(spec, signature, variants[0], document)
-    return Op(spec, signature, tuple(variants), tuple(graphs for _, graphs in steps), callees.called)
+    step_graphs = tuple(graphs for _, graphs in steps)
+    return Op(spec, signature, tuple(variants), step_graphs, callees.called, Source(document, callees))
 
 
 def _declared(document: Document, library: Library) -> tuple[Spec, Signature]:

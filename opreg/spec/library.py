@@ -58,12 +58,24 @@ class Callees:
         valid = {name: tensor.valid for name, tensor in op.spec.inputs.items() if tensor.valid}
         return Callee(op.signature, op.spec.semantics, valid, [variant.dtypes for variant in op.variants])
 
-    def _op(self, name: str) -> Op | None:
-        beside = [self.file.with_suffix(CALLED) / f"{name}.yaml", self.file.with_name(f"{name}.yaml")]
+    def afresh(self, name: str) -> Op | None:
+        """A spec that this one names but does not inline, so that it may call this one in turn."""
+        path = self._path(name)
         try:
-            path = next((path for path in beside if self.file.is_file() and path.is_file()), None)
-            if path is None and (self._catalogue.own_specs_of(name) or name in self._catalogue.names()):
-                path = self._catalogue.find(name)
+            return path and self._load(Document.read(path), Callees(path, self.specs, (), self._load))
+        except SpecError as error:
+            raise FormulaError(str(error.problems[0])) from None
+
+    def _path(self, name: str) -> Path | None:
+        beside = [self.file.with_suffix(CALLED) / f"{name}.yaml", self.file.with_name(f"{name}.yaml")]
+        path = next((path for path in beside if self.file.is_file() and path.is_file()), None)
+        if path is None and (self._catalogue.own_specs_of(name) or name in self._catalogue.names()):
+            return self._catalogue.find(name)
+        return path
+
+    def _op(self, name: str) -> Op | None:
+        try:
+            path = self._path(name)
             if path is None:
                 return None
             chain = [*self.callers, self.file.resolve()]

@@ -3,10 +3,15 @@
 from pathlib import Path
 
 from opreg.emit.spec_copies import SPEC_COPIES
-from opreg.op import Op, load, load_file
+from opreg.op import Op, load, load_file, stems_of
 
 
 def spec_of(test_file: str | Path, name: str) -> Op:
     """The copy in the test's output folder; by name if the test has been moved out of that folder."""
-    copies = (parent / SPEC_COPIES / f"{name}.yaml" for parent in Path(test_file).absolute().parents)
-    return next((load_file(copy) for copy in copies if copy.is_file()), None) or load(name)
+    for folder in (parent / SPEC_COPIES for parent in Path(test_file).absolute().parents):
+        for stem in (name, *stems_of(name)):
+            if (copy := folder / f"{stem}.yaml").is_file():
+                op = load_file(copy)
+                if found := op if stem == name else next((d for d in op.derived if d.name == name), None):
+                    return found
+    return load(name)

@@ -1,7 +1,7 @@
 """The dispatcher checks a call against an op's signature, and plans it."""
 
 from .arguments import scalar_dtypes
-from .backward import backward_of, gradients
+from .backward import arguments_of, backward_of, broadcast_dims, gradients
 from .binding import bind
 from .overlap import check_overlap
 from .plan import Plan, Port, Run, View, collapse, dense_strides, kept_and_reduced
@@ -17,10 +17,10 @@ from .signature import (
     Attribute,
     Backward,
     Call,
-    Gradient,
     Check,
     Derived,
     Dim,
+    Gradient,
     Group,
     Operand,
     Reduction,
@@ -46,12 +46,10 @@ __all__ = [
     "Attribute",
     "Backward",
     "Call",
-    "Gradient",
-    "backward_of",
-    "gradients",
     "Check",
     "Derived",
     "Dim",
+    "Gradient",
     "Group",
     "Operand",
     "Plan",
@@ -63,13 +61,17 @@ __all__ = [
     "Temporary",
     "View",
     "Window",
+    "arguments_of",
     "axes_meant",
     "axes_name",
+    "backward_of",
     "bind",
+    "broadcast_dims",
     "check_overlap",
     "collapse",
     "dense_strides",
     "dims",
+    "gradients",
     "is_parts",
     "kept_and_reduced",
     "rest_axes",

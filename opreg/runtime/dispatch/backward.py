@@ -1,11 +1,11 @@
 """The gradients of one call: which ops to run for those that are wanted, and what broadcasting adds."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from .plan import Plan
 from .shapes import align, rest_rank, shape_of, spelt_out
-from .signature import Backward, Call, Operand, Signature
+from .signature import Backward, Call, Gradient, Operand, Signature
 
 
 class Arrays(Protocol):
@@ -42,10 +42,8 @@ def gradients(
     asked = [gradient for gradient in backward.gradients if gradient.input in wanted]
     summed = {g.input: broadcast_dims(signature, operands[g.input], plan) for g in asked}
 
-    sources = {gradient.source for gradient in asked if gradient.op}
     widened = {gradient.source for gradient in asked if gradient.op and summed[gradient.input]}
-    together = [call for call in backward.calls if set(call.gives) == sources and not widened]
-    for call in together or [call for call in backward.calls if call.op in {g.op for g in asked}]:
+    for call in _calls_for(backward, asked, plan.variant, apart=bool(widened)):
         arguments = {name: known[name] for name in call.takes}
         if call.dtype_attribute:
             arguments[call.dtype_attribute] = _dtype_for(call, backward, plan, widened)
@@ -84,7 +82,9 @@ def arguments_of(
         if not is_bare:
             row = shape_of([dim for dim in output.shape if dim.axes != reduced], plan.extents, plan.scalars)
         shapes |= {output.name: row, incoming.get(output.name, output.name): row}
-    return known | {name: _shaped(known[name], row) for name, row in shapes.items() if known.get(name) is not None}
+    return known | {
+        name: _shaped(known[name], row) for name, row in shapes.items() if known.get(name) is not None
+    }
 
 
 def broadcast_dims(signature: Signature, operand: Operand, plan: Plan) -> tuple[int, ...]:
@@ -95,6 +95,19 @@ def broadcast_dims(signature: Signature, operand: Operand, plan: Plan) -> tuple[
     own = {each.dim: each.extent for each in align(signature, views, plan.scalars)[operand]}
     full = spelt_out(operand.shape, rest_rank(plan.extents), plan.scalars)
     return tuple(k for k, dim in enumerate(full) if own.get(dim, 1) != dim.extent(plan.extents))
+
+
+def _calls_for(backward: Backward, asked: Sequence[Gradient], variant: str, apart: bool) -> list[Call]:
+    """One that gives just these gradients, or else each one's own."""
+    sources = {gradient.source for gradient in asked if gradient.op}
+    for call in () if apart else backward.calls:
+        if set(call.gives) == sources and variant not in dict(call.refusals):
+            return [call]
+    calls = [call for call in backward.calls if call.op in {gradient.op for gradient in asked}]
+    for call in calls:
+        if reason := dict(call.refusals).get(variant):
+            raise NotImplementedError(f"{call.op} was not generated for {variant}: {reason}")
+    return calls
 
 
 def _dtype_for(call: Call, backward: Backward, plan: Plan, widened: Collection[str | None]) -> str:

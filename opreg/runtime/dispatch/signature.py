@@ -224,6 +224,8 @@ class Call(NamedTuple):
     takes: tuple[str, ...]
     gives: tuple[str, ...]
     dtype_attribute: str | None = None  # chooses its output's dtype, so that terms of a sum can be float32
+    refusals: tuple[tuple[str, str], ...] = ()  # variants of the forward that lack it, each with the reason
+    is_generated: bool = True  # for some variant
 
 
 class Backward(NamedTuple):
@@ -247,7 +249,10 @@ class Backward(NamedTuple):
 
     @property
     def ops(self) -> tuple[str, ...]:
-        return (*([self.forward] if self.forward else []), *(call.op for call in self.calls))
+        return (
+            *([self.forward] if self.forward else []),
+            *(call.op for call in self.calls if call.is_generated),
+        )
 
 
 class Signature(NamedTuple):

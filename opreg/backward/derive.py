@@ -1,0 +1,148 @@
+"""The ops behind a spec's `backward`, and the table by which generated code finds them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from opreg.backward.differentiation import Differentiation, differentiate, full_shape
+from opreg.backward.own import own_backward
+from opreg.backward.specs import Rows, SpecWriter, Underivable
+from opreg.dtypes import FLOATS
+from opreg.errors import SpecError
+from opreg.ir import Node
+from opreg.ir.frontend import Formula
+from opreg.op import Op, Variant
+from opreg.runtime.dispatch import Backward, Call, Gradient, Operand, Signature
+from opreg.schedule.pieces import in_order
+from opreg.spec.declarations import declare, word_choices
+from opreg.spec.document import Document
+
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Derivation:
+    ops: tuple[Op, ...]
+    tables: tuple[Backward, ...]  # one for each choice of words
+    variants: tuple[Variant, ...]  # those of the forward that have gradients
+    # Unless the spec gives its own backward: one op that works out every gradient from the inputs alone.
+    wholes: Mapping[Words, Callable[[], Op]] = field(default_factory=dict)
+
+    def op(self, name: str) -> Op:
+        return next(op for op in self.ops if op.name == name)
+
+    def table(self, variant: Variant) -> Backward:
+        return next(table for table in self.tables if table.words == tuple(variant.words.values()))
+
+
+def derive(op: Op) -> Derivation:
+    """Raises `SpecError`."""
+    assert op.source and op.spec.backward and op.spec.semantics
+    try:
+        if isinstance(op.spec.backward, str):
+            own, tables = own_backward(op, op.spec.backward)
+            return Derivation((own,), tables, _differentiable(op, tables[0].inputs))
+        return _derived(op, op.spec.backward)
+    except Underivable as error:
+        document = Document(op.source.document.file, op.source.document.text)
+        document.parse()
+        document.report(("backward",), f"the gradient of {op.name} {error}")
+        raise SpecError(document.problems) from None
+
+
+def _derived(op: Op, wanted: Sequence[str]) -> Derivation:
+    assert op.source and op.spec.semantics
+    variants = _differentiable(op, wanted)
+    valid = {name: tensor.valid for name, tensor in op.spec.inputs.items() if tensor.valid}
+    declared = declare(op.spec, Document(op.name, ""))
+    formula = Formula(op.spec.semantics, declared, valid, op.source.callees.library, {})
+    ops, tables, wholes = [], [], {}
+    for words in word_choices(op.signature):
+        variant = next(variant for variant in variants if variant.words == words)
+        writer = SpecWriter(op, differentiate(op, formula, variant, wanted), _rows(op.signature, variants))
+        stem = "_".join([op.name, *words.values()])
+        own, table = _ops_for(stem, writer)
+        ops += own
+        tables.append(table._replace(words=tuple(words.values())))
+        wholes[tuple(words.values())] = cache(partial(writer.whole_op, f"{stem}_backward"))
+    return Derivation(tuple(ops), tuple(tables), variants, wholes)
+
+
+def _ops_for(stem: str, writer: SpecWriter) -> tuple[list[Op], Backward]:
+    """Each gradient has an op, so that any may be left out. Where they share work, one more has them all."""
+    found = writer.found
+    ops, calls, gradients = [], [], {}
+
+    def add(name: str, inputs: Sequence[Operand], widens: bool) -> list[str]:
+        op, reads = writer.gradient_op(name, inputs, widens)
+        chooser = writer.dtype_attribute if writer.dtype_attribute in op.spec.attrs else None
+        known = {*op.spec.inputs, *found.signature.parameters}
+        takes = tuple(parameter for parameter in op.signature.parameters if parameter in known)
+        ops.append(op)
+        calls.append(Call(name, takes, tuple(op.spec.outputs), chooser))
+        return reads
+
+    alike: dict[object, list[Operand]] = {}
+    for operand, nodes in found.gradients.items():
+        if all(node.op == "const" for node in nodes) or found.passed_on(operand):
+            gradients[operand.name] = Gradient(operand.name, found.passed_on(operand))
+        else:
+            alike.setdefault((nodes, operand.dtype, full_shape(operand)), []).append(operand)
+    for first, *others in alike.values():
+        name = f"{stem}_backward_{first.name}" if len(alike) > 1 else f"{stem}_backward"
+        reads = add(name, [first], any(_may_broadcast(o, found.signature) for o in (first, *others)))
+        for operand in (first, *others):
+            gradients[operand.name] = Gradient(operand.name, writer.outputs[first], name, tuple(reads))
+    computed = [first for first, *_ in alike.values()]
+    if _share_work(found, computed):
+        add(f"{stem}_backward", computed, widens=False)
+
+    saved = tuple(operand.name for operand in writer.extra_outputs.values())
+    if saved:
+        ops.insert(0, writer.saving_op(f"{stem}_forward"))
+    incoming = tuple((output, grad.name) for output, grad in found.incoming.items())
+    in_order_given = tuple(gradients[operand.name] for operand in found.gradients)
+    return ops, Backward(in_order_given, incoming, tuple(calls), ops[0].name if saved else None, saved)
+
+
+def _share_work(found: Differentiation, inputs: Sequence[Operand]) -> bool:
+    """Whether the formula fuses several calls, and two of these gradients read the same of its floats."""
+    if sum(bool(node.args) for node in found.forward.nodes) < 2:
+        return False
+    seen: set[Node] = set()
+    for operand in inputs:
+        nodes = in_order(found.gradients[operand], lambda node: () if node in found.saved else node.args)
+        floats = {node for node in nodes if node.along and node.dtype == "float32"}
+        work = {node for node in floats if node.args or node not in found.algebra.adjoints}
+        if work & seen:
+            return True
+        seen |= work
+    return False
+
+
+def _may_broadcast(operand: Operand, signature: Signature) -> bool:
+    others = {axis for other in signature.inputs if other != operand for axis in other.axes}
+    return any(dim.broadcasts and others.intersection(dim.axes) for dim in operand.shape)
+
+
+def _differentiable(op: Op, wanted: Sequence[str]) -> tuple[Variant, ...]:
+    """The variants that have the most floats. Those have one formula for their gradients."""
+
+    def floats_of(variant: Variant) -> set[str]:
+        return {name for name, dtype in {**variant.tensors, **variant.dtypes}.items() if dtype in FLOATS}
+
+    able = [v for v in op.variants if floats_of(v) >= set(wanted) and floats_of(v) & set(op.spec.outputs)]
+    if not able:
+        raise Underivable(f"needs a float output, and floats for {' and '.join(wanted)}")
+    most = max(map(floats_of, able), key=len)
+    return tuple(variant for variant in able if floats_of(variant) == most)
+
+
+def _rows(signature: Signature, variants: Sequence[Variant]) -> Rows:
+    """The op's rows of dtypes, in their order, cut down to these variants."""
+    rows = []
+    for row in signature.dtypes:
+        own = [v.dtypes for v in variants if all(dtype in row[name] for name, dtype in v.dtypes.items())]
+        if own:
+            rows.append({name: tuple(dict.fromkeys(dtypes[name] for dtypes in own)) for name in row})
+    return rows

@@ -1,0 +1,121 @@
+"""Judge an op's forward and backward together: by the derived formula's intervals, and by torch.autograd."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from opreg.dtypes import Array, numpy_dtype
+from opreg.op import Op
+from opreg.run import gradients_by
+from opreg.runtime.arrays import bind_arrays
+from opreg.runtime.dispatch import View, arguments_of, broadcast_dims
+from opreg.testing import moving
+from opreg.testing.acceptance import Bounds, acceptance, has_index_outside, stored
+from opreg.testing.case import Case, seed
+from opreg.testing.frame import Input
+from opreg.testing.interval import Interval
+from opreg.testing.oracle import run_autograd
+
+Grads = Mapping[str, Array | None]  # by float output
+
+
+def has_gradients(case: Case) -> bool:
+    return case.op.backward is not None and case.variant in case.op.backward.variants
+
+
+def draw_grads(case: Case) -> dict[str, Array]:
+    """A gradient for each float output. They are the same each time."""
+    assert case.op.backward
+    rng = np.random.default_rng(seed(case.op, f"{case.name} grads"))
+    views = {output: case.plan.tensors[output] for output, _ in case.op.backward.table(case.variant).incoming}
+    return {
+        output: np.asarray(rng.normal(size=v.shape)).astype(numpy_dtype(v.dtype))
+        for output, v in views.items()
+    }
+
+
+def gradient_bounds(
+    op: Op, inputs: Mapping[str, Input], grads: Grads, attrs: Mapping[str, Any], doubles: bool = False
+) -> dict[str, Bounds]:
+    """As `acceptance`, for the gradient of each input of `backward` that is an array."""
+    assert op.backward
+    plan = bind_arrays(op.signature, inputs, attrs)
+    table = op.backward.table(op.variant_of(plan))
+    values = dict(inputs)
+    if table.words in op.backward.wholes:
+        formula = op.backward.wholes[table.words]()
+    else:  # the spec's own, which may read the outputs
+        formula = op.derived[0]
+        outputs = op.run(**inputs, **attrs)
+        values |= zip(op.spec.outputs, outputs if isinstance(outputs, tuple) else [outputs], strict=True)
+    known = arguments_of(op.signature, table, plan, values, grads)
+    own_attrs = {a.name: known[a.name] for a in formula.signature.attrs if a.name in known}
+    bounds = acceptance(formula, {name: known.get(name) for name in formula.spec.inputs}, own_attrs, doubles)
+
+    found = {}
+    for name, whole in zip(table.inputs, bounds.values(), strict=True):
+        if name not in plan.constants:
+            operand = next(operand for operand in op.signature.inputs if operand.name == name)
+            found[name] = _summed(whole, broadcast_dims(op.signature, operand, plan), plan.tensors[name])
+    return found
+
+
+def check_gradients(case: Case, call: Callable[[Op, Mapping[str, Any]], Any]) -> int:
+    """`call(op, arguments)` runs the generated code of the op, or of one that is derived from it.
+
+    Returns the number of elements that are not held to the oracle: those for which autograd gives NaN, or
+    a float32 intermediate overflows or underflows.
+    """
+    __tracebackhide__ = True
+    op, inputs, grads = case.op, case.draw(), draw_grads(case)
+    assert op.backward
+    if has_index_outside(op, inputs, case.attrs):
+        return 0
+    table, bounds = op.backward.table(case.variant), gradient_bounds(op, inputs, grads, case.attrs)
+    tensors = list(bounds)
+    for wanted in [tensors, *([name] for name in tensors if len(tensors) > 1)]:
+        for name, got in gradients_by(call, op, table, inputs, grads, case.attrs, wanted).items():
+            _require(case, f"the gradient of {name} is outside its interval", got, bounds[name])
+
+    is_derived = table.words in op.backward.wholes
+    if op.spec.oracle is None or not is_derived or 0 in case.plan.extents.values():
+        return 0
+    lenient, left_out = gradient_bounds(op, inputs, grads, case.attrs, doubles=True), 0
+    for name, true in run_autograd(op, inputs, grads, case.attrs, tensors).items():
+        with np.errstate(all="ignore"):
+            got = true.astype(np.float32).astype(bounds[name].lower.dtype)
+        excused = (np.isnan(true) | lenient[name].out_of_range) & ~bounds[name].contains(got)
+        left_out += int(excused.sum())
+        _require(case, f"torch.autograd and the gradient of {name} differ", got, lenient[name], excused)
+    return left_out
+
+
+def _summed(bounds: Bounds, dims: tuple[int, ...], view: View) -> Bounds:
+    """Along the dims that the call broadcasts, and in the input's dtype."""
+    value = Interval(bounds.lower.astype(np.float64), bounds.upper.astype(np.float64), bounds.nan)
+    out_of_range = bounds.out_of_range
+    if dims and bounds.lower.shape != view.shape:
+        with np.errstate(all="ignore"):
+            value = moving.reduced("sum", value, dims, bounds.lower.shape)
+        out_of_range = out_of_range.any(dims)
+    value, better = stored(value, numpy_dtype(view.dtype)), bounds.better
+    lower, upper, nan, flags = (
+        np.reshape(each, view.shape) for each in (value.low, value.high, value.nan, out_of_range)
+    )
+    return Bounds(lower, upper, nan, False, flags, better and cache(lambda: _summed(better(), dims, view)))
+
+
+def _require(case: Case, fault: str, got: Array, bounds: Bounds, excused: Array | bool = False) -> None:
+    __tracebackhide__ = True
+    heading = f"{case.op.name} {case.name} {dict(case.attrs)}"
+    if (got.dtype, got.shape) != (bounds.lower.dtype, bounds.lower.shape):
+        raise AssertionError(f"{heading}: {fault}: it is {got.dtype}{list(got.shape)}")
+    wrong = ~bounds.accepts(got) & ~np.asarray(excused)
+    if wrong.any():
+        at = tuple(int(k) for k in np.argwhere(wrong)[0])
+        raise AssertionError(
+            f"{heading}: {fault} in {wrong.sum():,} of {wrong.size:,} elements. "
+            f"At {list(at)}, {got[at]} is not from {bounds.lower[at]} to {bounds.upper[at]}"
+        )
