@@ -105,6 +105,10 @@ class Op:
 
         return derive(self)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process derives the backward again, if it needs it."""
+        return {name: value for name, value in vars(self).items() if name != "backward"}
+
     @property
     def derived(self) -> tuple["Op", ...]:
         return self.backward.ops if self.backward else ()

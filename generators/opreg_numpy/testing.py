@@ -1,12 +1,20 @@
 """What the generated tests of goldens call."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Any
 
 import pytest
 
-from opreg.testing import Case, check_case, check_oracle, tier
+from opreg.op import Op
+from opreg.testing import Case, check_case, check_gradients, check_oracle, tier
+from opreg_numpy.source import function_name
+
+_LEFT_OUT = {
+    "left_out": "a float32 intermediate overflows or underflows",
+    "gradients_left_out": "autograd gives NaN, or a float32 intermediate of a gradient is out of range",
+}
 
 
 def check_golden(case: Case, golden: Callable[..., object], request: pytest.FixtureRequest) -> None:
@@ -21,9 +29,23 @@ def check_golden(case: Case, golden: Callable[..., object], request: pytest.Fixt
         request.node.user_properties.append(("left_out", check_oracle(case)))
 
 
+def check_golden_gradients(case: Case, golden: Callable[..., object], request: pytest.FixtureRequest) -> None:
+    """The goldens of the forward and backward together, and torch.autograd through the forward's oracle."""
+    __tracebackhide__ = True
+    package = golden.__module__.rpartition(".")[0]
+
+    def call(op: Op, arguments: Mapping[str, Any]) -> Any:
+        name = function_name(op)
+        return getattr(import_module(f"{package}.{name}"), name)(**arguments)
+
+    is_held = case.op.spec.oracle is not None and isinstance(case.op.spec.backward, list)
+    place = "as gradients against torch.autograd" if is_held else "as gradients without an oracle"
+    request.node.user_properties.append(("place", place))
+    request.node.user_properties.append(("gradients_left_out", check_gradients(case, call)))
+
+
 def pytest_terminal_summary(terminalreporter: Any) -> None:
     passed = terminalreporter.stats.get("passed", [])
-    if count := sum(dict(report.user_properties).get("left_out", 0) for report in passed):
-        terminalreporter.write_line(
-            f"{count:,} elements were not held to the oracle: a float32 intermediate overflows or underflows"
-        )
+    for key, cause in _LEFT_OUT.items():
+        if count := sum(dict(report.user_properties).get(key, 0) for report in passed):
+            terminalreporter.write_line(f"{count:,} elements were not held to the oracle: {cause}")

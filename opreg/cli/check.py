@@ -2,6 +2,7 @@ import sys
 
 from opreg.backend import backend_names
 from opreg.cli import common
+from opreg.errors import SpecError
 from opreg.settings import load_settings
 
 
@@ -11,8 +12,14 @@ def check(ops: common.OpsArgument = None, specs: common.SpecsOption = None) -> N
 
     load_settings(backend_names())  # a fault in pyproject.toml would stop `gen`
     selection = common.select(ops, specs)
+    invalid = 0
     for op in common.progress(selection.ops, "Probing formulas"):
+        try:
+            op.backward  # noqa: B018 - deriving it finds its faults
+        except SpecError as error:
+            selection.problems.extend(error.problems)
+            invalid += 1
         for warning in ill_conditioned(op):
             print(f"warning: {op.name}: {warning}", file=sys.stderr)
-    print(f"{len(selection.ops)} valid")
+    print(f"{len(selection.ops) - invalid} valid")
     selection.raise_problems()

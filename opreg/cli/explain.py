@@ -23,7 +23,7 @@ def explain(
         common.fail(error)
     backends, loaded = common.select_backends(backend), common.select_one(op, specs)
     variants = common.select_variants(loaded, [dtype] if dtype else None)
-    print("\n".join(_formula(loaded)))
+    print("\n".join([*_formula(loaded), *_gradients(loaded)]))
     for chosen in backends if loaded.spec.semantics else ():
         labels: dict[tuple[str, ...], list[str]] = {}
         for variant in variants:
@@ -39,12 +39,10 @@ def explain(
 
 
 def _formula(op: Op) -> list[str]:
-    signature = op.signature
-    parameters = ", ".join(signature.parameters)
-    lines = [f"{op.name}({parameters}) -> {', '.join(op.spec.outputs)}", op.spec.summary, ""]
+    lines = [_heading(op), op.spec.summary, ""]
     if op.spec.semantics is None:
         return [*lines, "The spec has no `semantics`, so it has no kernels."]
-    lines += [f"  {line}" for line in op.spec.semantics.strip().splitlines()] + [""]
+    lines += [*_indented(op), ""]
     if halves := [
         half for half in HALVES if any(half in variant.tensors.values() for variant in op.variants)
     ]:
@@ -60,3 +58,27 @@ def _formula(op: Op) -> list[str]:
                 lines += ["", f"The {program.name} program{of_step}"]
                 lines += [f"  {line}" for line in str(program).splitlines()]
     return lines
+
+
+def _gradients(op: Op) -> list[str]:
+    if op.backward is None:
+        return []
+    lines = []
+    for table in op.backward.tables:
+        where = f" where {' and '.join(table.words)} is chosen" if table.words else ""
+        lines += ["", f"The backward{where} reads {', '.join(table.reads) or 'only the incoming gradients'}."]
+        for gradient in (gradient for gradient in table.gradients if gradient.op is None):
+            lines += [f"The gradient of {gradient.input} is {gradient.source or 'zero'}."]
+        for derived in map(op.backward.op, table.ops):
+            lines += ["", _heading(derived), *_indented(derived)]
+    if op.derived:
+        lines += ["", f"Each is an op of its own: `opreg explain {op.derived[-1].name}` shows its programs."]
+    return lines
+
+
+def _heading(op: Op) -> str:
+    return f"{op.name}({', '.join(op.signature.parameters)}) -> {', '.join(op.spec.outputs)}"
+
+
+def _indented(op: Op) -> list[str]:
+    return [f"  {line}" for line in (op.spec.semantics or "").strip().splitlines()]

@@ -11,6 +11,7 @@ from opreg.cli.output import Output
 from opreg.emit.spec_copies import copy_of
 from opreg.emit.writer import apply, locked
 from opreg.errors import ToolchainError
+from opreg.op import with_derived
 
 
 @dataclass
@@ -70,9 +71,10 @@ def _select(names: Sequence[str] | None, output: Output) -> common.Selection:
 def _test(backend: Backend, selection: common.Selection, output: Output) -> _Result:
     from opreg.testing.sharing import shared_addressing  # slow to import
 
-    variants = {op: backend.variants(op) for op in selection.ops}
-    result = _Result(refused=sum(len(op.variants) - len(variants[op]) for op in selection.ops))
-    runnable = [op for op in selection.ops if variants[op]]
+    ops = [op for op in with_derived(selection.ops) if not op.forward or backend.variants(op.forward)]
+    variants = {op: backend.variants(op) for op in ops}
+    result = _Result(refused=sum(len(op.variants) - len(variants[op]) for op in ops))
+    runnable = [op for op in ops if variants[op]]
     if not runnable:
         return result
     rendered = output.render(selection, [backend], by_name=True)

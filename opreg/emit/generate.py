@@ -44,12 +44,19 @@ def render(
     placement: Placement | None = None,
     origins: Mapping[str, Origin] | None = None,
 ) -> Rendered:
-    """With a `placement`, the files are those for a project: placed, and in the style of where they land."""
+    """With a `placement`, the files are those for a project: placed, and in the style of where they land.
+
+    An op and those that are derived from it always come together.
+    """
     drafts, refusals = [], []
     for backend in backends:
         shared = placement.shared_files(backend) if placement else backend.shared_files()
         drafts += [File(f"{backend.folder}/{path}", None, text) for path, text in shared.items()]
-    for op in (op for op in ops if op.spec.semantics is not None):
+    rendered: set[Op] = set()
+    for op in (op.forward or op for op in ops if op.spec.semantics is not None):
+        if op in rendered:
+            continue
+        rendered.add(op)
         copies = copy_files(op, (origins or {}).get(op.name, Origin()))
         drafts += [File(path, op.name, text) for path, text in copies.items()]
         for backend in backends:

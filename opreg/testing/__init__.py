@@ -4,6 +4,7 @@ from opreg.testing.acceptance import Bounds, acceptance
 from opreg.testing.case import Case
 from opreg.testing.derive import derive_cases, spec_cases
 from opreg.testing.evaluation import Leeway
+from opreg.testing.gradients import check_gradients, gradient_cases
 from opreg.testing.judge import check_case, check_outputs, check_program
 from opreg.testing.oracle import check_oracle
 from opreg.testing.spec_copy import spec_of
@@ -19,11 +20,13 @@ __all__ = [
     "Tiling",
     "acceptance",
     "check_case",
+    "check_gradients",
     "check_oracle",
     "check_outputs",
     "check_program",
     "check_tightness",
     "derive_cases",
+    "gradient_cases",
     "spec_cases",
     "spec_of",
     "tier",

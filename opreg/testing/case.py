@@ -16,6 +16,7 @@ from opreg.testing.dot_values import refill
 from opreg.testing.evaluation import ANY_KERNEL, Leeway
 from opreg.testing.frame import Input
 from opreg.testing.memory import guarded
+from opreg.testing.saved import fill_saved
 from opreg.testing.values import Flaw, can_be_drawn, fill
 
 # pitched: rows are longer than they look, and start off alignment. stepped: gaps along every axis.
@@ -90,7 +91,9 @@ class Case:
         if self.data:
             unflawed = {name: x for name, x in arrays.items() if not self.flaw or name != self.flaw.input}
             refill(self.op, self.plan, unflawed, self.data, rng)
-        return {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}
+        inputs = {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}
+        fill_saved(self.op, inputs, self.attrs)
+        return inputs
 
     def poisoned_outputs(self) -> dict[str, Array]:
         return {output.name: self._guarded(output.name) for output in self.op.signature.outputs}

@@ -1,6 +1,7 @@
 """Judge an op's forward and backward together: by the derived formula's intervals, and by torch.autograd."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -14,15 +15,34 @@ from opreg.runtime.dispatch import View, arguments_of, broadcast_dims
 from opreg.testing import moving
 from opreg.testing.acceptance import Bounds, acceptance, has_index_outside, stored
 from opreg.testing.case import Case, seed
+from opreg.testing.derive import tier
 from opreg.testing.frame import Input
 from opreg.testing.interval import Interval
 from opreg.testing.oracle import run_autograd
 
 Grads = Mapping[str, Array | None]  # by float output
+LARGEST_QUICK_CASE = 2**15  # elements in one tensor
 
 
-def has_gradients(case: Case) -> bool:
-    return case.op.backward is not None and case.variant in case.op.backward.variants
+def gradient_cases(cases: Iterable[Case]) -> list[Case]:
+    """Of a forward's cases, those that differ for its gradients. The derived ops' tests have the strides."""
+    chosen: dict[object, Case] = {}
+    for case in cases:
+        if case.op.backward and case.variant in case.op.backward.variants and not case.overwrites:
+            size = max(math.prod(view.shape) for view in case.plan.tensors.values())
+            if tier() == "full":
+                chosen[case] = case
+            elif size <= LARGEST_QUICK_CASE:
+                chosen.setdefault(_kind_of(case), case)
+    return list(chosen.values())
+
+
+def _kind_of(case: Case) -> object:
+    signature, plan = case.op.signature, case.plan
+    tensors = [operand for operand in signature.inputs if operand.name not in plan.constants]
+    broadcasts = tuple((operand.name, broadcast_dims(signature, operand, plan)) for operand in tensors)
+    settings = tuple(plan.scalars[a.name] for a in signature.attrs if a.type in ("axis", "bool"))
+    return case.variant, broadcasts, settings, case.flaw, case.first_kind, 0 in plan.extents.values()
 
 
 def draw_grads(case: Case) -> dict[str, Array]:

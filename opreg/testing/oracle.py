@@ -3,7 +3,7 @@
 import math
 import textwrap
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from opreg.dtypes import FLOATS, Array, numpy_dtype
 from opreg.op import Op
 from opreg.runtime.arrays import bind_arrays, with_constants
-from opreg.runtime.dispatch import Plan, shape_of
+from opreg.runtime.dispatch import Plan, broadcast_dims, shape_of
 from opreg.testing.acceptance import acceptance, has_index_outside
 from opreg.testing.case import Case
 from opreg.testing.diagnosis import describe
@@ -48,6 +48,62 @@ def run_oracle(
     """The oracle's outputs, with floats in float64. Without `widen` it computes in the inputs' dtypes."""
     import torch
 
+    plan, (_, scope, folding) = bind_arrays(op.signature, inputs, attrs), _execute(op, inputs, attrs, widen)
+    results = {}
+    for output in op.signature.outputs:
+        tensor, (dtype, shape, _) = torch.as_tensor(scope[output.name]), plan.tensors[output.name]
+        array = folding.unfold(
+            (tensor.double() if tensor.is_floating_point() else tensor).numpy(), output.reduced, shape
+        )
+        if array.shape != shape or array.dtype != (np.float64 if dtype in FLOATS else numpy_dtype(dtype)):
+            found = f"{array.dtype}{list(array.shape)}"
+            raise AssertionError(
+                f"{op.name}: the oracle's {output.name} is {found}, not {dtype}{list(shape)}"
+            )
+        results[output.name] = array
+    return results
+
+
+def run_autograd(
+    op: Op,
+    inputs: Mapping[str, Input],
+    grads: Mapping[str, Array | None],
+    attrs: Mapping[str, Any],
+    wanted: Sequence[str],
+) -> dict[str, Array]:
+    """The gradients of some inputs in float64, by torch.autograd through the oracle. `grads` is by output."""
+    import torch
+
+    plan = bind_arrays(op.signature, inputs, attrs)
+    with torch.enable_grad():
+        values, scope, folding = _execute(op, inputs, attrs, widen=True, tracked=wanted)
+    outputs, incoming = [], []
+    for output in op.signature.outputs:
+        result, grad = scope[output.name], grads.get(output.name)
+        if grad is not None and torch.as_tensor(result).requires_grad:
+            wide = grad.astype(np.float64) if output.reduced else folding.fold(grad.astype(np.float64))
+            outputs.append(result)
+            incoming.append(torch.from_numpy(wide).reshape(result.shape).to(result.dtype))
+    leaves = [values[name] for name in wanted]
+    if outputs:
+        torch.autograd.backward(outputs, incoming, inputs=leaves)
+    found = {}
+    for operand in (operand for operand in op.signature.inputs if operand.name in wanted):
+        leaf, shape = values[operand.name], plan.tensors[operand.name].shape
+        gradient = np.zeros(leaf.shape) if leaf.grad is None else leaf.grad.numpy()
+        if folding.dims:  # which also broadcasts each input
+            gradient = folding.unfold(gradient, False, folding.shape)
+            gradient = gradient.sum(broadcast_dims(op.signature, operand, plan))
+        found[operand.name] = gradient.reshape(shape)
+    return found
+
+
+def _execute(
+    op: Op, inputs: Mapping[str, Input], attrs: Mapping[str, Any], widen: bool, tracked: Sequence[str] = ()
+) -> tuple[dict[str, Any], dict[str, Any], "_Folding"]:
+    """The oracle's arguments, and its names once it has run. Autograd follows the `tracked` inputs."""
+    import torch
+
     plan = bind_arrays(op.signature, inputs, attrs)
     rank = max(array.ndim for array in inputs.values() if isinstance(array, np.ndarray))
     values = {
@@ -70,24 +126,13 @@ def run_oracle(
             wide = array.astype(np.float64 if array.dtype.name in FLOATS else array.dtype, "C")
         tensor = torch.from_numpy(folding.fold(wide))
         values[name] = tensor if widen else tensor.to(getattr(torch, array.dtype.name))
+        if name in tracked:
+            values[name].requires_grad_()
     scope = {"torch": torch, "math": math, **{v: getattr(torch, d) for v, d in plan.dtypes.items()}}
     scope |= values | folding.attrs
     with warnings.catch_warnings(action="ignore"):
         exec(compile(textwrap.dedent(op.spec.oracle or ""), f"<oracle of {op.name}>", "exec"), scope)
-
-    results = {}
-    for output in op.signature.outputs:
-        tensor, (dtype, shape, _) = torch.as_tensor(scope[output.name]), plan.tensors[output.name]
-        array = folding.unfold(
-            (tensor.double() if tensor.is_floating_point() else tensor).numpy(), output.reduced, shape
-        )
-        if array.shape != shape or array.dtype != (np.float64 if dtype in FLOATS else numpy_dtype(dtype)):
-            found = f"{array.dtype}{list(array.shape)}"
-            raise AssertionError(
-                f"{op.name}: the oracle's {output.name} is {found}, not {dtype}{list(shape)}"
-            )
-        results[output.name] = array
-    return results
+    return values, scope, folding
 
 
 class _Folding:

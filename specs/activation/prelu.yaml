@@ -10,6 +10,7 @@ outputs:
 semantics: y = where(x >= 0, x, weight * x)
 # PyTorch multiplies at zero too, which shows when a weight is infinite.
 oracle: y = torch.where(x == 0, x, torch.nn.functional.prelu(x, weight))
+backward: [x, weight]
 tiling:
   pypto: {view: [32, 32], tile: [32, 32]}
 cases:

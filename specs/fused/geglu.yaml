@@ -10,3 +10,4 @@ outputs:
   y: T
 semantics: y = gelu_tanh(gate) * up
 oracle: y = torch.nn.functional.gelu(gate, approximate="tanh") * up
+backward: [gate, up]

@@ -15,3 +15,4 @@ semantics: |
 oracle: |
   low, high = x.chunk(2, -1)
   y = x * cos + torch.cat((-high, low), -1) * sin
+backward: [x, cos, sin]

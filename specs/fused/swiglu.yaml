@@ -10,3 +10,4 @@ outputs:
   y: T
 semantics: y = silu(gate) * up
 oracle: y = torch.nn.functional.silu(gate) * up
+backward: [gate, up]

@@ -14,3 +14,4 @@ semantics: |
   centred = x - mean(x, H)
   y = centred * rsqrt(mean(centred * centred, H) + eps) * weight + bias
 oracle: y = torch.nn.functional.layer_norm(x, x.shape[-1:], weight, bias, eps)
+backward: [x, weight, bias]

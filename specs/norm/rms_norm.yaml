@@ -11,3 +11,4 @@ outputs:
   y: T[..., H]
 semantics: y = x * rsqrt(mean(x * x, H) + eps) * weight
 oracle: y = torch.nn.functional.rms_norm(x, x.shape[-1:], weight, eps)
+backward: [x, weight]

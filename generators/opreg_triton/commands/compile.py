@@ -7,6 +7,7 @@ import typer
 
 from opreg.board import DEFAULT_SOC, Chip, UnknownChip, chip
 from opreg.cli import common
+from opreg.op import with_derived
 from opreg_triton.commands.shared import CompilerOption, JobsOption, generated_folder, with_progress
 
 if TYPE_CHECKING:
@@ -43,11 +44,12 @@ def compile_(
         common.fail(f"{target.name} has no SIMT mode; pass --soc 950")
     selection = common.select_named(ops, every, specs)
     selection.raise_problems()
-    for op in selection.ops:
+    with_gradients = with_derived(selection.ops)
+    for op in with_gradients:
         for variant in op.variants:
             if reason := backend.refusal(op, variant) if variant.formula else "the spec has no `semantics`":
                 print(f"{op.name} {variant.label} is refused: {reason}", file=sys.stderr)
-    kept = [op for op in selection.ops if backend.variants(op)]
+    kept = [op for op in with_gradients if backend.variants(op) and backend.variants(op.forward or op)]
     if not kept:
         common.fail("there is no kernel to compile", common.CHECK_FAILED)
 

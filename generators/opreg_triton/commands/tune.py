@@ -32,7 +32,7 @@ def tune(
     selection.raise_problems()
     # A spec's own tile may be refused for want of the very answers that this finds.
     kept = [
-        Op(op.spec.model_copy(update={"tiling": {}}), op.signature, op.variants)
+        Op(op.spec.model_copy(update={"tiling": {}, "backward": None}), op.signature, op.variants)
         for op in selection.ops
         if op.spec.semantics is not None
     ]
