@@ -38,7 +38,7 @@ class Case:
     first_kind: int = 0  # of ROW_KINDS, the one that the first row has
     program: str | None = None  # the one that the backend must take
     leeway: Leeway = ANY_KERNEL
-    data: str | None = None  # one of DATA, for an op with a dot
+    data: str | None = None  # "plain", or for an op with a dot one of DATA
 
     def __repr__(self) -> str:
         return self.name
@@ -87,8 +87,8 @@ class Case:
         """Each input: an array between guard bytes, a number, or None. They are the same each time."""
         arrays = {name: self._guarded(name) for name, shape in self.shapes.items() if shape is not None}
         rng = np.random.default_rng(seed(self.op, self.name))
-        fill(self.op, self.plan, arrays, rng, self.flaw, self.first_kind)
-        if self.data:
+        fill(self.op, self.plan, arrays, rng, self.flaw, self.first_kind, self._is_plain)
+        if self.data and not self._is_plain:
             unflawed = {name: x for name, x in arrays.items() if not self.flaw or name != self.flaw.input}
             refill(self.op, self.plan, unflawed, self.data, rng)
         inputs = {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}
@@ -100,6 +100,13 @@ class Case:
 
     def bounds(self, inputs: Mapping[str, Input]) -> dict[str, Bounds]:
         return acceptance(self.op, inputs, self.attrs, **self.leeway._asdict())
+
+    @property
+    def _is_plain(self) -> bool:
+        """A weight's gradient sums across the rows, so one row with a NaN would leave nothing to judge."""
+        if self.data or self.first_kind or not self.op.forward:
+            return self.data == "plain"
+        return bool(self.op.signature.steps)
 
     def _guarded(self, name: str) -> Array:
         return guarded(self.plan.tensors[name], misaligned=self.storage.get(name) == "pitched")

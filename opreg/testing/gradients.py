@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -34,15 +35,29 @@ def gradient_cases(cases: Iterable[Case]) -> list[Case]:
                 chosen[case] = case
             elif size <= LARGEST_QUICK_CASE:
                 chosen.setdefault(_kind_of(case), case)
-    return list(chosen.values())
+    # One row with a NaN spoils a gradient that sums across the rows, so each case also comes without any.
+    plain = [
+        replace(case, name=f"{case.name}-plain", data="plain") for case in chosen.values() if _sums(case)
+    ]
+    return [*chosen.values(), *plain]
+
+
+def _sums(case: Case) -> bool:
+    if case.data or case.flaw or case.first_kind or case.plan.empty:
+        return False
+    return any(op.signature.steps for op in case.op.derived) or any(dims for _, dims in _broadcasts(case))
+
+
+def _broadcasts(case: Case) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    signature, plan = case.op.signature, case.plan
+    tensors = [operand for operand in signature.inputs if operand.name not in plan.constants]
+    return tuple((operand.name, broadcast_dims(signature, operand, plan)) for operand in tensors)
 
 
 def _kind_of(case: Case) -> object:
-    signature, plan = case.op.signature, case.plan
-    tensors = [operand for operand in signature.inputs if operand.name not in plan.constants]
-    broadcasts = tuple((operand.name, broadcast_dims(signature, operand, plan)) for operand in tensors)
-    settings = tuple(plan.scalars[a.name] for a in signature.attrs if a.type in ("axis", "bool"))
-    return case.variant, broadcasts, settings, case.flaw, case.first_kind, 0 in plan.extents.values()
+    settings = tuple(case.plan.scalars[a.name] for a in case.op.signature.attrs if a.type in ("axis", "bool"))
+    is_empty = 0 in case.plan.extents.values()
+    return case.variant, _broadcasts(case), settings, case.flaw, case.first_kind, case.data, is_empty
 
 
 def draw_grads(case: Case) -> dict[str, Array]:

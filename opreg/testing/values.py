@@ -52,10 +52,11 @@ def fill(
     rng: Generator,
     flaw: Flaw | None = None,
     first_kind: int = 0,
+    is_plain: bool = False,
 ) -> None:
-    """The first row is of the kind at `first_kind` in ROW_KINDS, and the others follow."""
+    """The first row is of the kind at `first_kind` in ROW_KINDS, and the others follow, or all are plain."""
     with np.errstate(all="ignore"):
-        if op.spec.semantics is None:
+        if is_plain or op.spec.semantics is None:
             # Without a formula there is no telling what mixes with what, so the values stay moderate.
             for array in arrays.values():
                 array[...] = _row("plain", array.dtype.name, (1, array.size), rng).reshape(array.shape)
