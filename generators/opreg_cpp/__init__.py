@@ -12,7 +12,7 @@ from opreg.op import FORMS, Op, Variant
 from opreg.testing import gtest
 from opreg.testing.sharing import is_broad
 from opreg_cpp import running, testing
-from opreg_cpp.kernel import TEMPLATES, kernels_of
+from opreg_cpp.kernel import NESTED, TEMPLATES, kernels_of
 
 SUPPORT = Path(__file__).with_name("support")
 
@@ -20,7 +20,12 @@ SUPPORT = Path(__file__).with_name("support")
 class CppBackend(Backend):
     name = "cpp"
     folder = "cpp"
-    forms = frozenset(FORMS) - {"dot"}
+    forms = frozenset(FORMS)
+
+    def refusal(self, op: Op, variant: Variant) -> str | None:
+        if any(sum(group.nested for group in step.groups) > len(NESTED) for step in op.steps):
+            return f"a C++ kernel nests at most {len(NESTED)} axes in a loop; take the `max` off the others"
+        return None
 
     def shared_files(self) -> Mapping[str, str]:
         paths = {path.relative_to(SUPPORT).as_posix(): path for path in sorted(SUPPORT.rglob("*.*"))}

@@ -9,13 +9,17 @@ from opreg.emit.families import Family, choices, families
 from opreg.emit.walker import Quotes
 from opreg.lower import lower
 from opreg.op import Op, StepGraphs, Variant
+from opreg.runtime.dispatch import Group
 from opreg.runtime.dispatch.wholes import names_in, spell
 from opreg.schedule import schedule
+from opreg_cpp.inner_loops import columns_of, with_inner_loops
 from opreg_cpp.spelling import C_TYPES, TARGET
-from opreg_cpp.walker import CppWalker
+from opreg_cpp.walker import LENGTH, CppWalker
 
 TEMPLATES = Templates(Path(__file__).with_name("templates"))
-LEVELS = ("kept", "reduced", "ordered")  # the extents that a kernel may take; a port has strides along each
+# The extents that a kernel may take. A port has strides along each.
+NESTED = ("nested", "nested2")
+LEVELS = ("kept", "reduced", "ordered", "columns", *NESTED)
 _C_MACROS = ("alloca", "offsetof", "math_errhandling", "sched_priority")
 RESERVED = {*CPP_RESERVED, *LEVELS, *_C_MACROS, "in_range"}
 
@@ -36,12 +40,14 @@ class Kernel:
         self.variables = {
             v: v if re.fullmatch("[A-HJ-Z]", v) else f"Type{k}" for k, v in enumerate(variants[0].choices)
         }
+        self.columns = columns_of(step.groups, step.graphs.values())
+        self.levels = {group.name: self._level(group) for group in step.groups}
         # The groups behind each of the first parameters.
-        self.extents = {"kept": [g.name for g in step.groups if not (g.reduced or g.by_one)]}
-        if reduced := [group.name for group in step.groups if group.reduced]:
-            self.extents["reduced"] = reduced
-        if ordered := [group.name for group in step.groups if group.by_one]:
-            self.extents["ordered"] = ordered
+        self.extents = {
+            level: [group for group in self.levels if self.levels[group] == level]
+            for level in LEVELS
+            if level == "kept" or level in self.levels.values()
+        }
         self.parameters = self._parameters()
 
     def instance(self, variant: Variant) -> str:
@@ -94,6 +100,13 @@ class Kernel:
         found = sorted(families(graphs), key=lambda family: len(family.variants))
         return self._declarations(found), self._branches(found)
 
+    def _level(self, group: Group) -> str:
+        if group.nested:
+            return NESTED[[each for each in self.step.groups if each.nested].index(group)]
+        if group == self.columns:
+            return "columns"
+        return "reduced" if group.reduced else "ordered" if group.by_one else "kept"
+
     def _choice(self, variable: str, value: str) -> str:
         words = {a.name: a.choices for a in self.op.signature.attrs if a.type == "word"}
         return f"Word<{words[variable].index(value)}>" if variable in words else C_TYPES[value]
@@ -119,11 +132,17 @@ class Kernel:
         return [*lines, "} else {", *self._body(usual), "}"]
 
     def _body(self, family: Family) -> list[str]:
-        """One thread takes one element at a time, so a row is always streamed."""
-        programs = schedule(family.graph)
+        """One thread takes one element at a time, so a row is always streamed.
+
+        Online costs it an `exp` for each element, which pays only where a second loop would repeat a dot.
+        """
+        is_nested = any(group.nested for group in self.step.groups)
+        programs = schedule(family.graph, online=is_nested, length=LENGTH)
         (stage,) = (programs.streamed or programs.held).stages
+        if family.graph.leaves("dot"):
+            stage = with_inner_loops(stage, self.columns)
         quotes = Quotes(self.op.spec.semantics, family.variants[0].graph)
-        return CppWalker(stage, quotes, self.names(), self.type_of, self.tensor_types()).walk()
+        return CppWalker(stage, quotes, self.names(), self.type_of, self.tensor_types(), self.levels).walk()
 
     def _parameters(self) -> dict[str, str]:
         """C++ types, by key in the plan: the tensors' ports, the index ports, then the scalars."""

@@ -8,11 +8,13 @@ from opreg.emit import float32_digits
 from opreg.emit.forms import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, call, infix, prefix
 from opreg.functions import FUNCTIONS
 from opreg.ir import Node
+from opreg.ir.dots import MATRIX_DTYPES
 from opreg.lower import Target
 
 C_TYPES = {"bool": "bool", "float16": "Float16", "bfloat16": "BFloat16", "float32": "float"}
 C_TYPES |= {dtype: f"{dtype}_t" for dtype in INTEGERS}
 ACCUMULATORS = {"sum": "Sum", "amax": "Max", "amin": "Min", "cumsum": "Sum", "cummax": "Max", "cummin": "Min"}
+ACCUMULATORS["dot"] = "Sum"
 
 
 def _calls(namespace: str, functions: str) -> dict[str, Form]:
@@ -60,7 +62,8 @@ FORMS: Mapping[DType, Mapping[str, Form]] = {
 TARGET = Target(
     "host C++",
     {op: [dtype for dtype in FORMS if op in FORMS[dtype]] for op in {*_INTEGER, *_FLOAT}}
-    | dict.fromkeys(ACCUMULATORS, (*INTEGERS, "float32")),
+    | dict.fromkeys(ACCUMULATORS, (*INTEGERS, "float32"))
+    | {"dot": MATRIX_DTYPES},
 )
 
 

@@ -14,6 +14,9 @@ struct Argument {
     Axes axes = {};
     Axes reduced_axes = {};
     Axes ordered_axes = {};
+    Axes column_axes = {};
+    Axes nested_axes = {};
+    Axes nested2_axes = {};
     Axes subscript_axes = {};
     bool is_float32 = false;  // so beside half types, `data` points to a number
     int64_t integer = 0;
@@ -45,7 +48,7 @@ Parameter Unpack(const Argument& argument) {
         return static_cast<Parameter>(argument.integer);
     } else {
         return {First<decltype(Parameter::first)>(argument), argument.axes, argument.reduced_axes,
-                argument.ordered_axes, argument.subscript_axes};
+                argument.ordered_axes, argument.subscript_axes, argument.column_axes, argument.nested_axes, argument.nested2_axes};
     }
 }
 

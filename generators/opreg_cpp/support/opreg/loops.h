@@ -1,6 +1,7 @@
 // How a kernel sees its tensors, and walks over them. Extents and strides count elements, outermost first.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <initializer_list>
 #include <stdexcept>
@@ -27,6 +28,12 @@ struct Axes {
     int64_t Innermost(int64_t if_none) const { return rank ? values[rank - 1] : if_none; }
 };
 
+inline int64_t Count(const Axes& extents) {
+    int64_t count = 1;
+    for (int axis = 0; axis < extents.rank; ++axis) count *= extents.values[axis];
+    return count;
+}
+
 // A tensor's first element, and its strides along the kept axes and the reduced ones. Stride 0 broadcasts.
 template <typename Pointer>
 struct Port {
@@ -35,6 +42,9 @@ struct Port {
     Axes reduced_strides = {};
     Axes ordered_strides = {};    // along the axes that a kernel takes one element at a time, in order
     Axes subscript_strides = {};  // along those for which it works out the position itself
+    Axes column_strides = {};     // along a dot's columns, which it takes a block at a time
+    Axes nested_strides = {};     // along the axis of a dot inside a row's loop
+    Axes nested2_strides = {};    // and along that of a second one
 };
 
 // Stands in for the pointer of a tensor whose every element is its own offset.
@@ -86,15 +96,34 @@ View<RowPointer<Pointer>> Rows(const Port<Pointer>& port) {
     return {{{port.first, port.reduced_strides}}, port.strides};
 }
 
-// For a port that varies along the ordered axes, and for one that also has a row in each of their turns.
-template <typename Pointer>
-View<RowPointer<Pointer>> Turns(const Port<Pointer>& port) {
-    return {{{port.first, port.ordered_strides}}, port.strides};
-}
+// The loops that may lie inside that over the kept axes.
+using Level = int;
+constexpr Level kOrdered = 0;
+constexpr Level kReduced = 1;
+constexpr Level kColumns = 2;
+constexpr Level kNested = 3;
+constexpr Level kNested2 = 4;
 
 template <typename Pointer>
-View<RowPointer<RowPointer<Pointer>>> TurnsOfRows(const Port<Pointer>& port) {
-    return {{{{{port.first, port.reduced_strides}}, port.ordered_strides}}, port.strides};
+const Axes& StridesOf(const Port<Pointer>& port, Level level) {
+    const Axes* by_level[] = {&port.ordered_strides, &port.reduced_strides, &port.column_strides, &port.nested_strides, &port.nested2_strides};
+    return *by_level[level];
+}
+
+template <typename Pointer, typename... Inner>
+auto Nest(Pointer first, const Axes& strides, const Inner&... inner) {
+    if constexpr (sizeof...(inner) == 0) {
+        return View<Pointer>{first, strides};
+    } else {
+        auto row = Nest(first, inner...);
+        return View<RowPointer<decltype(row.first)>>{{row}, strides};
+    }
+}
+
+// As `Rows`, for any inner loops: `Along(w, kReduced, kColumns)` yields rows whose elements are rows.
+template <typename Pointer, typename... Levels>
+auto Along(const Port<Pointer>& port, Levels... levels) {
+    return Nest(port.first, port.strides, StridesOf(port, levels)...);
 }
 
 // In place of an element, a loop gets this, and `x(i)` is the element at a subscript.
@@ -116,7 +145,7 @@ struct Table {
 
 template <typename Pointer>
 Port<Table<Pointer>> Subscripted(const Port<Pointer>& port) {
-    return {{port.first, &port.subscript_strides}, port.strides, port.reduced_strides, port.ordered_strides};
+    return {{port.first, &port.subscript_strides}, port.strides, port.reduced_strides, port.ordered_strides, {}, port.column_strides, port.nested_strides, port.nested2_strides};
 }
 
 inline bool in_range(int64_t index, int64_t size) {
@@ -171,6 +200,39 @@ auto ForEach(const Axes& extents, const Views&... views) {
             ForEachInLine(extents.Innermost(1), body,
                           Line<decltype(views.first)>{views.first + outer.Offset(views.strides),
                                                       views.strides.Innermost(0)}...);
+        }
+    };
+}
+
+constexpr int64_t kBlockSize = 64;
+
+// A running value for each column of a block.
+template <typename T>
+struct Block {
+    T values[kBlockSize];
+    T* const first = values;
+    const Axes strides = {1};
+
+    explicit Block(T initial = {}) { std::fill_n(values, kBlockSize, initial); }
+    Block(const Block&) = delete;
+};
+
+template <typename Pointer>
+Port<Pointer> FromColumn(Port<Pointer> port, const Odometer& outer, int64_t column) {
+    port.first = port.first + (outer.Offset(port.column_strides) + column * port.column_strides.Innermost(0));
+    return port;
+}
+
+// `ForEachBlock(columns, a, b)(body)` calls `body` with each block's extent, and with a and b from its start.
+// The block's part of a dot's second operand then stays in the cache for all the rows.
+template <typename... Ports>
+auto ForEachBlock(const Axes& columns, const Ports&... ports) {
+    return [&](auto body) {
+        const int64_t length = columns.Innermost(1);
+        for (Odometer outer(columns); outer.running(); outer.Advance()) {
+            for (int64_t start = 0; start < length; start += kBlockSize) {
+                body(Axes{std::min(kBlockSize, length - start)}, FromColumn(ports, outer, start)...);
+            }
         }
     };
 }

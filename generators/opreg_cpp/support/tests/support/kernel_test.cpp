@@ -21,6 +21,9 @@ Argument ArgumentOf(gtest::Case& data, Temporaries& temporaries, const std::stri
     argument.axes = AxesOf(data.List(port + ".kept"));
     argument.reduced_axes = AxesOf(data.List(port + ".reduced"));
     argument.ordered_axes = AxesOf(data.List(port + ".ordered"));
+    argument.column_axes = AxesOf(data.List(port + ".columns"));
+    argument.nested_axes = AxesOf(data.List(port + ".nested"));
+    argument.nested2_axes = AxesOf(data.List(port + ".nested2"));
     argument.subscript_axes = AxesOf(data.List(port + ".subscripts"));
     if (!data.Has(port + ".tensor")) return argument;
 
@@ -52,7 +55,7 @@ void KernelTest::Launch(gtest::Case& data) {
         if (std::find(taken.begin(), taken.end(), step.number) == taken.end()) continue;
         const std::string prefix = "step" + std::to_string(step.number) + ".";
         std::vector<Argument> arguments;
-        for (const char* level : {"kept", "reduced", "ordered"}) {
+        for (const char* level : {"kept", "reduced", "ordered", "columns", "nested", "nested2"}) {
             if (const Axes extents = AxesOf(data.List(prefix + level)); extents.rank)
                 arguments.push_back({nullptr, extents});
         }
