@@ -16,6 +16,7 @@ class Roles(NamedTuple):
     long: tuple[int, ...]  # of each dot, the innermost axis of its rows, of its columns and of its sum
     summed: tuple[int, ...]
     outer: tuple[int, ...]  # the other axes of its result: batches, heads
+    scored: tuple[int, ...]  # the long axes of what a maximum is taken among: queries and keys
 
 
 @lru_cache(maxsize=256)
@@ -28,13 +29,22 @@ def roles(op: Op) -> Roles:
         return [k for k, axis in enumerate(axes) if axis.partition("-")[0] in names]
 
     long, summed, spanned = set[int](), set[int](), set[int]()
-    for dot in (node for variant in op.variants for node in variant.graph.leaves("dot")):
+    nodes = [node for variant in op.variants for node in variant.graph.nodes]
+    # A tile covers a page's slots rather than the pages, and queries rather than the heads in `(H, G)`.
+    dims = [dim for operand in op.signature.inputs for dim in operand.shape]
+    factors = {axis for dim in dims if len(dim.axes) > 1 for axis in dim.axes}
+    paged = {axis for node in nodes if node.op == "gather" for axis in node.args[1].along}
+    for dot in (node for node in nodes if node.op == "dot"):
         a, b = (arg.along for arg in dot.args)
         for side in (a - b, b - a, dot.over):
-            long.update(positions(side)[-1:])
+            long.update(positions(side - paged - factors or side - paged or side)[-1:])
         summed.update(positions(dot.over))
         spanned.update(positions(dot.along))
-    return Roles(len(axes), *(tuple(sorted(each)) for each in (long, summed, spanned - long - summed)))
+    scored = long.intersection(
+        positions({a for node in nodes if node.op == "amax" for a in node.args[0].along})
+    )
+    found = (long, summed, spanned - long - summed, scored)
+    return Roles(len(axes), *(tuple(sorted(each)) for each in found))
 
 
 def sized(op: Op, lengths: Mapping[int, int], outer: Iterable[int] = (1,)) -> Sketch:

@@ -61,10 +61,10 @@ def _at_tiles(op: Op, tiles: dict[int, int]) -> Iterator[Sketch]:
     for turn, data in enumerate(("integers", "one_sign", "integers")):
         lengths = {axis: tile - 1 + (turn + k) % 3 for k, (axis, tile) in enumerate(tiles.items())}
         yield replace(sized(op, lengths), data=data)
-    if any(variant.graph.leaves("amax") for variant in op.variants):
-        compared = {axis: 2 * tile + TAIL for axis, tile in tiles.items() if axis in roles(op).summed}
-        past = _past(op, tiles)
-        yield replace(sized(op, dict(enumerate(past.extents)) | compared), data="dominant")
+    if scored := roles(op).scored:
+        # The last query's own key is alone in its tile, so a loop that stops one short misses it.
+        lengths = dict.fromkeys(scored, 2 * max(tiles[axis] for axis in scored) + 1)
+        yield replace(sized(op, dict.fromkeys(tiles, USUAL_TILE + TAIL) | lengths), data="dominant")
 
 
 def _strided(probe: Probe, tiles: dict[int, int]) -> list[Sketch]:

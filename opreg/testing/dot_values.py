@@ -14,9 +14,10 @@ from opreg.dtypes import INTEGER_RANGES, Array
 from opreg.ir import Graph, Node
 from opreg.op import Op
 from opreg.runtime.dispatch import Plan
+from opreg.spec.model import Input
 from opreg.testing.allowances import reached
 from opreg.testing.frame import Frame
-from opreg.testing.values import declared_range
+from opreg.testing.values import drawn_range
 
 # one_sign: each sum has products of one sign.
 # integers: small ones, whose sums are exact in any order.
@@ -27,13 +28,17 @@ KEY_STEP = 13  # from one row's dominant key to the next row's; less than any ti
 
 
 def refill(op: Op, plan: Plan, arrays: Mapping[str, Array], data: str, rng: Generator) -> None:
-    """Draw again each input that holds plain numbers: no bools, and none with a range."""
+    """Draw the inputs again, but for bools, and floats that have a range."""
     frame, graph = Frame(op, plan), op.variant_of(plan).graph
     ports: dict[str, Array] = {}
     for operand in op.signature.inputs:
         array = arrays.get(operand.name)
-        if array is not None and array.size and array.dtype != bool and not declared_range(op, operand.name):
+        if array is None or not array.size or array.dtype == bool:
+            continue
+        if not (limits := drawn_range(op, plan, operand.name)):
             ports |= frame.ports(operand, array)
+        elif data != "special" and array.dtype.name in INTEGER_RANGES:
+            _spread(array, limits, op.spec.inputs[operand.name], rng)
     # An expanded tensor has one element where it seems to have many.
     ports = {
         name: x[tuple(slice(None if s else 1) for s in x.strides)] for name, x in ports.items() if x.size
@@ -43,7 +48,7 @@ def refill(op: Op, plan: Plan, arrays: Mapping[str, Array], data: str, rng: Gene
     has_integers = any(port.dtype.name in INTEGER_RANGES for port in ports.values())
     for name, port in ports.items():
         readers = [dot for dot in dots if name in _factor_ports(dot)]
-        summed = frame.positions(axis for dot in readers for axis in dot.over)
+        summed = frame.positions(axis for dot in readers for axis in _summed_axes(dot))
         if data == "integers" or any(dot in scores for dot in readers):
             is_small = port.dtype.name not in INTEGER_RANGES or all(dot.value == "int8" for dot in readers)
             port[...] = _integers(port, 2 if is_small else math.inf, rng)
@@ -61,10 +66,34 @@ def refill(op: Op, plan: Plan, arrays: Mapping[str, Array], data: str, rng: Gene
         _plant_dominant_keys(dot, graph, frame, ports)
 
 
+def _spread(array: Array, limits: tuple[float, float], declared: Input, rng: Generator) -> None:
+    """Lengths and ends that lie all over their range, and not mostly at its two limits, which would leave
+    most sequences empty. The last is the highest, and of five or more ends two are equal."""
+    if declared.unique:
+        return
+    lowest, highest = INTEGER_RANGES[array.dtype.name]
+    first, last = math.ceil(max(limits[0], lowest)), math.ceil(min(limits[1], highest + 1)) - 1
+    values = rng.integers(first, last, array.size, endpoint=True)
+    values[-1] = last
+    if declared.sorted and array.size >= 5:
+        values[0] = values[1]
+    values = values.reshape(array.shape)
+    array[...] = np.sort(values) if declared.sorted and array.ndim else values
+
+
+def _factors(dot: Node) -> Iterator[Node]:
+    """The nodes whose values reach its products as they are, or scaled."""
+    return reached(dot, lambda node: () if node is not dot and node.op in ("dot", "exp") else node.args)
+
+
 def _factor_ports(dot: Node) -> set[str]:
-    """Those whose values reach its products as they are, or scaled."""
-    nodes = reached(dot, lambda node: () if node is not dot and node.op in ("dot", "exp") else node.args)
-    return {node.value for node in nodes if node.op == "load"}
+    return {node.value for node in _factors(dot) if node.op == "load"}
+
+
+def _summed_axes(dot: Node) -> frozenset[str]:
+    """With a table's axis, if one sum reads many of its positions."""
+    gathers = [node for node in _factors(dot) if node.op == "gather" and node.args[1].along & dot.over]
+    return dot.over.union(*(node.at for node in gathers))
 
 
 def _scores(graph: Graph) -> list[Node]:
@@ -75,10 +104,14 @@ def _scores(graph: Graph) -> list[Node]:
 
 
 def _plant_dominant_keys(dot: Node, graph: Graph, frame: Frame, ports: Mapping[str, Array]) -> None:
-    """Each query becomes a copy of one key, with which it then has by far its largest product."""
+    """Each query becomes a copy of one key, with which it then has by far its largest product.
+
+    Counted from the last, every other query takes the key on the diagonal.
+    """
     for queries, keys, axis in _queries_and_keys(dot, graph, frame, ports):
         rows = [1 if k in frame.positions(dot.over) else n for k, n in enumerate(queries.shape)]
-        chosen = (-1 - KEY_STEP * np.arange(math.prod(rows)).reshape(rows)) % keys.shape[axis]
+        back = np.arange(math.prod(rows))[::-1].reshape(rows)
+        chosen = (-1 - back * np.where(back % 2, KEY_STEP, 1)) % keys.shape[axis]
         copies = np.take_along_axis(keys, chosen, axis)
         queries[...] = copies[tuple(map(slice, queries.shape))]
 

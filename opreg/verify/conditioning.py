@@ -29,7 +29,8 @@ def ill_conditioned(op: Op) -> Iterator[str]:
     if variant is None or (case := Sketch(SHAPE).fit(op, variant)) is None:
         return
     inputs, rng, warned = case.draw(), np.random.default_rng(0), set()
-    for description, probe in PROBES.items():
+    # A dot's bound is a share of its products' size, so its tests draw no large ones that cancel.
+    for description, probe in list(PROBES.items())[: 1 if "dot" in op.forms else None]:
         for name, array in inputs.items():
             if array is not None and array.dtype.name in FLOATS and not op.spec.inputs[name].range:
                 array[...] = probe(rng.standard_normal(array.shape))

@@ -6,6 +6,7 @@ from opreg.emit.families import families
 from opreg.errors import SpecError, Unsupported
 from opreg.lower import Target, lower
 from opreg.op import loads
+from opreg.spec.advice import hidden_matmuls
 
 SPEC = """
 name: product
@@ -84,3 +85,19 @@ def test_a_target_without_the_dtype_refuses():
     assert lower(op.variant("float16").graph, target).graph.stores["y"].value == "float16"
     with pytest.raises(Unsupported, match="tiny has no dot for bfloat16"):
         lower(op.variant("bfloat16").graph, target)
+
+
+@pytest.mark.parametrize(
+    ("formula", "count"),
+    [
+        ("sum(a * b, K)", 1),
+        ("sum(scale * a * 2 * b, K)", 1),
+        ("dot(a, b, K)", 0),
+        ("sum(a * a, K) * sum(b * wide, K)", 0),
+        ("sum(a * scale, K)", 0),
+    ],
+)
+def test_check_points_from_a_sum_to_dot(formula, count):
+    warnings = list(hidden_matmuls(loads(SPEC.format(formula))))
+    assert len(warnings) == count
+    assert all("`dot(a, b, K)`" in warning for warning in warnings)

@@ -1,0 +1,36 @@
+"""What `check` says of a formula that is right, but could be written to run faster."""
+
+import itertools
+from collections.abc import Iterator
+
+from opreg.ir import Node
+from opreg.op import Op
+
+
+def hidden_matmuls(op: Op) -> Iterator[str]:
+    """A warning for each line with a `sum(a * b, K)` that is a matrix product."""
+    sums = [node for variant in op.variants if variant.formula for node in variant.graph.leaves("sum")]
+    for line, axes in dict.fromkeys(
+        (node.line, tuple(sorted(node.over))) for node in filter(_is_matmul, sums)
+    ):
+        written = axes[0] if len(axes) == 1 else f"({', '.join(axes)})"
+        yield (
+            f"`{line}` has a matrix product, which runs on the vector unit as written; "
+            f"`dot(a, b, {written})` is `sum(a * b, {written})` on the matrix unit"
+        )
+
+
+def _is_matmul(total: Node) -> bool:
+    """Two factors span the summed axes, and each has an axis that the other lacks."""
+    factors = [node.along for node in _factors(total.args[0]) if total.over <= node.along]
+    return any(a - b and b - a for a, b in itertools.combinations(factors, 2))
+
+
+def _factors(product: Node) -> set[Node]:
+    """With the partial products, since `a * scale` may be one operand."""
+    found, pending = {product}, [product]
+    while pending:
+        if (node := pending.pop()).op == "mul":
+            pending += set(node.args) - found
+            found.update(node.args)
+    return found
