@@ -33,7 +33,7 @@ def assemble(document: Document, specs: Path) -> Op:
 
 def _assemble(document: Document, callees: Callees) -> Op:
     spec, signature = _declared(document, callees.library)
-    variants = _variants(signature)
+    variants = _variants(signature, spec)
     if spec.semantics is None:
         signature = signature._replace(groups=groups_of(signature, None))
         _check_cases(spec, signature, variants[0], document)
@@ -77,14 +77,20 @@ def _declared(document: Document, library: Library) -> tuple[Spec, Signature]:
         raise SpecError(document.problems) from None
 
 
-def _variants(signature: Signature) -> list[Variant]:
-    """Without their graphs. A label has as many dtypes as it takes to tell them apart."""
+def _variants(signature: Signature, spec: Spec) -> list[Variant]:
+    """Without their graphs. A label has as many dtypes as it takes to tell them apart.
+
+    With `W: T` in some row, W is left out where it is T: "float16", beside "float16-float32".
+    """
     choices = list({tuple(dtypes.values()): dtypes for dtypes in combinations(signature)}.values())
     length = next(n for n in range(1, 6) if len({tuple(c.values())[:n] for c in choices}) == len(choices))
+    last = list(choices[0])[length - 1 : length]  # to leave out an earlier one could make two labels equal
+    leaders = {v: row[v][0] for row in spec.dtypes for v in last if row[v][0] in row}
     variants = []
     for dtypes in choices:
         tensors = {o.name: dtypes.get(o.dtype, o.dtype) for o in (*signature.inputs, *signature.outputs)}
-        stem = list(dtypes.values())[:length] or [signature.inputs[0].dtype]
+        shown = [d for v, d in list(dtypes.items())[:length] if dtypes.get(leaders.get(v, "")) != d]
+        stem = shown or [signature.inputs[0].dtype]
         for words in word_choices(signature):
             variants.append(Variant("-".join([*stem, *words.values()]), dtypes, tensors, None, words))
     return variants

@@ -222,11 +222,17 @@ class _Declarations:
             )
             return
         chosen = {o.dtype for o in signature.inputs if o.default is None} | {a.sets for a in signature.attrs}
+        # Where an optional input is left out, the first row that fits gives its variable, so it needs one.
+        optional = {o.dtype for o in signature.inputs}
+        chosen |= {v for v in optional if all(len(row.get(v, ())) == 1 for row in signature.dtypes)}
         seen: dict[tuple[DType, ...], dict[str, DType]] = {}
         for dtypes in combinations(signature):
             other = seen.setdefault(tuple(d for v, d in dtypes.items() if v in chosen), dtypes)
             for variable in (v for v in dtypes if dtypes[v] != other[v]):
-                message = f"no required input or dtype attribute tells a call which `{variable}` it wants"
+                message = (
+                    f"no required input or dtype attribute tells a call which `{variable}` it wants; "
+                    "for an optional input's, list rows that each give it one dtype"
+                )
                 self.fail("dtypes", 0, variable, message=message)
 
     def check_axes(self, signature: Signature) -> None:
