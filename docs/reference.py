@@ -119,16 +119,16 @@ def op_entry(op: Op, backends: Sequence[Backend]) -> Iterator[str]:
 
 
 def declaration(op: Op) -> str:
-    parameters = [
-        f"{name}: {tensor.type}" + ("" if tensor.default is None else f" = {tensor.default}")
+    declared = {
+        name: str(tensor.type) + ("" if tensor.default is None else f" = {tensor.default}")
         for name, tensor in op.spec.inputs.items()
-    ]
-    parameters += [
-        f"{a.name}: {a.sets or a.type}" + ("" if a.required else f" = {a.default}")
-        for a in op.signature.attrs
-    ]
-    outputs = ", ".join(f"{name}: {tensor.type}" for name, tensor in op.spec.outputs.items())
-    return f"{op.name}({', '.join(parameters)}) -> ({outputs})"
+    }
+    for a in op.signature.attrs:
+        kind = " | ".join(a.choices) if a.type == "word" else a.sets or a.type
+        declared[a.name] = kind + ("" if a.required else f" = {a.default}")
+    parameters = ", ".join(f"{name}: {declared[name]}" for name in op.signature.parameters)
+    outputs = (f"{name}: {each.type or f'updates {each.updates}'}" for name, each in op.spec.outputs.items())
+    return f"{op.name}({parameters}) -> ({', '.join(outputs)})"
 
 
 def called(op: Op) -> list[Function]:

@@ -71,7 +71,8 @@ def python_parameters(signature: dispatch.Signature) -> list[str]:
     defaults = {operand.name: None if operand.default is None else "None" for operand in signature.inputs}
     defaults |= {a.name: None if a.required else python_literal(a.default) for a in signature.attrs}
     parameters: list[str] = []
-    for name, default in defaults.items():
+    for name in signature.parameters:
+        default = defaults[name]
         # A required one may follow an optional one, and the dispatcher rejects its None.
         is_bare = default is None and not any("=" in parameter for parameter in parameters)
         parameters.append(name if is_bare else f"{name}={default}")

@@ -187,7 +187,7 @@ class Checks:
             self.lines.append(f"{name} = _as_tensor({arguments})")
 
     def _attribute(self, attribute: Attribute) -> None:
-        name = attribute.name
+        name, start = attribute.name, len(self.lines)
         if attribute.type == "int":
             self._require(f"not isinstance({name}, int)", "TypeError", f"{name} must be an integer")
             attribute = attribute._replace(
@@ -204,6 +204,10 @@ class Checks:
             ends = [self.extents[e] if isinstance(e, str) else e for e in (attribute.min, attribute.max)]
             rule = " <= ".join(str(word) for word in (ends[0], name, ends[1]) if word is not None)
             self._require(f"not {rule}", "ValueError", f"{name} is {{{name}}}, but {rule} must hold")
+        if attribute.may_be_none:
+            checks = [f"    {line}" for line in self.lines[start:]]
+            self.lines[start:] = [f"if {name} is None:", f"    {name} = math.nan"]
+            self.lines += ["else:", *checks] if checks else []
 
     def _extents(self) -> None:
         """An extent comes from the first input that must have all of it, or else from all that may."""

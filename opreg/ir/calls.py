@@ -1,6 +1,7 @@
 """A call of another spec: its formula is inlined, with no rounding between the two."""
 
 import ast
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -131,6 +132,8 @@ class _Call:
     def _number(self, attribute: Attribute, dtypes: Mapping[str, DType], axes: Mapping[str, Axes]) -> Value:
         if attribute.name in axes and attribute.name in self.axis_names:
             return self.caller.builder.wholes.size(axes[attribute.name])
+        if attribute.may_be_none and attribute.name not in self.given:
+            return self._as("float32", math.nan)
         value = self.caller.evaluate(self._argument(attribute))
         if attribute.type == "int":
             return value

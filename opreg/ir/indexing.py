@@ -25,6 +25,20 @@ def gather(builder: Builder, x: Element, axis: str, index: Element, condition: E
     return builder.form("gather", source.dtype, [source, *subscript], along, at=axis)
 
 
+def gather_flat(
+    builder: Builder, x: Element, axes: Sequence[str], index: Element, condition: Element
+) -> Node:
+    """Along several axes the index counts in row-major order, as that of `topk` does."""
+    *outer, last = axes
+    if not outer:
+        return gather(builder, x, last, index, condition)
+    flat, _, size = _subscript(builder, "gather", last, index, condition)
+    scope = {"flat": flat, "size": builder.cast(size, flat.dtype)}
+    quotient = builder.run("return flat // maximum(size, 1)", flat.dtype, scope)
+    remainder = builder.run("return flat - quotient * size", flat.dtype, {**scope, "quotient": quotient})
+    return gather_flat(builder, gather(builder, x, last, remainder, condition), outer, quotient, condition)
+
+
 def scatter(
     builder: Builder, op: str, base: Element, axis: str, index: Element, value: Element, condition: Element
 ) -> Node:

@@ -9,7 +9,7 @@ from functools import partial, reduce
 from opreg.dtypes import DType
 from opreg.errors import suggest
 from opreg.functions import Function
-from opreg.ir import dots, indexing
+from opreg.ir import choices, dots, indexing
 from opreg.ir.builder import Builder
 from opreg.ir.formula import Interpreter
 from opreg.ir.graph import Node
@@ -80,10 +80,16 @@ class Language(Interpreter):
         match expression:
             case ast.Subscript(tensor, index):
                 return self._subscripted(tensor, index)
-            case ast.Compare(ast.Name(name), [op], [other]) if name in self.words:
-                return self._compare_word(name, op, other)
-            case ast.Compare(other, [ast.Eq() | ast.NotEq() as op], [ast.Name(name)]) if name in self.words:
-                return self._compare_word(name, op, other)
+            case ast.Compare(ast.Name(name), [op], [other]) if self._is_choice(name):
+                return self._compare_choice(name, op, other)
+            case ast.Compare(other, [ast.Eq() | ast.NotEq() as op], [ast.Name(name)]) if self._is_choice(
+                name
+            ):
+                return self._compare_choice(name, op, other)
+            case ast.Compare(value, [ast.Is() | ast.Eq()], [ast.Constant(None)]):
+                return self._is_none(value)
+            case ast.Compare(value, [ast.IsNot() | ast.NotEq()], [ast.Constant(None)]):
+                return self.call("logical_not", self._is_none(value))
         return super().evaluate(expression)
 
     def look_up(self, name: str) -> Value:
@@ -264,19 +270,28 @@ class Language(Interpreter):
         ]
         return reduce(lambda a, b: self.call("bitwise_and", a, b), inside)
 
-    # Words
+    # Words, dtypes and None
 
-    def _compare_word(self, name: str, op: ast.cmpop, other: ast.expr) -> bool:
-        choices = next(a.choices for a in self.signature.attrs if a.name == name)
-        is_list = isinstance(op, ast.In | ast.NotIn) and isinstance(other, ast.Tuple | ast.List | ast.Set)
-        items = getattr(other, "elts", []) if is_list else [other]
-        words = [item.value for item in items if isinstance(item, ast.Constant)]
-        if len(words) < len(items) or not (is_list or isinstance(op, ast.Eq | ast.NotEq)):
-            raise FormulaError(f'`{name}` is a word; compare it, as in `{name} == "{choices[0]}"`')
-        for word in words:
-            if word not in choices:
-                raise FormulaError(f"`{name}` is never {word!r}{suggest(str(word), choices)}")
-        return (self.words[name] in words) == isinstance(op, ast.Eq | ast.In)
+    def _compare_choice(self, name: str, op: ast.cmpop, other: ast.expr) -> bool:
+        if name not in self.words:
+            return choices.compare_dtype(name, self.dtype_named, op, other)
+        allowed = next(a.choices for a in self.signature.attrs if a.name == name)
+        return choices.compare_word(name, self.words[name], allowed, op, other)
+
+    def _is_choice(self, name: str) -> bool:
+        return name in self.words or (name in self.dtypes and name not in self.scope)
+
+    def _is_none(self, written: ast.expr) -> Value:
+        """A kernel gets NaN for None."""
+        name = ast.unparse(written)
+        if any(a.name == name and a.may_be_none for a in self.signature.attrs):
+            return self.call("isnan", self.scope[name])
+        if any(operand.name == name for operand in self.signature.inputs):
+            raise FormulaError(
+                f"an input is never None: left out, it has its default. Declare `{name}: "
+                f"{{type: ..., default: 0}}` for one that is added, or 1 for a factor, and just use `{name}`"
+            )
+        raise FormulaError("only a float attribute with `default: null` can be None")
 
     # Indexing
 
@@ -296,10 +311,12 @@ class Language(Interpreter):
         return self._gather(tensor, ast.Name(first.axes[0]), index)
 
     def _gather(self, x: ast.expr, axis: ast.expr, index: ast.expr, where: ast.expr = _TRUE) -> Value:
-        name = self._one_axis("gather", axis)
+        axes = self.axis(axis)
+        if REST in axes:
+            raise FormulaError("`gather` takes named axes, and not `...`")
 
         def gather(source: Element, position: Element, condition: Element) -> Element:
-            return indexing.gather(self.builder, source, name, position, condition)
+            return indexing.gather_flat(self.builder, source, axes, position, condition)
 
         return each_part(gather, *map(self.evaluate, (x, index, where)))
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, compute_dtype, dtype_spelt
 from opreg.errors import suggest
@@ -11,6 +11,7 @@ from opreg.runtime.dispatch.arguments import rounded
 from opreg.runtime.dispatch.shapes import in_solving_order
 from opreg.spec.document import Document
 from opreg.spec.model import Attr, Spec
+from opreg.spec.range_ends import names_in_end
 from opreg.spec.tensor_type import TensorType, parse_type
 
 MOST_VARIANTS = 256
@@ -57,6 +58,7 @@ class _Declarations:
         signature = Signature(
             self.spec.name, inputs, outputs, rows, attrs, self.spec.broadcast, bounds=bounds
         )
+        signature = signature._replace(batch_invariant=self.spec.batch_invariant)
         if self.usable:
             self.check_names(signature)
             self.check_variables(signature)
@@ -184,7 +186,11 @@ class _Declarations:
         for tensor in (t for t in self.spec.inputs.values() if name in t.valid):
             low, high = low or 0, self.bounded_axis(tensor.type, tensor.valid, name) if high is None else high
         default = tuple(attr.default) if isinstance(attr.default, list) else attr.default
-        return Attribute(name, attr.type, default, required, low, high, tuple(attr.choices), attr.sets)
+        if attr.after and attr.after not in self.spec.inputs:
+            message = f"`{attr.after}` is not an input{suggest(attr.after, self.spec.inputs)}"
+            self.fail("attrs", name, "after", message=message)
+        choices = tuple(attr.choices)
+        return Attribute(name, attr.type, default, required, low, high, choices, attr.sets, attr.after)
 
     def bounded_axis(self, tensor_type: str, bounds: list[str], name: str) -> str | None:
         shape = (parse_type(tensor_type).shape or ()) if self.usable else ()
@@ -291,10 +297,17 @@ class _Declarations:
                 )
             if (tensor.unique or tensor.sorted) and not tensor.range:
                 self.fail(*at, message="`unique` and `sorted` say how tests draw from a `range`; give one")
-            for bound in (
-                b for b in tensor.range or () if isinstance(b, str) and b not in {*self.axes, *integers}
-            ):
-                self.fail(*at, "range", message=f"unknown axis `{bound}`{suggest(bound, self.axes)}")
+            for end in tensor.range or ():
+                if isinstance(end, str):
+                    self.check_range_end(operand.name, end, {*self.axes, *integers})
+
+    def check_range_end(self, name: str, end: str, known: Collection[str]) -> None:
+        try:
+            for axis in names_in_end(end):
+                if axis not in known:
+                    raise ValueError(f"unknown axis `{axis}`{suggest(axis, known)}")
+        except ValueError as error:
+            self.fail("inputs", name, "range", message=str(error))
 
     def check_defaults(self, signature: Signature) -> None:
         for operand in signature.inputs:
@@ -337,6 +350,8 @@ def _fits(attr: Attr) -> bool:
         )
     if attribute_type == "dtype":
         return default in DTYPES
+    if attribute_type == "float" and default is None:
+        return True
     return type(default) in {"int": (int,), "bool": (bool,), "float": (int, float)}.get(
         attribute_type, (bool, int, float)
     )

@@ -78,8 +78,8 @@ class Input(Strict):
     """
     valid: list[Name] = []
     """Integer attributes that bound the last axes. The formula tests the region with `valid(name)`."""
-    range: Annotated[list[Bound], Field(min_length=2, max_length=2)] | None = None
-    """The values that tests draw: from the first up to, but not including, the second."""
+    range: Annotated[list[int | float | Line], Field(min_length=2, max_length=2)] | None = None
+    """The values that tests draw: from the first up to, but not including, the second. As in `[0, N + 1]`."""
     unique: bool = False
     """Tests draw no value of `range` twice, unless it is negative."""
     sorted: bool = False
@@ -90,7 +90,7 @@ class Attr(Strict):
     type: str
     """float, int, bool, axis, dtype, word, or a type variable. Words in `choices` imply word."""
     default: Any = None
-    """Without one the attribute is required. For an axis, null means all axes."""
+    """Without one the attribute is required. For an axis, null means all axes; a float may be None."""
     min: Bound | None = None
     """A number, or the name of an axis."""
     max: Bound | None = None
@@ -99,6 +99,8 @@ class Attr(Strict):
     """The only values allowed."""
     sets: Name | None = None
     """For type dtype: the type variable that the caller chooses."""
+    after: Name | None = None
+    """The input that it follows in a call, as `dim` does in `gather(input, dim, index)`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -161,6 +163,8 @@ class Spec(Strict):
     """Tensors, in the order of the result."""
     broadcast: Literal["numpy", "axis", "none"] = "numpy"
     """How inputs without named axes line up. `axis` adds the keyword `axis=-1`, with CINN's rule."""
+    batch_invariant: bool = False
+    """No bit of a row's result may depend on the rows around it. A call with few long rows is then slower."""
     semantics: str | None = None
     """Assignments that compute the outputs. They are parsed, never executed."""
     oracle: str | None = None

@@ -13,6 +13,7 @@ from opreg.ir import SCATTERS
 from opreg.op import Op
 from opreg.runtime.dispatch import Plan
 from opreg.spec.model import Input
+from opreg.spec.range_ends import value_of_end
 from opreg.testing.frame import Frame
 
 _ORDINARY_ROWS = ("plain", "negative, peak last", "positive, trough last", "ties", "offset", "large", "small")
@@ -67,6 +68,8 @@ def fill(
                 _sprinkle(array, flaw.kind, rng)
             if (limits := drawn_range(op, plan, name)) and array.size:
                 array[...] = _within(*limits, array, op.spec.inputs[name], rng)
+                for attribute in _sentinels(op, name):
+                    array[rng.random(array.shape) < 0.2] = plan.scalars[attribute]
                 if flaw and flaw.input == name and flaw.kind in OUTSIDE:
                     array[_some_places(array, rng)] = -1 if flaw.kind == "below" else limits[1]
 
@@ -84,6 +87,18 @@ def index_inputs(op: Op) -> dict[str, str]:
     return found
 
 
+def _sentinels(op: Op, name: str) -> list[str]:
+    """The int attributes that an index is tested against, as a target is against `ignore_index`."""
+    if not op.forms or name not in index_inputs(op):
+        return []
+    found = []
+    for node in (node for variant in op.variants for node in variant.graph.nodes if node.op == "eq"):
+        sides = {side.args[0].value if side.op == "cast" else side.value for side in node.args}
+        if name in sides:
+            found += [attribute.name for attribute in op.signature.attrs if attribute.name in sides]
+    return list(dict.fromkeys(found))
+
+
 def declared_range(op: Op, name: str) -> Sequence[float | str] | None:
     """An input's `range`. An index that has none gets that of its axis."""
     if op.spec.inputs[name].range or not op.forms or name not in index_inputs(op):
@@ -96,7 +111,7 @@ def drawn_range(op: Op, plan: Plan, name: str) -> tuple[float, float] | None:
     if not (limits := declared_range(op, name)):
         return None
     named = {**plan.scalars, **plan.extents}
-    low, high = (named[end] if isinstance(end, str) else end for end in limits)
+    low, high = (value_of_end(end, named) for end in limits)
     return low, high
 
 
@@ -268,6 +283,7 @@ def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Arr
             values[one] = float(kind)
         case "-inf first" if is_float:
             values[:, : length - 2] = -np.inf
+            values[:, length - 2 :] -= 200  # so that a kernel which takes -inf for 0 makes exp underflow
         case "constant":
             values[...] = values[:, :1] * (1000 if is_float else 1)
         case "all -inf" if is_float:
@@ -293,7 +309,11 @@ def _within(low: float, high: float, like: Array, declared: Input, rng: Generato
     else:
         first, last = _ends(low, high, like.dtype.name)
         values = rng.integers(first, last, like.size, endpoint=True)
-        values[:4] = [last, first, min(max(0, first), last), last][: like.size]  # both ends, 0 and a repeat
+        marked = [last, first, min(max(0, first), last), last]  # both ends, 0 and a repeat
+        if like.size >= len(marked):
+            values[: len(marked)] = marked
+        else:  # a lone count of rows must not always be the greatest
+            values = np.where(rng.random(like.size) < 0.4, rng.choice(marked, like.size), values)
         values = values.reshape(like.shape)
     return np.sort(values) if declared.sorted and values.ndim else values
 

@@ -8,7 +8,7 @@ inputs:
   weight: {type: "W[(num_groups, C)]", default: 1}
   bias: {type: "W[(num_groups, C)]", default: 0}
 attrs:
-  num_groups: {type: int, min: 1}
+  num_groups: {type: int, min: 1, after: input}
   eps: {type: float, default: 1e-5, min: 0}
 outputs:
   y: T[N, (num_groups, C), ...]

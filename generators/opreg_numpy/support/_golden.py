@@ -36,7 +36,7 @@ class Golden:
         plan = dispatch.bind(self.signature, [*map(_view, given)], attrs, [*map(_view, targets)])
         for k, output in enumerate(self.signature.outputs):
             if output.updates:
-                old = inputs[self.signature.parameters.index(output.updates)]
+                old = inputs[[each.name for each in self.signature.inputs].index(output.updates)]
                 if not isinstance(old, np.ndarray) or not (targets[k] is None or targets[k] is old):
                     raise ValueError(
                         f"{self.signature.name}: output {output.name} is the array {output.updates}"

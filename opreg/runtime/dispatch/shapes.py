@@ -83,11 +83,21 @@ def align(
             before = missing if axis == -1 else min(axis, missing)
             shape = (1,) * before + shape + (1,) * (missing - before)
             strides = (0,) * before + strides + (0,) * (missing - before)
+        elif missing := _left_out_dims(operand, len(shape)):
+            shape, strides = (1,) * missing + shape, (0,) * missing + strides
         declared = spelt_out(operand.shape, max(len(shape) - named[operand], 0), attrs)
         if len(declared) != len(shape):
             raise ValueError(f"{operand.name} has shape {list(shape)}, not [{spell_dims(operand.shape)}]")
         aligned[operand] = list(map(Aligned, declared, shape, strides))
     return aligned
+
+
+def _left_out_dims(operand: Operand, rank: int) -> int:
+    """As in NumPy, a tensor of type `T[...|1, L|1, S]` may have the shape [S]."""
+    leading = operand.shape[: max(len(operand.shape) - rank, 0)]
+    if leading and leading[0].is_rest and all(dim.broadcasts for dim in leading):
+        return len(leading) - 1
+    return 0
 
 
 def solve_extents(

@@ -143,6 +143,12 @@ class Attribute(NamedTuple):
     max: float | str | None = None
     choices: tuple[Any, ...] = ()
     sets: str | None = None  # the type variable that a dtype attribute chooses
+    after: str | None = None  # the input that it follows among the parameters, if not the last
+
+    @property
+    def may_be_none(self) -> bool:
+        """A float with `default: null`. A kernel gets NaN for None."""
+        return self.type == "float" and self.default is None and not self.required
 
 
 class Group(NamedTuple):
@@ -270,6 +276,7 @@ class Signature(NamedTuple):
     products: tuple[tuple[str, tuple[str, ...]], ...] = ()  # the `axes_name` of several axes, with those
     free_axes: tuple[str, ...] = ()  # int attributes and literals that only the formula uses as axes
     selections: tuple[tuple[str, str], ...] = ()  # for each `topk`: its k, and the axis that it chooses from
+    batch_invariant: bool = False  # no bit of a row's result may depend on how many other rows there are
     derived: tuple[Derived, ...] = ()
     checks: tuple[Check, ...] = ()
     broadcast_reductions: tuple[Reduction, ...] = ()
@@ -278,7 +285,11 @@ class Signature(NamedTuple):
 
     @property
     def parameters(self) -> list[str]:
-        return [operand.name for operand in self.inputs] + [attribute.name for attribute in self.attrs]
+        """In the order of a call: the inputs and then the attributes, but for those with `after`."""
+        names = []
+        for operand in self.inputs:
+            names += [operand.name, *(a.name for a in self.attrs if a.after == operand.name)]
+        return names + [attribute.name for attribute in self.attrs if not attribute.after]
 
     @property
     def updated(self) -> dict[int, int]:

@@ -83,7 +83,7 @@ def names_in(expression: Expression) -> list[str]:
 
 
 def _value(derived: Derived, scalars: Mapping[str, Any]) -> Any:
-    value = _evaluate(derived.expression, scalars)
+    value = evaluate(derived.expression, scalars)
     if derived.dtype == "float32":
         return float(value)
     if value != value:  # as in a kernel, a division by zero gives any value
@@ -94,10 +94,10 @@ def _value(derived: Derived, scalars: Mapping[str, Any]) -> Any:
     return bool(value) if derived.dtype == "bool" else int(value)
 
 
-def _evaluate(expression: Expression, scalars: Mapping[str, Any]) -> Any:
+def evaluate(expression: Expression, scalars: Mapping[str, Any]) -> Any:
     if isinstance(expression, tuple):
         name, *operands = expression
-        return apply(name, [_evaluate(operand, scalars) for operand in operands])
+        return apply(name, [evaluate(operand, scalars) for operand in operands])
     return scalars[expression] if isinstance(expression, str) else expression
 
 
@@ -139,7 +139,7 @@ def _checked_span(expression: Expression, scalars: Mapping[str, Any]) -> Span:
     elif isinstance(expression, str) and expression.startswith("index_"):
         span = 0, max(scalars[expression.replace("index_", "size_", 1)] - 1, 0)
     else:
-        span = within_int32((_evaluate(expression, scalars),) * 2)
+        span = within_int32((evaluate(expression, scalars),) * 2)
     if span is None:
         raise ValueError(
             f"{spell(expression)} does not fit int32 in this call; "

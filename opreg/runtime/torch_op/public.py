@@ -83,6 +83,7 @@ def _attribute(attribute: dispatch.Attribute) -> tuple[str, str | None]:
         return f"{kind} {attribute.name}", None
     if attribute.type == "word":
         return f"{kind} {attribute.name}", f'"{default}"'
-    if isinstance(default, str) or (isinstance(default, float) and not math.isfinite(default)):
+    is_infinite = isinstance(default, float) and not math.isfinite(default)
+    if attribute.may_be_none or isinstance(default, str) or is_infinite:
         return f"{kind}? {attribute.name}", "None"
     return f"{kind} {attribute.name}", repr(list(default) if isinstance(default, tuple) else default)

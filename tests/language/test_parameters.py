@@ -1,0 +1,71 @@
+"""What a spec can say of its parameters: their order, None, dtypes of optional inputs, and ranges."""
+
+import numpy as np
+import pytest
+
+import opreg
+from opreg.op import loads
+from opreg.testing import derive_cases
+
+SCALED = loads("""
+name: scaled
+dtypes: {M: [float32, bool]}
+inputs:
+  x: float32[..., L, S]
+  mask: M[...|1, L|1, S|1]
+attrs:
+  scale: {type: float, default: null, min: 0, after: x}
+outputs:
+  y: float32[..., L, S]
+semantics: |
+  scaled = x * (size(S) if scale is None else scale)
+  y = where(mask, scaled, 0) if M == bool else scaled + mask
+""")
+X = np.float32([[[1, 2], [3, 4]]])
+
+
+def test_an_attribute_may_follow_an_input():
+    assert SCALED.signature.parameters == ["x", "scale", "mask"]
+    assert SCALED.run(X, 10, np.float32([[1, 1], [0, 0]])).tolist() == [[[11, 21], [30, 40]]]
+
+
+def test_a_float_may_be_none_and_a_formula_may_test_a_dtype(run):
+    assert run(SCALED, X, None, np.array([True, False])).tolist() == [[[2, 0], [6, 0]]]
+    assert run(SCALED, X, 0.5, np.array([True, False])).tolist() == [[[0.5, 0], [1.5, 0]]]
+
+
+def test_leading_axes_that_broadcast_may_be_left_out():
+    assert SCALED.run(X, mask=np.float32(1)).tolist() == [[[3, 5], [7, 9]]]
+    with pytest.raises(ValueError, match="x has shape"):
+        SCALED.run(X[0, 0], mask=np.float32(1))
+
+
+def test_an_optional_input_may_have_a_dtype_of_its_own():
+    op = opreg.load("group_norm")
+    assert [variant.label for variant in op.variants][2:4] == ["float32", "float16-float32"]
+    x = np.float16([[[-1, 1]]])
+    assert op.run(x, 1, eps=0).tolist() == [[[-1, 1]]]
+    assert op.run(x, 1, np.float32([1e5]), np.float32([1e5]), eps=0).tolist() == [[[0, np.inf]]]
+
+
+COUNTED = """
+name: counted
+inputs:
+  x: float32[P, S]
+  ends: {type: "int32[N]", range: [0, END]}
+outputs:
+  y: float32[N]
+semantics: y = sum(where(index((P, S)) < ends, x, 0), (P, S))
+"""
+
+
+def test_a_range_may_end_in_arithmetic_on_axes():
+    case = derive_cases(loads(COUNTED.replace("END", "P * S + 1")))[0]
+    inputs = case.draw()
+    assert inputs["ends"].max() == inputs["x"].size
+
+
+@pytest.mark.parametrize(("end", "message"), [("P / 2", "joined by"), ("P * Q", "unknown axis `Q`")])
+def test_other_ends_are_refused(end, message):
+    with pytest.raises(opreg.SpecError, match=message):
+        loads(COUNTED.replace("END", end))
