@@ -23,6 +23,8 @@ FAMILIES = {
     "activation": "Activations",
     "reduction": "Reductions",
     "norm": "Norms",
+    "indexing": "Indexing",
+    "loss": "Losses",
     "fused": "Fused",
     "matmul": "Matrix products",
     "attention": "Attention",
