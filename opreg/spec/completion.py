@@ -27,6 +27,8 @@ def completed(
     translations = list(by_variant.values())
     signature = _with_findings(signature, [translation.findings for translation in translations])
     signature = _with_wholes(signature, {v.key: each for v, each in by_variant.items()}, derived)
+    has_dot = any(node.op == "dot" for each in translations for node in each.graph.nodes)
+    signature = signature._replace(has_dot=has_dot)
     if _is_one_step(signature, translations):
         reduced = next((axis for (axis,) in translations[0].findings.reduced), None)
         outputs = [

@@ -3,6 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from opreg.backend import get_backend
+from opreg.backward.tables import with_tables
 from opreg.dtypes import numpy_dtype
 from opreg.emit import spec_digest
 
@@ -21,11 +23,15 @@ def memory_of(tensor):
 
 @pytest.fixture(scope="session")
 def torch_function():
-    """Gives an op its PyTorch binding, with the NumPy golden for a kernel."""
+    """Gives an op its PyTorch binding, with the NumPy golden for a kernel. `ran` names each launch."""
     from opreg.runtime import torch_op
 
+    ran = []
+
     def bind(op, namespace):
-        signature, count = op.signature, len(op.signature.inputs)
+        for derived in op.derived:
+            bind(derived, namespace)
+        signature, count = with_tables(op, get_backend("numpy")).signature, len(op.signature.inputs)
 
         def prepare(plan, device):
             def launch(tensors):
@@ -33,6 +39,7 @@ def torch_function():
                 values = [t if n in plan.constants else memory_of(t) for n, t in named]
                 attrs = {attribute.name: plan.scalars[attribute.name] for attribute in signature.attrs}
                 out = [None if k in signature.updated else y for k, y in enumerate(values[count:])]
+                ran.append(op.name)
                 op.run(*values[:count], **attrs, out=out)
 
             return launch
@@ -48,4 +55,5 @@ def torch_function():
 
         return function
 
+    bind.ran = ran
     return bind

@@ -121,7 +121,7 @@ def _sizes(signature: Signature, extents: Mapping[str, int], attrs: Mapping[str,
     sizes: dict[str, Any] = {}
     for name in signature.sized:
         size = size_of(signature, name, extents, attrs)
-        sizes |= {f"size_{name}": size, f"count_{name}": float(size)}
+        sizes |= {f"size_{name}": size, f"count_{name}": size * 1.0}  # `float` would fix a symbolic size
     return sizes
 
 

@@ -280,6 +280,7 @@ class Signature(NamedTuple):
     derived: tuple[Derived, ...] = ()
     checks: tuple[Check, ...] = ()
     broadcast_reductions: tuple[Reduction, ...] = ()
+    has_dot: bool = False  # under autocast, its inputs become the half type
     steps: tuple[Step, ...] = ()  # none if the op is a single step over `groups`
     backward: tuple[Backward, ...] = ()  # only in generated code
 

@@ -9,6 +9,7 @@ import torch
 
 from opreg.runtime import dispatch
 
+PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter])
 _INT64_END = 2**63
 
 
@@ -120,3 +121,21 @@ def bind(
         is_one_axis = isinstance(value, list) and len(value) == 1  # a schema turns `dim=1` into [1]
         named[attribute.name] = value[0] if is_one_axis else value
     return dispatch.bind(signature, inputs, named, outputs or None)
+
+
+def bind_traced(signature: dispatch.Signature, inputs: Sequence[Any], attrs: Sequence[Any]) -> dispatch.Plan:
+    """Plan a call on tensors whose sizes may be symbols."""
+    # No shape depends on an input's value, so a symbolic one can stay so, and is checked when the op runs.
+    views = [0 if isinstance(v, torch.SymInt | torch.SymFloat) else view_of(v) for v in inputs]
+    return bind(signature, views, [_specialised(value) for value in attrs])
+
+
+def _specialised(value: Any) -> Any:
+    """A symbolic number's present value. The compiler traces again for another."""
+    if isinstance(value, torch.SymInt):
+        return int(value)
+    if isinstance(value, torch.SymFloat):
+        return float(value)
+    if isinstance(value, torch.SymBool):
+        return bool(value)
+    return value

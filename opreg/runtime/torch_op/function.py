@@ -1,7 +1,8 @@
 """An op as a function on torch tensors: straight to the kernel if it can be, else through PyTorch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import torch
@@ -12,6 +13,9 @@ from torch.utils._device import DeviceContext
 from opreg.runtime import dispatch
 
 from . import checks, formats
+from .autocast import autocast, without_autocast
+from .gradients import Autograd, DerivedOp
+from .library import Kernel
 from .private import PrivateOp
 from .public import publish
 
@@ -24,7 +28,7 @@ Launch = Callable[[list[Any]], None]
 Prepare = Callable[[dispatch.Plan, Any], Launch]
 
 _REMEMBERED_CALLS = 1024
-_PLAIN_TYPES = frozenset([torch.Tensor, torch.nn.Parameter])
+_OPS: dict[str, "TorchOp"] = {}  # this package's, by name
 
 
 class _Prepared(NamedTuple):
@@ -46,16 +50,29 @@ class TorchOp:
         self._prepare_launch = prepare
         self._prepared: dict[tuple[Any, ...], _Prepared] = {}
         package = __name__.rsplit(".", 2)[0]
-        self._private = PrivateOp(NAMESPACE, package, signature, spec_digest, self._run)
-        publish(NAMESPACE, package, signature, spec_digest, self._run)
+        # Compiled code from the disk cache may call the derived ops at once, so they are imported now.
+        derived = {name: _derived_op(package, name) for each in signature.backward for name in each.ops}
+        kernel = Kernel(self._run, Autograd(signature, derived))
+        self._private = PrivateOp(NAMESPACE, package, signature, spec_digest, kernel)
+        publish(NAMESPACE, package, signature, spec_digest, kernel)
+        _OPS[signature.name] = self
 
     def __call__(self, inputs: Sequence[Any], attrs: Sequence[Any], out: Any) -> Any:
         outputs = () if out is None else checks.outputs_of(self.signature, out)
+        if torch._C._is_any_autocast_enabled():
+            inputs = autocast(self.signature, inputs)
         # After a graph break this frame may run as it is, and the compiler would still trace the next one.
         is_compiled = torch.compiler.is_compiling() or get_eval_frame_callback()
         if is_compiled or _is_watched() or not _are_plain((*inputs, *outputs)):
             return self._private(inputs, attrs, outputs)
         return self._run(inputs, attrs, outputs)
+
+    def call_by_name(self, arguments: Mapping[str, Any]) -> tuple[Any, ...]:
+        """As a derived op is called: with exactly the dtypes that it is given."""
+        inputs = [arguments.get(operand.name) for operand in self.signature.inputs]
+        attrs = [arguments.get(attribute.name, attribute.default) for attribute in self.signature.attrs]
+        with without_autocast():
+            return checks.several(self(inputs, attrs, None))
 
     def _run(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any] = ()) -> Any:
         if self._updates:
@@ -127,6 +144,12 @@ class TorchOp:
         ]
 
 
+def _derived_op(package: str, name: str) -> DerivedOp:
+    if name not in _OPS:
+        import_module(f"{package}.{name}")
+    return _OPS[name].call_by_name
+
+
 def _is_watched() -> bool:
     """Whether a tracer, a transform or a mode expects to see each op."""
     if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
@@ -145,7 +168,7 @@ def _are_plain(values: Sequence[Any]) -> bool:
     """Whether each tensor is just the values in its memory, and autograd has no interest in it."""
     for value in values:
         if isinstance(value, torch.Tensor) and (
-            type(value) not in _PLAIN_TYPES
+            type(value) not in checks.PLAIN_TYPES
             or (value.requires_grad and torch.is_grad_enabled())
             or value.is_neg()  # as `z.conj().imag` is: its memory has the opposite sign
             or (not value.data_ptr() and (value.is_meta or value.numel()))

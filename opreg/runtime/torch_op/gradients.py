@@ -1,84 +1,171 @@
-"""An op has no gradient. Asking for one, in any way, is an error and never a silent zero."""
+"""An op under autograd. With `backward:` in its spec, its gradients come from the ops derived from it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch.autograd import forward_ad
 
 from opreg.runtime import dispatch
 
-from .checks import several
+from . import checks
+from .no_gradient import raising_gradient, refuse_gradient, requiring_grad
+
+Forward = Callable[[], Any]  # runs the op itself, unseen by autograd
+DerivedOp = Callable[[Mapping[str, Any]], tuple[Any, ...]]  # takes inputs and attributes by name
+
+_REMEMBERED_PLANS = 256
 
 
-def autograd_kernel(signature: dispatch.Signature, op: Any, keyset: Any, *args: Any) -> Any:
-    """What `op` does at the dispatcher's Autograd key."""
-    name = signature.name
-    if forward_ad._current_level >= 0:
-        _refuse_tangents(name, args)
-    sources = [value for value in args if isinstance(value, torch.Tensor) and value.requires_grad]
-    if not (sources and torch.is_grad_enabled()):
-        return _below_autograd(op, keyset, *args)
-    if torch._C._are_functorch_transforms_active():  # as under `torch.func.grad`
-        raise _error(name)
-    # First, so that a leaf which may not be changed is refused before it is.
-    _mark_without_gradient(name, [args[source] for source in signature.updated.values()], sources)
-    results = _below_autograd(op, keyset, *args)
-    _mark_without_gradient(name, several(results), sources)
-    return results
+class Autograd:
+    def __init__(self, signature: dispatch.Signature, derived: Mapping[str, DerivedOp]) -> None:
+        self.signature, self.derived = signature, derived
+        self._remembered_plan = lru_cache(_REMEMBERED_PLANS)(self._plan_of_text)
 
+    def __call__(self, forward: Forward, inputs: Sequence[Any], attrs: Sequence[Any]) -> Any:
+        """For a call in which an input requires grad."""
+        if torch._C._are_functorch_transforms_active():  # as under `torch.func.grad`
+            raise self.transform_error()
+        message = self._lacking_line()
+        if self.signature.backward:
+            plan = self._plan(inputs, attrs)
+            backward = dispatch.backward_of(self.signature, plan.words)
+            assert backward
+            if not (reason := dict(backward.refusals).get(plan.variant)):
+                results = _Differentiable.apply(_Call(self, backward, plan), forward, *inputs)
+                return checks.as_returned(results[: len(self.signature.outputs)])
+            message = f"{self.signature.name} has no gradient in {plan.variant} on this backend: {reason}"
+        sources = requiring_grad(inputs)
+        # First, so that a leaf which may not be changed is refused before it is.
+        refuse_gradient([inputs[source] for source in self.signature.updated.values()], sources, message)
+        results = forward()
+        refuse_gradient(checks.several(results), sources, message)
+        return results
 
-def _mark_without_gradient(name: str, written: Sequence[Any], sources: Sequence[Any]) -> None:
-    for tensor in written:
-        if tensor.is_floating_point():
-            _NoGradient.apply(tensor, name, *[source for source in sources if source is not tensor])
+    def refuse_tangents(self, inputs: Sequence[Any]) -> None:
+        for value in inputs:
+            if isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:
+                raise self.transform_error()
 
-
-def _refuse_tangents(name: str, inputs: Sequence[Any]) -> None:
-    for value in inputs:
-        if isinstance(value, torch.Tensor) and forward_ad.unpack_dual(value).tangent is not None:
-            raise _error(name)
-
-
-def _error(name: str) -> RuntimeError:
-    return RuntimeError(
-        f"{name} has no gradient. Call it under torch.no_grad(), detach its inputs, "
-        "or wrap it in a torch.autograd.Function that has a backward."
-    )
-
-
-def _below_autograd(op: Any, keyset: Any, *args: Any) -> Any:
-    with torch._C._AutoDispatchBelowAutograd():
-        return op.redispatch(keyset & torch._C._after_autograd_keyset, *args)
-
-
-class _NoGradient(torch.autograd.Function):  # type: ignore[misc]
-    """The compiler traces the backward of any call on a Parameter, so the error waits in an op."""
-
-    @staticmethod
-    def forward(ctx: Any, written: Any, name: str, *sources: Any) -> Any:
-        ctx.op_name = name
-        ctx.layouts = [(written.shape, written.dtype), None, *[(s.shape, s.dtype) for s in sources]]
-        ctx.mark_dirty(written)
-        return written
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Any) -> tuple[Any, ...]:
-        return tuple(
-            torch.ops.opreg._no_gradient([gradient], ctx.op_name, *layout) if is_needed else None
-            for layout, is_needed in zip(ctx.layouts, ctx.needs_input_grad, strict=True)
+    def transform_error(self) -> RuntimeError:
+        if not self.signature.backward:
+            return RuntimeError(self._lacking_line())
+        return RuntimeError(
+            f"{self.signature.name} has no gradient in forward mode or under torch.func. "
+            "Use backward() or torch.autograd.grad."
         )
 
+    def _lacking_line(self) -> str:
+        signature = self.signature
+        advice = "it under torch.no_grad(), or detach its inputs."
+        floats = [operand.name for operand in signature.inputs if _may_be_float(signature, operand)]
+        if signature.updated:
+            return f"{signature.name} has no gradient, since it updates an input in place. Call {advice}"
+        return (
+            f"{signature.name} has no gradient. Add `backward: [{', '.join(floats)}]` to its spec, and run "
+            f"`opreg gen`. Or call {advice}"
+        )
 
-def _no_gradient(gradients: Sequence[Any], name: str, shape: Sequence[int], dtype: Any) -> Any:
-    raise _error(name)
+    def _plan(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> dispatch.Plan:
+        inputs, attrs = checks.plain_arguments(self.signature, inputs, attrs)
+        if any(type(x) not in checks.PLAIN_TYPES for x in inputs if isinstance(x, torch.Tensor)):
+            return checks.bind_traced(self.signature, inputs, attrs)  # its sizes may be symbols
+        hashable = tuple(tuple(value) if isinstance(value, list) else value for value in attrs)
+        return self._remembered_plan(tuple(map(checks.view_of, inputs)), hashable, repr(attrs))
+
+    def _plan_of_text(self, views: Sequence[Any], attrs: Sequence[Any], _text: str) -> dispatch.Plan:
+        """The text of the attributes tells 0.0 from -0.0 in the cache."""
+        return checks.bind(self.signature, views, [list(v) if isinstance(v, tuple) else v for v in attrs])
 
 
-# All packages share this op.
-if not hasattr(torch.ops.opreg, "_no_gradient"):
-    torch.library.custom_op(
-        "opreg::_no_gradient",
-        _no_gradient,
-        mutates_args=(),
-        schema="(Tensor[] gradients, str name, SymInt[] shape, ScalarType dtype) -> Tensor",
-    ).register_fake(lambda gradients, name, shape, dtype: gradients[0].new_empty(shape, dtype=dtype))
+class _Call(NamedTuple):
+    autograd: Autograd
+    backward: dispatch.Backward
+    plan: dispatch.Plan
+
+
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    """Its results are the outputs and then the saved reductions.
+
+    Those are not marked as constants, so that autograd finds the way to the refusal of a second derivative.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, call: _Call, forward: Forward, *inputs: Any) -> tuple[Any, ...]:
+        autograd, backward, plan = call
+        signature = autograd.signature
+        values = {operand.name: value for operand, value in zip(signature.inputs, inputs, strict=True)}
+        ctx.wanted = [name for name, needs in zip(values, ctx.needs_input_grad[2:], strict=True) if needs]
+        read = {name for each in backward.gradients if each.input in ctx.wanted for name in each.reads}
+
+        names = [output.name for output in signature.outputs]
+        if backward.forward:
+            results = autograd.derived[backward.forward]({**plan.scalars, **values})
+            names += backward.saved
+        else:
+            results = checks.several(forward())
+        values |= zip(names, results, strict=True)
+
+        tensors = {name: value for name, value in values.items() if isinstance(value, torch.Tensor)}
+        ctx.call, ctx.saved_names = call, [name for name in tensors if name in read]
+        ctx.numbers = {name: value for name, value in values.items() if name not in tensors}
+        ctx.layouts = {name: (tensor.shape, tensor.dtype) for name, tensor in tensors.items()}
+        ctx.save_for_backward(*[tensors[name] for name in ctx.saved_names])
+        ctx.set_materialize_grads(False)
+        return results
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Any) -> tuple[Any, ...]:
+        autograd, backward, plan = ctx.call
+        signature = autograd.signature
+        given = [gradient for gradient in incoming if gradient is not None]
+        if not given:
+            return (None,) * len(ctx.needs_input_grad)
+        if any(gradient is not None for gradient in incoming[len(signature.outputs) :]):
+            raise RuntimeError(_second_derivative(signature))
+
+        values = ctx.numbers | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
+        for name in {name for call in backward.calls for name in call.takes} & ctx.layouts.keys():
+            if name not in values:  # only its shape is read
+                shape, dtype = ctx.layouts[name]
+                values[name] = given[0].new_empty((), dtype=dtype).expand(shape)
+        by_output = {output.name: grad for output, grad in zip(signature.outputs, incoming, strict=False)}
+        tensors = _Tensors(autograd, given[0])
+        found = dispatch.gradients(signature, backward, plan, values, by_output, ctx.wanted, tensors)
+        for name in ctx.wanted:
+            if name not in backward.inputs:
+                message = f"{signature.name} has no gradient for {name}. Detach it, or add it to `backward:`."
+                found[name] = raising_gradient(given, message, *ctx.layouts[name])
+        return (None, None, *[found.get(operand.name) for operand in signature.inputs])
+
+
+class _Tensors(NamedTuple):
+    """What `dispatch.gradients` asks of a library of arrays."""
+
+    autograd: Autograd
+    incoming: Any  # any one gradient, for its device
+
+    def call(self, op: str, arguments: dict[str, Any]) -> tuple[Any, ...]:
+        run = partial(self.autograd.derived[op], arguments)
+        if not (sources := requiring_grad(arguments.values())):  # as always without `create_graph`
+            return run()
+        with torch.no_grad():
+            results = run()
+        refuse_gradient(results, sources, _second_derivative(self.autograd.signature))
+        return results
+
+    def total(self, tensor: Any, dims: tuple[int, ...], dtype: str) -> Any:
+        return (tensor.sum(dims, dtype=torch.float32) if dims else tensor).to(getattr(torch, dtype))
+
+    def zeros(self, shape: tuple[int, ...], dtype: str) -> Any:
+        return self.incoming.new_zeros(shape, dtype=getattr(torch, dtype))
+
+
+def _second_derivative(signature: dispatch.Signature) -> str:
+    return f"{signature.name} has no second derivative. Where you need one, write the op in PyTorch's own."
+
+
+def _may_be_float(signature: dispatch.Signature, operand: dispatch.Operand) -> bool:
+    options = [dtype for row in signature.dtypes for dtype in row.get(operand.dtype, [operand.dtype])]
+    return any(dtype in dispatch.LARGEST_FLOATS for dtype in options)

@@ -1,70 +1,66 @@
-"""Define an op in PyTorch's dispatcher, with all that tracing, `vmap` and autograd ask of one."""
+"""Define an op in PyTorch's dispatcher, with all that tracing, `vmap`, autocast and autograd ask of one."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+from torch._C import DispatchKey
 from torch._library.custom_ops import get_library_allowing_overwrite
+from torch.autograd import forward_ad
 
 from opreg.runtime import dispatch
 
 from . import checks
-from .checks import as_returned, several
-from .gradients import autograd_kernel
+from .autocast import AUTOCAST_KEYS, autocast, without_autocast
+from .gradients import Autograd
+from .no_gradient import requiring_grad
 
-Run = Callable[[Sequence[Any], Sequence[Any]], Any]  # from inputs and attributes to outputs
-Split = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]  # from a schema's arguments to those two
+Split = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]  # from arguments to inputs and attributes
+
+_BACKEND_KEYS = (DispatchKey.CPU, DispatchKey.CUDA, DispatchKey.PrivateUse1)  # the last is an NPU's
 
 
-def define(
-    namespace: str,
-    name: str,
-    parameters: Sequence[str],
-    signature: dispatch.Signature,
-    split: Split,
-    run: Run,
-) -> Any:
+class Kernel(NamedTuple):
+    """What serves an op."""
+
+    run: Callable[[Sequence[Any], Sequence[Any]], Any]  # from inputs and attributes to outputs
+    autograd: Autograd
+
+
+class Schema(NamedTuple):
+    parameters: Sequence[str]
+    places: Sequence[int]  # for each input, the position of the parameter that takes it as a tensor
+    split: Split
+
+
+def define(namespace: str, name: str, signature: dispatch.Signature, schema: Schema, kernel: Kernel) -> Any:
     """Returns the op, which replaces an earlier one of the same name.
 
-    Its parameters start with the inputs. It returns only the new outputs, because the compiler cannot trace
-    a custom op that returns an input.
+    It returns only the new outputs, because the compiler cannot trace a custom op that returns an input.
     """
     library = get_library_allowing_overwrite(namespace, name)
     results = ", ".join("Tensor" for output in signature.outputs if not output.updates)
-    library.define(f"{name}({', '.join(parameters)}) -> ({results})", tags=[torch.Tag.pt2_compliant_tag])
+    library.define(
+        f"{name}({', '.join(schema.parameters)}) -> ({results})", tags=[torch.Tag.pt2_compliant_tag]
+    )
     op = getattr(getattr(torch.ops, namespace), name).default
+    keys = _Keys(op, signature, schema, kernel)
 
-    def real(*args: Any) -> Any:
-        return run(*split([v.resolve_neg() if isinstance(v, torch.Tensor) else v for v in args]))
-
-    def real_in_place(*args: Any) -> Any:
-        for source in signature.updated.values():
-            if args[source].is_neg():
-                raise ValueError(f"{signature.name}: a neg view cannot be updated in place")
-        results = zip(signature.outputs, several(real(*args)), strict=True)
-        return as_returned([result for output, result in results if not output.updates])
-
-    def fake(*args: Any) -> Any:
-        return _empty_outputs(signature, *split(args))
-
-    def autograd(keyset: Any, *args: Any) -> Any:
-        return autograd_kernel(signature, op, keyset, *args)
-
-    def batched(info: Any, dims: Sequence[Any], *args: Any) -> Any:
-        for source in signature.updated.values():
-            if dims[source] is None:
-                updated = signature.inputs[source].name
-                raise ValueError(f"{signature.name}: {updated} is updated in place, so vmap must map over it")
-        return _each_sample(op, info.batch_size, dims, args)
-
-    kernel = real_in_place if signature.updated else real
-    library.impl(name, torch._disable_dynamo(kernel), "CompositeExplicitAutograd")
-    library.impl(name, torch._disable_dynamo(autograd), "Autograd", with_keyset=True)
+    library.impl(name, _untraced(keys.real), "CompositeExplicitAutograd")
+    library.impl(name, _untraced(keys.autograd), "Autograd", with_keyset=True)
+    for key in AUTOCAST_KEYS:
+        library.impl(name, _untraced(keys.autocast), key.name)
     # PyTorch would resolve a neg view with a `clone`, which Inductor compiles to a copy of its memory.
     library.impl(name, torch.library.fallthrough_kernel, "Negative")
-    torch.library.register_fake(op, fake, lib=library)
-    torch.library.register_vmap(op, batched, lib=library)
+    torch.library.register_fake(op, keys.fake, lib=library)
+    torch.library.register_vmap(op, keys.batched, lib=library)
     return op
+
+
+def _untraced(method: Callable[..., Any]) -> Any:
+    """Hidden from the compiler. That sets an attribute on its function, which a method cannot take."""
+    return torch._disable_dynamo(partial(method))
 
 
 def tensor_type(signature: dispatch.Signature, position: int) -> str:
@@ -72,27 +68,68 @@ def tensor_type(signature: dispatch.Signature, position: int) -> str:
     return f"Tensor(a{position}!)" if position in signature.updated.values() else "Tensor"
 
 
-def _empty_outputs(signature: dispatch.Signature, inputs: Sequence[Any], attrs: Sequence[Any]) -> Any:
-    device = checks.device_of(signature, inputs)
-    # No shape depends on an input's value, so a symbolic one can stay so, and is checked when the op runs.
-    views = [0 if isinstance(v, torch.SymInt | torch.SymFloat) else checks.view_of(v) for v in inputs]
-    plan = checks.bind(signature, views, [_specialised(value) for value in attrs])
-    outputs = [
-        torch.empty_strided(view.shape, view.strides, dtype=getattr(torch, view.dtype), device=device)
-        for view in (plan.tensors[output.name] for output in signature.outputs if not output.updates)
-    ]
-    return as_returned(outputs)
+class _Keys:
+    """What an op does at each of the dispatcher's keys."""
 
+    def __init__(self, op: Any, signature: dispatch.Signature, schema: Schema, kernel: Kernel) -> None:
+        self.op, self.signature, self.schema, self.kernel = op, signature, schema, kernel
+        self.updated = {signature.inputs[k].name: schema.places[k] for k in signature.updated.values()}
 
-def _specialised(value: Any) -> Any:
-    """A symbolic number's present value. The compiler traces again for another."""
-    if isinstance(value, torch.SymInt):
-        return int(value)
-    if isinstance(value, torch.SymFloat):
-        return float(value)
-    if isinstance(value, torch.SymBool):
-        return bool(value)
-    return value
+    def real(self, *args: Any) -> Any:
+        for name, place in self.updated.items():
+            if args[place].is_neg():
+                raise ValueError(
+                    f"{self.signature.name}: {name} is updated in place, so it cannot be a neg view"
+                )
+        resolved = [v.resolve_neg() if isinstance(v, torch.Tensor) and v.is_neg() else v for v in args]
+        results = self.kernel.run(*self.schema.split(resolved))
+        if not self.updated:
+            return results
+        named = zip(self.signature.outputs, checks.several(results), strict=True)
+        return checks.as_returned([result for output, result in named if not output.updates])
+
+    def fake(self, *args: Any) -> Any:
+        inputs, attrs = self.schema.split(args)
+        device = checks.device_of(self.signature, inputs)
+        plan = checks.bind_traced(self.signature, inputs, attrs)
+        views = [plan.tensors[output.name] for output in self.signature.outputs if not output.updates]
+        return checks.as_returned(
+            [
+                torch.empty_strided(v.shape, v.strides, dtype=getattr(torch, v.dtype), device=device)
+                for v in views
+            ]
+        )
+
+    def autograd(self, keyset: Any, *args: Any) -> Any:
+        if forward_ad._current_level >= 0:
+            self.kernel.autograd.refuse_tangents(args)
+        below = keyset & torch._C._after_autograd_keyset
+        if requiring_grad(args):
+            return self.kernel.autograd(partial(self._redispatch, below, args), *self.schema.split(args))
+        if below.highestPriorityTypeId() in _BACKEND_KEYS:
+            return self.real(*args)  # saves a second trip through the dispatcher
+        return self._redispatch(below, args)
+
+    def autocast(self, *args: Any) -> Any:
+        inputs, _ = self.schema.split(args)
+        cast = list(args)
+        for place, value in zip(self.schema.places, autocast(self.signature, inputs), strict=True):
+            if isinstance(value, torch.Tensor):
+                cast[place] = value
+        with without_autocast():
+            return self.op(*cast)
+
+    def batched(self, info: Any, dims: Sequence[Any], *args: Any) -> Any:
+        for name, place in self.updated.items():
+            if dims[place] is None:
+                raise ValueError(
+                    f"{self.signature.name}: {name} is updated in place, so vmap must map over it"
+                )
+        return _each_sample(self.op, info.batch_size, dims, args)
+
+    def _redispatch(self, keyset: Any, args: Sequence[Any]) -> Any:
+        with torch._C._AutoDispatchBelowAutograd():
+            return self.op.redispatch(keyset, *args)
 
 
 def _each_sample(op: Any, count: int, dims: Sequence[Any], args: Sequence[Any]) -> Any:

@@ -12,7 +12,7 @@ import torch
 from opreg.runtime import dispatch
 
 from . import checks
-from .library import Run, define, tensor_type
+from .library import Kernel, Schema, define, tensor_type
 
 _SCHEMA_TYPES = {"axis": "int[]?", "dtype": "str", "word": "str"}
 _STORAGES_APART = 2**64  # bytes
@@ -20,7 +20,7 @@ _STORAGES_APART = 2**64  # bytes
 
 class PrivateOp:
     def __init__(
-        self, namespace: str, package: str, signature: dispatch.Signature, spec_digest: str, run: Run
+        self, namespace: str, package: str, signature: dispatch.Signature, spec_digest: str, kernel: Kernel
     ) -> None:
         self.signature = signature
         self._updated = signature.updated
@@ -32,15 +32,16 @@ class PrivateOp:
         parameters += [
             f"{_SCHEMA_TYPES.get(a.type, 'Scalar?')} attr{k}" for k, a in enumerate(signature.attrs)
         ]
-        self._op = define(namespace, name, parameters, signature, self._split, run)
+        schema = Schema(parameters, range(len(signature.inputs)), self._split)
+        self._op = define(namespace, name, signature, schema, kernel)
 
         # As a composite, this op runs on the caller's tensors while they are traced, and leaves no node.
         parameters[: len(signature.inputs)] = [f"Tensor? tensor{k}" for k in range(len(signature.inputs))]
         parameters += [f"Tensor? out{k}" for k in range(len(signature.outputs))]
         check = f"{namespace}::{name}_check_out"
         torch.library.define(check, f"({', '.join(parameters)}) -> ()")
-        kernel = torch._disable_dynamo(lambda *args: self._check_out(*args))
-        torch.library.impl(check, ["CompositeImplicitAutograd", "FuncTorchBatched"], kernel)
+        check_out = torch._disable_dynamo(lambda *args: self._check_out(*args))
+        torch.library.impl(check, ["CompositeImplicitAutograd", "FuncTorchBatched"], check_out)
         self._check_op = getattr(ops, f"{name}_check_out").default
 
     def __call__(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any]) -> Any:

@@ -9,7 +9,8 @@ import torch
 
 from opreg.runtime import dispatch
 
-from .library import Run, define, tensor_type
+from .gradients import Autograd
+from .library import Kernel, Schema, define, tensor_type
 
 _SCHEMA_TYPES = {
     "float": "float",
@@ -21,7 +22,9 @@ _SCHEMA_TYPES = {
 }
 
 
-def publish(namespace: str, package: str, signature: dispatch.Signature, spec_digest: str, run: Run) -> None:
+def publish(
+    namespace: str, package: str, signature: dispatch.Signature, spec_digest: str, kernel: Kernel
+) -> None:
     """Of packages with the same spec, the first serves the name. If their specs differ, calling it raises.
 
     A package that is imported again takes its own place.
@@ -32,13 +35,14 @@ def publish(namespace: str, package: str, signature: dispatch.Signature, spec_di
         return  # `torch.ops.NAMESPACE.name` is the namespace's own name
     # Each package has its own copy of this module, so the record is kept on the op.
     before = getattr(earlier, "opreg_owners", {})
-    owners = {**before, package: (spec_digest, run)}
+    owners = {**before, package: (spec_digest, kernel)}
     is_ambiguous = len({digest for digest, _ in owners.values()}) > 1
     if is_ambiguous or package in before or not before:
         _, serve = next(iter(owners.values()))
         if is_ambiguous:
-            serve = partial(_refuse_ambiguous, f"torch.ops.{namespace}.{name}", list(owners))
-        define(namespace, name, _parameters(signature), signature, partial(_split, signature), serve)
+            refuse = partial(_refuse_ambiguous, f"torch.ops.{namespace}.{name}", list(owners))
+            serve = Kernel(refuse, Autograd(signature._replace(backward=()), {}))
+        define(namespace, name, signature, _schema(signature), serve)
     getattr(ops, name).opreg_owners = owners
 
 
@@ -51,21 +55,26 @@ def _refuse_ambiguous(
     )
 
 
-def _split(signature: dispatch.Signature, args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """PyTorch leaves out trailing defaults. It has none for a dtype or an infinity, so None stands in."""
-    given = dict(zip(signature.parameters, args, strict=False))
-    attrs = []
-    for attribute in signature.attrs:
-        value = given.get(attribute.name, attribute.default)
-        if value is None and attribute.type != "axis":
-            value = attribute.default
-        attrs.append(value)
-    return [given.get(operand.name) for operand in signature.inputs], attrs
+def _schema(signature: dispatch.Signature) -> Schema:
+    order = signature.parameters
+    places = [order.index(operand.name) for operand in signature.inputs]
+    # PyTorch leaves out trailing defaults. It has none for a dtype or an infinity, so None stands in.
+    defaults = {attribute.name: attribute.default for attribute in signature.attrs}
+    trailing = tuple(defaults.get(name) for name in order)
+    attrs = [(order.index(a.name), None if a.type == "axis" else a.default) for a in signature.attrs]
+
+    def split(args: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        args = (*args, *trailing[len(args) :])
+        return [args[k] for k in places], [default if args[k] is None else args[k] for k, default in attrs]
+
+    return Schema(_parameters(signature), places, split)
 
 
 def _parameters(signature: dispatch.Signature) -> list[str]:
     inputs = [_input(operand, tensor_type(signature, k)) for k, operand in enumerate(signature.inputs)]
-    declared = [*inputs, *map(_attribute, signature.attrs)]
+    names = [each.name for each in (*signature.inputs, *signature.attrs)]
+    by_name = dict(zip(names, [*inputs, *map(_attribute, signature.attrs)], strict=True))
+    declared = [by_name[name] for name in signature.parameters]
     # A default may not come before a parameter that has none.
     last_required = max((k for k, (_, default) in enumerate(declared) if default is None), default=-1)
     return [f"{text}={default}" if k > last_required else text for k, (text, default) in enumerate(declared)]
