@@ -35,6 +35,9 @@ def verify(
         Literal["intervals", "cann"] | None,
         typer.Option(show_default="intervals; cann for a spec without semantics", help="The precision rule."),
     ] = None,
+    backward: Annotated[
+        bool, typer.Option("--backward", help="Judge its gradients too, by those derived from the spec.")
+    ] = False,
     device: Annotated[
         Literal["npu", "cuda", "cpu"] | None, typer.Option(show_default="the first that there is")
     ] = None,
@@ -73,15 +76,24 @@ def verify(
         common.fail(f"there is no file {source}")
     if rule == Standard.INTERVALS and loaded.spec.semantics is None:
         common.fail(f"{loaded.name} has no `semantics` to derive intervals from; use --standard cann")
+    if backward and loaded.spec.backward is None:
+        common.fail(
+            f"{loaded.name} has no gradient to judge by; list its inputs under `backward:` in the spec"
+        )
+    if backward and in_place:
+        common.fail("autograd does not follow `out`, so --backward and --in-place exclude each other")
     for package in ["torch", "matplotlib"] if plot else ["torch"]:
         if not find_spec(package):
             common.fail(f"this needs {package}: pip install {package}")
 
     with ExitStack() as stack:
         try:
+            variants = variants_named(loaded, dtype or ())
+            if backward and loaded.backward:
+                variants = [variant for variant in variants if variant in loaded.backward.variants]
             claims = Claims(
                 loaded,
-                variants_named(loaded, dtype or ()),
+                variants,
                 layouts=layout or tuple(Layout),
                 shapes=[parse_shape(text) for text in shape or ()],
                 rank=rank,
@@ -90,6 +102,7 @@ def verify(
                 values=values,
                 numbers=numbers,
                 in_place=in_place,
+                backward=backward,
             )
             setup = Setup(kernel, loaded.signature, device, cpu_routes)
             isolated = stack.enter_context(IsolatedKernel(setup, timeout))
@@ -117,7 +130,7 @@ def verify(
         options |= {"--attr": attr or [], "--values": [] if values == Values.ALL else [values]}
         options |= {"--timeout": [] if timeout == 60 else [timeout]}
         words = [str(word) for flag, given in options.items() for v in given if v for word in (flag, v)]
-        command = shlex.join(["opreg", "verify", op, *words])
+        command = shlex.join(["opreg", "verify", op, *words, *(["--backward"] if backward else [])])
         for text in session.explanations(command, out, shrink and case is None, plot):
             print(f"\n{text}", flush=True)
 

@@ -113,14 +113,14 @@ class Case:
 
     def _view(self, name: str, shape: tuple[int, ...]) -> View:
         position = list(self.variant.tensors).index(name)
-        return View(self.variant.tensors[name], shape, _strides(shape, self.storage.get(name), position))
+        return View(self.variant.tensors[name], shape, strides_of(shape, self.storage.get(name), position))
 
 
 def seed(op: Op, name: str) -> int:
     return zlib.crc32(f"{op.name} {name}".encode())
 
 
-def _strides(shape: tuple[int, ...], storage: Storage | None, position: int) -> tuple[int, ...]:
+def strides_of(shape: tuple[int, ...], storage: Storage | None, position: int) -> tuple[int, ...]:
     """Each tensor of a call has gaps of its own size, so that a stride taken from another one shows."""
     if storage == "pitched" and shape:
         return dense_strides((*shape[:-1], shape[-1] + 3 + 2 * position))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,22 +30,33 @@ def describe(
     case: Case, inputs: Mapping[str, Input], name: str, got: Array, bounds: Bounds, wrong: Array
 ) -> str:
     with np.errstate(all="ignore"):
-        index = np.unravel_index(np.argmax(np.where(wrong, miss(got, bounds), -1)), got.shape)
+        index = _worst(got, bounds, wrong)
         sources = _Sources(case, inputs, name)
         read = [f"{port}={_shown(values[index])}" for port, values in sources.elements().items()]
         read += [
             f"a row of {port} ({_summary(sources.row_at(port, index))})" for port in list(sources.rows())[:1]
         ]
-        where = [] if wrong.all() else [*_places(wrong), *_cause(wrong, sources)]
+        causes = [] if wrong.all() else list(_cause(wrong, sources))
+    text = describe_values(name, got, bounds, wrong, causes)
+    return f"{text}\n  from {', '.join(read)}" if read else text
+
+
+def describe_values(name: str, got: Array, bounds: Bounds, wrong: Array, causes: Sequence[str] = ()) -> str:
+    """Without a word on the inputs, as for a gradient."""
+    with np.errstate(all="ignore"):
+        index = _worst(got, bounds, wrong)
+        where = [] if wrong.all() else [*_places(wrong), *causes]
         patterns = "; ".join([*_manner(got, bounds, wrong), *where])
     count = f"{name}: {wrong.sum():,} of {wrong.size:,} elements are wrong"
     lines = [
         f"{count}: {patterns}" if patterns else count,
         f"  worst at {list(map(int, index))}: got {_shown(got[index])}, allowed {_allowed(bounds, index)}",
     ]
-    if read:
-        lines.append(f"  from {', '.join(read)}")
     return "\n".join(lines)
+
+
+def _worst(got: Array, bounds: Bounds, wrong: Array) -> tuple[Any, ...]:
+    return np.unravel_index(np.argmax(np.where(wrong, miss(got, bounds), -1)), got.shape)
 
 
 def miss(got: Array, bounds: Bounds) -> Array:

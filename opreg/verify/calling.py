@@ -12,13 +12,13 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from opreg.dtypes import Array
+from opreg.dtypes import Array, numpy_dtype
 from opreg.errors import suggest
 from opreg.runtime.dispatch import Signature
 from opreg.testing.frame import Input
 from opreg.testing.memory import GUARD_BYTES, POISON, buffer_of
-from opreg.testing.tensors import Copies
-from opreg.verify.claims import Parameters
+from opreg.testing.tensors import Copies, copy_back, to_torch
+from opreg.verify.claims import Backward, Parameters
 
 _ALLOCATORS = (torch.empty, torch.empty_like, torch.Tensor.new_empty)
 
@@ -36,7 +36,24 @@ def load_function(reference: str) -> Callable[..., Any]:
     if not callable(function := getattr(module, name, None)):
         known = (key for key, value in vars(module).items() if callable(value))
         raise WrongResult(f"{source} has no function `{name}`{suggest(name, known)}")
+    if isinstance(function, type) and issubclass(function, torch.autograd.Function):
+        return _applying(function)
     return function  # type: ignore[no-any-return]
+
+
+def _applying(function: Any) -> Callable[..., Any]:
+    """An `autograd.Function` with the parameters of its `forward`, which `apply` takes only by position."""
+    parameters = list(inspect.signature(function.forward).parameters.values())
+    takes_context = function.setup_context is torch.autograd.Function.setup_context
+    signature = inspect.Signature(parameters[1:] if takes_context else parameters)
+
+    def apply(*args: Any, **keywords: Any) -> Any:
+        arguments = signature.bind(*args, **keywords)
+        arguments.apply_defaults()
+        return function.apply(*arguments.args)
+
+    apply.__signature__ = signature  # type: ignore[attr-defined]
+    return apply
 
 
 def _import_file(path: Path) -> Any:
@@ -80,10 +97,15 @@ def call(
     inputs: Mapping[str, Input],
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
-) -> None:
-    """Afterwards the arrays, and the bytes around them, are as the function left them."""
+    backward: Backward | None = None,
+) -> dict[str, Array]:
+    """Afterwards the arrays, and the bytes around them, are as the function left them.
+
+    Returns the gradients that `backward` wants.
+    """
     parameters = parameters_of(function, signature)
     copies = Copies(inputs, outputs, device)
+    leaves = {name: copies.inputs[name].requires_grad_() for name in backward.wanted} if backward else {}
     given, targets = list(copies.inputs.values())[: parameters.inputs], copies.outputs
     while len(given) > parameters.required and given[-1] is None:
         given.pop()
@@ -92,10 +114,10 @@ def call(
         for a in signature.attrs
         if a.name in parameters.attrs and a.name in attrs
     }
-    if parameters.takes_out:
+    if parameters.takes_out and not backward:
         keywords["out"] = copies.out
     with torch.no_grad():
-        with _GuardedAllocations(targets) as allocations:
+        with _GuardedAllocations(targets) as allocations, torch.set_grad_enabled(bool(leaves)):
             returned = function(*given, **keywords)
         has_written = parameters.takes_out or all(output.updates for output in signature.outputs)
         results = targets if returned is None and has_written else _checked(returned, outputs)
@@ -106,12 +128,50 @@ def call(
                 raise WrongResult(
                     f"returned a new tensor for {output.name}, which must be {output.updates} itself"
                 )
+    named = dict(zip(outputs, results, strict=True))
+    gradients = _gradients(named, leaves, backward.incoming, device) if backward and leaves else {}
     copies.copy_back()
     for result, array in zip(results, outputs.values(), strict=True):
         if (block := allocations.blocks.get(result.untyped_storage().data_ptr())) is not None:
             buffer, _ = buffer_of(array)
             for guard in (slice(GUARD_BYTES), slice(-GUARD_BYTES, None)):
                 buffer[guard] = block[guard].cpu().numpy()
+    return gradients
+
+
+def _gradients(
+    results: Mapping[str, Any], leaves: Mapping[str, Any], incoming: Mapping[str, Array], device: str
+) -> dict[str, Array]:
+    followed = {
+        name: to_torch(array, device) for name, array in incoming.items() if results[name].requires_grad
+    }
+    if not followed:
+        raise WrongResult("autograd does not follow its results; give a torch.autograd.Function, or call one")
+    with _GuardedAllocations(list(leaves.values())) as allocations:
+        # `torch.autograd.grad` would switch the mode off while it runs.
+        found = torch.autograd.graph._engine_run_backward(
+            tuple(results[name] for name in followed),
+            tuple(followed.values()),
+            keep_graph=False,
+            create_graph=False,
+            inputs=tuple(leaves.values()),
+            allow_unreachable=True,
+            accumulate_grad=False,
+        )
+    for block in allocations.blocks.values():
+        if (block[:GUARD_BYTES] != POISON).any() or (block[-GUARD_BYTES:] != POISON).any():
+            raise WrongResult("the backward wrote bytes outside the tensor of a gradient")
+    for name, tensor in followed.items():
+        copy_back(tensor, incoming[name])
+    return {
+        name: _as_array(torch.zeros_like(leaf) if gradient is None else gradient)
+        for (name, leaf), gradient in zip(leaves.items(), found, strict=True)
+    }
+
+
+def _as_array(tensor: Any) -> Array:
+    raw: Array = tensor.new_empty(tensor.numel()).copy_(tensor.flatten()).cpu().view(torch.uint8).numpy()
+    return raw.view(numpy_dtype(str(tensor.dtype).removeprefix("torch."))).reshape(tensor.shape)
 
 
 def _checked(returned: Any, outputs: Mapping[str, Array]) -> list[Any]:

@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from opreg.dtypes import FLOATS
+from opreg.dtypes import FLOATS, Array
 from opreg.op import Op, Variant
+from opreg.runtime.dispatch import View
 from opreg.testing import Case, arguments, spec_cases, steps
 from opreg.testing.aliasing import aliasings
-from opreg.testing.case import seed
+from opreg.testing.case import seed, strides_of
 from opreg.testing.derive import identity
+from opreg.testing.gradients import draw_grads
+from opreg.testing.memory import guarded
 from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
 from opreg.testing.values import NOT_FINITE, ROW_KINDS, Flaw
 from opreg.verify.claims import Claims, Layout, Values
@@ -30,6 +33,7 @@ class Trial(Case):
     sketch: Sketch | None = None  # None for one of the spec's own
     values: Values = Values.ALL
     own_defaults: frozenset[str] = frozenset()  # attributes for which the function has a default
+    backward: bool = False  # its gradients are judged too
 
     @property
     def layout(self) -> Layout:
@@ -57,6 +61,16 @@ class Trial(Case):
         """What the function is given. Its own defaults are left to it, so that a wrong one shows."""
         left_out = self.own_defaults - self.attrs.keys()
         return {name: value for name, value in self.arguments.items() if name not in left_out}
+
+    def draw_incoming(self) -> dict[str, Array]:
+        """A gradient for each float output, which lies in memory as the case's first view does."""
+        storage = next((each for each in self.storage.values() if each != "dense"), None)
+        found = {}
+        for name, values in draw_grads(self).items():
+            view = View(values.dtype.name, values.shape, strides_of(values.shape, storage, len(self.shapes)))
+            found[name] = guarded(view, misaligned=storage == "pitched")
+            found[name][...] = values
+        return found
 
     def draw(self) -> dict[str, Any]:
         inputs = super().draw()
@@ -124,7 +138,9 @@ def _claimed(case: Case, claims: Claims, sketch: Sketch | None = None) -> Trial 
     fields = {field.name: getattr(case, field.name) for field in dataclasses.fields(case)}
     fields |= {"shapes": shapes, "attrs": {**case.attrs, **claims.attrs}}
     own_defaults = claims.parameters.defaults if claims.parameters else frozenset()
-    trial = Trial(**fields, sketch=sketch, values=claims.values, own_defaults=own_defaults)
+    trial = Trial(
+        **fields, sketch=sketch, values=claims.values, own_defaults=own_defaults, backward=claims.backward
+    )
     if not trial.is_allowed or any(name not in list(shapes)[:taken] for name in trial.numbers):
         return None
     extents = {axis: trial.plan.extents[axis] for axis in trial.axes}

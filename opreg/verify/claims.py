@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from opreg.dtypes import dtype_spelt
+from opreg.dtypes import Array, dtype_spelt
 from opreg.errors import suggest
 from opreg.op import Op, Variant
 
@@ -41,6 +41,13 @@ class Parameters(NamedTuple):
     defaults: frozenset[str] = frozenset()  # attributes for which it has a default of its own
 
 
+class Backward(NamedTuple):
+    """What autograd is given and asked for, after a call."""
+
+    incoming: Mapping[str, Array]  # by float output
+    wanted: Sequence[str]  # inputs
+
+
 @dataclass(frozen=True)
 class Claims:
     op: Op
@@ -54,6 +61,7 @@ class Claims:
     values: Values = Values.ALL
     numbers: bool = False  # an input may be a Python number
     in_place: bool = False  # `out` may be an input
+    backward: bool = False  # autograd gives its gradients
 
     def nearest(self, extents: Mapping[str, int]) -> tuple[int, ...]:
         """The claimed extents that lie closest to these."""

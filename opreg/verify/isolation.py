@@ -24,10 +24,11 @@ from opreg.runtime.arrays import view_of
 from opreg.runtime.dispatch import Signature, View
 from opreg.testing.frame import Input
 from opreg.testing.memory import GUARD_BYTES, buffer_of, guarded
-from opreg.verify.claims import Parameters
+from opreg.verify.claims import Backward, Parameters
 
 SECONDS_TO_LOAD = 600  # a first use of PyPTO's CPU route builds a library
 LINES_QUOTED = 12
+_INCOMING = "gradient of "  # before an output's name
 
 Function = Callable[..., Any]
 # Given a way to load a function, this yields it ready to be called on CPU tensors, and says where it runs.
@@ -67,15 +68,25 @@ class IsolatedKernel:
         self.stop()
 
     def __call__(
-        self, inputs: Mapping[str, Input], attrs: Mapping[str, Any], outputs: Mapping[str, Array]
-    ) -> None:
+        self,
+        inputs: Mapping[str, Input],
+        attrs: Mapping[str, Any],
+        outputs: Mapping[str, Array],
+        backward: Backward | None = None,
+    ) -> dict[str, Array]:
+        """Fills the outputs, and returns the gradients that `backward` wants."""
         if self._process is None:
             self._start()
         self._log.truncate(0)
         given = {**inputs, **outputs}
-        self._connection.send((_packed(given), dict(attrs)))
-        for name, buffer in self._answer(self.timeout).items():
+        given |= (
+            {f"{_INCOMING}{name}": array for name, array in backward.incoming.items()} if backward else {}
+        )
+        self._connection.send((_packed(given), dict(attrs), backward and backward.wanted))
+        buffers, gradients = self._answer(self.timeout)
+        for name, buffer in buffers.items():
             buffer_of(np.asanyarray(given[name]))[0][...] = buffer
+        return dict(gradients)
 
     def stop(self) -> None:
         if self._process is not None:
@@ -171,16 +182,20 @@ def _serve(setup: Setup, connection: Connection, log: str) -> None:
             return
         while True:
             try:
-                packed, attrs = connection.recv()
+                packed, attrs, wanted = connection.recv()
             except EOFError:
                 return
             given = _unpacked(packed)
             inputs = {operand.name: given[operand.name] for operand in setup.signature.inputs}
             outputs = {operand.name: given[operand.name] for operand in setup.signature.outputs}
+            incoming = {name: given[key] for name in outputs if (key := f"{_INCOMING}{name}") in given}
+            backward = None if wanted is None else Backward(incoming, wanted)
             try:
-                calling.call(function, setup.signature, str(device), inputs, attrs, outputs)
+                gradients = calling.call(
+                    function, setup.signature, str(device), inputs, attrs, outputs, backward
+                )
                 buffers = {name: buffer_of(x)[0] for name, x in given.items() if isinstance(x, np.ndarray)}
-                connection.send((buffers, True))
+                connection.send(((buffers, gradients), True))
             except Unsupported as gap:  # of the CPU route, and no fault of the kernel's
                 connection.send((Unsupported(str(gap)), True))
             except Exception as error:

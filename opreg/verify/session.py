@@ -141,6 +141,8 @@ def _save(verdict: Verdict, folder: Path) -> Iterator[str]:
             f"{name}.upper": bounds.upper,
             f"{name}.wrong": wrong,
         }
+    if outputs and trial.backward:
+        outputs |= {f"{name}.grad": array for name, array in trial.draw_incoming().items()}
     if outputs:
         write_tensors(path := _path(folder, trial, ".outputs.safetensors"), outputs)
         yield f"the kernel's outputs, and what was allowed: {path}"

@@ -1,7 +1,7 @@
 """Run one case, and judge it by either standard."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cache
@@ -13,12 +13,15 @@ from opreg.dtypes import FLOATS, Array
 from opreg.errors import Unsupported
 from opreg.testing import Bounds, acceptance
 from opreg.testing.acceptance import has_index_outside
-from opreg.testing.diagnosis import describe
+from opreg.testing.diagnosis import describe, describe_values
 from opreg.testing.frame import Input
-from opreg.testing.judge import Kernel, run_guarded
+from opreg.testing.gradients import gradient_bounds
+from opreg.testing.judge import run_guarded
+from opreg.testing.memory import buffer_of
 from opreg.testing.oracle import run_oracle
 from opreg.verify import cann
 from opreg.verify.cases import Trial
+from opreg.verify.claims import Backward
 from opreg.verify.isolation import KernelFault
 
 
@@ -55,20 +58,68 @@ class Verdict:
         return re.sub(r"\d+|\[.*?\]", "", self.summary)[:60]
 
 
-def judge(trial: Trial, kernel: Kernel, standard: Standard) -> Verdict:
+def judge(trial: Trial, kernel: Callable[..., Any], standard: Standard) -> Verdict:
+    """`kernel` is called as an `IsolatedKernel` is."""
     if trial.op.forms and has_index_outside(trial.op, trial.draw(), trial.attrs):
         raise Unsupported("an index was drawn out of range; give its input a `range` in the spec")
+    gradients: dict[str, Array] = {}
+    backward = _backward_of(trial) if trial.backward else None
+
+    def run(inputs: Mapping[str, Input], _: object, outputs: Mapping[str, Array]) -> None:
+        if backward:
+            gradients.update(kernel(inputs, trial.keywords, outputs, backward))
+        else:
+            kernel(inputs, trial.keywords, outputs)
+
     try:
-        inputs, outputs, faults = run_guarded(trial, lambda x, _, y: kernel(x, trial.keywords, y))
+        inputs, outputs, faults = run_guarded(trial, run)
     except KernelFault as fault:
         return Verdict(trial, [str(fault)])
+    incoming = trial.draw_incoming() if backward else {}
+    for name, array in backward.incoming.items() if backward else ():
+        if not np.array_equal(buffer_of(array)[0], buffer_of(incoming[name])[0]):
+            faults.append(f"the incoming gradient of {name} was changed")
+
     mismatches = {}
     rule = _by_cann if standard == Standard.CANN else _by_intervals
     for name, ruling in rule(trial, inputs, outputs) if not trial.plan.empty else ():
         if ruling.wrong.any():
             mismatches[name] = Mismatch(outputs[name], ruling.bounds, ruling.wrong)
             faults.append("\n  ".join([describe(trial, inputs, name, *mismatches[name]), *ruling.reasons]))
+    for name, ruling in _gradient_rulings(trial, inputs, incoming, gradients, standard) if gradients else ():
+        if ruling.wrong.any():
+            mismatches[f"{name}.grad"] = mismatch = Mismatch(gradients[name], ruling.bounds, ruling.wrong)
+            faults.append("\n  ".join([describe_values(f"{name}.grad", *mismatch), *ruling.reasons]))
     return Verdict(trial, faults, mismatches)
+
+
+def _backward_of(trial: Trial) -> Backward:
+    assert trial.op.backward
+    listed = trial.op.backward.table(trial.variant).inputs
+    return Backward(trial.draw_incoming(), [name for name in listed if trial.shapes[name] is not None])
+
+
+def _gradient_rulings(
+    trial: Trial,
+    inputs: Mapping[str, Input],
+    incoming: Mapping[str, Array],
+    gradients: Mapping[str, Array],
+    standard: Standard,
+) -> Iterator[tuple[str, cann.Ruling]]:
+    """By CANN's rule, the derived golden is the truth, and a value within its interval is always right."""
+    op, is_cann = trial.op, standard == Standard.CANN
+    intervals = gradient_bounds(op, inputs, incoming, trial.attrs, doubles=is_cann)
+    if not is_cann:
+        for name, got in gradients.items():
+            yield name, cann.Ruling([], np.asarray(~intervals[name].accepts(got)), intervals[name])
+        return
+    assert op.backward
+    derived = op.vjp(tuple(inputs.values()), tuple(incoming.values()), **trial.attrs)
+    goldens = dict(zip(op.backward.table(trial.variant).inputs, derived, strict=True))
+    for name, got in gradients.items():
+        golden, bounds = goldens[name], intervals[name]
+        ruling = cann.judge(got, golden.astype(np.float64), golden.copy, np.asarray(~bounds.out_of_range))
+        yield name, ruling._replace(wrong=ruling.wrong & ~bounds.accepts(got))
 
 
 def _by_intervals(

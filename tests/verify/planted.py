@@ -177,3 +177,44 @@ def store_into_a_copy(cache, slots, key):
 def store_that_clears_the_rest(cache, slots, key):
     store(cache.zero_(), slots, key)
     return cache
+
+
+class Scaled(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight, gain):
+        ctx.gain = gain
+        ctx.save_for_backward(x, weight)
+        return (x.float() * weight.float() * gain).to(x.dtype)
+
+    @staticmethod
+    def backward(ctx, grad):
+        x, weight = ctx.saved_tensors
+        wide = grad.float() * ctx.gain
+        return (wide * weight).to(x.dtype), (wide * x).reshape(-1, len(weight)).sum(0).to(x.dtype), None
+
+
+class ScaledWithoutLastRow(Scaled):
+    @staticmethod
+    def backward(ctx, grad):
+        grad_x, grad_weight, _ = Scaled.backward(ctx, grad)
+        result = torch.empty_like(grad_x)
+        result[:-1] = grad_x[:-1]
+        return result, grad_weight, None
+
+
+class ScaledIgnoringStrides(Scaled):
+    @staticmethod
+    def backward(ctx, grad):
+        return Scaled.backward(ctx, grad.as_strided(grad.shape, (grad.shape[1], 1)))
+
+
+class ScaledInPlace(Scaled):
+    @staticmethod
+    def backward(ctx, grad):
+        gradients = Scaled.backward(ctx, grad)
+        grad.zero_()
+        return gradients
+
+
+def scaled_detached(x, weight, gain):
+    return Scaled.apply(x, weight, gain).detach()

@@ -188,3 +188,32 @@ def test_a_fault_that_has_nothing_to_do_with_width_gets_no_hint_about_it():
     assert list(session.hints()) == []
     session.widths |= dict.fromkeys([9, 15, 17], False)
     assert "not a power of two" in next(session.hints())
+
+
+SCALED = """name: scaled
+dtypes: {T: [bfloat16, float32]}
+inputs: {x: "T[..., H]", weight: "T[H]"}
+attrs: {gain: {type: float}}
+outputs: {y: "T[..., H]"}
+semantics: y = x * weight * gain
+backward: [x, weight]
+"""
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "status", "said"),
+    [
+        ("Scaled", "", 0, " 0 failed"),
+        ("Scaled", "--standard cann", 0, " 0 failed"),
+        ("ScaledWithoutLastRow", "", 1, "x.grad: 9 of 45 elements are wrong: never written"),
+        ("ScaledIgnoringStrides", "--standard cann", 1, "FAILED bfloat16-5x9-transposed: x.grad"),
+        ("ScaledInPlace", "", 1, "the incoming gradient of y was changed"),
+        ("scaled_detached", "", 1, "autograd does not follow"),
+    ],
+)
+def test_a_backward_is_judged_by_the_derived_gradient(function, options, status, said):
+    Path("scaled.yaml").write_text(SCALED)
+    narrow = "--dtype bf16 --shape 5x9 --values moderate --attr gain=0.5 --no-shrink"
+    output = verify("scaled.yaml", function, f"--backward {narrow} {options}", status)
+    assert said in output
+    assert all("--backward" in command for command in re.findall("repeat: opreg (.*)", output))
