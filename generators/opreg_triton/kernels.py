@@ -126,8 +126,9 @@ class PointwiseWalker(StridedWalker):
         return self.tile_loop("n_tiles", finding)
 
     def gated(self, let: Let, mask: str) -> str:
-        if let.gate is None or mask != self.mask:
-            return mask
+        counted = super().gated(let, mask)
+        if let.gate is None or mask != self.mask or counted != mask:
+            return counted
         condition = self.value(let.gate.condition, Binding.ATOM)
         return f"tiles.if_needed({mask}, {condition if let.gate.when else '~' + condition})"
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from opreg.emit import PYTHON_RESERVED, Names
 from opreg.emit.families import Family
-from opreg.emit.forms import Text
+from opreg.emit.forms import Binding, Text
 from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
-from opreg.op import Op, StepGraphs
+from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Let, Loop, Stage, Store, identity
 from opreg_triton.guards import find_guard
 from opreg_triton.lowering import computed_in
@@ -48,6 +48,7 @@ class Written(NamedTuple):
     imports: list[str]
     # By the name of a family's first kernel and by program: those that CUDA takes instead, or beside them.
     for_cuda: Mapping[str, Mapping[str, Kernel]] = {}
+    firsts: Mapping[Variant, Kernel] = {}  # the kernel that a fused launch may call, if there is one
 
 
 class Access(NamedTuple):
@@ -176,7 +177,11 @@ class KernelWalker(Speller):
         return [f"{self.name(node)} = {default}", f"if {pointer} is not None:", *indented(loading)]
 
     def gated(self, let: Let, mask: str) -> str:
-        return mask
+        """A tile that lies wholly past a count of rows is not read. Ascend can only add a scalar to a mask."""
+        if let.gate is None or not any(n.op == "load" for n in self.stage.graph.needed_for([let.gate.condition])):
+            return mask
+        is_open = self.value(let.gate.condition) if let.gate.when else f"~{self.value(let.gate.condition, Binding.ATOM)}"
+        return f"{mask if mask.isidentifier() else f'({mask})'} & {self.functions}anywhere({is_open})"
 
     def is_last_read(self, node: Node) -> bool:
         """Whether the cache may be told that a tile will not be needed again."""

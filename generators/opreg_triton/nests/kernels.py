@@ -14,7 +14,7 @@ from opreg.runtime.dispatch import REST, Group
 from opreg.schedule import Carry, Let, Loop, Stage, Store, flattened
 from opreg_triton.nests.subscripts import is_shift, picks_elements, subscripts_of
 from opreg_triton.support._axes import Axis
-from opreg_triton.support._step_axes import PARTIAL, SHARE, StepAxes, block_of, place_of
+from opreg_triton.support._step_axes import PARTIAL, SHARE, StepAxes, block_of, fused_name, place_of
 from opreg_triton.walker import Access, Kernel, KernelWalker, conjunction
 
 _REDUCTIONS = {"cumsum": "sum", "cummax": "amax", "cummin": "amin"}
@@ -42,6 +42,7 @@ class NestWalker(KernelWalker):
         self.constants = [name for axis in self.every for name in (block_of(axis), place_of(axis))]
         self.constants += ["RANK", "INDEX", *(f"DTYPE_{name}" for name in family.variants[0].dtypes)]
         offered = [name for port in self.sources for name in self._address_parameters(port)]
+        offered += [fused_name(name, number) for name in (*self.constants, "tiles_each") for number in range(len(op.steps))]
         self.optional = optional_inputs(op, step)
         super().__init__(op, family, stage, [*offered, *self.addresses, *self.sizes, *self.constants], step)
         self.may_guard = not any(isinstance(statement, Loop) for statement in stage.body)

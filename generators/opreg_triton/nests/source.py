@@ -16,15 +16,16 @@ from opreg_triton.walker import SUMMARIES, Kernel, Written
 
 def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Written:
     kernels: list[Kernel] = []
-    descriptions, for_cuda = [], {}
+    descriptions, for_cuda, firsts = [], {}, {}
     for stem, lowered in named_families(op, step, variants).items():
         family = replace(lowered, graph=with_shifts(lowered.graph))
         own, description = _family_source(op, step, family, stem)
         kernels += own
         descriptions.append(description)
+        firsts |= dict.fromkeys(family.variants, own[0])
         if any(node.op == "scatter_add" for node in family.graph.stores.values()):
             for_cuda[own[0].name] = {"atomic": _atomic(op, step, family, stem)}
-    return Written(kernels, descriptions, ["from ._nests import Nest"], for_cuda)
+    return Written(kernels, descriptions, ["from ._nests import Nest"], for_cuda, firsts)
 
 
 def programs_of(op: Op, graph: Graph) -> tuple[Program, ...]:

@@ -22,6 +22,7 @@ class Loops(NamedTuple):
     is_transposed: bool  # nearly as much runs along the second
     itemsize: int  # of the narrowest among the largest tensors
     programs: Collection[str]
+    is_invariant: bool = False  # the number of rows must not bear on how many cores share one
 
 
 class Tile(NamedTuple):
@@ -129,7 +130,7 @@ def _shared(loops: Loops, tile: Tile, wanted: int) -> Tile:
     """A share is a few tiles at least. It is sqrt(n) tiles at most, which bounds the error of a sum."""
     if tile.program == "held" or "split" not in loops.programs:
         return tile
-    trips = tile.trips(loops.extents, loops.row)
+    trips, wanted = tile.trips(loops.extents, loops.row), 1 if loops.is_invariant else wanted
     longest = max(math.isqrt(_size(loops, loops.row)), _SHORT_ROW)
     shares = max(
         min(wanted, trips // (2 if tile.blocks.keys() & loops.row else _SHORT_ROW)), ceil_div(trips, longest)

@@ -1,5 +1,6 @@
 """Turn the plan of one step into kernel launches, as plain data."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from ._arguments import INT32_REACH, Pointer, Scratch, computed_in, dtype_consta
 from ._axes import Axis
 from ._boxes import UNIT, Run, boxes
 from ._launches import Launch, Work
-from ._machine import Machine
+from ._machine import Machine, invariant_options
 from ._schedule import Tiling, ceil_div, power_of_two
 from ._step_axes import PARTIAL, SHARE, StepAxes, block_of, place_of
 
@@ -34,6 +35,7 @@ class Nest(NamedTuple):
     indexed: tuple[str, ...] = ()  # the axes along which a subscript varies. Ascend takes these by one
     optional: Mapping[str, float] = {}  # the inputs whose pointer may be None, and their value then
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
+    invariant: bool = False  # a row's bits must not depend on the rows around it
 
     @property
     def programs(self) -> dict[str, tuple[Any, ...]]:
@@ -76,6 +78,17 @@ class NestCall:
         self.tiling = Tiling(
             None, tile.elements, 1, self.tile.program, tile.shares, _blocks.warps_for(tile), layout=layout
         )
+        self.kernels = nest.programs[self.tile.program]
+        self.tiles_each = self._dealt(tile.trips(self.extents, self.grid))
+
+    def in_stretches(self, axis: Axis, longest: int, stretch: int) -> "NestCall":
+        """With each program taking a stretch of the grid's outermost axis, in tiles of a bounded length."""
+        call, block = copy.copy(self), min(self.tile.blocks.get(axis, 1), longest)
+        blocks = {**self.tile.blocks, axis: block}
+        call.tile = self.tile._replace(blocks={each: length for each, length in blocks.items() if length > 1})
+        inner = [each for each in self.grid if each != axis]
+        call.tiles_each = stretch // block * call.tile.trips(self.extents, inner)
+        return call
 
     @property
     def cuts(self) -> list[tuple[int, int]]:
@@ -88,9 +101,12 @@ class NestCall:
         if self.tile.program == "split":
             launches = self._split(origins, scratch)
         else:
-            (kernel,) = self.nest.programs[self.tile.program]
-            launches = self._launches(kernel, origins, self.runs, self.surplus, self.tile.blocks)
+            launches = self._launches(self.kernels[0], origins, self.runs, self.surplus, self.tile.blocks)
         return Work(list(launches), scratch)
+
+    def _dealt(self, n_tiles: int) -> int:
+        """The tiles of one program."""
+        return 1 if self.machine.arch == "cuda" else ceil_div(n_tiles, self.machine.cores)
 
     def _arrange(self) -> tuple[dict[Axis, Run], list[Run]]:
         """A run for each axis, and those of `...` that are left over, for the host to loop over."""
@@ -135,6 +151,8 @@ class NestCall:
         axes = [axis for axis in (*self.grid, *self.axes.row) if self.extents[axis] > 1]
         if self.machine.arch != "cuda":
             axes = [axis for axis in axes if axis.covers[0] not in self.nest.indexed]
+        if self.nest.invariant and self.axes.row:
+            return self._invariant_loops()
         votes = dict.fromkeys(axes, 0)
         heaviest, itemsize, leader = 0, 4, ""
         for name, port in self.plan.ports.items():
@@ -159,6 +177,14 @@ class NestCall:
         return _blocks.Loops(
             self.extents, self.grid, self.axes.row, [*rivals, *others], len(rivals) > 1, itemsize, programs
         )
+
+    def _invariant_loops(self) -> _blocks.Loops:
+        """A tile spans the row alone, or else none of it. So no extent of the grid bears on a row's sums."""
+        free = [axis for axis in self.axes.looped if axis.covers[0] not in self.nest.indexed]
+        spanned = [axis for axis in free if axis in self.axes.row] or [a for a in free if a in self.grid]
+        order = [axis for axis in reversed(spanned) if self.extents[axis] > 1]
+        programs = self.nest.programs.keys() - ({"held"} if self._is_scattered() else set())
+        return _blocks.Loops(self.extents, self.grid, self.axes.row, order, False, 4, programs, True)
 
     def _is_dense(self, axis: Axis) -> bool:
         """Whether each tensor that the kernels move along an axis steps by one element there."""
@@ -246,8 +272,10 @@ class NestCall:
         reach: int = 0,
     ) -> Iterator[Launch]:
         n_tiles = self.tile.trips(self.extents, self.grid)
-        n_tiles *= self.tile.shares if SHARE.extent in kernel.arg_names else 1
-        tiles_each = 1 if self.machine.arch == "cuda" else ceil_div(n_tiles, self.machine.cores)
+        tiles_each = self.tiles_each
+        if SHARE.extent in kernel.arg_names:
+            n_tiles *= self.tile.shares
+            tiles_each = self._dealt(n_tiles)
         values: dict[str, Any] = {**dtype_constants(self.plan), "tiles_each": tiles_each, "RANK": len(blocks)}
         places = {axis: len(blocks) - 1 - k for k, axis in enumerate(blocks)}
         if partials_like and (block := power_of_two(runs[PARTIAL].extent, 2, blocks[partials_like])):
@@ -268,6 +296,7 @@ class NestCall:
         is_wide = max(reach, n_tiles + tiles_each, *padded.values(), *reaches) >= INT32_REACH
         values["INDEX"] = tl.int64 if is_wide else tl.int32
 
+        options = invariant_options(self.machine) if self.nest.invariant else {}
         for box in boxes((), surplus):
             for (source, owner), origin in origins.items():
                 shift = values[f"{owner}_start"] = box.shifts.get(owner, 0)
@@ -276,4 +305,4 @@ class NestCall:
                 values[name] if name in values else number_for(self.plan, name, self.nest.renamed)
                 for name in kernel.arg_names
             ]
-            yield Launch(kernel, ceil_div(n_tiles, tiles_each), self.tiling, tuple(args))
+            yield Launch(kernel, ceil_div(n_tiles, tiles_each), self.tiling, tuple(args), options)

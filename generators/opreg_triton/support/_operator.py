@@ -15,6 +15,7 @@ from opreg.runtime import dispatch, torch_op
 
 from ._arguments import Pointer, Scratch
 from ._ascend import is_overflow
+from ._fusion import Fused
 from ._launches import Launch, Work
 from ._machine import Machine, compile_options, machine_of
 from ._schedule import NARROWEST
@@ -32,14 +33,15 @@ class Operator:
     """One op. Making it also registers its `torch.ops` form.
 
     A family has the kernels of one step, for some variants. Its `call` chooses their tile for one plan, and
-    that call's `work` gives the launches.
+    that call's `work` gives the launches. A `Fused` among the families may run several steps as one.
     """
 
     def __init__(self, signature: dispatch.Signature, spec_digest: str, *families: Any) -> None:
         self.signature = signature
         # By variant and then by step: the family, and its tiles for each architecture.
         self.by_variant: dict[str, dict[int, tuple[Any, Mapping[str, tuple[int, ...]]]]] = {}
-        for family in families:
+        self.fused = [family for family in families if isinstance(family, Fused)]
+        for family in (family for family in families if not isinstance(family, Fused)):
             for keys, tiles in family.tiles.items():
                 for key in keys.split(" "):
                     self.by_variant.setdefault(key, {})[family.step] = family, tiles
@@ -97,7 +99,7 @@ class Operator:
     def work(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Work:
         return self._joined(self.calls(plan, machine, budgets))
 
-    def _joined(self, calls: Mapping[int, Any]) -> Work:
+    def _joined(self, calls: Mapping[int, Any], may_fuse: bool = True) -> Work:
         """Each step's launches in turn, with the temporaries between the steps."""
         launches: list[Launch] = []
         scratch: dict[str, Scratch] = {}
@@ -107,16 +109,36 @@ class Operator:
             work = call.work()
             launches += work.launches
             scratch |= work.scratch
+        for fused in self.fused if may_fuse else ():
+            if fused.members.keys() >= calls.keys() and (launch := fused.launch(calls)):
+                launches = [launch]
+                break
         programs = tuple(self.program_name(step, call.tiling.program) for step, call in calls.items())
         return Work(launches, scratch, programs)
 
     def _prepare(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
+        for_cuda = _cuda_kernels(self.signature.name) if machine_of(device).kind == "cuda" else {}
+        if not any("atomic" in fields for fields in for_cuda.values()):
+            return self._launcher(plan, device)
+        # PyTorch's switch is no part of the key of a prepared call, so each launch looks at it.
+        launcher_for = cache(lambda _is_deterministic: self._launcher(plan, device))
+        return lambda tensors: launcher_for(torch.are_deterministic_algorithms_enabled())(tensors)
+
+    def _launcher(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         machine = machine_of(device)
         steps = dispatch.step_plans(self.signature, plan)
         calls = {step: self.fitting_call(own, machine, step) for step, own in steps}
         if any(call.needs_dense_rows for call in calls.values()):
             return self._through_copies(plan, device)
-        return Launcher(plan, self._joined(calls), machine, device).run
+        work = self._joined(calls)
+        if machine.kind == "npu" and len(work.launches) < len(calls):
+            try:
+                _compile(work, plan, machine)
+            except Exception as error:
+                if not is_overflow(error):
+                    raise
+                work = self._joined(calls, may_fuse=False)
+        return Launcher(plan, work, machine, device).run
 
     def _through_copies(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         """For a bounded row that is too long for Ascend to hold with gaps in it, and has no other program."""

@@ -45,6 +45,12 @@ def place_of(axis: Axis) -> str:
     return f"AXIS_{axis.label.upper()}"
 
 
+def fused_name(parameter: str, step: int) -> str:
+    """In a kernel that calls those of several steps, each has a tile of its own."""
+    is_own = parameter in ("tiles_each", "RANK", "INDEX") or parameter.startswith(("AXIS_", "BLOCK_"))
+    return f"{parameter}_{step + 1}" if is_own else parameter
+
+
 def _mentioned(step: dispatch.Step) -> list[str]:
     subscripted = [axis for access in (*step.reads, *step.writes) for axis in access.subscripts]
     return [*(axis for group in step.groups for axis in group.axes), *subscripted]
@@ -60,8 +66,7 @@ def _owners(signature: dispatch.Signature, accesses: Iterable[dispatch.Access]) 
     """By port, the name that its strides go by. The parts of one segment have the same."""
     owners = {access.port: access.source for access in accesses}
     for operand in (*signature.inputs, *signature.outputs):
-        windows = [window for window in operand.windows if window.port in owners.values()]
-        firsts = {window.segment: window.port for window in reversed(windows)}
-        names = {w.port: firsts[w.segment] if len(firsts) > 1 else operand.name for w in windows}
+        firsts = {window.segment: window.port for window in reversed(operand.windows)}
+        names = {w.port: firsts[w.segment] if len(firsts) > 1 else operand.name for w in operand.windows}
         owners = {port: names.get(owner, owner) for port, owner in owners.items()}
     return owners
