@@ -209,9 +209,10 @@ class RowWalker(StridedWalker):
             *self._masking(loop.body),
         ]
 
-    def accumulator_shape(self) -> str:
-        upright = f"(BLOCK_ROWS, {self.axes.block})"
-        return f"{upright} if AXIS == 1 else ({self.axes.block}, BLOCK_ROWS)" if self.axes.turns else upright
+    def accumulator_shape(self, length: str = "") -> str:
+        length = length or self.axes.block
+        upright = f"(BLOCK_ROWS, {length})"
+        return f"{upright} if AXIS == 1 else ({length}, BLOCK_ROWS)" if self.axes.turns else upright
 
     def terms(self, port: str) -> list[tuple[str, str]]:
         if port in self.op.port_tensors or port in self.axes.spans:

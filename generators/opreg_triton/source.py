@@ -145,7 +145,8 @@ def bound_notes(op: Op, variant: Variant, variants: Sequence[Variant]) -> list[s
 
 
 def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
-    return schedule(family.graph).programs(_longest_held(op, family))
+    """An empty row takes the held one, as the Online rule needs."""
+    return schedule(family.graph, online=True).programs(_longest_held(op, family))
 
 
 def _longest_held(op: Op, family: Family) -> int:
@@ -207,6 +208,8 @@ def _fields(by_program: Mapping[str, Kernel]) -> str:
 def _may_cooperate(op: Op, family: Family) -> bool:
     """Whether CUDA gains by holding a long row in several programs, and can."""
     *_, last = programs_of(op, family)
+    if op.signature.batch_invariant:  # the order in which shares are added is the compiler's
+        return False
     if sum(stage.shared is not None for stage in last.stages) < 2:  # the row is read once anyway
         return False
     if any(t.reduction.variable or t.reduction.dtype == "int64" for t in last.temporaries):

@@ -12,7 +12,7 @@ from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs, Variant
-from opreg.schedule import Let, Loop, Stage, Store, identity
+from opreg.schedule import Carry, Let, Loop, Stage, Store, identity
 from opreg_triton.guards import find_guard
 from opreg_triton.lowering import computed_in
 from opreg_triton.padding import unmasked_sums
@@ -90,7 +90,8 @@ class KernelWalker(Speller):
 
     # A kernel without loops needs neither of these two.
 
-    def accumulator_shape(self) -> str:
+    def accumulator_shape(self, length: str = "") -> str:
+        """`length` is that along the row, if it is not the tile's."""
         raise NotImplementedError
 
     def loop_head(self, loop: Loop) -> list[str]:
@@ -178,9 +179,15 @@ class KernelWalker(Speller):
 
     def gated(self, let: Let, mask: str) -> str:
         """A tile that lies wholly past a count of rows is not read. Ascend can only add a scalar to a mask."""
-        if let.gate is None or not any(n.op == "load" for n in self.stage.graph.needed_for([let.gate.condition])):
+        if let.gate is None or not any(
+            n.op == "load" for n in self.stage.graph.needed_for([let.gate.condition])
+        ):
             return mask
-        is_open = self.value(let.gate.condition) if let.gate.when else f"~{self.value(let.gate.condition, Binding.ATOM)}"
+        is_open = (
+            self.value(let.gate.condition)
+            if let.gate.when
+            else f"~{self.value(let.gate.condition, Binding.ATOM)}"
+        )
         return f"{mask if mask.isidentifier() else f'({mask})'} & {self.functions}anywhere({is_open})"
 
     def is_last_read(self, node: Node) -> bool:
@@ -259,6 +266,13 @@ class KernelWalker(Speller):
             return [f"{self.accumulator(reduction)} = tl.zeros({shape}, {dtype})"]
         return [f"{self.accumulator(reduction)} = tl.full({shape}, {self.padding(reduction)}, {dtype})"]
 
+    def start_carried(self, leaf: Node) -> list[str]:
+        first = f"{self.accumulator_shape('1')}, {self.padding(leaf)}, {self.type_name(leaf)}"
+        return [f"{self.name(leaf)} = tl.full({first})"]
+
+    def carry(self, carry: Carry) -> list[str]:
+        return [f"{self.name(carry.leaf)} = {self.value(carry.node)}"]
+
     def fold(self, reduction: Node) -> list[str]:
         running, value = self.accumulator(reduction), self._padded(reduction)
         if reduction.op == "sum":
@@ -268,7 +282,12 @@ class KernelWalker(Speller):
     def finish(self, reduction: Node) -> list[str]:
         return [f"{self.name(reduction)} = {self.across(reduction, self.accumulator(reduction))}"]
 
+    def needs_fixed_order(self, node: Node) -> bool:
+        return self.op.signature.batch_invariant and node.op in ("sum", "cumsum") and node.dtype == "float32"
+
     def across(self, reduction: Node, value: str) -> str:
+        if self.needs_fixed_order(reduction):
+            return self.helper("row_sum", 1).text.format(value)
         return self.reduction(reduction, f"{value}, {self.reduced_axis}", ", keep_dims=True")
 
     def reduction(self, reduction: Node, arguments: str, keywords: str = "") -> str:

@@ -82,8 +82,8 @@ class ExportWalker(KernelWalker):
             self._masking(),
         ]
 
-    def accumulator_shape(self) -> str:
-        return "(BLOCK_M, BLOCK_N)"
+    def accumulator_shape(self, length: str = "") -> str:
+        return f"(BLOCK_M, {length or 'BLOCK_N'})"
 
     def access(self, port: str) -> Access:
         operand, last = self.operand[port], len(self.axes) - 1

@@ -137,6 +137,8 @@ def _ascend_tile(op: Op, family: Family, layout: Layout, chip: Chip) -> int:
 
 def _launch(function: Function, kernels: Kernels, chip: Chip | None) -> list[str]:
     options = {key: repr(value) for key, value in _CUDA_OPTIONS.items()}
+    if function.signature.batch_invariant:
+        options["enable_fp_fusion"] = "False"
     if chip:
         usual = launch_options(chip.family.arch)
         # On the 910B these are the defaults.

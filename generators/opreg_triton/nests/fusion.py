@@ -35,7 +35,9 @@ def fused_source(op: Op, firsts: Mapping[Variant, Mapping[int, Kernel]]) -> Writ
     for variant, members in found.values():
         steps = [op.steps[number] for number in members]
         waits = _waits(op, steps, variant) or set()
-        kernels.append(_kernel(names.fresh("_".join([op.name, *variant.words.values(), "fused"])), members, waits))
+        kernels.append(
+            _kernel(names.fresh("_".join([op.name, *variant.words.values(), "fused"])), members, waits)
+        )
         listed = ", ".join(f"{number}: {kernel.name}" for number, kernel in members.items())
         along = f", along={_outermost(steps[0])!r}" if waits else ""
         descriptions.append(f"Fused({kernels[-1].name}, {{{listed}}}{along})")
@@ -46,11 +48,16 @@ def _kernel(name: str, members: Mapping[int, Kernel], waits: set[int]) -> Kernel
     parameters: dict[str, str] = {}  # each with its annotation
     body = []
     for number, kernel in members.items():
-        own = {fused_name(p.partition(":")[0], number): "".join(p.partition(":")[1:]) for p in kernel.parameters}
+        own = {
+            fused_name(p.partition(":")[0], number): "".join(p.partition(":")[1:]) for p in kernel.parameters
+        }
         parameters |= own
         if number in waits:
             body.append("tl.debug_barrier()  # the next step needs the memory that those before it used")
-        body += [f"if {fused_name('tiles_each', number)} is not None:", f"    {kernel.name}({', '.join(own)})"]
+        body += [
+            f"if {fused_name('tiles_each', number)} is not None:",
+            f"    {kernel.name}({', '.join(own)})",
+        ]
     ordered = sorted(parameters, key=lambda parameter: bool(parameters[parameter]))
     unspecialised = dict.fromkeys(each for kernel in members.values() for each in kernel.unspecialised)
     return Kernel(name, _SUMMARY, [each + parameters[each] for each in ordered], list(unspecialised), body)

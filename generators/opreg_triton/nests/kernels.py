@@ -11,8 +11,8 @@ from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import REST, Group
-from opreg.schedule import Carry, Let, Loop, Stage, Store, flattened
-from opreg_triton.nests.subscripts import is_shift, picks_elements, subscripts_of
+from opreg.schedule import Let, Loop, Stage, Store, flattened
+from opreg_triton.nests.subscripts import indexed_axes, is_shift, picks_elements, subscripts_of
 from opreg_triton.support._axes import Axis
 from opreg_triton.support._step_axes import PARTIAL, SHARE, StepAxes, block_of, fused_name, place_of
 from opreg_triton.walker import Access, Kernel, KernelWalker, conjunction
@@ -42,13 +42,18 @@ class NestWalker(KernelWalker):
         self.constants = [name for axis in self.every for name in (block_of(axis), place_of(axis))]
         self.constants += ["RANK", "INDEX", *(f"DTYPE_{name}" for name in family.variants[0].dtypes)]
         offered = [name for port in self.sources for name in self._address_parameters(port)]
-        offered += [fused_name(name, number) for name in (*self.constants, "tiles_each") for number in range(len(op.steps))]
+        offered += [
+            fused_name(name, number)
+            for name in (*self.constants, "tiles_each")
+            for number in range(len(op.steps))
+        ]
         self.optional = optional_inputs(op, step)
         super().__init__(op, family, stage, [*offered, *self.addresses, *self.sizes, *self.constants], step)
         self.may_guard = not any(isinstance(statement, Loop) for statement in stage.body)
         self._loading: Node | None = None  # one port may be read at several subscripts
         self._subscripts = {each for node in stage.graph.nodes for each in subscripts_of(node)}
-        self._picks = picks_elements(step.graphs[family.variants[0]] if stage.shared else stage.graph)
+        self._picks = picks_elements(family.graph)
+        self._is_row_by_one = all(axis.covers[0] in indexed_axes(family.graph) for axis in self.axes.row)
         looped = [s.group for s in flattened(stage.body) if isinstance(s, Loop) and not s.group.by_one]
         self.tiled = [axis for axis in self.of_groups([*stage.grid, *stage.held, *looped]) if axis != SHARE]
         self.tiled = list(dict.fromkeys(self.tiled))
@@ -214,9 +219,6 @@ class NestWalker(KernelWalker):
     def start_carried(self, leaf: Node) -> list[str]:
         return [f"{self.name(leaf)} = {self.filled(leaf, self.padding(leaf), leaf.along)}"]
 
-    def carry(self, carry: Carry) -> list[str]:
-        return [f"{self.name(carry.leaf)} = {self.value(carry.node)}"]
-
     def filled(self, node: Node, value: str, along: frozenset[str]) -> str:
         lanes = [self.lanes(axis) for axis in self.of(along) if axis in self.tiled]
         shape = f"({' + '.join(lanes)})" if len(lanes) > 1 else "".join(lanes)
@@ -231,6 +233,8 @@ class NestWalker(KernelWalker):
         return [f"{name} = {joined}", f"{running} = lanes.{_REDUCTIONS[node.op]}({last}, {place_of(axis)})"]
 
     def across(self, reduction: Node, value: str) -> str:
+        if self.needs_fixed_order(reduction) and not self._is_row_by_one:
+            return f"lanes.invariant_sum({value})"
         for axis in reversed(self.of(reduction.over)):
             value = f"lanes.{reduction.op}({value}, {place_of(axis)})"
         return value
@@ -238,7 +242,8 @@ class NestWalker(KernelWalker):
     def _scanned(self, node: Node) -> str:
         """Lanes past the row's end come last, so no element of the row sees them."""
         (axis,) = self.of(node.at)
-        return f"lanes.{node.op}({self.typed(node.args[0]).code}, {self.lanes(axis)}, {place_of(axis)})"
+        scan = "invariant_cumsum" if self.needs_fixed_order(node) else node.op
+        return f"lanes.{scan}({self.typed(node.args[0]).code}, {self.lanes(axis)}, {place_of(axis)})"
 
     def _trips(self, axes: Sequence[Axis]) -> str:
         return " * ".join(map(self.count, axes)) or "1"

@@ -23,7 +23,8 @@ def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Writte
         kernels += own
         descriptions.append(description)
         firsts |= dict.fromkeys(family.variants, own[0])
-        if any(node.op == "scatter_add" for node in family.graph.stores.values()):
+        adds = any(node.op == "scatter_add" for node in family.graph.stores.values())
+        if adds and not op.signature.batch_invariant:
             for_cuda[own[0].name] = {"atomic": _atomic(op, step, family, stem)}
     return Written(kernels, descriptions, ["from ._nests import Nest"], for_cuda, firsts)
 

@@ -35,8 +35,7 @@ class Fused(NamedTuple):
         if any(launch.tiling.layout == "strided" for launch in launches.values()):
             tiling = tiling._replace(layout="strided")
         programs = max(launch.programs for launch in launches.values())
-        options = {key: value for launch in launches.values() for key, value in launch.options.items()}
-        return Launch(self.kernel, programs, tiling, tuple(map(values.get, self.kernel.arg_names)), options)
+        return Launch(self.kernel, programs, tiling, tuple(map(values.get, self.kernel.arg_names)))
 
 
 def _in_stretches(calls: Mapping[int, NestCall], along: str) -> dict[int, NestCall]:
@@ -48,6 +47,6 @@ def _in_stretches(calls: Mapping[int, NestCall], along: str) -> dict[int, NestCa
     extent, block, machine = heaviest.extents[axis], heaviest.tile.blocks.get(axis, 1), heaviest.machine
     stretch = block if machine.arch == "cuda" else block * ceil_div(ceil_div(extent, block), machine.cores)
     found = {step: call.in_stretches(axis, block, stretch) for step, call in calls.items()}
-    is_idle = ceil_div(extent, stretch) < machine.cores and not heaviest.nest.invariant
+    is_idle = ceil_div(extent, stretch) < machine.cores and not heaviest.axes.signature.batch_invariant
     waits = [call.tiles_each > max(_LONGEST_WAIT, calls[step].tiles_each) for step, call in found.items()]
     return {} if is_idle and any(waits) else found

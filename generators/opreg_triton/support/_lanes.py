@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from ._functions import maximum, minimum
+from ._functions import maximum, minimum, row_cumsum, row_sum
 
 
 @triton.jit
@@ -78,4 +78,21 @@ def cummax(value, lanes, AXIS: tl.constexpr):
 def cummin(value, lanes, AXIS: tl.constexpr):
     if AXIS is not None:
         value = tl.associative_scan(tl.broadcast(value, lanes)[0], AXIS, minimum)
+    return value
+
+
+# In a batch-invariant op, a tile that spans a row spans nothing else.
+
+
+@triton.jit
+def invariant_sum(value):
+    if len(value.shape) > 0:
+        value = tl.sum(row_sum(tl.reshape(value, (1, value.numel))))
+    return value
+
+
+@triton.jit
+def invariant_cumsum(value, lanes, AXIS: tl.constexpr):
+    if AXIS is not None:
+        value = row_cumsum(tl.broadcast(value, lanes)[0])
     return value

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from opreg.runtime import dispatch
 
-from ._arguments import MAIL, Arguments, Scratch, needs_tensor
+from ._arguments import INT32_REACH, MAIL, Arguments, Scratch, needs_tensor
 from ._axes import Axes
 from ._boxes import UNIT, Box, Run, boxes, place
 from ._machine import Machine
@@ -183,7 +183,7 @@ class Call:
         matrices = math.prod(run.extent for run in others)
         reads = sum("n_shares" in kernel.arg_names for kernel in self.family.split)
         is_one_run = matrices == rows.extent == 1 and not self.axes.masked and self.axes.runs_on
-        return Problem(
+        problem = Problem(
             matrices=matrices,
             rows=rows.extent,
             columns=columns.extent,
@@ -202,6 +202,9 @@ class Call:
             may_turn=self.axes.turns,
             branches=self.family.branches,
         )
+        if reduces and self.axes.signature.batch_invariant:  # every batch gets the tile of a large one
+            return problem._replace(matrices=1, rows=INT32_REACH, is_transposed=False)
+        return problem
 
     def _split(self, arguments: Arguments) -> Iterator[Launch]:
         """A temporary has a partial result for each share, and for each point of the other reduced runs."""

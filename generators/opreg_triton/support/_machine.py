@@ -60,8 +60,3 @@ def compile_options(machine: Machine, warps: int, double_buffered: bool) -> dict
     if machine.kind == "cuda":
         return {"num_warps": warps, "enable_reflect_ftz": False}  # libdevice would flush subnormals
     return launch_options(machine.arch, double_buffered, SIMT)
-
-
-def invariant_options(machine: Machine) -> dict[str, Any]:
-    """Which products CUDA fuses with a sum follows from how threads share a tile, and so from the batch."""
-    return {"enable_fp_fusion": False} if machine.kind == "cuda" else {}

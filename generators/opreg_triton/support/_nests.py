@@ -14,7 +14,7 @@ from ._arguments import INT32_REACH, Pointer, Scratch, computed_in, dtype_consta
 from ._axes import Axis
 from ._boxes import UNIT, Run, boxes
 from ._launches import Launch, Work
-from ._machine import Machine, invariant_options
+from ._machine import Machine
 from ._schedule import Tiling, ceil_div, power_of_two
 from ._step_axes import PARTIAL, SHARE, StepAxes, block_of, place_of
 
@@ -35,7 +35,6 @@ class Nest(NamedTuple):
     indexed: tuple[str, ...] = ()  # the axes along which a subscript varies. Ascend takes these by one
     optional: Mapping[str, float] = {}  # the inputs whose pointer may be None, and their value then
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
-    invariant: bool = False  # a row's bits must not depend on the rows around it
 
     @property
     def programs(self) -> dict[str, tuple[Any, ...]]:
@@ -151,7 +150,7 @@ class NestCall:
         axes = [axis for axis in (*self.grid, *self.axes.row) if self.extents[axis] > 1]
         if self.machine.arch != "cuda":
             axes = [axis for axis in axes if axis.covers[0] not in self.nest.indexed]
-        if self.nest.invariant and self.axes.row:
+        if self.axes.signature.batch_invariant and self.axes.row:
             return self._invariant_loops()
         votes = dict.fromkeys(axes, 0)
         heaviest, itemsize, leader = 0, 4, ""
@@ -296,7 +295,6 @@ class NestCall:
         is_wide = max(reach, n_tiles + tiles_each, *padded.values(), *reaches) >= INT32_REACH
         values["INDEX"] = tl.int64 if is_wide else tl.int32
 
-        options = invariant_options(self.machine) if self.nest.invariant else {}
         for box in boxes((), surplus):
             for (source, owner), origin in origins.items():
                 shift = values[f"{owner}_start"] = box.shifts.get(owner, 0)
@@ -305,4 +303,4 @@ class NestCall:
                 values[name] if name in values else number_for(self.plan, name, self.nest.renamed)
                 for name in kernel.arg_names
             ]
-            yield Launch(kernel, ceil_div(n_tiles, tiles_each), self.tiling, tuple(args), options)
+            yield Launch(kernel, ceil_div(n_tiles, tiles_each), self.tiling, tuple(args))

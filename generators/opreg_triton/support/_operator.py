@@ -113,6 +113,11 @@ class Operator:
             if fused.members.keys() >= calls.keys() and (launch := fused.launch(calls)):
                 launches = [launch]
                 break
+        if self.signature.batch_invariant and any(call.machine.kind == "cuda" for call in calls.values()):
+            # Which products fuse with a sum follows from how threads share a tile, and so from the batch.
+            launches = [
+                each._replace(options={**each.options, "enable_fp_fusion": False}) for each in launches
+            ]
         programs = tuple(self.program_name(step, call.tiling.program) for step, call in calls.items())
         return Work(launches, scratch, programs)
 

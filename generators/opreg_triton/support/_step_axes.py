@@ -16,6 +16,7 @@ _REST = (Axis("batch", "n_batches", (dispatch.REST,)), Axis("row", "n_rows", (di
 
 class StepAxes:
     def __init__(self, signature: dispatch.Signature, number: int) -> None:
+        self.signature = signature
         self.step = step = signature.steps[number]
         # Those of all steps, so that an axis has one name throughout the op.
         names = [axis for each in signature.steps for axis in _mentioned(each)]
