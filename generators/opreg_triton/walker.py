@@ -178,10 +178,9 @@ class KernelWalker(Speller):
         return [f"{self.name(node)} = {default}", f"if {pointer} is not None:", *indented(loading)]
 
     def gated(self, let: Let, mask: str) -> str:
-        """A tile that lies wholly past a count of rows is not read. Ascend can only add a scalar to a mask."""
-        if let.gate is None or not any(
-            n.op == "load" for n in self.stage.graph.needed_for([let.gate.condition])
-        ):
+        """A tile wholly past a count of rows is not read. Ascend would drop any finer mask."""
+        behind = self.stage.graph.needed_for([let.gate.condition]) if let.gate else ()
+        if let.gate is None or not any(node.op == "load" for node in behind):
             return mask
         is_open = (
             self.value(let.gate.condition)

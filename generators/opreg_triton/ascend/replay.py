@@ -16,6 +16,7 @@ from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered
 from opreg_triton.ascend.compiler import CompileError
 from opreg_triton.ascend.compilers import Compiler
+from opreg_triton.ascend.guard_pages import run_between_guard_pages
 from opreg_triton.variants import Variant, specialised
 
 
@@ -45,19 +46,27 @@ def _run(
     machine = import_generated(folder, "_machine").Machine("npu", "a2a3", 3)
     plan = bind_arrays(op.signature, inputs, attrs, list(outputs.values()))
     work = import_generated(folder, op.name).OPERATOR.work(plan, machine)
-    arrays = {name: array for name, array in {**inputs, **outputs}.items() if array is not None}
+    arrays = {name: array for name, array in {**inputs, **outputs}.items() if isinstance(array, np.ndarray)}
     arrays |= {
         name: np.full(size, fill or 0, numpy_dtype(dtype))
         for name, (dtype, size, fill) in work.scratch.items()
     }
 
-    def argument(value: Any) -> Any:
-        if isinstance(value, int | float):
-            return value
-        return arrays[value.tensor].ctypes.data + value.offset * arrays[value.tensor].itemsize
-
+    built = []
     for launch in work.launches:
         signature, constexprs = specialised(launch, {name: x.dtype.name for name, x in arrays.items()})
         run = lowered.build(Variant(op.name, "", "", "", launch.kernel, signature, constexprs), compiler)
         named = zip(launch.kernel.arg_names, launch.args, strict=True)
-        run((launch.programs,), [argument(value) for name, value in named if name in signature])
+        built.append((run, launch.programs, [value for name, value in named if name in signature]))
+
+    def launch_all(copies: Mapping[int, Array]) -> None:
+        def argument(value: Any) -> Any:
+            if isinstance(value, int | float):
+                return value
+            array = copies[id(arrays[value.tensor])]
+            return array.ctypes.data + value.offset * array.itemsize
+
+        for run, programs, args in built:
+            run((programs,), [*map(argument, args)])
+
+    run_between_guard_pages(launch_all, list(arrays.values()))

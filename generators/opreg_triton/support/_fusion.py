@@ -39,7 +39,7 @@ class Fused(NamedTuple):
 
 
 def _in_stretches(calls: Mapping[int, NestCall], along: str) -> dict[int, NestCall]:
-    """The step with most elements says how long a stretch is. Tiles are powers of two, so theirs divide it."""
+    """The step with most elements sets the stretch. Tiles are powers of two, so all divide it."""
     heaviest = max(calls.values(), key=lambda call: math.prod(call.extents[a] for a in call.axes.looped))
     *outer, axis = heaviest.axes.of([along])
     if any(call.extents[each] != 1 for call in calls.values() for each in outer):

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-CHECKS = Path(__file__).with_name("launcher_checks.py")
+CHECKS = [Path(__file__).with_name(name) for name in ("launcher_checks.py", "step_checks.py")]
 
 
 @pytest.mark.parametrize(
     ("schedule", "selection"), [("ascend", ""), ("cuda", "not opcheck and not compiled and not gradient")]
 )
 def test_the_launcher(schedule, selection):
-    command = [sys.executable, "-m", "pytest", "-q", CHECKS, "-k", selection]
+    command = [sys.executable, "-m", "pytest", "-q", *CHECKS, "-k", selection]
     run = subprocess.run(
         command, env=os.environ | {"OPREG_SCHEDULE": schedule}, capture_output=True, text=True
     )

@@ -1,0 +1,206 @@
+"""Ops with steps, on torch tensors. test_launcher.py runs these beside the launcher's checks."""
+
+import sys
+
+import pytest
+import torch
+
+from opreg.emit.generate import render
+from opreg.emit.writer import write_files
+from opreg.op import loads
+from opreg_triton import backend
+from opreg_triton.loading import choose_device, function_of
+
+DEVICE = torch.device(str(choose_device()))
+SPECS = {
+    "lookup": """
+inputs: {table: "int8[V, D]", ids: "int32[N]"}
+outputs: {y: "int8[N, D]"}
+semantics: y = table[ids]
+""",
+    "put": """
+inputs: {cache: "int8[S, D]", slots: "int64[N]", key: "int8[N, D]"}
+outputs: {new: {updates: cache}}
+semantics: new = scatter(cache, S, slots, key, where=slots >= 0)
+""",
+    "accumulate": """
+inputs: {base: "float32[S, D]", ids: "int64[N]", x: "float32[N, D]"}
+outputs: {y: float32}
+semantics: y = scatter_add(base, S, ids, x)
+""",
+    "two_heads": """
+inputs: {q: "float32[N, Hq, R + Rest]", k: "float32[N, Hk, R + Rest]", scale: "float32[R]"}
+outputs: {new_q: "float32[N, Hq, R + Rest]", new_k: "float32[N, Hk, R + Rest]"}
+semantics: |
+  q_first, q_rest = split(q)
+  k_first, k_rest = split(k)
+  new_q = cat(q_first * scale, q_rest)
+  new_k = cat(k_first * scale, k_rest)
+""",
+    "choose": """
+inputs: {x: "float32[N, E]"}
+attrs: {k: int}
+outputs: {weights: "float32[N, k]"}
+semantics: |
+  best, _ = topk(x, E, k)
+  weights = softmax(best, k)
+""",
+    "exchange_state": """
+inputs: {state: "float32[S, W]", slots: {type: "int32[B]", range: [0, S], unique: true}, x: "float32[B, W]"}
+outputs: {new: {updates: state}, y: "float32[B]"}
+semantics: |
+  y = sum(state[slots], W)
+  new = scatter(state, S, slots, x)
+""",
+    "two_totals": """
+inputs: {x: "float32[A, ...]"}
+outputs: {each: "float32[A]", rest: "float32[...]"}
+semantics: |
+  each = sum(x, ...)
+  rest = sum(x, A)
+""",
+    "counted": """
+inputs: {x: "float32[N, H]", count: "int32[]"}
+outputs: {y: "float32[N, H]"}
+semantics: y = where(index(N) < count, x - amax(x, H), 0)
+""",
+    "steady_norm": """
+batch_invariant: true
+inputs: {x: "float32[N, H]"}
+outputs: {y: "float32[N, H]"}
+semantics: y = x / sum(x * x, H)
+""",
+    "steady_steps": """
+batch_invariant: true
+inputs: {x: "float32[N, H]"}
+outputs: {y: "float32[N, H]", total: "float32[N]"}
+semantics: |
+  y = cumsum(x, H)
+  total = sum(x * x, H)
+""",
+}
+SPECS["share_state"] = SPECS["exchange_state"].replace("unique: true", "unique: false")
+
+on_a_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs a GPU")
+
+
+@pytest.fixture(scope="module")
+def ops(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("generated")
+    loaded = [loads(f"name: {name}\nsummary: s{text}") for name, text in SPECS.items()]
+    write_files(folder, render(loaded, [backend]).files)
+    return {op.name: function_of(folder / backend.folder, op.name) for op in loaded}
+
+
+def normal(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(DEVICE)
+
+
+def integers(values, dtype=torch.int64):
+    return torch.tensor(values, dtype=dtype, device=DEVICE)
+
+
+def launches_of(function, *args):
+    """The number of them in one call, and its result."""
+    module = sys.modules[type(sys.modules[function.__module__].OPERATOR).__module__]
+    counts, run = [], module.Launcher.run
+
+    def counting(self, tensors):
+        counts.append(len(self.work.launches))
+        run(self, tensors)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(module.Launcher, "run", counting)
+        result = function(*args)
+    return sum(counts), result
+
+
+def test_a_subscript_reaches_past_32_bits(ops):
+    table = torch.empty(2**21 + 2, 1024, dtype=torch.int8, device=DEVICE)  # few of its pages are touched
+    key, last = (normal(2, 1024) * 40).to(torch.int8), len(table) - 1
+    ops["put"](table, integers([last, 1]), key)
+    assert torch.equal(table[[last, 1]], key)
+    assert torch.equal(ops["lookup"](table, integers([last, 1], torch.int32)), key)
+
+
+@pytest.mark.parametrize("rest", [0, 3])
+def test_steps_that_share_nothing_are_one_launch(ops, rest):
+    q, k, scale = normal(7, 5, 8 + rest), normal(7, 2, 8 + rest), normal(8)
+    count, results = launches_of(ops["two_heads"], q, k, scale)
+    factor = torch.cat((scale, scale.new_ones(rest)))
+    assert count == 1 and all(map(torch.equal, results, (q * factor, k * factor)))
+
+
+@pytest.mark.parametrize("rows", [1, 67])
+def test_a_step_reads_what_its_own_program_wrote(ops, rows):
+    x = normal(rows, 40)
+    count, weights = launches_of(ops["choose"], x, 3)
+    assert count == 1
+    torch.testing.assert_close(weights, x.topk(3).values.softmax(1))
+
+
+@pytest.mark.parametrize(("name", "launches"), [("exchange_state", 1), ("share_state", 2)])
+def test_an_update_waits_for_all_readers_unless_its_slots_are_unique(ops, name, launches):
+    state, slots, x = normal(9, 4), integers([8, 0, 3], torch.int32), normal(3, 4)
+    expected = state[slots].sum(1)
+    count, (_, y) = launches_of(ops[name], state, slots, x)
+    assert count == launches and torch.equal(state[slots], x)
+    torch.testing.assert_close(y, expected)
+
+
+def test_more_runs_than_a_kernel_has_axes_are_reduced_and_kept(ops):
+    x = (normal(3, 5, 4, 7, 6) * 4).round()[:, ::2, ::3, ::2, ::4]
+    each, rest = ops["two_totals"](x)
+    assert torch.equal(each, x.sum((1, 2, 3, 4))) and torch.equal(rest, x.sum(0))
+
+
+@pytest.mark.skipif(DEVICE.type != "cpu", reason="counts in the interpreter")
+def test_rows_past_a_count_are_not_read(ops, monkeypatch):
+    from triton.runtime.interpreter import interpreter_builder as builder
+
+    load, read = builder.create_masked_load, []
+    monkeypatch.setattr(builder, "create_masked_load", lambda *a: read.append(a[1].data.sum()) or load(*a))
+    x = normal(64, 1024)
+    y = ops["counted"](x, integers(3, torch.int32))
+    assert torch.equal(y[:3], x[:3] - x[:3].amax(1, keepdim=True)) and not y[3:].any()
+    assert 3 * 1024 <= sum(read) <= 9 * 1024
+
+
+@pytest.mark.parametrize("name", ["steady_norm", "steady_steps"])
+@pytest.mark.parametrize("length", [77, 4096, 20001])
+def test_a_batch_invariant_row_has_the_same_bits_alone(ops, name, length):
+    x = normal(600 if DEVICE.type == "cuda" else 6, length)
+
+    def results(rows):
+        found = ops[name](rows)
+        return found if isinstance(found, tuple) else (found,)
+
+    together = results(x)
+    for rows in (slice(0, 1), slice(3, 4), slice(1, 3)):
+        assert all(
+            torch.equal(alone, whole[rows]) for alone, whole in zip(results(x[rows]), together, strict=True)
+        )
+
+
+@on_a_gpu
+def test_a_deterministic_sum_adds_in_order(ops):
+    base, x = normal(3, 70), normal(2000, 70)
+    ids = torch.arange(len(x), device=DEVICE) % 3
+    expected = base.cpu().index_add(0, ids.cpu(), x.cpu())
+    torch.testing.assert_close(ops["accumulate"](base, ids, x).cpu(), expected, atol=1e-3, rtol=0)
+    torch.use_deterministic_algorithms(True)
+    try:
+        assert torch.equal(ops["accumulate"](base, ids, x).cpu(), expected)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@on_a_gpu
+def test_steps_and_their_temporaries_are_captured_in_a_graph(ops):
+    x, graph = normal(67, 40), torch.cuda.CUDAGraph()
+    ops["choose"](x, 3), ops["two_totals"](x)
+    with torch.cuda.graph(graph):
+        weights, (each, _) = ops["choose"](x, 3), ops["two_totals"](x)
+    x.neg_()
+    graph.replay()
+    torch.testing.assert_close((weights, each), (x.topk(3).values.softmax(1), x.sum(1)))
