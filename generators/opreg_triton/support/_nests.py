@@ -57,7 +57,7 @@ class NestCall:
         self, axes: StepAxes, nest: Nest, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int]
     ) -> None:
         self.axes, self.nest, self.plan, self.machine = axes, nest, plan, machine
-        self.budgets = dict(zip((f"step {nest.step + 1}", "strided"), budgets, strict=False))
+        self.budgets = dict(zip((f"step {nest.step + 1}", "strided"), budgets or (0, 0), strict=False))
         self.runs, self.surplus = self._arrange()
         self.extents = {axis: run.extent for axis, run in self.runs.items()}
         written = [plan.tensors[str(plan.ports[access.port].tensor)] for access in axes.step.writes]
