@@ -179,6 +179,8 @@ def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], lis
             arguments += [f"split=({', '.join(names)})", f"temporaries={dtypes}"]
         else:
             arguments.append(f"{program.name}={names[0]}")
+    if any(stage.graph.carried for program in programs_of(op, family) for stage in program.stages):
+        arguments.append("is_online=True")
     if renamed:
         arguments.append(f"renamed={renamed}")
     return kernels, [*arguments, f"tiles={budgets_of(op, family.variants, layouts_of(op))}"]

@@ -12,14 +12,16 @@ from typing import Any
 from opreg.backend import Report
 from opreg.board import Chip, chip
 from opreg.dtypes import FLOATS
+from opreg.ir import SCANS
 from opreg.op import Op
 from opreg.testing import sharing, tier
 from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.compiler import Target
 from opreg_triton.ascend.compilers import RELEASES, Compiler, choose
 from opreg_triton.ascend.logs import Compiled
-from opreg_triton.ascend.planner import layouts_of
+from opreg_triton.ascend.planner import layouts_of, step_layout
 from opreg_triton.ascend.workers import for_each_op
+from opreg_triton.nests.subscripts import picks_elements, with_shifts
 from opreg_triton.variants import Variant, variants
 
 
@@ -80,6 +82,7 @@ def check(
         question = Question(launch, Target(target, simt, launch.double_buffered))
         inputs = {op.variant(launch.dtype).tensors[operand.name] for operand in op.signature.inputs}
         must_be_vector = launch.layout != "strided" and not inputs.isdisjoint(FLOATS)
+        must_be_vector &= not _has_no_vector_form(op, launch)
         for compiler in [compilers[turn % len(compilers)]] if in_turns else compilers:
             answer = question.put_to(compiler)
             lost_a_buffer = answer.ok and launch.double_buffered and not answer.fits(target)
@@ -89,6 +92,14 @@ def check(
                 )
             )
     return found
+
+
+def _has_no_vector_form(op: Op, launch: Variant) -> bool:
+    """The 910B scans, and fetches single elements, one at a time."""
+    variant = op.variant(launch.dtype)
+    steps = [step for step in op.steps if step_layout(step) == launch.layout and variant in step.graphs]
+    graphs = [with_shifts(step.graphs[variant]) for step in steps]
+    return any(picks_elements(graph) or any(node.op in SCANS for node in graph.nodes) for graph in graphs)
 
 
 def compile_report(folder: Path, ops: Sequence[Op]) -> Report:

@@ -58,13 +58,14 @@ def on_cuda(loops: Loops, machine: Machine) -> Tile:
         tile = _streaming(loops, 3, 4096, 1)
     tile = _spread(loops, tile, machine.cores, 32, fewest=512)
     tiles = tile.trips(loops.extents, loops.grid)
-    return _shared(loops, tile, 1 if tiles >= 2 * machine.cores else 8 * machine.cores // tiles)
+    is_worth_a_launch = tiles < 2 * machine.cores and tile.trips(loops.extents, loops.row) > 5
+    return _shared(loops, tile, 8 * machine.cores // tiles if is_worth_a_launch else 1)
 
 
 def warps_for(tile: Tile) -> int:
     if tile.program == "held" and tile.elements > 2048:
         return max(tile.elements // 1024, 8)
-    return power_of_two(tile.elements // 256, 1, 4 if tile.elements <= 2048 else 16)
+    return power_of_two(tile.elements // 256, 1, 4 if tile.elements <= 2048 else 8)
 
 
 def _holding(loops: Loops, rank: int, longest: int, wanted: int, narrowest: int) -> dict[Axis, int] | None:

@@ -29,6 +29,7 @@ class Family(NamedTuple):
     temporaries: Mapping[str, str] = {}  # the dtype or type variable of each
     cooperative: Any = None  # on CUDA alone, from the op's module in `_cuda`
     branches: bool = False  # on CUDA: its held kernel has a rare branch, and much to do for each row
+    is_online: bool = False  # its loops reduce each trip's tile, which few warps do sooner than many
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
     step: int = 0
 
@@ -201,6 +202,7 @@ class Call:
             and (self.last == len(self.runs) - 1 or columns.extent == 1),
             may_turn=self.axes.turns,
             branches=self.family.branches,
+            is_online=self.family.is_online,
         )
         if reduces and self.axes.signature.batch_invariant:  # every batch gets the tile of a large one
             return problem._replace(matrices=1, rows=INT32_REACH, is_transposed=False)

@@ -30,6 +30,7 @@ class Problem(NamedTuple):
     may_flatten: bool  # on Ascend: it is one run, and its kernel would divide no index
     may_turn: bool  # the kernels take AXIS
     branches: bool  # as in `Family`
+    is_online: bool  # likewise
 
     def row_tiles(self, rows: int) -> int:
         return self.matrices * ceil_div(self.rows, rows)
@@ -126,6 +127,8 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
         if must_hold or (can_hold and whole * line <= 8192):
             return held(max(2048 // whole, min(line, LONGEST_HELD // whole)), whole, axis=0)
         rows = power_of_two(problem.rows, 1, line)
+        if problem.is_online:
+            return _streamed(problem, Tiling(rows, 4096 // rows, axis=0, warps=4), shares(rows, 8))
         return _streamed(problem, Tiling(rows, 8192 // rows, axis=0, warps=32), shares(rows, 2))
 
     if can_hold and whole <= LONGEST_HELD:
@@ -149,4 +152,5 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
         registers = 72 if len(problem.itemsizes) == 2 and share == 4096 else None
         return Tiling(1, share, 1, "cooperative", ceil_div(problem.columns, share), share // 1024, registers)
     columns = min(whole, 4096)
-    return _streamed(problem, Tiling(4096 // columns, columns, warps=16), shares(4096 // columns, 32))
+    warps = 4 if problem.is_online else 16
+    return _streamed(problem, Tiling(4096 // columns, columns, warps=warps), shares(4096 // columns, 32))
