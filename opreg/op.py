@@ -75,6 +75,10 @@ class StepGraphs:
     ]  # by port: an input, an output or a temporary. The ports that it reads come first
     temporaries: Mapping[str, DType] = field(default_factory=dict)
 
+    @property
+    def has_dot(self) -> bool:
+        return any(graph.leaves("dot") for graph in self.graphs.values())
+
     def dtype_of(self, port: str, variant: Variant) -> DType:
         return {**variant.tensors, **self.temporaries}[self.tensors[port]]
 

@@ -18,6 +18,7 @@ from opreg.lower import lower
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, schedule
 from opreg_triton.ascend.planner import budgets_of, layouts_of, longest_held
+from opreg_triton.cube import source as cube
 from opreg_triton.guards import find_guard
 from opreg_triton.kernels import CooperativeWalker, LateWalker, PointwiseWalker, RowWalker, StridedWalker
 from opreg_triton.lowering import families_of, named_families
@@ -31,6 +32,7 @@ TEMPLATES = Templates(Path(__file__).with_name("templates"))
 SUPPORT = Path(__file__).with_name("support")
 # What an op's module needs under these names, so that its function cannot have them.
 _GLOBALS = (
+    "cube",
     "dispatch",
     "float",
     "fn",
@@ -39,13 +41,21 @@ _GLOBALS = (
     "tiles",
     "tl",
     "triton",
+    "CubeAxes",
+    "CubeFamily",
     "Family",
     "Fused",
+    "Needs",
     "Nest",
     "Operator",
     "OPERATOR",
 )
-_HELPERS = {"fn": "_functions", "lanes": "_lanes", "tiles": "_tiles"}  # modules, by their name in a kernel
+_HELPERS = {
+    "cube": "_cube",
+    "fn": "_functions",
+    "lanes": "_lanes",
+    "tiles": "_tiles",
+}  # modules, by their name in a kernel
 
 
 def function_name(op_name: str) -> str:
@@ -110,6 +120,8 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
 
 
 def _step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Written:
+    if step.has_dot:
+        return cube.step_source(op, step, variants)
     if op.signature.steps:
         return nests.step_source(op, step, variants)
     kernels, descriptions, for_cuda = [], [], {}

@@ -51,6 +51,7 @@ TRITON = Target(
         **dict.fromkeys(_INLINE - {"isnan"}, COMPUTED),
         **dict.fromkeys(SCANS, COMPUTED),
         "wrap": ("int32",),
+        "dot": ("float16", "bfloat16", "float32", "int8"),
     },
     carriers=CARRIERS,
 )

@@ -1,13 +1,16 @@
 """The kernels that an op's launcher compiles on Ascend, found by asking it to plan typical calls."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from opreg.board import DEFAULT_SOC, chip
 from opreg.op import Op
 from opreg.op import Variant as OpVariant
+from opreg.runtime.dispatch import REST
 from opreg.runtime.importing import import_generated
+from opreg.schedule.pieces import LONGEST_NESTED
 from opreg.testing.arguments import roomy
 from opreg.testing.sketch import Sketch
 from opreg.testing.tiles import stretched
@@ -49,7 +52,8 @@ def variants(
             if layouts is not None and layout not in layouts:
                 continue
             if op.signature.steps:
-                sketches = _step_sketches(op, layout)
+                families = [family for family, _ in operator.by_variant[variant.key].values()]
+                sketches = _cube_sketches(op, layout, families) or _step_sketches(op, layout)
             else:
                 own = budgets or planned[0]
                 sketches = _sketches(op, layout, own[position] if layout != "chunks" else max(own))
@@ -78,6 +82,27 @@ def _launches(
         work = operator.work(case.plan, machine, budgets)
         stored_as = {**variant.tensors, **{name: scratch.dtype for name, scratch in work.scratch.items()}}
         yield from ((label, launch, stored_as) for launch in work.launches)
+
+
+def _cube_sketches(op: Op, layout: str, families: Sequence[Any]) -> dict[str, Sketch]:
+    """A product's tile is largest where all its axes are long. With only its depth long, cores share that."""
+    steps = [family.axes for family in families if op.steps[family.step].has_dot]
+    usual = Sketch(roomy(op).extents, storage="stepped" if layout == "strided" else "dense")
+    names = [REST if name == f"{REST}-1" else name for name in usual.axis_extents(op.signature)]
+    short = {axis for axis, bound in op.signature.bounds if bound <= LONGEST_NESTED}
+
+    def sketch(long: Mapping[str | None, int], width: int, others: int) -> Sketch:
+        extents = (long.get(name, others) if name not in short else width for name in names)
+        return replace(usual, extents=tuple(extents))
+
+    sketches = {}
+    for axes in steps:
+        long = dict.fromkeys((axes.rows, axes.depth, axes.columns), 1024)
+        sketches |= {f"large {axes.depth}": sketch(long, 128, 2), f"small {axes.depth}": sketch({}, 16, 16)}
+        sketches[f"split {axes.depth}"] = sketch({axes.depth: 32, axes.shared: 2**13}, 64, 1)
+        if short:
+            sketches[f"wide {axes.depth}"] = sketch(long, LONGEST_NESTED, 2)
+    return sketches
 
 
 def _step_sketches(op: Op, layout: str) -> dict[str, Sketch]:

@@ -27,7 +27,15 @@ _TRITON_NAMES = """
     compile_on_910_95 enable_auto_bind_sub_block enable_select_analysis specialization specialize_impl
     stream warmup
 """
-RESERVED = (PYTHON_RESERVED - {"input"}) | {"tl", "tiles", "lanes", "fn", "triton", *_TRITON_NAMES.split()}
+RESERVED = (PYTHON_RESERVED - {"input"}) | {
+    "tl",
+    "tiles",
+    "lanes",
+    "cube",
+    "fn",
+    "triton",
+    *_TRITON_NAMES.split(),
+}
 _LONGEST_STATEMENT = 96
 SUMMARIES = {"held": "For rows that fit in one tile.", "streamed": "For longer rows, a tile at a time."}
 
@@ -109,7 +117,7 @@ class KernelWalker(Speller):
 
     def kernel(self, name: str, summary: str, offered: Sequence[str], constants: Sequence[str]) -> Kernel:
         """Of the parameters on offer, it takes those that its body names."""
-        body = _quoting_once(self.walk())
+        body = quoting_once(self.walk())
         code = [line for line in body if not line.lstrip().startswith("#")]
         words = set(re.findall(r"(?<![\w.])\w+", "\n".join(code)))
         parameters = [word for word in offered if word in words]
@@ -331,7 +339,7 @@ class KernelWalker(Speller):
         return False
 
 
-def _quoting_once(lines: Sequence[str]) -> list[str]:
+def quoting_once(lines: Sequence[str]) -> list[str]:
     """Where the code turns to a line of the formula several times, it is quoted where it is completed."""
     last = {line.strip(): k for k, line in enumerate(lines)}
     return [

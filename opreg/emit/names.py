@@ -38,6 +38,9 @@ class Names:
             self._given[thing] = self.fresh(wanted)
         return self._given[thing]
 
+    def is_free(self, name: str) -> bool:
+        return name not in self._taken
+
     def fresh(self, wanted: str | None) -> str:
         """`wanted` if it is free, else with a number. Without a wish: t0, t1 and so on."""
         if wanted is None:

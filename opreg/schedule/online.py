@@ -123,7 +123,9 @@ def _settled(statements: Iterable[Statement], copies: Mapping[Node, Node]) -> tu
 
 class _Joiner:
     def __init__(self, graph: Graph, peak: Node, length: Node | None) -> None:
-        self.graph, self.peak, self.length, self.row = graph, peak, length, peak.over
+        self.graph, self.peak, self.row = graph, peak, peak.over
+        self.is_empty = _call("eq", length, _const(0, length), name="is_empty") if length else None
+        self.corrections: dict[Node, Node] = {}  # by the formula's shift
         self.waiting = {peak}  # the nodes that need the peak
         for node in graph.nodes:
             if self.waiting.intersection(node.args):
@@ -214,11 +216,17 @@ class _Joiner:
     def _against_shift(self, node: Node, term: _Term, total: Node) -> Node:
         """The formula's own sum. Where it shifts by the peak itself, an infinite peak must still give NaN."""
         shift = term.exponential.args[0].args[1]
-        result = term.outside(_call("mul", total, _call("exp", _call("sub", self.peak, shift))))
-        if self.length:
-            is_empty = _call("eq", self.length, _const(0, self.length))
-            result = _call("where", is_empty, _const(0.0, node), result)
+        if shift not in self.corrections:
+            correction = self._unless_empty(_call("exp", _call("sub", self.peak, shift)))
+            self.corrections[shift] = replace(correction, name="correction")
+        corrected = _call("mul", total, self.corrections[shift])
+        result = term.outside(corrected)
+        if result is not corrected:
+            result = self._unless_empty(result)
         return replace(result, name=node.name, line=node.line)
+
+    def _unless_empty(self, value: Node) -> Node:
+        return _call("where", self.is_empty, _const(0.0, value), value) if self.is_empty else value
 
     def _is_position(self, node: Node) -> bool:
         choice = node.args[0]

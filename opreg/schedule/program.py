@@ -84,6 +84,7 @@ class Skip:
 
     limits: tuple[Limit, ...] = ()
     only_where: tuple[Gate, ...] = ()
+    decided: tuple[Gate, ...] = ()  # those that are sure to be open within all the limits
 
 
 @dataclass(frozen=True)

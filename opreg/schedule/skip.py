@@ -34,17 +34,21 @@ def _skipping(graph: Graph, loop: Loop) -> Loop:
     row = frozenset(loop.group.axes)
     limits: list[Limit] = []
     only_where: list[Gate] = []
+    decided: list[Gate] = []
     for gate in candidates:
         if not _adds_nothing(graph, loop.body, gate):
             continue
-        for part, unless in _conjuncts(gate):
-            if limit := _limit(graph, part, unless, row):
+        parts = {(part, unless): _limit(graph, part, unless, row) for part, unless in _conjuncts(gate)}
+        if all(parts.values()):
+            decided.append(gate)
+        for (part, unless), limit in parts.items():
+            if limit:
                 limits.append(limit)
             elif not unless and not any(n.reduces or n.op == "carried" for n in _made_here(part, computed)):
                 only_where.append(part)
     if not limits and not only_where:
         return loop
-    return replace(loop, skip=Skip(tuple(dict.fromkeys(limits)), tuple(dict.fromkeys(only_where))))
+    return replace(loop, skip=Skip(tuple(dict.fromkeys(limits)), tuple(dict.fromkeys(only_where)), tuple(decided)))
 
 
 def _made_here(gate: Gate, computed: Sequence[Node]) -> list[Node]:

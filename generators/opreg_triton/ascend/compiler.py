@@ -132,6 +132,8 @@ def run_compiler(source: str, target: Target, compiler: Compiler, *flags: str) -
 
 
 def compile_(source: str, target: Target, compiler: Compiler) -> Compiled:
+    if overflow := logs.operand_overflow(source):
+        return overflow
     # Synchronisation follows the memory plan, and is all that the oldest compiler will print.
     flags = ["--bishengir-print-ir-after=hivm-inject-sync"]
     if compiler.knows("graph-sync-solver"):

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opreg.board import Chip
+from opreg_triton.support._cube_axes import OPERAND_BYTES
 
 # For example `pointer_cast(%c0_i64, %c8192_i64) : memref<1x4096xbf16, #hivm.address_space<ub>>`.
 _BUFFER = re.compile(r"pointer_cast\(([^)]*)\)[^:\n]*: memref<((?:\d+x)*)[a-z]+(\d+), [^\n]*?space<ub>>")
+_PRODUCT = re.compile(r"linalg\.matmul .*?ins\((.*?)\)")
+_OPERAND = re.compile(r"tensor<(\d+)x(\d+)x[a-z]+(\d+)>")
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Compiled:
     ub_bytes: int = 0
     double_buffered: bool = False
     scalar_causes: Sequence[str] = ()
+    has_cube: bool = False  # the cube and the vector unit overlap, and the UB gets no second buffers
 
     @property
     def ok(self) -> bool:
@@ -30,18 +34,33 @@ class Compiled:
 
     def fits(self, chip: Chip) -> bool:
         """Past half the UB, a single buffer means that the compiler has silently given up the second."""
-        return self.ok and (self.double_buffered or 2 * self.ub_bytes <= chip.ub_bytes)
+        return self.ok and (self.double_buffered or self.has_cube or 2 * self.ub_bytes <= chip.ub_bytes)
 
 
 def read(log: str, chip: Chip, has_binary: bool) -> Compiled:
     if has_binary or (reached_hand_off(log) and not errors(log)):
         ir = _planned_ir(log)
-        return Compiled(None, *_memory_plan(log, ir), scalar_loops(ir))
+        return Compiled(None, *_memory_plan(log, ir), scalar_loops(ir), "space<cbuf>" in log)
     if bits := re.search(r"ub overflow, requires (\d+) bits", log):
         needed = int(bits[1]) // 8
         return Compiled(f"UB overflow: needs {needed:,} bytes, and {chip.name} has {chip.ub_bytes:,}", needed)
+    if found := re.search(r"(cbuf|cc) overflow, requires (\d+) bits while (\d+) bits", log):
+        buffer, needed, size = {"cbuf": "L1", "cc": "L0C"}[found[1]], int(found[2]) // 8, int(found[3]) // 8
+        return Compiled(f"{buffer} overflow: needs {needed:,} bytes, and {chip.name} has {size:,}", needed)
     complaint = errors(log)[0][:300] if errors(log) else log.strip()[-300:]
     return Compiled(f"bishengir-compile: {complaint}")
+
+
+def operand_overflow(source: str) -> Compiled | None:
+    """The compiler hands a product's operands whole to a library call, and never checks L0A or L0B."""
+    for product in _PRODUCT.finditer(source):
+        for buffer, (rows, columns, bits) in zip(("L0A", "L0B"), _OPERAND.findall(product[1]), strict=True):
+            needed = int(rows) * int(columns) * int(bits) // 8
+            if needed > OPERAND_BYTES:
+                return Compiled(
+                    f"{buffer} overflow: needs {needed:,} bytes, and has {OPERAND_BYTES:,}", needed
+                )
+    return None
 
 
 def reached_hand_off(log: str) -> bool:
@@ -67,7 +86,8 @@ def scalar_loops(ir: str) -> list[str]:
     causes = []
     for body in re.split(r"scf\.for |^ *\^bb\d+", ir, flags=re.MULTILINE):
         accesses = re.findall(r"memref\.(load|store) [^\[\n]*\[([^\]]+)\].*space<(\w+)>", body)
-        if all(constants.issuperset(index.split(", ")) for _, index, _ in accesses):
+        # One number read from global memory for each tile, such as a row's index, is no such loop.
+        if all(constants.issuperset(index.split(", ")) for _, index, space in accesses if space != "gm"):
             continue
         in_memory = [kind for kind, _, space in accesses if space == "gm"]
         work = re.search(r"(%\w+) = memref\.load (?s:.*?)= (?:arith|llvm|math)\.(\w+) .*\1\b.*: (\w+)", body)

@@ -20,6 +20,7 @@ _PRIMITIVES = Target(
     "triton", dict.fromkeys([*(f.name for f in primitives.FUNCTIONS), *SCANS, "dot"], DTYPES)
 )
 _LONGEST_ON_CUDA = 16384  # as in `_schedule.py`
+_SMALLEST_MATRIX = 16 * 16
 _BLOCK_BYTES = 32  # the unit in which the chip moves memory
 _SCRATCH_VALUES = 6  # for masks, and for the casts and broadcasts that the compiler adds
 # What a tile of version 1 is divided by. Of the catalogue's, a few fit the 910B's oldest compiler only so.
@@ -134,6 +135,10 @@ def step_layout(step: StepGraphs) -> str:
 def _estimate(step: StepGraphs, variant: Variant, layout: str, arch: str) -> Tile:
     sizes = [ITEMSIZE[step.dtype_of(port, variant)] for port in step.tensors]
     live, width = _live_values(step.graphs[variant])
+    if step.has_dot:  # the operands go straight to the cube, so only results and what is computed count
+        per_element = (live + 3) * 4 * (16 if layout == "strided" else 1)
+        elements = max(1 << (UB_BYTES[arch] // per_element).bit_length() >> 1, _SMALLEST_MATRIX)
+        return Tile(elements, elements * per_element)
     values = 2 * live  # the older compilers keep many a value for longer than it is needed
     per_element = 2 * sum(sizes) + (values + _SCRATCH_VALUES) * width
     if layout == "strided" and arch == "a2a3":  # it gives each element of a strided access a whole block

@@ -15,4 +15,4 @@ def launch_options(arch: str, double_buffered: bool = True, simt: bool = False) 
 
 def is_overflow(error: Exception) -> bool:
     """Triton raises one class for any failure of the compiler, with the compiler's words in it."""
-    return "ub overflow" in str(error)
+    return any(f"{buffer} overflow" in str(error) for buffer in ("ub", "cbuf", "cc"))

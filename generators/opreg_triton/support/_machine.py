@@ -23,6 +23,7 @@ class Machine(NamedTuple):
     kind: str  # torch's device type
     arch: str  # "cuda", or the Ascend architecture whose tiles are used: "a2a3" or "a5"
     cores: int  # vector cores, or multiprocessors
+    shared_memory: int = 227 * 1024  # on CUDA, the bytes that one program may have
 
 
 @cache
@@ -40,7 +41,8 @@ def machine_of(device: Any) -> Machine:
     driver = triton.runtime.driver.active
     properties = driver.utils.get_device_properties(device.index)
     if kind == "cuda":
-        return Machine(kind, arch, properties["multiprocessor_count"] if arch == "cuda" else 40)
+        cores = properties["multiprocessor_count"] if arch == "cuda" else 40
+        return Machine(kind, arch, cores, properties["max_shared_mem"])
     is_a5 = driver.get_current_target().arch.startswith(("Ascend950", "Ascend910_95"))
     return Machine(kind, "a5" if is_a5 else "a2a3", properties["num_vectorcore"])
 

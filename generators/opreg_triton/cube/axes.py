@@ -1,0 +1,127 @@
+"""Choose which axes of a step become a matrix's rows, columns and depth, and list its matrices."""
+
+from collections.abc import Iterable, Sequence
+
+from opreg.errors import Unsupported
+from opreg.ir import Graph, Node
+from opreg.op import Op, StepGraphs
+from opreg.schedule import Let, Loop, Stage, flattened
+from opreg_triton.support._cube_axes import CubeAxes, Matrix, Needs, with_outer_rest
+
+
+def axes_of(stage: Stage) -> CubeAxes:
+    """`stage` is the streamed one. An axis that would give some value three tiled axes is not tiled."""
+    graph = stage.graph
+    grid = with_outer_rest(axis for group in stage.grid for axis in group.axes)
+    (row,) = (group for group in graph.space.groups if group.reduced and not group.nested)
+    reduced = with_outer_rest(row.axes)
+    depth = _depth(stage, reduced)
+    outer = tuple(axis for axis in reduced if axis != depth)
+    nested = tuple(axis for group in graph.space.groups if group.nested for axis in group.axes)
+    rows, columns = _free_axes(graph, grid, frozenset(row.axes))
+    for tiled in ((rows, columns), (rows, None), (None, columns), (None, None)):
+        batch = tuple(axis for axis in grid if axis not in tiled)
+        axes = CubeAxes(batch, *tiled, outer, depth, nested)
+        if all(len(tiled_axes(axes, span)) <= 2 for span in _spans(graph, axes)):
+            return axes
+    raise Unsupported("Triton has no tile for a value along two short axes and a long one; raise a `max`")
+
+
+def tiled_axes(axes: CubeAxes, along: Iterable[str]) -> tuple[str, ...]:
+    """A value's shape."""
+    among = set(along)
+    return tuple(axis for axis in axes.tiled if axis in among)
+
+
+def as_product(axes: CubeAxes, dot: Node) -> tuple[Node, Node, str] | None:
+    """The left operand, the right one and the axis between them, if `tl.dot` can take them."""
+    result, summed = tiled_axes(axes, dot.along), tiled_axes(axes, dot.over)
+    if len(result) != 2:
+        return None
+    for left, right in (dot.args, dot.args[::-1]):
+        if result[1] not in left.along and result[0] not in right.along:
+            return left, right, summed[0]
+    return None
+
+
+def turned_matrices(op: Op, step: StepGraphs, graph: Graph, axes: CubeAxes) -> set[tuple[str, ...]]:
+    """The operands that are loaded as the spec declares them, and transposed for the product.
+
+    Ascend's cube does that on the way in. A load across the memory's order would go through the UB.
+    """
+    own = op.signature.steps[step.number]
+    declared = {window.port: window.axes for each in op.signature.inputs for window in each.windows}
+    declared |= {temporary.name: temporary.axes for temporary in own.temporaries}
+    orders: dict[tuple[str, ...], tuple[str, ...]] = {}
+    for access in own.reads:
+        names = [dict(access.renamed).get(axis, axis) for axis in declared.get(access.source, ())]
+        order = tuple(axis for axis in names if axis in axes.tiled and axis not in access.subscripts)
+        orders.setdefault(tiled_axes(axes, order), order)
+    results = {tiled_axes(axes, dot.along) for dot in graph.leaves("dot")}
+    return {shape for shape, order in orders.items() if order != shape and shape not in results}
+
+
+def needs_of(axes: CubeAxes, stage: Stage) -> Needs:
+    products = []
+    for dot in stage.graph.leaves("dot"):
+        if product := as_product(axes, dot):
+            rows, columns = tiled_axes(axes, dot.along)
+            products.append((rows, product[2], columns))
+    loads = [
+        s.node
+        for s in flattened([*stage.prologue, *stage.body])
+        if isinstance(s, Let) and s.node.op == "load"
+    ]
+    operands = {arg for dot in stage.graph.leaves("dot") for arg in dot.args}
+    computed = [node for node in stage.graph.nodes if not (node.op == "load" and node in operands)]
+    spans = [*(node.along for node in computed), *_multiplied(stage.graph, axes)]
+    return Needs(
+        tuple(products),
+        _matrices(axes, (node.along for node in loads if axes.depth in node.along)),
+        _matrices(axes, (node.along for node in loads if axes.depth not in node.along and node in operands)),
+        tuple(dict.fromkeys(_matrices(axes, spans))),
+    )
+
+
+def _matrices(axes: CubeAxes, spans: Iterable[frozenset[str]]) -> tuple[Matrix, ...]:
+    shapes = (tiled_axes(axes, span) for span in spans)
+    return tuple((shape[0], shape[1]) for shape in shapes if len(shape) == 2)
+
+
+def _depth(stage: Stage, reduced: Sequence[str]) -> str:
+    """The last reduced axis, preferring one along which no subscript, and no reason to skip, varies."""
+    subscripts = [arg for node in stage.graph.leaves("load") for arg in node.args]
+    gates = [gate for loop in stage.body if isinstance(loop, Loop) for gate in loop.skip.only_where]
+
+    def fitness(axis: str) -> tuple[bool, bool]:
+        is_plain = not any(axis in node.along for node in subscripts)
+        return is_plain, not any(axis in gate.condition.along for gate in gates)
+
+    return max(reversed([axis for axis in reduced if not axis.startswith("....")]), key=fitness)
+
+
+def _free_axes(graph: Graph, grid: Sequence[str], row: frozenset[str]) -> tuple[str | None, str | None]:
+    """The last axis of the grid that only one operand has, and the last that only the other has."""
+    dots = graph.leaves("dot")
+    dot = next((node for node in dots if node.over == row), dots[0])
+    has_scores = [any(node.op == "dot" for node in graph.needed_for([arg])) for arg in dot.args]
+    a, b = dot.args[::-1] if has_scores[1] else dot.args
+    rows, columns = ([axis for axis in grid if axis in x.along - y.along][-1:] for x, y in ((a, b), (b, a)))
+    if len(dots) > 1 and any(has_scores):
+        return (*rows, None)[0], (*columns, None)[0]
+    # Columns are best the last axis of the output.
+    found = sorted([*rows, *columns], key=grid.index)
+    if len(found) == 1 and dot.over == row:
+        return None, found[0]
+    return (*found, None, None)[0], (*found, None, None)[1]
+
+
+def _spans(graph: Graph, axes: CubeAxes) -> list[frozenset[str]]:
+    """The axes of each value that the kernel would have."""
+    spans = [node.along if node.op == "dot" else node.along | node.over for node in graph.nodes]
+    return [*spans, *_multiplied(graph, axes), *(along for _, along in graph.space.outputs)]
+
+
+def _multiplied(graph: Graph, axes: CubeAxes) -> list[frozenset[str]]:
+    """Those of the products that are left to the vector unit."""
+    return [dot.along | dot.over for dot in graph.leaves("dot") if not as_product(axes, dot)]

@@ -1,0 +1,49 @@
+"""Find the choices in a loop that most trips, or whole calls, need not work out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opreg.ir import Graph, Node
+from opreg.schedule import Gate, Let, Statement
+from opreg_triton.cube.axes import tiled_axes
+from opreg_triton.support._cube_axes import CubeAxes
+
+
+class Branch(NamedTuple):
+    """A `where` that has one of its arguments unless an `if` is taken."""
+
+    usual: int  # that argument's position
+    is_at_edges: bool  # the `if` is for a trip that a mask cuts; otherwise it tests an attribute
+    statements: Sequence[Statement]  # that only the `if` needs
+
+
+def branches(
+    graph: Graph, axes: CubeAxes, statements: Sequence[Statement], decided: Sequence[Gate]
+) -> dict[Node, Branch]:
+    lets = {each.node: each for each in statements if isinstance(each, Let)}
+    found: dict[Node, Branch] = {}
+    for node in reversed(lets):
+        if node.op != "where":
+            continue
+        condition = node.args[0]
+        for usual in (1, 2):
+            shapes = [tiled_axes(axes, each.along) for each in (node, node.args[usual], node.args[3 - usual])]
+            if shapes[0] != shapes[1] or node.args[usual].op == "const":
+                continue
+            own = _only_for(graph, node, usual, lets)
+            if Gate(condition, usual == 1) in decided:
+                found[node] = Branch(usual, True, own)
+            elif not condition.along and shapes[0] == shapes[2] and len(own) > 1:
+                found[node] = Branch(usual, False, own)
+    # One inside another's `if` is written there as a plain choice.
+    inner = {each.node for branch in found.values() for each in branch.statements if isinstance(each, Let)}
+    return {node: branch for node, branch in found.items() if node not in inner}
+
+
+def _only_for(graph: Graph, choice: Node, usual: int, lets: dict[Node, Let]) -> list[Let]:
+    """The values that nothing reads but the choice's condition and its other branch. Loads stay outside."""
+    needed_anyway = {*graph.needed_for([*graph.roots, choice.args[usual]], known=[choice])}
+    loads = [node for node in graph.needed_for([choice]) if node.op in ("load", "dot")]
+    needed_anyway.update(graph.needed_for(loads))
+    own = graph.needed_for(choice.args, known=needed_anyway)
+    return [let for node, let in lets.items() if node in own]

@@ -1,0 +1,283 @@
+"""The loops of a kernel that multiplies matrices: over its tiles, and along the row as far as Skip allows."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+
+from opreg.emit.forms import Binding, Text
+from opreg.emit.infix import indented
+from opreg.ir import Node
+from opreg.schedule import Gate, Let, Limit, Loop, Statement, flattened
+from opreg_triton.cube.axes import as_product
+from opreg_triton.cube.branches import Branch, branches
+from opreg_triton.cube.reductions import ReductionWalker
+from opreg_triton.support._cube_axes import HAS_TERMS, SHARES
+from opreg_triton.walker import Kernel, quoting_once
+
+
+class CubeWalker(ReductionWalker):
+    _branches: Mapping[Node, Branch] = MappingProxyType({})  # in the loop that is being written
+
+    def written(self, name: str, summary: str) -> Kernel:
+        """Of the parameters on offer, it takes those that its body names."""
+        finding = [line for axis in self.axes.nested for line in self._finding(axis, "")]
+        body = quoting_once([*finding, *self.walk()])
+        body = _without_unused(body, map(self.in_range, self.axes.tiled))
+        body = _without_unused(body, map(self.index_of, self.axes.all))
+        words = _words(body)
+        parameters = [word for word in (*self.addresses, *self.scalars, *self.sizes) if word in words]
+        integers = [word for word, node in self.scalars.items() if node.dtype != "float32"]
+        unspecialised = [word for word in parameters if word in (*integers, "n_tiles", "n_shares")]
+        parameters += [f"{word}: tl.constexpr" for word in self.constants if word in words]
+        return Kernel(
+            name, summary, parameters, unspecialised, _merging_edges(body, f"if {self.local('is_edge')}:")
+        )
+
+    def grid(self) -> list[str]:
+        axes, tile, matrix = self.axes, self.local("tile"), self.local("matrix")
+        limits = [limit for loop in self.stage.body if isinstance(loop, Loop) for limit in loop.skip.limits]
+        position = f"tl.cast({tile}, INDEX)"
+        lines = []
+        if any(
+            limit.is_upper and any(axes.rows in node.along for _, node in limit.terms) for limit in limits
+        ):
+            lines.append("# Later rows have more to do, so they start first.")
+            position = f"n_tiles - 1 - {position}"
+        sides = (axes.rows, axes.columns)
+        extents = [axes.extent(axis) if axis else "1" for axis in sides]
+        blocks = [axes.block(axis) if axis else "1" for axis in sides]
+        firsts = [self._first(axis) if axis else "_" for axis in sides]
+        batch = [*axes.batch, SHARES] if self.stage.shared else list(axes.batch)
+        found = ", ".join([matrix if batch else "_", *firsts])
+        lines.append(f"{found} = cube.locate({', '.join([position, *extents, *blocks])})")
+        for axis in reversed(batch):
+            remainder = f" % {axes.extent(axis)}" if axis != batch[0] else ""
+            lines.append(f"{self.index_of(axis)} = {matrix}{remainder}")
+            matrix += f" // {axes.extent(axis)}"
+        for axis in filter(None, sides):
+            lines += self._finding(axis, f"{self._first(axis)} + ")
+        head = f"for {tile} in range(tl.program_id(0), n_tiles, tl.num_programs(0)):"
+        return [head, *indented([*lines, *self.block(self.stage.body)])]
+
+    def loop(self, loop: Loop) -> list[str]:
+        if self.kernel_axes(loop.group.axes) == [SHARES]:
+            return self._one_by_one(SHARES, "0", "n_shares", self.block(loop.body))
+        inner = _varying(loop.body, self.axes.depth)
+        around = [each for each in loop.body if isinstance(each, Let) and each.node not in inner]
+        within = [each for each in loop.body if each not in around]
+        products = [node for node in loop.reductions if node.op == "dot" and as_product(self.axes, node)]
+        only_if = [gate for gate in loop.skip.only_where if gate.condition not in inner]
+        lines = self.block(around)
+        if only_if:
+            return self._along_outer(lines + self._only_if(only_if, loop, within, products))[0]
+        along_depth, has_run = self._along_depth(loop, within, products)
+        lines, has_run_outside = self._along_outer(lines + along_depth)
+        return lines + self._cleared(products, has_run_outside or has_run)
+
+    def _along_outer(self, body: list[str]) -> tuple[list[str], str]:
+        """The loops around that along the depth, and the test of whether a share took a trip."""
+        has_run = ""
+        for axis in reversed(self.axes.outer):
+            first, last, sharing = "0", self.axes.extent(axis), []
+            if self.stage.shared and axis == self.axes.shared:
+                sharing = [f"{self.local('first')}, {self.local('last')} = {self._share(first, last, '1')}"]
+                first, last = self.local("first"), self.local("last")
+                has_run = f"{last} > {first}"
+            body = [*sharing, *self._one_by_one(axis, first, last, body)]
+        return body, has_run
+
+    def _one_by_one(self, axis: str, first: str, last: str, body: Sequence[str]) -> list[str]:
+        trip = self.local(f"{self.axes.label(axis)}_trip")
+        count, start = (last, "") if first == "0" else (f"{last} - {first}", f"{first} + ")
+        finding = f"{self.index_of(axis)} = {start}tl.cast({trip}, INDEX)"
+        return [f"for {trip} in range({count}):", *indented([finding, *body])]
+
+    def _only_if(
+        self, gates: Sequence[Gate], loop: Loop, statements: Sequence[Statement], products: Sequence[Node]
+    ) -> list[str]:
+        """Ascend's compilers cannot take the cube's accumulator through an `if`, so each has one inside."""
+        self.parts = {node: self.names.of(("part", node), f"{self.name(node)}_part") for node in products}
+        lines = [f"{part} = {self.filled(node)}" for node, part in self.parts.items()]
+        along_depth, has_run = self._along_depth(loop, statements, products)
+        lines += [*along_depth, *self._cleared(products, has_run)]
+        lines += [f"{self.name(node)} += {part}" for node, part in self.parts.items()]
+        self.parts = {}
+        return [f"if {self._anywhere(gates)}:", *indented(lines)]
+
+    def _cleared(self, products: Sequence[Node], has_run: str) -> list[str]:
+        return [
+            f"{self.accumulator(node)} = cube.zero_unless({has_run}, {self.accumulator(node)})"
+            for node in products
+        ]
+
+    def compute(self, node: Node) -> list[str]:
+        if node not in self._branches:
+            return super().compute(node)
+        usual, is_at_edges, statements = self._branches[node]
+        name = self.name(node)
+        lines = [f"{name} = {self.value(node.args[usual])}"]
+        guarded = self.block(statements)
+        operands = self.operands(node)
+        if is_at_edges:
+            operands[usual] = Text(name)
+            return lines + self.at_edges(
+                [*guarded, f"{name} = {self.form(node).spell(node, operands, '').code}"]
+            )
+        test = self._is_open(Gate(node.args[0], usual == 2))
+        return [*lines, f"if {test}:", *indented([*guarded, f"{name} = {operands[3 - usual].code}"])]
+
+    def _along_depth(
+        self, loop: Loop, statements: Sequence[Statement], products: Sequence[Node]
+    ) -> tuple[list[str], str]:
+        """The loop, and the test of whether it took a trip."""
+        axes, start = self.axes, self._first(self.axes.depth)
+        block = axes.block(axes.depth)
+        lines, begin, end = self._limits(loop.skip.limits, is_whole=False)
+        if begin != "0":
+            lines.append(f"{begin} -= {begin} % {block}")
+        if self.stage.shared and axes.shared == axes.depth:
+            sharing = self._share(begin, end, block)
+            begin, end = self.local("begin"), self.local("end")
+            lines.append(f"{begin}, {end} = {sharing}")
+        head, finding = f"for {start} in range({begin}, {end}, {block}):", []
+        if products and begin != "0":  # CANN 8.5's compiler crashes on a product that starts elsewhere
+            head = f"for {self.local('offset')} in range(0, {end} - {begin}, {block}):"
+            finding = [f"{start} = {begin} + {self.local('offset')}"]
+        finding += self._finding(axes.depth, f"{start} + ")
+        if loop.skip.decided or any(isinstance(each, Let) and each.node.op == "amax" for each in statements):
+            more, whole_begin, whole_end = self._limits(
+                loop.skip.limits if loop.skip.decided else (), is_whole=True
+            )
+            lines += more
+            self.is_edge, is_past = self.local("is_edge"), f"{start} + {block} > {whole_end}"
+            edge = is_past if whole_begin == "0" else f"({start} < {whole_begin}) | ({is_past})"
+            finding.append(f"{self.is_edge} = {edge}")
+        self._branches = branches(self.stage.graph, self.axes, statements, loop.skip.decided)
+        moved = [statement for branch in self._branches.values() for statement in branch.statements]
+        statements = [statement for statement in statements if statement not in moved]
+        gates = [
+            gate
+            for gate in loop.skip.only_where
+            if axes.outer and axes.depth in gate.condition.along and not products
+        ]
+        first, rest = self._before(gates, statements)
+        body = self.block(first)
+        body += [f"if {self._anywhere(gates)}:", *indented(self.block(rest))] if gates else self.block(rest)
+        self.is_edge, self.padded_scores, self._branches = "", frozenset(), {}
+        is_whole = (begin, end) == ("0", axes.extent(axes.depth))
+        return [*lines, head, *indented([*finding, *body])], HAS_TERMS if is_whole else f"{end} > {begin}"
+
+    def _limits(self, limits: Sequence[Limit], is_whole: bool) -> tuple[list[str], str, str]:
+        """The stretch in which some row of the tile is not masked, or with `is_whole`, in which none is."""
+        extent = self.axes.extent(self.axes.depth)
+        lines, names = [], []
+        for is_upper, free, word in ((False, "0", "begin"), (True, extent, "end")):
+            name, tighter = (
+                self.local(f"whole_{word}" if is_whole else word),
+                "minimum" if is_upper else "maximum",
+            )
+            own = [limit for limit in limits if limit.is_upper == is_upper]
+            for limit in own:
+                value = (
+                    f"cube.within({self._limit(limit, is_highest=is_upper != is_whole)}, {extent}).to(INDEX)"
+                )
+                if limit.unless:
+                    value = f"tl.where({' | '.join(map(self._is_open, limit.unless))}, {free}, {value})"
+                lines.append(
+                    f"{name} = {value}" if limit is own[0] else f"{name} = tl.{tighter}({name}, {value})"
+                )
+            names.append(name if own else free)
+        return lines, names[0], names[1]
+
+    def _limit(self, limit: Limit, is_highest: bool) -> str:
+        """The highest or the lowest value that it has in this tile."""
+        text, offset = "", limit.offset
+        for sign, node in sorted(limit.terms, key=lambda term: -term[0]):
+            wants_highest, shape = is_highest == (sign > 0), self.shape_of(node)
+            if node.op == "index" and len(self.kernel_axes(node.along)) == len(shape) == 1:
+                term = f"{self._first(shape[0])}.to(tl.int64)"
+                if wants_highest:
+                    term += f" {'+' if sign > 0 else '-'} {self.axes.block(shape[0])}"
+                    offset -= sign
+            elif shape or node.dtype != "int32" or node.variable:
+                term = f"cube.{'greatest' if wants_highest else 'least'}({self.value(node)})"
+            else:
+                term = self.value(node, Binding.ATOM) + ("" if text else ".to(tl.int64)")
+            text += f" {'+' if sign > 0 else '-'} {term}"
+        if offset or not text:
+            text += f" {'+' if offset >= 0 else '-'} {abs(offset)}"
+        return text.removeprefix(" + ").strip()
+
+    def _before(
+        self, gates: Sequence[Gate], statements: Sequence[Statement]
+    ) -> tuple[list[Statement], list[Statement]]:
+        """The statements that the gates' conditions need, and the rest."""
+        needed = self.stage.graph.needed_for(gate.condition for gate in gates)
+        first: list[Statement] = [
+            each for each in statements if isinstance(each, Let) and each.node in needed
+        ]
+        return first, [each for each in statements if each not in first]
+
+    def _anywhere(self, gates: Sequence[Gate]) -> str:
+        return " & ".join(f"{self.functions}anywhere({self._is_open(gate)})" for gate in gates)
+
+    def _is_open(self, gate: Gate) -> str:
+        return ("" if gate.when else "~") + self.value(
+            gate.condition, Binding.PREFIX if gate.when else Binding.ATOM
+        )
+
+    def _share(self, begin: str, end: str, step: str) -> str:
+        return f"cube.share_of({self.index_of(SHARES)}, n_shares, {begin}, {end}, {step})"
+
+    def _first(self, axis: str) -> str:
+        return self.local(f"first_{self.axes.label(axis)}")
+
+    def _finding(self, axis: str, start: str) -> list[str]:
+        index, wide = self.index_of(axis), "" if axis in (self.axes.rows, self.axes.columns) else ".to(INDEX)"
+        return [
+            f"{index} = {start}tl.arange(0, {self.axes.block(axis)}){wide}",
+            f"{self.in_range(axis)} = {index} < {self.axes.extent(axis)}",
+        ]
+
+
+def _varying(statements: Sequence[Statement], axis: str) -> set[Node]:
+    """The values that differ from one trip along an axis to the next."""
+    found: set[Node] = set()
+    for each in flattened(statements):
+        if isinstance(each, Let):
+            node = each.node
+            if axis in node.along | node.over or any(
+                arg in found or arg.op == "carried" for arg in node.args
+            ):
+                found.add(node)
+    return found
+
+
+def _words(lines: Iterable[str]) -> list[str]:
+    code = [line for line in lines if not line.lstrip().startswith("#")]
+    return re.findall(r"(?<![\w.])\w+", "\n".join(code))
+
+
+def _without_unused(lines: Sequence[str], names: Iterable[str]) -> list[str]:
+    words = _words(lines)
+    assigned = [line.partition(" = ")[0].strip() for line in lines]
+    unused = {name for name in names if words.count(name) == assigned.count(name)}
+    return [line for line, name in zip(lines, assigned, strict=True) if name not in unused]
+
+
+def _merging_edges(lines: Sequence[str], head: str) -> list[str]:
+    """Two masks in a row go under one `if`."""
+    merged: list[str] = []
+    is_open, indent = False, ""
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        if is_open and line.lstrip().startswith("#") and following.strip() == head:
+            merged.append(f"    {line}")
+            continue
+        if line.strip() == head and is_open:
+            continue
+        if line.strip() == head:
+            is_open, indent = True, line.removesuffix(head) + " "
+        elif not line.startswith(indent):
+            is_open = False
+        merged.append(line)
+    return merged

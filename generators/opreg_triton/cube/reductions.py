@@ -1,0 +1,133 @@
+"""Products and other reductions, with the padding that a tile's tail needs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+
+from opreg.emit.forms import Binding, Text
+from opreg.emit.infix import indented
+from opreg.ir import Node
+from opreg.schedule import Carry, identity
+from opreg_triton.cube.axes import as_product, tiled_axes
+from opreg_triton.cube.values import ValueWalker
+
+
+class ReductionWalker(ValueWalker):
+    is_edge = ""  # in a loop that has one: the variable that says whether this trip needs its masks
+    parts: Mapping[Node, str] = MappingProxyType({})  # under an `if`: the accumulator of each product there
+    padded_scores: frozenset[Node] = frozenset()  # those that this trip has made -inf past the row's end
+
+    def compute(self, node: Node) -> list[str]:
+        if not node.reduces:
+            return super().compute(node)
+        lines = self._padding_scores(node)
+        return lines + self.define(node, Text(self._of_tile(node)))
+
+    def accumulator(self, reduction: Node) -> str:
+        return self.parts.get(reduction) or self.name(reduction)
+
+    def start(self, reduction: Node) -> list[str]:
+        return [f"{self.name(reduction)} = {self.filled(reduction)}"]
+
+    def start_carried(self, leaf: Node) -> list[str]:
+        return self.start(leaf)
+
+    def carry(self, carry: Carry) -> list[str]:
+        return [f"{self.name(carry.leaf)} = {self.value(carry.node)}"]
+
+    def fold(self, reduction: Node) -> list[str]:
+        running = self.accumulator(reduction)
+        if reduction.op == "dot" and as_product(self.axes, reduction):
+            return [f"{running} = {self._product(reduction, running)}"]
+        if reduction.op in ("sum", "dot"):
+            return [f"{running} += {self._of_tile(reduction)}"]
+        return [f"{running} = {self._extreme(reduction)}({running}, {self._of_tile(reduction)})"]
+
+    def finish(self, reduction: Node) -> list[str]:
+        return []  # a fold has already reduced its tile
+
+    def at_edges(self, lines: Sequence[str]) -> list[str]:
+        return [f"if {self.is_edge}:", *indented(lines)] if self.is_edge else list(lines)
+
+    def filled(self, node: Node) -> str:
+        return self.full(self.shape_of(node), self._identity(node), self.type_name(node))
+
+    def _identity(self, node: Node) -> str:
+        if node.variable and node.op in ("amax", "amin"):
+            return f"tiles.{'lowest' if node.op == 'amax' else 'highest'}({self.type_name(node)})"
+        return self.literal(Node("const", node.dtype, value=identity(node)))
+
+    def _extreme(self, reduction: Node) -> str:
+        return self.functions + ("maximum" if reduction.op == "amax" else "minimum")
+
+    def _of_tile(self, node: Node) -> str:
+        if node.op == "dot" and as_product(self.axes, node):
+            return self._product(node)
+        summed = tiled_axes(self.axes, node.over)
+        if not summed:  # the loop takes one element a trip
+            return self.value(node.args[0])
+        shape = self.shape(node.along | node.over)
+        value = " * ".join(self._padded(node, arg, shape).within(Binding.PREFIX) for arg in node.args)
+        if node.op != "dot":
+            value = self._padded(node, node.args[0], shape).code
+        if node.op in ("sum", "dot"):
+            return f"tl.sum({value}, {shape.index(summed[0])})"
+        return f"tl.reduce({value}, {shape.index(summed[0])}, {self._extreme(node)})"  # tl.max drops NaN
+
+    def _product(self, dot: Node, onto: str = "") -> str:
+        left, right, summed = as_product(self.axes, dot) or (*dot.args[:2], "")
+        arguments = []
+        for operand, position in ((left, 1), (right, 0)):
+            text = self._padded(dot, operand, self.shape_of(operand))
+            if not self.is_raw(operand):
+                text = Text(f"{text.within(Binding.ATOM)}.to({self.matrix_type(dot)})")
+            is_upright = self.shape_of(operand)[position] == summed
+            arguments.append(text.code if is_upright else f"tl.trans({text.code})")
+        arguments += [onto] if onto else []
+        if dot.value == "int8":
+            arguments.append("out_dtype=tl.int32")
+        elif "float32" in {
+            variant.dtypes.get(dot.value_variable or "", dot.value) for variant in self.family.variants
+        }:
+            arguments.append('input_precision="ieee"')
+        return f"tl.dot({', '.join(arguments)})"
+
+    def _padded(self, reduction: Node, operand: Node, shape: Sequence[str]) -> Text:
+        """With the identity past the axis's end. Both sides of a product need that, since 0 * NaN is NaN."""
+        (axis,) = tiled_axes(self.axes, reduction.over)
+        text = self.lined_up(self.typed(operand), self.shape_of(operand), shape)
+        if axis in operand.along and self._past_the_end(operand, axis) == identity(reduction):
+            return text
+        return Text(
+            f"tl.where({self._before_the_end(axis, shape)}, {text.code}, {self._identity(reduction)})"
+        )
+
+    def _before_the_end(self, axis: str, shape: Sequence[str]) -> str:
+        comparison = self.helper("less", 2).text.format(self.index_of(axis), self.axes.extent(axis))
+        return self.lined_up(Text(comparison), [axis], shape).code
+
+    def _padding_scores(self, peak: Node) -> list[str]:
+        """Scores of -inf past the row's end give weights of 0 there, so one mask serves the whole trip."""
+        scores = peak.args[0]
+        if peak.op != "amax" or peak.dtype != "float32" or self.axes.depth not in scores.along:
+            return []
+        if self.text(scores).code != self.name(scores):
+            return []
+        self.padded_scores |= {scores}
+        name, is_inside = self.name(scores), self._before_the_end(self.axes.depth, self.shape_of(scores))
+        return self.at_edges([f'{name} = tl.where({is_inside}, {name}, float("-inf"))'])
+
+    def _past_the_end(self, node: Node, axis: str) -> float | None:
+        """A value's padding, where that is known."""
+        if node.op == "const":
+            return float(node.value)
+        if node in self.padded_scores:
+            return -math.inf if axis == self.axes.depth else None
+        if node.op == "load":
+            return 0 if axis in node.along and not self._default(node) else None
+        if node.op == "exp" and node.args[0].op == "sub":
+            scores, shift = node.args[0].args
+            is_online = any(each.op == "carried" for each in self.stage.graph.needed_for([shift]))
+            return 0 if is_online and self._past_the_end(scores, axis) == -math.inf else None
+        zeros = {"cast": node.args, "mul": node.args, "where": node.args[1:]}.get(node.op)
+        return 0 if zeros and all(self._past_the_end(arg, axis) == 0 for arg in zeros) else None

@@ -1,0 +1,228 @@
+"""Loads, stores and arithmetic in a kernel whose values are scalars, vectors and matrices."""
+
+from collections.abc import Iterable, Sequence
+
+from opreg.dtypes import HALVES, kind_of
+from opreg.emit import Names
+from opreg.emit.families import Family
+from opreg.emit.forms import Binding, Form, Text
+from opreg.emit.infix import indented
+from opreg.emit.walker import Quotes
+from opreg.ir import Node
+from opreg.op import Op, StepGraphs
+from opreg.schedule import Let, Stage, Store
+from opreg_triton.cube.axes import as_product, tiled_axes, turned_matrices
+from opreg_triton.spelling import Speller
+from opreg_triton.support._cube_axes import HAS_TERMS, SHARES, CubeAxes, owners, with_outer_rest
+from opreg_triton.walker import RESERVED
+
+_LONGEST_STATEMENT = 92
+
+
+class ValueWalker(Speller):
+    def __init__(self, op: Op, step: StepGraphs, family: Family, stage: Stage, axes: CubeAxes) -> None:
+        self.op, self.step, self.family, self.axes = op, step, family, axes
+        self.owners = {port: port for port in stage.ports} | owners(step.tensors)
+        stems = dict.fromkeys(self.owners[port] for port in stage.ports)
+        self.addresses = [f"{stem}_ptr" for stem in stems]
+        for stem in stems:
+            self.addresses += [f"{stem}_start", *(axes.stride(stem, axis) for axis in axes.all)]
+            self.addresses += [f"{stem}_step_{k}" for k in range(len(axes.all) + 8)]
+        self.sizes = [*map(axes.extent, axes.all), "n_tiles"]
+        dtypes = [f"DTYPE_{variable}" for variable in family.variants[0].dtypes]
+        self.constants = [*map(axes.block, axes.tiled), HAS_TERMS, "INDEX", *dtypes]
+        names = Names([*RESERVED, *self.addresses, *self.sizes, *self.constants])
+        for node in stage.graph.leaves("load"):
+            if node.value in step.tensors and self.owners[node.value] != node.value:
+                names.of(node if node.args else node.value, self.owners[node.value])
+        super().__init__(stage, Quotes(op.spec.semantics, family.graph), names)
+        self.scalars = {self.name(node): node for node in stage.graph.leaves("scalar") if node.value}
+        self._turned = turned_matrices(op, step, family.graph, axes)
+        # Split's own two axes are one to a kernel.
+        known = {axis for group in step.groups for axis in group.axes}
+        self._shares = {axis for group in stage.graph.space.groups for axis in group.axes} - known
+        self._readers: dict[Node, list[Node | None]] = {node: [] for node in stage.graph.nodes}
+        for node in stage.graph.nodes:
+            for arg in node.args:
+                self._readers[arg].append(node)
+        for node in stage.graph.roots:
+            self._readers[node].append(None)
+
+    def name(self, node: Node) -> str:
+        return HAS_TERMS if node.op == "scalar" and node.value is None else super().name(node)
+
+    def local(self, wanted: str) -> str:
+        return self.names.of(("local", wanted), wanted)
+
+    def index_of(self, axis: str) -> str:
+        label = self.axes.label(axis)
+        return self.names.of(("index", axis), label if self.names.is_free(label) else f"{label}_index")
+
+    def kernel_axes(self, along: Iterable[str]) -> list[str]:
+        among = {SHARES if axis in self._shares else axis for axis in with_outer_rest(along)}
+        return [axis for axis in self.axes.all if axis in among]
+
+    def shape_of(self, node: Node) -> tuple[str, ...]:
+        return self.shape(node.along)
+
+    def shape(self, along: Iterable[str]) -> tuple[str, ...]:
+        axes = tiled_axes(self.axes, along)
+        return axes[::-1] if axes in self._turned else axes
+
+    def full(self, shape: Sequence[str], value: str, dtype: str) -> str:
+        blocks = ", ".join(map(self.axes.block, shape)) + ("," if len(shape) == 1 else "")
+        return (
+            f"tl.zeros(({blocks}), {dtype})"
+            if value == "0" and shape
+            else f"tl.full(({blocks}), {value}, {dtype})"
+        )
+
+    def lined_up(self, text: Text, own: Sequence[str], shape: Sequence[str]) -> Text:
+        """A vector as a row or a column of a matrix."""
+        if len(own) != 1 or len(shape) != 2:
+            return text
+        return Text(text.within(Binding.ATOM) + ("[:, None]" if own[0] == shape[0] else "[None, :]"))
+
+    def operands(self, node: Node) -> list[Text]:
+        pairs = zip(super().operands(node), node.args, strict=True)
+        return [self.lined_up(text, self.shape_of(arg), self.shape_of(node)) for text, arg in pairs]
+
+    def form(self, node: Node) -> Form:
+        is_weight = node.op == "exp" and self.axes.depth in node.along and bool(self.axes.nested)
+        dots = self.stage.graph.leaves("dot")
+        if is_weight and not any(dot.value == "float32" and not dot.value_variable for dot in dots):
+            return Form(f"cube.exp({{0}}, {self.matrix_type(dots[0])})")
+        return super().form(node)
+
+    def matrix_type(self, dot: Node) -> str:
+        return (
+            f"DTYPE_{dot.value_variable}" if dot.value_variable and dot.value != "int8" else f"tl.{dot.value}"
+        )
+
+    def is_raw(self, node: Node) -> bool:
+        """Whether a load goes to the matrix unit as it is, and nowhere else."""
+        if node.op != "load" or node.value not in self.step.tensors or self._default(node) is not None:
+            return False
+        tensor = self.step.tensors[node.value]
+        if any(operand.name == tensor and operand.scales for operand in self.op.signature.inputs):
+            return False
+        for reader in self._readers[node]:
+            if reader is None or reader.op != "dot" or not as_product(self.axes, reader):
+                return False
+            for variant in self.family.variants:
+                taken = variant.dtypes[reader.value_variable] if reader.value_variable else reader.value
+                if self.step.dtype_of(node.value, variant) != taken:
+                    return False
+        return True
+
+    def load(self, let: Let) -> list[str]:
+        node, name = let.node, self.name(let.node)
+        if node.op == "scalar":  # Triton types an argument by its value
+            is_typed = node.dtype in ("float32", "int32") and not node.variable
+            return [] if is_typed else [f"{name} = {name}.to({self.type_name(node)})"]
+        if node.op == "index":
+            return self._index(node)
+        shape, owner = self.shape_of(node), self.owners[node.value]
+        strided = dict(self.stage.graph.space.subscripted).get(node.value, node.along)
+        terms = self._terms(node.value, strided, node.args, shape)
+        mask = f", {self._mask(shape)}, other=0" if shape else ""
+        is_as_stored = self.is_raw(node) or self._stored_as(node.value) <= {"int32", "int64", "float32"}
+        conversion = "" if is_as_stored else f".to({self.type_name(node)})"
+        lines = self._addressing(owner, terms, f"{name} = tl.load(", f"{mask}){conversion}")
+        if (default := self._default(node)) is None:
+            return lines
+        number = float(default) if kind_of(node.dtype) == "float" else int(default)
+        filled = self.full(shape, self.literal(Node("const", node.dtype, value=number)), self.type_name(node))
+        return [f"{name} = {filled}", f"if {owner}_ptr is not None:", *indented(lines)]
+
+    def store(self, store: Store) -> list[str]:
+        space, owner = self.stage.graph.space, self.owners[store.port]
+        shape = self.shape(space.axes_of(store.port))
+        strided = dict(space.subscripted).get(store.port, space.axes_of(store.port))
+        terms = self._terms(store.port, strided, [store.subscript] if store.subscript else [], shape)
+        value = self.lined_up(self.typed(store.node), self.shape_of(store.node), shape).code
+        is_plain = self._stored_as(store.port) <= {*HALVES, "float32"} and store.node.dtype == "float32"
+        if not is_plain and not (
+            self._stored_as(store.port) <= {store.node.dtype} and not store.node.variable
+        ):
+            value = f"tiles.cast_for({owner}_ptr, {value})"
+        masks = [self._mask(shape)] if shape else []
+        if store.only_where:
+            only_where = self.lined_up(self.typed(store.only_where), self.shape_of(store.only_where), shape)
+            masks.append(only_where.within(Binding.ATOM))
+        end = f", {value}, {' & '.join(masks)})" if masks else f", {value})"
+        return self._addressing(owner, terms, "tl.store(", end)
+
+    def in_range(self, axis: str) -> str:
+        return self.local(f"in_{self.axes.label(axis)}")
+
+    def _index(self, node: Node) -> list[str]:
+        axes, cast = self.kernel_axes(node.along), f".to({self.type_name(node)})"
+        if len(axes) == 1:
+            return [f"{self.name(node)} = {self.index_of(axes[0])}{cast}"]
+        terms = self._terms(node.value, node.along, (), self.shape_of(node))
+        return [f"{self.name(node)} = ({' + '.join([*terms, f'{node.value}_start'])}){cast}"]
+
+    def _terms(
+        self, port: str, strided: Iterable[str], subscripts: Sequence[Node], shape: Sequence[str]
+    ) -> list[str]:
+        """Those of an offset, the scalars first."""
+        owner = self.owners[port]
+        if SHARES in self.kernel_axes(strided):
+            return [self._place_of_partial(shape)]
+        # On Ascend, a load by a vector of subscripts ignores its mask, so padding must stay in the tensor.
+        is_indexed = any(self.shape_of(subscript) for subscript in subscripts)
+        terms: list[tuple[int, str]] = []
+        for axis in self.kernel_axes(strided):
+            own, index = tiled_axes(self.axes, [axis]), self.index_of(axis)
+            if own and is_indexed:
+                index = f"tl.where({self.in_range(axis)}, {index}, 0)"
+            terms.append(
+                (len(own), f"{self.lined_up(Text(index), own, shape).code} * {self.axes.stride(owner, axis)}")
+            )
+        for k, subscript in enumerate(subscripts):
+            own = self.shape_of(subscript)
+            position = self.lined_up(self.typed(subscript), own, shape).within(Binding.ATOM)
+            terms.append((len(own), f"{position}.to(INDEX) * {owner}_step_{k}"))
+        return [text for _, text in sorted(terms, key=lambda term: term[0])]
+
+    def _place_of_partial(self, shape: Sequence[str]) -> str:
+        """A split program's temporary is dense, with a result for each share of each matrix."""
+        place = self.local("matrix")
+        if not self.stage.shared:
+            place = (
+                f"({place} * n_shares + {self.index_of(SHARES)})"
+                if self.axes.batch
+                else self.index_of(SHARES)
+            )
+        for axis in shape:
+            index = self.lined_up(Text(self.index_of(axis)), [axis], shape).code
+            place = f"({place} * {self.axes.extent(axis)} + {index})"
+        return place
+
+    def _mask(self, shape: Sequence[str]) -> str:
+        return " & ".join(self.lined_up(Text(self.in_range(axis)), [axis], shape).code for axis in shape)
+
+    def _addressing(self, owner: str, terms: Sequence[str], start: str, end: str) -> list[str]:
+        """A statement around an address, which gets a variable if it is long."""
+        address = " + ".join([f"{owner}_ptr", *terms])
+        if len(start + address + end) <= _LONGEST_STATEMENT or not terms:
+            return [start + address + end]
+        name = self.local(f"{owner}_at")
+        if len(f"{name} = {address}") <= _LONGEST_STATEMENT or len(terms) < 3:
+            return [f"{name} = {address}", start + name + end]
+        base = " + ".join([f"{owner}_ptr", *terms[:-2]])
+        return [f"{name} = {base}", f"{name} += {' + '.join(terms[-2:])}", start + name + end]
+
+    def _stored_as(self, port: str) -> set[str]:
+        """Empty for the temporaries of a split program, which have their values' own dtypes."""
+        if port not in self.step.tensors:
+            return set()
+        return {self.step.dtype_of(port, variant) for variant in self.family.variants}
+
+    def _default(self, load: Node) -> float | None:
+        """The number that stands for an input which may be left out."""
+        for operand in self.op.signature.inputs:
+            if operand.name == self.step.tensors.get(load.value) and isinstance(operand.default, int | float):
+                return operand.default
+        return None

@@ -1,0 +1,229 @@
+"""Turn the plan of a step that multiplies matrices into launches, as plain data."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import triton.language as tl
+
+from opreg.runtime import dispatch
+
+from ._arguments import INT32_REACH, Pointer, Scratch, computed_in, dtype_constants, number_for
+from ._cube_axes import HAS_TERMS, OUTER_REST, CubeAxes, Needs, owners
+from ._cube_schedule import CubeProblem, choose, cores_of, count_tiles
+from ._launches import Launch, Work
+from ._machine import Machine
+from ._schedule import ceil_div
+
+
+class CubeFamily(NamedTuple):
+    """The kernels of one step, for the dtypes that one text serves."""
+
+    step: int
+    axes: CubeAxes
+    needs: Needs
+    matrix: tuple[str, ...]  # the dtypes, or type variables, in which products take their operands
+    # By variants and Ascend architecture, the elements of a matrix that the vector unit computes.
+    tiles: Mapping[str, Mapping[str, tuple[int, ...]]]
+    streamed: Any
+    split: tuple[Any, ...] = ()  # one for each stage
+    temporaries: Mapping[str, tuple[str, tuple[str, ...]]] = {}  # the dtype and the tiled axes of each
+    renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
+
+    @property
+    def programs(self) -> dict[str, tuple[Any, ...]]:
+        return (
+            {"streamed": (self.streamed,), "split": self.split}
+            if self.split
+            else {"streamed": (self.streamed,)}
+        )
+
+    def call(
+        self, signature: dispatch.Signature, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int]
+    ) -> "CubeCall":
+        return CubeCall(self, signature, plan, machine, budgets or (0, 0))
+
+
+class CubeCall:
+    """A plan's runs on the kernels' axes, and the tiles that suit them."""
+
+    def __init__(
+        self,
+        family: CubeFamily,
+        signature: dispatch.Signature,
+        plan: dispatch.Plan,
+        machine: Machine,
+        budgets: Sequence[int],
+    ) -> None:
+        self.family, self.signature, self.plan, self.machine = family, signature, plan, machine
+        self.runs, self.surplus = _runs(family.axes, plan)
+        self.budgets = dict(zip((f"step {family.step + 1}", "strided"), budgets, strict=True))
+        layout = "strided" if self._has_gaps() else next(iter(self.budgets))
+        extents = {axis: run.extent for axis, run in self.runs.items()}
+        itemsize = max(dispatch.ITEMSIZE[plan.dtypes.get(dtype, dtype)] for dtype in family.matrix)
+        self.has_terms = all(extents[axis] > 0 for axis in (*family.axes.outer, family.axes.depth))
+        self.problem = CubeProblem(
+            family.axes, family.needs, extents, itemsize, bool(family.split) and self.has_terms
+        )
+        judged = self.problem
+        if signature.batch_invariant:  # the order of a sum then follows from the row alone
+            many = dict.fromkeys(filter(None, (*family.axes.batch, family.axes.rows)), 2**20)
+            judged = judged._replace(extents=extents | many, may_split=False)
+        self.tiling = choose(judged, machine, self.budgets[layout])._replace(layout=layout)
+
+    @property
+    def needs_dense_rows(self) -> bool:
+        """A launch for each further run would leave a sum along `...` in pieces."""
+        return bool(self.surplus) and OUTER_REST in self.family.axes.outer
+
+    @property
+    def cuts(self) -> list[tuple[int, int]]:
+        """The extent and the tile of each run that is cut."""
+        return [(run.extent, self.tiling.blocks.get(axis, 1)) for axis, run in reversed(self.runs.items())]
+
+    def work(self) -> Work:
+        if self.needs_dense_rows:
+            raise ValueError("a `dot` along `...` takes two runs of axes at most; expand what it broadcasts")
+        scratch: dict[str, Scratch] = {}
+        values = {**self._constants(), **self._ports(scratch), **self._temporaries(scratch)}
+        reach = [count_tiles(self.problem, self.tiling.blocks) * self.tiling.shares]
+        reach += [each.size for each in scratch.values()]
+        reach += [run.extent + 2 * self.tiling.blocks.get(axis, 1) for axis, run in self.runs.items()]
+        for name, port in self.plan.ports.items():
+            view = self.plan.tensors.get(port.tensor or "", dispatch.View("", (), ()))
+            reach.append(
+                sum(abs(stride) * extent for extent, stride in zip(view.shape, view.strides, strict=True))
+            )
+            reach.append(sum(abs(run.strides[name]) * run.extent for run in self.runs.values()))
+        values["INDEX"] = tl.int64 if max(reach) >= INT32_REACH // 2 else tl.int32
+        return Work(
+            [launch for shifted in self._shifted(values) for launch in self._launches(shifted)], scratch
+        )
+
+    def _has_gaps(self) -> bool:
+        """Whether some tile is dense along none of its axes. Ascend then moves it through the vector unit."""
+        for name, port in self.plan.ports.items():
+            strides = [self.runs[axis].strides[name] for axis in self.family.axes.tiled]
+            if port.tensor and any(strides) and 1 not in strides:
+                return True
+        return False
+
+    def _constants(self) -> dict[str, Any]:
+        axes, plan = self.family.axes, self.plan
+        values = dtype_constants(plan)
+        values |= {axes.extent(axis): run.extent for axis, run in self.runs.items()}
+        values |= {axes.block(axis): block for axis, block in self.tiling.blocks.items()}
+        values[HAS_TERMS] = self.has_terms
+        values["n_shares"] = self.tiling.shares
+        return values
+
+    def _ports(self, scratch: dict[str, Scratch]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name, owner in owners({name: port.tensor for name, port in self.plan.ports.items()}).items():
+            port = self.plan.ports[name]
+            values[f"{owner}_ptr"] = self._origin(port, scratch)
+            values[f"{owner}_start"] = port.offset
+            is_number = port.tensor in self.plan.constants
+            for axis, run in self.runs.items():
+                values[self.family.axes.stride(owner, axis)] = self._stride(
+                    0 if is_number else run.strides[name]
+                )
+            for k, stride in enumerate(port.subscripts):
+                values[f"{owner}_step_{k}"] = self._stride(0 if is_number else stride)
+        return values
+
+    def _origin(self, port: dispatch.Port, scratch: dict[str, Scratch]) -> Pointer | None:
+        """None for an input that has its default. Any other number gets a tensor of one element."""
+        name = port.tensor
+        if name is None:
+            return None
+        view = self.plan.tensors[name]
+        if name in self.plan.constants:
+            default = next(
+                (operand.default for operand in self.signature.inputs if operand.name == name), None
+            )
+            if isinstance(default, int | float) and repr(float(default)) == repr(
+                float(self.plan.constants[name])
+            ):
+                return None
+            dtype = "float32" if "float" in view.dtype else view.dtype
+            scratch[f"_{name}"] = Scratch(dtype, 1, self.plan.constants[name])
+        elif 0 in view.shape:  # it may have no address
+            scratch[f"_{name}"] = Scratch(view.dtype, 1)
+        else:
+            return Pointer(name, port.offset)
+        return Pointer(f"_{name}", 0)
+
+    def _stride(self, stride: int) -> Any:
+        """Upstream's Triton compiles a constexpr into the kernel, as both do with 1."""
+        return tl.constexpr(0) if stride == 0 and self.machine.kind == "cuda" else stride
+
+    def _temporaries(self, scratch: dict[str, Scratch]) -> dict[str, Any]:
+        """Each has a dense result for each share."""
+        values: dict[str, Any] = {}
+        for port, (dtype, axes) in self.family.temporaries.items() if self.tiling.shares > 1 else ():
+            shape = [
+                self.tiling.shares,
+                *(self.runs[axis].extent for axis in (*self.family.axes.batch, *axes)),
+            ]
+            name = f"_{port}_{self.family.step}"
+            scratch[name] = Scratch(computed_in(self.plan.dtypes.get(dtype, dtype)), math.prod(shape))
+            values[f"{port}_ptr"] = Pointer(name, 0)
+        return values
+
+    def _shifted(self, values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """The values for each point of the runs that the kernels have no axis for."""
+        stems = owners({name: port.tensor for name, port in self.plan.ports.items()})
+        for point in itertools.product(*(range(run.extent) for run in self.surplus)):
+            shifted = dict(values)
+            for name, owner in stems.items():
+                shift = sum(index * run.strides[name] for index, run in zip(point, self.surplus, strict=True))
+                shifted[f"{owner}_start"] += shift
+                origin = values[f"{owner}_ptr"]
+                if origin and origin.tensor == self.plan.ports[name].tensor:
+                    shifted[f"{owner}_ptr"] = origin._replace(offset=origin.offset + shift)
+            yield shifted
+
+    def _launches(self, values: dict[str, Any]) -> Iterator[Launch]:
+        for kernel in self.family.programs[self.tiling.program]:
+            n_tiles = count_tiles(self.problem, self.tiling.blocks)
+            if self.tiling.shares > 1 and not kernel.__name__.endswith("_combine"):
+                n_tiles *= self.tiling.shares
+            programs = n_tiles
+            if self.machine.arch != "cuda":
+                programs = ceil_div(n_tiles, ceil_div(n_tiles, cores_of(self.machine)))
+            values["n_tiles"] = n_tiles
+            args = tuple(
+                values[name] if name in values else number_for(self.plan, name, self.family.renamed)
+                for name in kernel.arg_names
+            )
+            options = {"num_stages": self.tiling.stages} if self.machine.kind == "cuda" else {}
+            yield Launch(kernel, programs, self.tiling, args, options)
+
+
+def _runs(axes: CubeAxes, plan: dispatch.Plan) -> tuple[dict[str, dispatch.Run], list[dispatch.Run]]:
+    """One for each of the kernels' axes, and those of `...` that are left over."""
+    found: dict[str, dispatch.Run] = {}
+    for axis in axes.all:
+        if axis in plan.extents:
+            found[axis] = dispatch.Run(plan.extents[axis], _strides(plan, axis, axes))
+    if OUTER_REST not in axes.all:
+        return found, []
+    rest = tuple(axis for axis in plan.extents if axis.startswith(dispatch.REST))
+    runs = dispatch.collapse(plan._replace(groups={"rest": rest}), ["rest"])
+    runs = sorted(
+        [dispatch.Run(1, dict.fromkeys(plan.ports, 0)), *runs], key=lambda run: run.extent or math.inf
+    )
+    *surplus, found[OUTER_REST], found[dispatch.REST] = runs
+    return found, [run for run in surplus if run.extent != 1]
+
+
+def _strides(plan: dispatch.Plan, axis: str, axes: CubeAxes) -> dict[str, int]:
+    """Along an axis of one element any stride would do, but compilers choose their layout by it."""
+    strides = {name: port.strides.get(axis, 0) for name, port in plan.ports.items()}
+    if plan.extents[axis] == 1 and axis in axes.tiled:
+        for name, port in plan.ports.items():
+            others = [port.strides[each] for each in port.strides if port.tensor]
+            strides[name] = 16 * max(others) if 1 in others else int(bool(port.tensor))
+    return strides
