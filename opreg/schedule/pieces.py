@@ -33,13 +33,16 @@ class Frame(NamedTuple):
     grid: Axes
     row: Axes = frozenset()  # reduced or scanned
     by_one: Axes = frozenset()  # between the two
+    is_product: bool = False  # the matrix unit may go along the row, so nothing is scanned there
 
     def holds(self, node: Node) -> bool:
         """Whether this nest can work out a reduction, a scan or a top-k in passing."""
         if node.op in SCATTERS:
             return False
         if node.op in SCANS:
-            return self.row == set(node.at) and node.along <= self.grid | self.row
+            return self.row == set(node.at) and node.along <= self.grid | self.row and not self.is_product
+        if node.op == "dot" and not self.is_product:
+            return False
         if node.op in TOPK:
             is_same_nest = self.row == node.over and self.by_one == frozenset(node.at)
             return is_same_nest and node.along <= self.grid | self.by_one
@@ -47,7 +50,7 @@ class Frame(NamedTuple):
 
     def nests(self, node: Node, short: Axes) -> bool:
         """Whether each trip along the row can work out a product over a short axis, as attention's scores."""
-        if node.op != "dot" or self.by_one or len(node.over) != 1 or not node.over <= short:
+        if node.op != "dot" or not self.is_product or len(node.over) != 1 or not node.over <= short:
             return False
         return bool(node.along & self.row) and node.along <= self.grid | self.row
 
@@ -93,7 +96,8 @@ def frame_for(axes: Axes, roots: Sequence[Node]) -> Frame:
             return Frame(axes.difference(node.at), node.over, frozenset(node.at))
         is_reduction = node.reduces and node.op not in TOPK
         if is_reduction and node.along == axes - node.over and (node.over <= axes or not node.over & axes):
-            return Frame(node.along, node.over)
+            dots = [each for each in in_order(roots, lambda each: each.args) if each.op == "dot"]
+            return Frame(node.along, node.over, is_product=any(node.over & (d.along | d.over) for d in dots))
     return Frame(axes)
 
 

@@ -72,6 +72,7 @@ class Limit:
     """
 
     gate: Gate
+    index: Node
     is_upper: bool
     terms: tuple[tuple[int, Node], ...]
     offset: int
@@ -85,6 +86,7 @@ class Skip:
     limits: tuple[Limit, ...] = ()
     only_where: tuple[Gate, ...] = ()
     decided: tuple[Gate, ...] = ()  # those that are sure to be open within all the limits
+    flat_limits: tuple[Limit, ...] = ()  # on an index that counts along several axes, such as pages and slots
 
 
 @dataclass(frozen=True)

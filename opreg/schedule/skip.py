@@ -39,16 +39,20 @@ def _skipping(graph: Graph, loop: Loop) -> Loop:
         if not _adds_nothing(graph, loop.body, gate):
             continue
         parts = {(part, unless): _limit(graph, part, unless, row) for part, unless in _conjuncts(gate)}
-        if all(parts.values()):
+        if all(parts.values()) and len(row) == 1:
             decided.append(gate)
         for (part, unless), limit in parts.items():
             if limit:
                 limits.append(limit)
-            elif not unless and not any(n.reduces or n.op == "carried" for n in _made_here(part, computed)):
+            is_early = not any(node.reduces or node.op == "carried" for node in _made_here(part, computed))
+            if is_early and not unless and not (limit and len(row) == 1):
                 only_where.append(part)
     if not limits and not only_where:
         return loop
-    return replace(loop, skip=Skip(tuple(dict.fromkeys(limits)), tuple(dict.fromkeys(only_where)), tuple(decided)))
+    skip = Skip(only_where=tuple(dict.fromkeys(only_where)), decided=tuple(decided))
+    if len(row) == 1:
+        return replace(loop, skip=replace(skip, limits=tuple(dict.fromkeys(limits))))
+    return replace(loop, skip=replace(skip, flat_limits=tuple(dict.fromkeys(limits))))
 
 
 def _made_here(gate: Gate, computed: Sequence[Node]) -> list[Node]:
@@ -125,7 +129,7 @@ def _limit(graph: Graph, gate: Gate, unless: tuple[Gate, ...], row: frozenset[st
     is_strict = (comparison.op == "lt") == gate.when
     difference = [*_terms(graph, left, 1), *_terms(graph, right, -1)]
     varying = [(sign, node) for sign, node in difference if node.along & row]
-    if len(varying) != 1 or len(row) != 1:
+    if len(varying) != 1:
         return None
     ((direction, index),) = varying
     if index.op != "index" or index.along != row:
@@ -134,7 +138,7 @@ def _limit(graph: Graph, gate: Gate, unless: tuple[Gate, ...], row: frozenset[st
     offset = sum(sign * node.value for sign, node in others if node.op == "const")
     terms = tuple((sign, node) for sign, node in others if node.op != "const")
     is_upper = direction == 1
-    return Limit(gate, is_upper, terms, offset + (is_upper != is_strict), unless)
+    return Limit(gate, index, is_upper, terms, offset + (is_upper != is_strict), unless)
 
 
 def _terms(graph: Graph, node: Node, sign: int) -> list[tuple[int, Node]]:

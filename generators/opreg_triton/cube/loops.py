@@ -7,6 +7,7 @@ from types import MappingProxyType
 from opreg.emit.forms import Binding, Text
 from opreg.emit.infix import indented
 from opreg.ir import Node
+from opreg.runtime.dispatch.signature import axes_name
 from opreg.schedule import Gate, Let, Limit, Loop, Statement, flattened
 from opreg_triton.cube.axes import as_product
 from opreg_triton.cube.branches import Branch, branches
@@ -56,7 +57,7 @@ class CubeWalker(ReductionWalker):
             matrix += f" // {axes.extent(axis)}"
         for axis in filter(None, sides):
             lines += self._finding(axis, f"{self._first(axis)} + ")
-        head = f"for {tile} in range(tl.program_id(0), n_tiles, tl.num_programs(0)):"
+        head = f"for {tile} in range(tl.program_id(0), cube.past_own(n_tiles), cube.step()):"
         return [head, *indented([*lines, *self.block(self.stage.body)])]
 
     def loop(self, loop: Loop) -> list[str]:
@@ -69,21 +70,31 @@ class CubeWalker(ReductionWalker):
         only_if = [gate for gate in loop.skip.only_where if gate.condition not in inner]
         lines = self.block(around)
         if only_if:
-            return self._along_outer(lines + self._only_if(only_if, loop, within, products))[0]
+            return self._along_outer(loop, lines + self._only_if(only_if, loop, within, products))[0]
         along_depth, has_run = self._along_depth(loop, within, products)
-        lines, has_run_outside = self._along_outer(lines + along_depth)
+        lines, has_run_outside = self._along_outer(loop, lines + along_depth)
         return lines + self._cleared(products, has_run_outside or has_run)
 
-    def _along_outer(self, body: list[str]) -> tuple[list[str], str]:
-        """The loops around that along the depth, and the test of whether a share took a trip."""
-        has_run = ""
-        for axis in reversed(self.axes.outer):
-            first, last, sharing = "0", self.axes.extent(axis), []
-            if self.stage.shared and axis == self.axes.shared:
-                sharing = [f"{self.local('first')}, {self.local('last')} = {self._share(first, last, '1')}"]
+    def _along_outer(self, loop: Loop, body: list[str]) -> tuple[list[str], str]:
+        """The loops around that along the depth. If one may be cut short, also the test of whether it ran."""
+        axes, has_run = self.axes, ""
+        for axis in reversed(axes.outer):
+            first, last, lines = "0", axes.extent(axis), list[str]()
+            counting = f"index_{axes_name([*axes.outer, axes.depth])}"
+            limits = [limit for limit in loop.skip.flat_limits if limit.index.value == counting]
+            if limits and len(axes.outer) == 1:
+                each = f"tl.maximum({axes.extent(axes.depth)}, 1)"
+                lines, begin, end = self._limits(
+                    limits, f"{last} * {axes.extent(axes.depth)}", is_whole=False
+                )
+                first, last = f"{begin} // {each}" if begin != "0" else "0", f"tl.cdiv({end}, {each})"
+            bounds = f"{self.local('first')}, {self.local('last')}"
+            if self.stage.shared and axis == axes.shared:
+                lines.append(f"{bounds} = {self._share(first, last, '1')}")
                 first, last = self.local("first"), self.local("last")
+            if lines:
                 has_run = f"{last} > {first}"
-            body = [*sharing, *self._one_by_one(axis, first, last, body)]
+            body = [*lines, *self._one_by_one(axis, first, last, body)]
         return body, has_run
 
     def _one_by_one(self, axis: str, first: str, last: str, body: Sequence[str]) -> list[str]:
@@ -132,7 +143,7 @@ class CubeWalker(ReductionWalker):
         """The loop, and the test of whether it took a trip."""
         axes, start = self.axes, self._first(self.axes.depth)
         block = axes.block(axes.depth)
-        lines, begin, end = self._limits(loop.skip.limits, is_whole=False)
+        lines, begin, end = self._limits(loop.skip.limits, axes.extent(axes.depth), is_whole=False)
         if begin != "0":
             lines.append(f"{begin} -= {begin} % {block}")
         if self.stage.shared and axes.shared == axes.depth:
@@ -146,7 +157,7 @@ class CubeWalker(ReductionWalker):
         finding += self._finding(axes.depth, f"{start} + ")
         if loop.skip.decided or any(isinstance(each, Let) and each.node.op == "amax" for each in statements):
             more, whole_begin, whole_end = self._limits(
-                loop.skip.limits if loop.skip.decided else (), is_whole=True
+                loop.skip.limits if loop.skip.decided else (), axes.extent(axes.depth), is_whole=True
             )
             lines += more
             self.is_edge, is_past = self.local("is_edge"), f"{start} + {block} > {whole_end}"
@@ -155,21 +166,13 @@ class CubeWalker(ReductionWalker):
         self._branches = branches(self.stage.graph, self.axes, statements, loop.skip.decided)
         moved = [statement for branch in self._branches.values() for statement in branch.statements]
         statements = [statement for statement in statements if statement not in moved]
-        gates = [
-            gate
-            for gate in loop.skip.only_where
-            if axes.outer and axes.depth in gate.condition.along and not products
-        ]
-        first, rest = self._before(gates, statements)
-        body = self.block(first)
-        body += [f"if {self._anywhere(gates)}:", *indented(self.block(rest))] if gates else self.block(rest)
+        body = self.block(statements)
         self.is_edge, self.padded_scores, self._branches = "", frozenset(), {}
         is_whole = (begin, end) == ("0", axes.extent(axes.depth))
         return [*lines, head, *indented([*finding, *body])], HAS_TERMS if is_whole else f"{end} > {begin}"
 
-    def _limits(self, limits: Sequence[Limit], is_whole: bool) -> tuple[list[str], str, str]:
+    def _limits(self, limits: Sequence[Limit], extent: str, is_whole: bool) -> tuple[list[str], str, str]:
         """The stretch in which some row of the tile is not masked, or with `is_whole`, in which none is."""
-        extent = self.axes.extent(self.axes.depth)
         lines, names = [], []
         for is_upper, free, word in ((False, "0", "begin"), (True, extent, "end")):
             name, tighter = (
@@ -207,16 +210,6 @@ class CubeWalker(ReductionWalker):
         if offset or not text:
             text += f" {'+' if offset >= 0 else '-'} {abs(offset)}"
         return text.removeprefix(" + ").strip()
-
-    def _before(
-        self, gates: Sequence[Gate], statements: Sequence[Statement]
-    ) -> tuple[list[Statement], list[Statement]]:
-        """The statements that the gates' conditions need, and the rest."""
-        needed = self.stage.graph.needed_for(gate.condition for gate in gates)
-        first: list[Statement] = [
-            each for each in statements if isinstance(each, Let) and each.node in needed
-        ]
-        return first, [each for each in statements if each not in first]
 
     def _anywhere(self, gates: Sequence[Gate]) -> str:
         return " & ".join(f"{self.functions}anywhere({self._is_open(gate)})" for gate in gates)

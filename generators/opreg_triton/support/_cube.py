@@ -5,10 +5,22 @@ import triton.language as tl
 
 from . import _functions as fn
 from ._machine import FOR_CUDA
+from ._tiles import CUDA_SCHEDULE
 
 BAND = tl.constexpr(8)
 COMPILES_FOR_CUDA = tl.constexpr(FOR_CUDA)
 LOG2_E = tl.constexpr(1.4426950408889634)
+
+
+@triton.jit
+def past_own(n_tiles):
+    """Ascend's cores take tiles in turn. A CUDA program has one, so its loop folds away."""
+    return tl.program_id(0) + 1 if CUDA_SCHEDULE else n_tiles
+
+
+@triton.jit
+def step():
+    return tl.full((), 1, tl.int32) if CUDA_SCHEDULE else tl.num_programs(0)
 
 
 @triton.jit

@@ -120,7 +120,7 @@ def _cuda(problem: CubeProblem, machine: Machine) -> CubeTiling:
     # An int8 product is so quick that two smaller programs on a core gain by overlapping their epilogues.
     most_results = {1: 16384, 2: 32768, 4: 8192}[itemsize] // (2 if axes.outer and not axes.nested else 1)
     if axes.nested:
-        blocks = _first_blocks(problem, 128, 64, 256)
+        blocks = _first_blocks(problem, 64, 64, 256)  # two programs fit on a core, and overlap
         shrinking = [axes.rows, axes.depth]
     else:
         blocks = _first_blocks(problem, 128, 128 // itemsize, 256)
@@ -131,6 +131,8 @@ def _cuda(problem: CubeProblem, machine: Machine) -> CubeTiling:
         if not _halve(problem, blocks, (axis for axis in shrinking if axis and blocks[axis] > 64)):
             break
     warps = 8 if _elements(results, blocks) > {1: 16384, 2: 8192, 4: 4096}[itemsize] else 4
+    if axes.nested and _elements(results, blocks) <= 64 * 256:
+        warps = 4
     if _elements(results, blocks) <= 4096 and not axes.nested and itemsize < 4:  # memory bounds it
         blocks[axes.depth] = power_of_two(problem.extents[axes.depth], blocks[axes.depth], 256 // itemsize)
 
