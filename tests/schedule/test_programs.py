@@ -4,7 +4,7 @@ import pytest
 
 import opreg
 from opreg.op import loads
-from opreg.schedule import Finish, Fold, Let, Loop, Start, Store, schedule
+from opreg.schedule import Finish, Fold, Let, Loop, Scan, Start, Store, schedule
 from opreg.schedule.program import reads
 from opreg.spec.catalogue import Catalogue
 
@@ -99,8 +99,10 @@ def check_block(statements, known, accumulators, stored):
     for statement in statements:
         assert known.issuperset(node for node in reads(statement) if node.op != "const")
         match statement:
-            case Let(node):
+            case Let(node) | Scan(node):
                 assert node not in known and not has_stored
+                known.add(node)
+            case Start(node) if node.op == "carried":
                 known.add(node)
             case Start(node):
                 accumulators[node] = 0
@@ -117,9 +119,17 @@ def check_block(statements, known, accumulators, stored):
                 check_block(body, set(known), accumulators, stored)
 
 
-def test_every_program_of_the_catalogue_is_well_formed():
+def catalogue_schedules():
     for name in Catalogue().names():
-        programs = schedule_of(name)
+        for step in opreg.load(name).steps:
+            *_, graph = step.graphs.values()
+            yield name, schedule(graph)
+            if graph.leaves("amax") or graph.leaves("amin"):
+                yield name, schedule(graph, online=True)
+
+
+def test_every_program_of_the_catalogue_is_well_formed():
+    for name, programs in catalogue_schedules():
         for program in programs.programs():
             stored = []
             for stage in program.stages:
