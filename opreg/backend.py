@@ -37,6 +37,7 @@ class Backend(ABC):
     name: str  # as in `--backend`
     folder: str  # under the output folder; it must not shadow a package that generated code imports
     forms: frozenset[str] = frozenset()  # the keys of `opreg.op.FORMS` that it has
+    exported_forms: frozenset[str] = frozenset()  # and those that its `export` has
     settings = Settings()  # the project's, on the copy that `configured` gives
 
     def configured(self, settings: Settings) -> Self:

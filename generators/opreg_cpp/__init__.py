@@ -20,7 +20,7 @@ SUPPORT = Path(__file__).with_name("support")
 class CppBackend(Backend):
     name = "cpp"
     folder = "cpp"
-    forms = frozenset(FORMS)
+    forms = exported_forms = frozenset(FORMS)
 
     def refusal(self, op: Op, variant: Variant) -> str | None:
         if any(sum(group.nested for group in step.groups) > len(NESTED) for step in op.steps):

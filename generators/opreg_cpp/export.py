@@ -28,27 +28,28 @@ class _Declaration(NamedTuple):
 
 def export(op: Op, variants: Sequence[Variant], generated_header: str) -> dict[str, str]:
     """Each op gets a namespace of its own, so that a program can include several exported headers."""
-    kernel, namespace = kernels_of(op, variants)[0], f"{op.name}_op"
+    kernels, namespace = kernels_of(op, variants), f"{op.name}_op"
     definition = _inside("opreg::ops", generated_header).strip()
     headers = [(_SUPPORT / name).read_text(encoding="utf-8") for name in _HEADERS]
     support = [each for header in headers for each in _declarations(_inside("opreg", header))]
-    if kernel.name in {each.namespace for each in support}:
-        raise Unsupported(f"the exported header needs the name `{kernel.name}` for itself; rename the op")
+    if taken := {kernel.name for kernel in kernels.values()} & {each.namespace for each in support}:
+        raise Unsupported(f"the exported header needs the name `{min(taken)}` for itself; rename the op")
     if not any(dtype in HALVES for variant in variants for dtype in variant.tensors.values()):
         support = [each._replace(text=_WITHOUT_HALVES.get(each.name, each.text)) for each in support]
 
-    instances = {variant: kernel.instance(variant).removeprefix("ops::") for variant in variants}
+    instances = [
+        k.instance(variant).removeprefix("ops::") for k in kernels.values() for variant in k.variants
+    ]
     tests = {
-        case.name.replace("-", "_"): statements(case, kernel, f"{namespace}::{instances[case.variant]}")
-        for case in cases_of(op, variants)
+        case.name.replace("-", "_"): statements(case, kernels, namespace) for case in cases_of(op, variants)
     }
     header = TEMPLATES.render(
         "export.h.j2",
         op=op,
         namespace=namespace,
-        instances=instances.values(),
+        instances=instances,
         includes=sorted(set(re.findall(r"#include <\w+>", "\n".join(headers)))),
-        support=_joined(_used_by(" ".join([definition, *instances.values()]), support)),
+        support=_joined(_used_by(" ".join([definition, *instances]), support)),
         definition=definition,
     )
     test = TEMPLATES.render(

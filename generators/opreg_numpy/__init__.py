@@ -14,7 +14,7 @@ from opreg_numpy import source
 class NumpyBackend(Backend):
     name = "numpy"
     folder = "numpy_ops"
-    forms = frozenset(FORMS)
+    forms = exported_forms = frozenset(FORMS)
 
     def shared_files(self) -> Mapping[str, str]:
         return source.shared_files()

@@ -4,7 +4,7 @@ import string
 from collections.abc import Sequence
 from pathlib import Path
 
-from opreg.emit import python_parameters, torch_checks
+from opreg.emit import lining, python_parameters, torch_checks
 from opreg.emit.excerpts import functions_for
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import REST, Operand, is_parts, scalar_dtypes
@@ -13,6 +13,7 @@ from opreg.runtime.dispatch import REST, Operand, is_parts, scalar_dtypes
 _HELPERS = (
     Path(torch_checks.__file__).with_name("torch_helpers.py"),
     Path(__file__).with_name("export_helpers.py"),
+    lining.HELPERS,
 )
 _PARTS = "#"  # stands among a tensor's axes where it has parts
 
@@ -82,11 +83,14 @@ class Body(torch_checks.Checks):
 
     def _argument(self, key: str) -> str:
         if key in self._ports:
-            return f"_widened({self._lined_up(key)})"
+            is_updated = any(output.updates == self._ports[key][0].name for output in self.signature.outputs)
+            return f"_widened({self._lined_up(key)}){'.copy()' if is_updated else ''}"
         if key in self.dtypes:
             return self.dtypes[key]
-        if " " in key:  # a reduction's axis
-            return self._positions(key.split()[1])
+        if key in self.variants[0].words:
+            return key
+        if key.split()[0] == "axes":
+            return self._positions(key.split()[1:])
         if key in [f"index_{axis}" for axis in self.signature.indexed]:
             return self._index(key.removeprefix("index_"))
         dtypes = {scalar_dtypes(self.signature, variant.dtypes)[key] for variant in self.variants}
@@ -95,7 +99,8 @@ class Body(torch_checks.Checks):
         variable = self.dtypes[next(a.type for a in self.signature.attrs if a.name == key)]
         return f'np.atleast_1d(_as_tensor("{key}", {key}, {variable}, rounded=False))'
 
-    def _positions(self, axis: str) -> str:
+    def _positions(self, axes: Sequence[str]) -> str:
+        (axis,) = axes
         if axis in self.chosen:
             return self.chosen[axis]
         later = self.order[self.order.index(axis) :]

@@ -4,10 +4,11 @@ from opreg.backend import backend_names
 from opreg.cli import common
 from opreg.errors import SpecError
 from opreg.settings import load_settings
+from opreg.spec.advice import hidden_matmuls
 
 
 def check(ops: common.OpsArgument = None, specs: common.SpecsOption = None) -> None:
-    """Validate specs, and warn of ill-conditioned formulas. Writes nothing."""
+    """Validate specs, and warn of formulas that are slow or ill-conditioned. Writes nothing."""
     from opreg.verify.conditioning import ill_conditioned
 
     load_settings(backend_names())  # a fault in pyproject.toml would stop `gen`
@@ -19,7 +20,7 @@ def check(ops: common.OpsArgument = None, specs: common.SpecsOption = None) -> N
         except SpecError as error:
             selection.problems.extend(error.problems)
             invalid += 1
-        for warning in ill_conditioned(op):
+        for warning in (*hidden_matmuls(op), *ill_conditioned(op)):
             print(f"warning: {op.name}: {warning}", file=sys.stderr)
     print(f"{len(selection.ops) - invalid} valid")
     selection.raise_problems()

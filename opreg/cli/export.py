@@ -33,8 +33,10 @@ def export(
     (chosen,), loaded = common.project_backends([backend]), common.select_one(op, specs)
     if loaded.spec.semantics is None:
         common.fail(f"{loaded.name} has no `semantics`, so there is no kernel to export")
-    if forms := [words for form, words in FORMS.items() if form in loaded.forms]:
-        common.fail(f"{loaded.name} cannot be exported: export does not have {forms[0]} yet")
+    if forms := [words for form, words in FORMS.items() if form in loaded.forms - chosen.exported_forms]:
+        common.fail(
+            f"{loaded.name} cannot be exported: the {chosen.name} export does not have {forms[0]} yet"
+        )
     asked = [word.strip() for words in dtype or () for word in words.split(",")]
     variants, refusals = sort_out(loaded, common.select_variants(loaded, asked), chosen)
     if refusals and (asked or not variants):
@@ -52,13 +54,16 @@ def export(
         advice = "Nothing was written. Choose another folder, or pass --force to overwrite."
         common.fail("\n".join([*lines, advice]), common.CHECK_FAILED)
     write_files(out, changed)
+    if changed:  # ruff takes a module for the project's own only once it exists, and then sorts it apart
+        settled = finish_export(loaded, drafts, chosen.settings.license_header, out)
+        write_files(out, [file for file in settled if not _holds(out / file.path, file.text)])
     for file in files:
         print(f"wrote {out / file.path}" if file in changed else f"{out / file.path} is up to date")
 
 
 def _require_plain_checks(op: Op, variants: Sequence[Variant]) -> None:
     """Some calls are refused only by the dispatcher, which exported files do without."""
-    dtypes = {"-".join(variant.dtypes.values()) for variant in variants}
+    dtypes = {variant.key for variant in variants}
     if any(not check.variants or dtypes.intersection(check.variants) for check in op.signature.checks):
         raise Unsupported(
             f"{op.name} cannot be exported: its int32 arithmetic on indices, sizes or attributes overflows "

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opreg.emit.excerpts import functions_for
+from opreg.emit.lining import declared_place
 from opreg.emit.names import PYTHON_RESERVED, Names
 from opreg.emit.spelling import python_expression, python_literal, python_parameters
 from opreg.errors import Unsupported
@@ -25,7 +26,8 @@ class Checks:
 
     - each input is a tensor of its declared shape, with a stride of 0 where it broadcasts. A number has
       become one, in float32 if it is a float. An optional input with a declared shape may be None;
-    - each output is an empty row-major tensor, under the spec's name;
+    - an axis written `@dim` lies where an input's type has it, and where `dim` says in an output;
+    - each output is an empty row-major tensor under the spec's name, or else the input that it updates;
     - the variables that the attributes below name are bound.
 
     Raises `Unsupported` if one of the spec's names would hide a global that the function reads.
@@ -48,6 +50,7 @@ class Checks:
 
         self._types()
         self._numbers()
+        self._places()
         for attribute in signature.attrs:
             if not isinstance(attribute.min, str) and not isinstance(attribute.max, str):
                 self._attribute(attribute)
@@ -76,7 +79,11 @@ class Checks:
     @property
     def parameters(self) -> list[str]:
         """Those of the exported function."""
-        return [re.sub(r"='(\w+)'$", r"=torch.\1", each) for each in python_parameters(self.signature)]
+        setters = tuple(f"{attribute.name}=" for attribute in self.signature.attrs if attribute.sets)
+        return [
+            re.sub(r"='(\w+)'$", r"=torch.\1", each) if each.startswith(setters) else each
+            for each in python_parameters(self.signature)
+        ]
 
     @property
     def helpers(self) -> list[str]:
@@ -107,7 +114,13 @@ class Checks:
         """An expression for the elements along a named axis, or along those that are chosen at the call."""
         if axis in self.chosen:
             return f"math.prod([{self.rest}[_k] for _k in {self.chosen[axis]}])"
-        return self.extents[axis]
+        axes = dict(self.signature.products).get(axis, [axis])
+        counts = [f"math.prod({self.rest})" if each == REST else self.extents[each] for each in axes]
+        return counts[0] if len(counts) == 1 else f"({' * '.join(counts)})"
+
+    def has_words(self, variant: Variant) -> str:
+        """A condition that holds in the calls that choose this variant's words."""
+        return " and ".join(f'{name} == "{word}"' for name, word in variant.words.items())
 
     def scalar(self, name: str) -> str:
         """An expression for what a `scalar` node reads."""
@@ -125,7 +138,7 @@ class Checks:
         """An expression for a declared shape."""
         if len(dims) == 1 and dims[0].is_rest:
             return self.rest
-        words = [f"*{self.rest}" if dim.is_rest else self._product(dim.factors) for dim in dims]
+        words = [f"*{self.rest}" if dim.is_rest else self._extent_of(dim) for dim in dims]
         return f"({words[0]},)" if len(words) == 1 else f"({', '.join(words)})"
 
     @property
@@ -186,6 +199,19 @@ class Checks:
             arguments = f'"{name}", {value}, {self.dtype(operand)}{self.on(self.device)}{unrounded}'
             self.lines.append(f"{name} = _as_tensor({arguments})")
 
+    def _places(self) -> None:
+        self.lines += [f"{o.name} = {o.updates}" for o in self.signature.outputs if o.updates]
+        for operand in self.signature.inputs:
+            for position, dim in enumerate(operand.shape):
+                if dim.at:
+                    name, place = operand.name, declared_place(operand.shape, position)
+                    moved = f"{self.module}.moveaxis({name}, {dim.at}, {place})"
+                    self.lines.append(
+                        f"{name} = {moved}"
+                        if operand.default is None
+                        else f"{name} = None if {name} is None else {moved}"
+                    )
+
     def _attribute(self, attribute: Attribute) -> None:
         name, start = attribute.name, len(self.lines)
         if attribute.type == "int":
@@ -221,7 +247,9 @@ class Checks:
             self.lines.append(f"{pair} = _lined_up(axis, {pair})")
         axes = dict.fromkeys(axis for o in (*signature.inputs, *signature.outputs) for axis in o.axes)
         attributes = [attribute.name for attribute in signature.attrs]
-        self.extents = {axis: axis for axis in axes if axis.isdigit() or axis in attributes}
+        self.extents = {
+            axis: axis for axis in (*axes, *signature.free_axes) if axis.isdigit() or axis in attributes
+        }
         self._sources: dict[str, list[Dim]] = {}  # by input: the dims whose extents were read from it
         places = [(o, k, dim) for o in signature.inputs for k, dim in enumerate(o.shape)]
         places.sort(key=lambda place: len(place[2].factors))
@@ -245,7 +273,7 @@ class Checks:
             )
         self.extents.pop(REST, None)
         for axis in dict.fromkeys([*filter(None, [signature.reduced]), *signature.indexed, *signature.sized]):
-            if axis not in self.extents:
+            if axis not in self.extents and axis not in dict(signature.products):
                 self.chosen[axis] = self.names.fresh("dims" if axis == signature.reduced else f"{axis}_dims")
                 rank = f"len({self.rest})"
                 found = (
@@ -274,6 +302,17 @@ class Checks:
             after = position + 1 - len(shape)
             return f"{name}.shape" + (f"[{position or ''}:{after or ''}]" if named else "")
         extent = f"{name}.shape[{position if rest is None or position < rest else position - len(shape)}]"
+        if segments := shape[position].segments:
+            known = [self._extent_of(each) for each in segments if axis not in each.axes]
+            units = [
+                Dim(tuple(f for f in each.factors if f != axis)) for each in segments if axis in each.axes
+            ]
+            left = f"max({' - '.join([extent, *known])}, 0)"
+            return (
+                f"{left} // ({' + '.join(self._extent_of(each) or '1' for each in units)} or 1)"
+                if units != [Dim(())]
+                else left
+            )
         others = [factor for factor in shape[position].factors if factor != axis]
         if not others:
             return extent
@@ -282,6 +321,9 @@ class Checks:
         if is_positive and len(others) == 1:
             return f"{extent} // {divisor}"
         return f"{extent} // ({divisor}{'' if is_positive else ' or 1'})"
+
+    def _extent_of(self, dim: Dim) -> str:
+        return " + ".join(self._product(each.factors) for each in dim.segments or [dim])
 
     def _product(self, factors: Sequence[str | int]) -> str:
         return " * ".join(str(f) if isinstance(f, int) else self.extents[f] for f in factors)
@@ -308,8 +350,12 @@ class Checks:
 
     def _outputs(self) -> None:
         reduced = self.signature.reduced or ""
-        for output in self.signature.outputs:
-            shape, gone = self.shape(output.shape), Dim((reduced,))
+        for output in (each for each in self.signature.outputs if not each.updates):
+            shape, gone = self._placed_shape(output.shape), Dim((reduced,))
+            if output.shapes:
+                table = ", ".join(f'"{words}": {self._placed_shape(dims)}' for words, dims in output.shapes)
+                words = ' + "-" + '.join(self.variants[0].words)
+                shape = f"{{{table}}}[{words}]"
             if output.reduced and reduced in self.chosen:
                 dims = self.chosen[reduced]
                 shape = f"[_n for _k, _n in enumerate({self.rest}) if _k not in {dims}]"
@@ -322,16 +368,26 @@ class Checks:
             arguments = f"{shape}, dtype={self.dtype(output)}" + self.on(f"device={self.device}")
             self.lines.append(f"{output.name} = {self.module}.empty({arguments})")
 
+    def _placed_shape(self, dims: Sequence[Dim]) -> str:
+        for dim in dims:
+            if dim.at:
+                others = self.shape([each for each in dims if each != dim])
+                return f"_with_axis({others}, {dim.at}, {self._extent_of(dim)})"
+        return self.shape(dims)
+
     def _limits(self) -> None:
         signature = self.signature
         for axis, most in signature.bounds:
             self._require(
                 f"{self.size(axis)} > {most}", "ValueError", f"{axis} may have {most} elements at most"
             )
-        if signature.needs_elements and signature.reduced:
+        for count, axis in signature.selections:
+            message = f"topk chooses {{{count}}} elements, but {axis} has fewer"
+            self._require(f"{count} > {self.size(axis)}", "ValueError", message)
+        for axis in signature.needs_elements:
             wanted = " + ".join(self.count_of(output.name) for output in signature.outputs)
             message = "the reduced axis is empty, and this reduction has no value for that"
-            self._require(f"{self.size(signature.reduced)} == 0 and {wanted}", "ValueError", message)
+            self._require(f"{self.size(axis)} == 0 and {wanted}", "ValueError", message)
 
     def _refuse_shadowing(self, names: Sequence[str], reserved: Iterable[str]) -> None:
         scalars = [self.scalar(derived.name) for derived in self.signature.derived]

@@ -76,3 +76,8 @@ def _chosen_axes(name: str, chosen: Any, rank: int) -> tuple[int, ...]:
     if len(axes) < len(numbers):
         raise ValueError(f"{name} is {chosen}, but must name each axis once, from {-limit} to {limit - 1}")
     return tuple(sorted(axes)) if rank else ()
+
+
+def _with_axis(shape: Sequence[int], position: int, extent: int) -> tuple[int, ...]:
+    position %= len(shape) + 1
+    return (*shape[:position], extent, *shape[position:])

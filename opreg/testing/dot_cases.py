@@ -31,7 +31,7 @@ def with_dots(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[Var
         elif not sketches:
             sketches.append(roomy(op))
         if full or programs not in met_programs:
-            sketches += _strided(probe, tiles)
+            sketches += strided(probe)
         if full:
             sketches += _one_at_a_time(probe)
         met_dtypes.add(dtypes)
@@ -67,9 +67,9 @@ def _at_tiles(op: Op, tiles: dict[int, int]) -> Iterator[Sketch]:
         yield replace(sized(op, dict.fromkeys(tiles, USUAL_TILE + TAIL) | lengths), data="dominant")
 
 
-def _strided(probe: Probe, tiles: dict[int, int]) -> list[Sketch]:
-    past = replace(_past(probe.op, tiles, outer=(2,)), storage="stepped", strided_outputs=True)
-    return steps.strided(probe, _small(probe.op), given=[past])
+def strided(probe: Probe) -> list[Sketch]:
+    past = replace(_past(probe.op, _tiles(probe), outer=(2,)), storage="stepped", strided_outputs=True)
+    return steps.strided(probe, small(probe.op), given=[past])
 
 
 def _odd_calls(op: Op) -> Iterator[Sketch]:
@@ -95,21 +95,21 @@ def _arguments(op: Op, variant: Variant, tiles: dict[int, int], full: bool) -> I
 
 def _one_at_a_time(probe: Probe) -> Iterator[Sketch]:
     """Each axis at its edges beside small ones, each view and broadcast, and the rows that any op gets."""
-    op, small = probe.op, _small(probe.op)
-    edges = [edge for axis in range(len(small.extents)) for edge in probe.edges(small, axis)]
+    op, least = probe.op, small(probe.op)
+    edges = [edge for axis in range(len(least.extents)) for edge in probe.edges(least, axis)]
     for edge, data in zip(edges, itertools.cycle(("one_sign", "integers")), strict=False):
         yield replace(edge, data=data)
-    for axis in range(len(small.extents)):
-        yield from (stretched(small, axis, length) for length in (0, 1))
+    for axis in range(len(least.extents)):
+        yield from (stretched(least, axis, length) for length in (0, 1))
     yield from (replace(roomy(op), storage=storage) for storage in STORAGES)
     yield from (replace(roomy(op), broadcast=broadcast) for broadcast in BROADCASTS)
     if arguments.has_any_rank(op):
-        yield replace(small, extents=small.extents[: arguments.rank_of(op) - 1])
+        yield replace(least, extents=least.extents[: arguments.rank_of(op) - 1])
     yield from arguments.numbers(op)
     yield from (replace(sketch, data="one_sign") for sketch in arguments.flaws(op, probe.variant))
-    yield from (replace(small, data=None, first_kind=first) for first in range(0, len(ROW_KINDS), 3))
+    yield from (replace(least, data=None, first_kind=first) for first in range(0, len(ROW_KINDS), 3))
 
 
-def _small(op: Op) -> Sketch:
+def small(op: Op) -> Sketch:
     """All its extents are odd, as the search for tiles needs."""
     return sized(op, dict(zip(roles(op).long, itertools.cycle((3, 5, 7)), strict=False)), outer=(3, 1))

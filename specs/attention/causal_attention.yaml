@@ -4,6 +4,8 @@ source: flash_attn_func with `causal=True`, in PyTorch's layout. G query heads s
 dtypes:
   T: [float16, bfloat16]
 axes:
+  Q: {max: 268435456}  # so that positions and their differences fit int32
+  K: {max: 268435456}
   D: {max: 256}
   E: {max: 256}
 inputs:

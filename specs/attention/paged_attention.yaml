@@ -4,6 +4,8 @@ source: torch_npu._npu_paged_attention, as vllm-ascend calls it
 dtypes:
   T: [float16, bfloat16]
 axes:
+  P: {max: 262144}  # so that a position fits int32
+  S: {max: 4096}
   D: {max: 256}
   E: {max: 256}
 inputs:
@@ -11,7 +13,7 @@ inputs:
   key_cache: T[N, S, H, D]
   value_cache: T[N, S, H, E]
   block_table: {type: "int32[B, P]", range: [0, N]}
-  context_lens: {type: "int32[B]", range: [0, 100]}
+  context_lens: {type: "int32[B]", range: [0, P * S + 1]}
 attrs:
   scale: {type: float}
 outputs:

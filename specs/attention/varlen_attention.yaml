@@ -10,8 +10,8 @@ inputs:
   query: T[Q, (H, G), D]
   key: T[K, H, D]
   value: T[K, H, E]
-  query_ends: {type: "int32[B]", range: [0, Q], sorted: true}
-  key_ends: {type: "int32[B]", range: [0, K], sorted: true}
+  query_ends: {type: "int32[B]", range: [0, Q + 1], sorted: true}
+  key_ends: {type: "int32[B]", range: [0, K + 1], sorted: true}
 attrs:
   scale: {type: float}
   is_causal: {type: bool, default: false}

@@ -4,6 +4,8 @@ source: sgl-kernel-npu's attention_sinks_triton for the window and sinks, and fl
 dtypes:
   T: [float16, bfloat16]
 axes:
+  Q: {max: 268435456}  # so that positions and their differences fit int32
+  K: {max: 268435456}
   D: {max: 256}
   E: {max: 256}
 inputs:
@@ -13,7 +15,7 @@ inputs:
   sinks: {type: "T[(H, G)]", default: -.inf}
 attrs:
   scale: {type: float}
-  window: {type: int, min: 1}
+  window: {type: int, min: 1, max: 1073741824}
   softcap: {type: float, default: 0, min: 0}
 outputs:
   y: T[B, (H, G), Q, E]

@@ -6,7 +6,7 @@ dtypes:
 inputs:
   x: T[M, K]
   weight: T[G, K, N]
-  group_ends: {type: "int32[G]", range: [0, M], sorted: true}
+  group_ends: {type: "int32[G]", range: [0, M + 1], sorted: true}
 outputs:
   y: T[M, N]
 semantics: |

@@ -11,7 +11,7 @@ Axes = tuple[int, ...]
 
 def gather(x: Array, index: Any, condition: Any, size: Array, axis: Axes) -> Array:
     index, condition = (_with_rank(a, x.ndim) for a in np.broadcast_arrays(index, condition))
-    _check(index[condition], size.item())
+    _check_range(index[condition], size.item())
     if not size.item():
         x = x.sum(axis, x.dtype, keepdims=True)  # an element to stand in
     taken = np.take_along_axis(x, np.where(condition, index, 0), *axis)
@@ -84,11 +84,11 @@ def _scattered(
     shape[axis[0]], places[axis[0]] = size, index
     chosen = np.broadcast_to(condition, written)
     *where, values = (np.broadcast_to(array, written)[chosen] for array in (*places, value))
-    _check(where[axis[0]], size)
+    _check_range(where[axis[0]], size)
     return np.broadcast_to(base, shape).copy(), tuple(where), values
 
 
-def _check(indices: Array, size: int) -> None:
+def _check_range(indices: Array, size: int) -> None:
     outside = indices[(indices < 0) | (indices >= size)]
     if outside.size:
         raise IndexError(f"index {outside[0]} is out of range for an axis of {size} elements")

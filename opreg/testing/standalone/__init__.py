@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.emit import Templates
+from opreg.emit import Templates, lining
+from opreg.emit.excerpts import functions_for
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.testing.case import Case
@@ -23,7 +24,19 @@ from opreg.testing.tiles import Tiler
 
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE)
-_OWN_NAMES = ("math", "np", "os", "pytest", "torch", "draw", "expected", "reference", "rounded", "to_numpy")
+_OWN_NAMES = (
+    "math",
+    "np",
+    "os",
+    "pytest",
+    "torch",
+    "draw",
+    "expected",
+    "reference",
+    "rounded",
+    "results",
+    "to_numpy",
+)
 
 
 class WrittenOut(NamedTuple):
@@ -50,6 +63,10 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
     references = TEMPLATES.render(
         "references.py.j2", functions=functions, parameters=reference.parameters(op)
     )
+    helpers = "\n".join(
+        path.read_text(encoding="utf-8") for path in (lining.HELPERS, HERE / "form_helpers.py")
+    )
+    references = "\n\n\n".join([*functions_for([references], helpers), references])
     scope: dict[str, Any] = {"np": np, "math": math, "rounded": support.rounded}
     exec(references, scope)
 
@@ -89,13 +106,14 @@ def pytest_file(
         function=function,
         device=device,
         dtype_attrs=[attribute.name for attribute in op.signature.attrs if attribute.sets],
+        updated=[output.updates for output in op.signature.outputs if output.updates],
     )
 
 
 def _check_all_are_met(cases: Sequence[Case], variants: Sequence[Variant], tiler: Tiler) -> None:
     programs = {program for variant in variants for program in tiler.programs(variant)}
     unmet = [variant.label for variant in variants if all(case.variant is not variant for case in cases)]
-    unmet += sorted(programs - {case.program for case in cases})
+    unmet += sorted(programs - {name for case in cases for name in (case.program or "").split(" + ")})
     if unmet:
         raise Unsupported(
             f"no test can be written out for {unmet[0]}: on ordinary values the formula leaves some results "

@@ -1,7 +1,7 @@
 """NumPy statements that line a reference's tensors up, so that broadcasting matches axes by name."""
 
 import string
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from opreg.emit import Names
 from opreg.runtime.dispatch import ALL_AXES, REST, Dim, Operand, Signature, is_parts
@@ -48,10 +48,9 @@ class Axes:
         self._definitions.setdefault(self.names.of(name, name), value)
         return self.names[name]
 
-    @property
-    def reduced(self) -> str:
+    def reduced(self, over: Iterable[str]) -> str:
         """As NumPy's `axis`."""
-        name = str(self.signature.reduced)
+        (name,) = over
         if name in self.order:
             return str(self.order.index(name) - len(self.order))
         return "None" if name == ALL_AXES else name

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opreg.dtypes import FLOATS, INTEGER_RANGES, Array, numpy_dtype
-from opreg.runtime.dispatch import shape_of
-from opreg.testing.acceptance import Bounds, before_storing
+from opreg.emit.lining import Lining
+from opreg.runtime.dispatch import REST, rest_axes, shape_of
+from opreg.runtime.dispatch.shapes import rest_rank
+from opreg.testing.acceptance import Bounds, before_storing, has_index_outside
 from opreg.testing.case import Case
 from opreg.testing.standalone import support
 from opreg.testing.values import drawn_range
@@ -36,7 +38,8 @@ def calibrated(
     for attempt in (values, *_TAME) if may_be_tamed else (values,):
         inputs, found = dict(_inputs(case, attempt)), []
         for seed in range(SEEDS):
-            if bounded := _with_bounds(case, support.Case(reference, inputs, dict(case.attrs), {}, seed)):
+            written = support.Case(reference, inputs, dict(case.attrs), {}, seed, _extents(case))
+            if bounded := _with_bounds(case, written):
                 found.append(bounded)
                 if bounded[0] <= TIGHT:
                     break
@@ -45,12 +48,21 @@ def calibrated(
     return None
 
 
+def _extents(case: Case) -> dict[str, Any] | None:
+    if not case.op.signature.steps:
+        return None
+    extents = case.plan.extents
+    rest = tuple(extents[axis] for axis in rest_axes(rest_rank(extents)))
+    signature = case.op.signature.with_words(case.plan.words)
+    return {axis: rest if axis == REST else extents[axis] for axis in Lining(signature, "").order}
+
+
 def _inputs(case: Case, values: Values) -> Iterator[tuple[str, support.Input]]:
     for operand in case.op.signature.inputs:
         dtype, shape = case.variant.tensors[operand.name], case.shapes[operand.name]
         limits = drawn_range(case.op, case.plan, operand.name)
         if shape is None:
-            whole = shape_of(operand.shape, case.plan.extents)
+            whole = shape_of(operand.shape, case.plan.extents, case.plan.scalars)
             yield operand.name, support.Input(dtype, whole, default=case.plan.constants[operand.name])
         elif dtype in FLOATS:
             low, high = limits or values.floats
@@ -63,10 +75,14 @@ def _inputs(case: Case, values: Values) -> Iterator[tuple[str, support.Input]]:
                 low, high = 0, 2
             elif high <= lowest:  # negative values of an unsigned dtype
                 low, high = -high, -low
-            yield (
-                operand.name,
-                support.Input(dtype, shape, math.ceil(max(low, lowest)), min(high, highest + 1)),
+            low, high, declared = (
+                math.ceil(max(low, lowest)),
+                min(high, highest + 1),
+                case.op.spec.inputs[operand.name],
             )
+            is_unique = declared.unique and math.prod(shape) <= high - low
+            order = "unique" if is_unique else "sorted" if declared.sorted else ""
+            yield operand.name, support.Input(dtype, shape, low, high, order=order)
 
 
 def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case] | None:
@@ -76,8 +92,10 @@ def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case
         name: None if spec.default is not None else drawn[name].astype(numpy_dtype(spec.dtype))
         for name, spec in written.inputs.items()
     }
+    if has_index_outside(case.op, given, case.attrs):
+        return None
     with np.errstate(all="ignore"):
-        results = written.reference(**drawn, **written.attrs)
+        results = support.results(written)
         outputs, looseness = {}, 0.0
         for name, bounds in before_storing(case.op, given, case.attrs, case.leeway).items():
             dtype = case.variant.tensors[name]

@@ -26,6 +26,7 @@ from opreg.functions import FUNCTIONS
 from opreg.ir import LEAVES, Node
 from opreg.op import Op, Variant
 from opreg.testing.standalone.axes import Axes
+from opreg.testing.standalone.stepped_axes import EXTENTS, SteppedAxes
 
 _RESERVED = {*keyword.kwlist, "np", "math", "rounded", "float", "abs", "min", "max"}
 _ATOM = (Binding.ATOM,)
@@ -51,6 +52,8 @@ _REDUCTIONS = {"sum": "np.sum", "amax": "np.max", "amin": "np.min"}
 
 def parameters(op: Op) -> list[str]:
     attrs = [a.name if a.required else f"{a.name}={python_literal(a.default)}" for a in op.signature.attrs]
+    if op.signature.steps:
+        attrs.append(EXTENTS)
     return [*op.spec.inputs, "*", *attrs] if attrs else list(op.spec.inputs)
 
 
@@ -62,7 +65,8 @@ def body(op: Op, variant: Variant) -> list[str]:
     names = Names(_RESERVED - set(op.signature.parameters))
     for name in op.signature.parameters:
         names.of(name, name)
-    axes = Axes(op.signature, names)
+    signature = op.signature.with_words(variant.words)
+    axes = SteppedAxes(signature, names) if signature.steps else Axes(signature, names)
     texts: dict[Node, Text] = {}
     lines: list[str] = []
     for node in graph.nodes:
@@ -74,22 +78,24 @@ def body(op: Op, variant: Variant) -> list[str]:
             texts[node] = Text(names.of(node, node.name))
             lines.append(f"{texts[node].code} = {value.code}")
     results = []
-    for output in op.signature.outputs:
+    for output in signature.outputs:
         stored = [graph.stores[port] for port in output.ports]
         result = axes.output(output, [(texts[node].code, node.along) for node in stored])
         results.append(f'"{output.name}": {result}')
     return [*axes.lines(), *lines, f"return {{{', '.join(results)}}}"]
 
 
-def _leaf(op: Op, node: Node, axes: Axes) -> Text:
+def _leaf(op: Op, node: Node, axes: Axes | SteppedAxes) -> Text:
     if node.op == "const":
         return literal_text(_literal(node))
     if node.op == "load":
         return Text(axes.port(node.value))
     if node.op == "index":
         return Text(axes.index(node.value.removeprefix("index_")))
-    if node.value in op.signature.parameters:
-        return Text(node.value)
+    for attribute in (each for each in op.signature.attrs if each.name == node.value):
+        if attribute.may_be_none:
+            return Text(axes.define(node.value, f"np.nan if {node.value} is None else {node.value}"))
+        return Text(f"np.bool_({node.value})" if node.dtype == "bool" else node.value)  # ~True is -2
     for derived in op.signature.derived:
         if derived.name == node.value:
             for axis in op.signature.sized:
@@ -108,13 +114,15 @@ def _literal(node: Node) -> str:
     return f"{node.value}".replace("inf", "np.inf").replace("nan", "np.nan")
 
 
-def _expression(node: Node, operands: list[Text], axes: Axes) -> Text:
+def _expression(node: Node, operands: list[Text], axes: Axes | SteppedAxes) -> Text:
     if node.op == "cast":
         if node.args[0].dtype in HALVES:  # the second half of a forced rounding
             return operands[0]
         return Text(f'rounded({operands[0].code}, "{node.dtype}")')
+    if isinstance(axes, SteppedAxes) and (node.at or node.op == "dot"):
+        return axes.form(node, [operand.code for operand in operands])
     if node.reduces:
-        return Text(f"{_REDUCTIONS[node.op]}({operands[0].code}, {axes.reduced}, keepdims=True)")
+        return Text(f"{_REDUCTIONS[node.op]}({operands[0].code}, {axes.reduced(node.over)}, keepdims=True)")
     return _form(node).spell(node, operands, node.dtype)
 
 

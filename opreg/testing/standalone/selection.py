@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
-from opreg.testing import addressing, arguments
+from opreg.testing import addressing, arguments, dot_cases, steps
 from opreg.testing.derive import MOST_ELEMENTS
 from opreg.testing.sketch import Sketch
 from opreg.testing.standalone.axes import has_free_rank
@@ -24,6 +24,9 @@ class Wanted(NamedTuple):
 def wanted_cases(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool) -> Iterator[Wanted]:
     probes = [Probe(op, variant, tiler, MOST_ELEMENTS["quick"]) for variant in variants]
     finest = max(probes, key=lambda probe: list(probe.variant.tensors.values()).count("float32"))
+    if op.forms:
+        yield from _with_forms(op, probes, finest, strided)
+        return
     crossings = addressing.dense(finest)
     met = set(tiler.programs(finest.variant))
     for probe in probes:
@@ -56,3 +59,18 @@ def wanted_cases(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: boo
         broadcasts = strided and not op.signature.reduced
         others.append(Sketch((2, 3, *small.extents[1:]), "row" if broadcasts else "full"))
     yield from (Wanted(variant, sketch) for sketch in others)
+
+
+def _with_forms(op: Op, probes: Sequence[Probe], finest: Probe, strided: bool) -> Iterator[Wanted]:
+    roomy, met = replace(arguments.roomy(op), data=None), set[str]()
+    for probe in dict.fromkeys([finest, *probes]):
+        sketches = [roomy]
+        if not met.issuperset(programs := probe.tiler.programs(probe.variant)):
+            sketches += dot_cases.strided(probe) if "dot" in op.forms else steps.strided(probe)
+        met.update(programs)
+        if probe is finest:
+            sketches += [*arguments.defaults(op), *list(arguments.settings(op, probe.variant))[:2]]
+            sketches += [*list(arguments.axes(op, roomy.extents))[::2], Sketch((1,) * len(roomy.extents))]
+        for sketch in sketches:
+            storage = sketch.storage if strided else "dense"
+            yield Wanted(probe.variant, replace(sketch, storage=storage, strided_outputs=False, data=None))

@@ -15,6 +15,7 @@ class Input(NamedTuple):
     high: float = 4
     specials: float = 0  # the share of elements that come from SPECIALS
     default: float | None = None  # if set, the kernel is not given this input
+    order: str = ""  # or "sorted", or "unique": no integer twice
 
 
 class Output(NamedTuple):
@@ -32,6 +33,7 @@ class Case(NamedTuple):
     attrs: dict[str, Any]
     outputs: dict[str, Output]
     seed: int = 0
+    extents: Any = None  # by axis, for a reference that takes them
 
 
 def rounded(values: Any, dtype: str) -> Any:
@@ -53,6 +55,12 @@ def draw(case: Case) -> dict[str, Any]:
         values = random.uniform(spec.low, spec.high, spec.shape)
         if "float" not in spec.dtype:
             values = np.floor(values)
+        if spec.order == "unique":
+            values = spec.low + random.permutation(int(spec.high - spec.low))[: values.size].reshape(
+                spec.shape
+            )
+        if spec.order == "sorted":
+            values = np.sort(values)
         is_special = random.uniform(size=spec.shape) < spec.specials
         values = np.where(is_special, random.choice(SPECIALS, spec.shape), values)
         if spec.default is None:
@@ -62,13 +70,18 @@ def draw(case: Case) -> dict[str, Any]:
     return inputs
 
 
+def results(case: Case) -> Any:
+    extents = {"_extents": case.extents} if case.extents is not None else {}
+    return case.reference(**draw(case), **case.attrs, **extents)
+
+
 def expected(case: Case) -> dict[str, tuple[Any, Any, Any]]:
     """By output: its golden, and the lowest and highest values allowed. A NaN allows only NaN."""
     bounds = {}
     with np.errstate(all="ignore"):
-        results = case.reference(**draw(case), **case.attrs)
+        goldens = results(case)
         for name, spec in case.outputs.items():
-            golden = rounded(results[name], "float32" if "float" in spec.dtype else spec.dtype)
+            golden = rounded(goldens[name], "float32" if "float" in spec.dtype else spec.dtype)
             golden = golden.reshape(spec.shape)
             lower = upper = golden
             if spec.rtol or spec.atol:
