@@ -9,7 +9,8 @@ from opreg.spec.model import NAME_PATTERN
 
 _FACTOR = rf"(?:{NAME_PATTERN}|[1-9][0-9]{{0,8}})"
 _PRODUCT = rf"(?:{_FACTOR}|\({_FACTOR}(?:,{_FACTOR})+\))"
-_DIM = re.compile(rf"(?:\.\.\.|{_FACTOR})\|1|\.\.\.|{_PRODUCT}(?:(?:\+{_PRODUCT})+|@{NAME_PATTERN})?")
+_BROADCASTING = rf"(?:\.\.\.|{_FACTOR}|\({NAME_PATTERN}(?:,{NAME_PATTERN})+\))\|1"
+_DIM = re.compile(rf"{_BROADCASTING}|\.\.\.|{_PRODUCT}(?:(?:\+{_PRODUCT})+|@{NAME_PATTERN})?")
 _TYPE = re.compile(rf"(?P<dtype>{NAME_PATTERN})(?:\[(?P<axes>.*)\])?")
 LONGEST_TYPE = 400
 

@@ -8,9 +8,9 @@ axes:
   D: {max: 256}
   E: {max: 256}
 inputs:
-  query: T[..., (H, G), L, D]
-  key: T[..., H, S, D]
-  value: T[..., H, S, E]
+  query: T[...|1, (H, G), L, D]
+  key: T[...|1, H, S, D]
+  value: T[...|1, H, S, E]
   attn_mask: {type: "M[...|1, (H, G)|1, L|1, S|1]", default: 1}
 attrs:
   dropout_p: {type: float, default: 0, choices: [0]}

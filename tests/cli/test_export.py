@@ -76,3 +76,14 @@ def test_an_exported_test_finds_its_kernel(opreg_cli, is_package):
     opreg_cli("export relu --backend numpy --dtype float32 --out mine")
     run = subprocess.run([sys.executable, "-m", "pytest", "-q", "mine"], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
+
+
+def test_an_export_into_the_project_s_root_has_its_imports_in_ruff_s_order(opreg_cli):
+    Path("pyproject.toml").write_text('[tool.ruff]\nlint.select = ["I"]\n')
+    export = "export relu --backend numpy --dtype float32 --out ."
+    opreg_cli(export)
+    run = subprocess.run(
+        [sys.executable, "-m", "ruff", "check", "--no-cache"], capture_output=True, text=True
+    )
+    assert run.returncode == 0, run.stdout
+    assert opreg_cli(export).count("is up to date") == 2

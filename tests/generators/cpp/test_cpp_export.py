@@ -19,6 +19,7 @@ target_link_libraries(exported GTest::gtest_main)
 add_test(NAME exported COMMAND exported)
 """
 RIGHT = {"rms_norm": "float16", "argmax": "bfloat16", "floor_divide": "int64"}
+RIGHT |= {"causal_attention": "float16", "store_kv_cache": "int8-int32"}
 FAULTS = {
     "dropped_tail": ("i < length;", "i < (length > 8 ? length & ~7 : length);"),
     "wrong_stride": ("i * lines.step", "i * (lines.step != 0)"),

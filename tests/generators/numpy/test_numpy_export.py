@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from opreg.op import loads
 from opreg.testing import check_case, derive_cases
 from opreg_numpy import backend
 
+FORMS = Path(__file__).parents[2] / "testing" / "forms"
 TURNED = """
 name: turned
 inputs: {x: "float32[C, ..., (2, H)]", scale: "float32[H, C]"}
@@ -67,22 +69,24 @@ def test_exported_tests_pass_without_opreg_and_find_planted_faults(tmp_path):
     assert "PASSED test_rms_norm.py" in output
 
 
-@pytest.mark.parametrize(
-    "spec", ["prelu", "amax", "mul", "layer_norm", TURNED], ids=lambda spec: spec[:13].split()[-1]
-)
-def test_the_function_passes_the_derived_cases(spec):
-    op = loads(spec) if "\n" in spec else opreg.load(spec)
-    function = function_of(op, op.variants[0].label)
-
+def check_derived_cases(op, function, labels):
     def run(inputs, attrs, outputs):
         results = function(**inputs, **attrs)
         for output, result in zip(outputs.values(), results if len(outputs) > 1 else [results], strict=True):
             assert (result.dtype, result.shape) == (output.dtype, output.shape)
             output[...] = result
 
-    for case in derive_cases(op, op.variants[:1]):
+    for case in derive_cases(op, labels):
         if all(operand.bare for operand in op.signature.inputs if operand.name in case.numbers):
             check_case(case, run)
+
+
+@pytest.mark.parametrize(
+    "spec", ["prelu", "amax", "mul", "layer_norm", TURNED], ids=lambda spec: spec[:13].split()[-1]
+)
+def test_the_function_passes_the_derived_cases(spec):
+    op = loads(spec) if "\n" in spec else opreg.load(spec)
+    check_derived_cases(op, function_of(op, op.variants[0].label), [op.variants[0].label])
 
 
 def test_it_imports_ml_dtypes_only_for_bfloat16():
@@ -110,3 +114,21 @@ semantics: y = x + len
 """
     with pytest.raises(Unsupported, match="`len`"):
         exported(loads(spec))
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [*sorted(FORMS.glob("*.yaml")), "int4_weight_matmul", "paged_attention"],
+    ids=lambda s: Path(s).stem,
+)
+def test_an_op_with_forms_passes_the_derived_cases_and_its_own_test(spec):
+    op = opreg.load(spec)
+    labels = [variant.label for variant in op.variants if variant.dtypes == op.variants[0].dtypes]
+    files, scope = exported(op, *labels), {}
+    exec(files[f"{op.name}.py"], scope)
+    check_derived_cases(op, scope[op.name], labels)
+
+    own_test = {"under_test": scope[op.name]}
+    exec(re.sub(rf"(?m)^from {op.name} import .*", "", files[f"test_{op.name}.py"]), own_test)
+    for name in own_test["CASES"]:
+        own_test[f"test_{op.name}"](name)
