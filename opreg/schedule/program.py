@@ -86,7 +86,8 @@ class Skip:
     limits: tuple[Limit, ...] = ()
     only_where: tuple[Gate, ...] = ()
     decided: tuple[Gate, ...] = ()  # those that are sure to be open within all the limits
-    flat_limits: tuple[Limit, ...] = ()  # on an index that counts along several axes, such as pages and slots
+    # In a row of several axes, such as pages and slots: those on an index along one of them, or along all.
+    inner_limits: tuple[Limit, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def _skipping(graph: Graph, loop: Loop) -> Loop:
         if not _adds_nothing(graph, loop.body, gate):
             continue
         parts = {(part, unless): _limit(graph, part, unless, row) for part, unless in _conjuncts(gate)}
-        if all(parts.values()) and len(row) == 1:
+        if all(parts.values()):
             decided.append(gate)
         for (part, unless), limit in parts.items():
             if limit:
@@ -52,7 +52,7 @@ def _skipping(graph: Graph, loop: Loop) -> Loop:
     skip = Skip(only_where=tuple(dict.fromkeys(only_where)), decided=tuple(decided))
     if len(row) == 1:
         return replace(loop, skip=replace(skip, limits=tuple(dict.fromkeys(limits))))
-    return replace(loop, skip=replace(skip, flat_limits=tuple(dict.fromkeys(limits))))
+    return replace(loop, skip=replace(skip, inner_limits=tuple(dict.fromkeys(limits))))
 
 
 def _made_here(gate: Gate, computed: Sequence[Node]) -> list[Node]:
@@ -132,7 +132,7 @@ def _limit(graph: Graph, gate: Gate, unless: tuple[Gate, ...], row: frozenset[st
     if len(varying) != 1:
         return None
     ((direction, index),) = varying
-    if index.op != "index" or index.along != row:
+    if index.op != "index" or not index.along <= row:
         return None
     others = [(-direction * sign, node) for sign, node in difference if node is not index]
     offset = sum(sign * node.value for sign, node in others if node.op == "const")

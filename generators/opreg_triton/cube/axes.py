@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from opreg.errors import Unsupported
 from opreg.ir import Graph, Node
 from opreg.op import Op, StepGraphs
-from opreg.schedule import Let, Loop, Stage, flattened
-from opreg_triton.support._cube_axes import CubeAxes, Matrix, Needs, with_outer_rest
+from opreg.schedule import Let, Stage, flattened
+from opreg_triton.support._cube_axes import OUTER_REST, CubeAxes, Matrix, Needs, with_outer_rest
 
 
 def axes_of(stage: Stage) -> CubeAxes:
@@ -89,15 +89,10 @@ def _matrices(axes: CubeAxes, spans: Iterable[frozenset[str]]) -> tuple[Matrix, 
 
 
 def _depth(stage: Stage, reduced: Sequence[str]) -> str:
-    """The last reduced axis, preferring one along which no subscript, and no reason to skip, varies."""
+    """The last reduced axis, preferring one along which no subscript varies."""
     subscripts = [arg for node in stage.graph.leaves("load") for arg in node.args]
-    gates = [gate for loop in stage.body if isinstance(loop, Loop) for gate in loop.skip.only_where]
-
-    def fitness(axis: str) -> tuple[bool, bool]:
-        is_plain = not any(axis in node.along for node in subscripts)
-        return is_plain, not any(axis in gate.condition.along for gate in gates)
-
-    return max(reversed([axis for axis in reduced if not axis.startswith("....")]), key=fitness)
+    candidates = [axis for axis in reduced if axis != OUTER_REST]
+    return max(reversed(candidates), key=lambda axis: not any(axis in node.along for node in subscripts))
 
 
 def _free_axes(graph: Graph, grid: Sequence[str], row: frozenset[str]) -> tuple[str | None, str | None]:

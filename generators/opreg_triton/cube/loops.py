@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
+from typing import NamedTuple
 
 from opreg.emit.forms import Binding, Text
 from opreg.emit.infix import indented
@@ -14,6 +15,17 @@ from opreg_triton.cube.branches import Branch, branches
 from opreg_triton.cube.reductions import ReductionWalker
 from opreg_triton.support._cube_axes import HAS_TERMS, SHARES
 from opreg_triton.walker import Kernel, quoting_once
+
+
+class _Stretch(NamedTuple):
+    """The part of the depth that a tile's loop covers."""
+
+    lines: list[str]  # that work it out
+    begin: str
+    end: str
+    has_run: list[str]  # the test of whether it takes a trip, unless it is the whole axis
+    is_edge: str  # the test of whether a trip needs its masks, if some may do without
+    decided: Sequence[Gate]  # those that are open in the others
 
 
 class CubeWalker(ReductionWalker):
@@ -68,32 +80,31 @@ class CubeWalker(ReductionWalker):
         within = [each for each in loop.body if each not in around]
         products = [node for node in loop.reductions if node.op == "dot" and as_product(self.axes, node)]
         only_if = [gate for gate in loop.skip.only_where if gate.condition not in inner]
+        stretch = self._stretch(loop)
         lines = self.block(around)
         if only_if:
-            return self._along_outer(loop, lines + self._only_if(only_if, loop, within, products))[0]
-        along_depth, has_run = self._along_depth(loop, within, products)
-        lines, has_run_outside = self._along_outer(loop, lines + along_depth)
-        return lines + self._cleared(products, has_run_outside or has_run)
+            lines += self._only_if(only_if, stretch, within, products)
+            return stretch.lines + self._along_outer(loop, lines)[0]
+        lines, has_run = self._along_outer(loop, lines + self._along_depth(stretch, within, products))
+        return stretch.lines + lines + self._cleared(products, [*stretch.has_run, *has_run])
 
-    def _along_outer(self, loop: Loop, body: list[str]) -> tuple[list[str], str]:
+    def _along_outer(self, loop: Loop, body: list[str]) -> tuple[list[str], list[str]]:
         """The loops around that along the depth. If one may be cut short, also the test of whether it ran."""
-        axes, has_run = self.axes, ""
+        axes, has_run = self.axes, list[str]()
         for axis in reversed(axes.outer):
             first, last, lines = "0", axes.extent(axis), list[str]()
             counting = f"index_{axes_name([*axes.outer, axes.depth])}"
-            limits = [limit for limit in loop.skip.flat_limits if limit.index.value == counting]
+            limits = [limit for limit in loop.skip.inner_limits if limit.index.value == counting]
             if limits and len(axes.outer) == 1:
                 each = f"tl.maximum({axes.extent(axes.depth)}, 1)"
-                lines, begin, end = self._limits(
-                    limits, f"{last} * {axes.extent(axes.depth)}", is_whole=False
-                )
+                lines, begin, end = self._limits(limits, f"{last} * {axes.extent(axes.depth)}", "flat_")
                 first, last = f"{begin} // {each}" if begin != "0" else "0", f"tl.cdiv({end}, {each})"
             bounds = f"{self.local('first')}, {self.local('last')}"
             if self.stage.shared and axis == axes.shared:
                 lines.append(f"{bounds} = {self._share(first, last, '1')}")
                 first, last = self.local("first"), self.local("last")
             if lines:
-                has_run = f"{last} > {first}"
+                has_run.append(f"{last} > {first}")
             body = [*lines, *self._one_by_one(axis, first, last, body)]
         return body, has_run
 
@@ -104,22 +115,25 @@ class CubeWalker(ReductionWalker):
         return [f"for {trip} in range({count}):", *indented([finding, *body])]
 
     def _only_if(
-        self, gates: Sequence[Gate], loop: Loop, statements: Sequence[Statement], products: Sequence[Node]
+        self,
+        gates: Sequence[Gate],
+        stretch: _Stretch,
+        statements: Sequence[Statement],
+        products: Sequence[Node],
     ) -> list[str]:
         """Ascend's compilers cannot take the cube's accumulator through an `if`, so each has one inside."""
         self.parts = {node: self.names.of(("part", node), f"{self.name(node)}_part") for node in products}
         lines = [f"{part} = {self.filled(node)}" for node, part in self.parts.items()]
-        along_depth, has_run = self._along_depth(loop, statements, products)
-        lines += [*along_depth, *self._cleared(products, has_run)]
+        lines += self._along_depth(stretch, statements, products) + self._cleared(products, stretch.has_run)
         lines += [f"{self.name(node)} += {part}" for node, part in self.parts.items()]
         self.parts = {}
         return [f"if {self._anywhere(gates)}:", *indented(lines)]
 
-    def _cleared(self, products: Sequence[Node], has_run: str) -> list[str]:
-        return [
-            f"{self.accumulator(node)} = cube.zero_unless({has_run}, {self.accumulator(node)})"
-            for node in products
-        ]
+    def _cleared(self, products: Sequence[Node], tests: Sequence[str]) -> list[str]:
+        if self.axes.outer or not tests:
+            tests = [*tests, HAS_TERMS]
+        has_run = " & ".join(f"({test})" if " " in test and len(tests) > 1 else test for test in tests)
+        return [f"{name} = cube.zero_unless({has_run}, {name})" for name in map(self.accumulator, products)]
 
     def compute(self, node: Node) -> list[str]:
         if node not in self._branches:
@@ -137,46 +151,56 @@ class CubeWalker(ReductionWalker):
         test = self._is_open(Gate(node.args[0], usual == 2))
         return [*lines, f"if {test}:", *indented([*guarded, f"{name} = {operands[3 - usual].code}"])]
 
-    def _along_depth(
-        self, loop: Loop, statements: Sequence[Statement], products: Sequence[Node]
-    ) -> tuple[list[str], str]:
-        """The loop, and the test of whether it took a trip."""
-        axes, start = self.axes, self._first(self.axes.depth)
-        block = axes.block(axes.depth)
-        lines, begin, end = self._limits(loop.skip.limits, axes.extent(axes.depth), is_whole=False)
+    def _stretch(self, loop: Loop) -> _Stretch:
+        axes = self.axes
+        extent, block = axes.extent(axes.depth), axes.block(axes.depth)
+        every = [*loop.skip.limits, *loop.skip.inner_limits]
+        limits = [limit for limit in every if self.kernel_axes(limit.index.along) == [axes.depth]]
+        decided = loop.skip.decided if limits == every else ()
+        lines, begin, end = self._limits(limits, extent, "")
         if begin != "0":
             lines.append(f"{begin} -= {begin} % {block}")
         if self.stage.shared and axes.shared == axes.depth:
             sharing = self._share(begin, end, block)
             begin, end = self.local("begin"), self.local("end")
             lines.append(f"{begin}, {end} = {sharing}")
-        head, finding = f"for {start} in range({begin}, {end}, {block}):", []
-        if products and begin != "0":  # CANN 8.5's compiler crashes on a product that starts elsewhere
-            head = f"for {self.local('offset')} in range(0, {end} - {begin}, {block}):"
-            finding = [f"{start} = {begin} + {self.local('offset')}"]
-        finding += self._finding(axes.depth, f"{start} + ")
-        if loop.skip.decided or any(isinstance(each, Let) and each.node.op == "amax" for each in statements):
-            more, whole_begin, whole_end = self._limits(
-                loop.skip.limits if loop.skip.decided else (), axes.extent(axes.depth), is_whole=True
-            )
+        is_edge = ""
+        if decided or any(isinstance(each, Let) and each.node.op == "amax" for each in loop.body):
+            more, whole_begin, whole_end = self._limits(limits if decided else (), extent, "whole_")
             lines += more
-            self.is_edge, is_past = self.local("is_edge"), f"{start} + {block} > {whole_end}"
-            edge = is_past if whole_begin == "0" else f"({start} < {whole_begin}) | ({is_past})"
-            finding.append(f"{self.is_edge} = {edge}")
-        self._branches = branches(self.stage.graph, self.axes, statements, loop.skip.decided)
-        moved = [statement for branch in self._branches.values() for statement in branch.statements]
-        statements = [statement for statement in statements if statement not in moved]
-        body = self.block(statements)
-        self.is_edge, self.padded_scores, self._branches = "", frozenset(), {}
-        is_whole = (begin, end) == ("0", axes.extent(axes.depth))
-        return [*lines, head, *indented([*finding, *body])], HAS_TERMS if is_whole else f"{end} > {begin}"
+            is_edge = f"{self._first(axes.depth)} + {block} > {whole_end}"
+            if whole_begin != "0":
+                is_edge = f"({self._first(axes.depth)} < {whole_begin}) | ({is_edge})"
+        has_run = [] if (begin, end) == ("0", extent) else [f"{end} > {begin}"]
+        return _Stretch(lines, begin, end, has_run, is_edge, decided)
 
-    def _limits(self, limits: Sequence[Limit], extent: str, is_whole: bool) -> tuple[list[str], str, str]:
-        """The stretch in which some row of the tile is not masked, or with `is_whole`, in which none is."""
+    def _along_depth(
+        self, stretch: _Stretch, statements: Sequence[Statement], products: Sequence[Node]
+    ) -> list[str]:
+        start, block = self._first(self.axes.depth), self.axes.block(self.axes.depth)
+        head, finding = f"for {start} in range({stretch.begin}, {stretch.end}, {block}):", []
+        if (
+            products and stretch.begin != "0"
+        ):  # CANN 8.5's compiler crashes on a product that starts elsewhere
+            head = f"for {self.local('offset')} in range(0, {stretch.end} - {stretch.begin}, {block}):"
+            finding = [f"{start} = {stretch.begin} + {self.local('offset')}"]
+        finding += self._finding(self.axes.depth, f"{start} + ")
+        if stretch.is_edge:
+            self.is_edge = self.local("is_edge")
+            finding.append(f"{self.is_edge} = {stretch.is_edge}")
+        self._branches = branches(self.stage.graph, self.axes, statements, stretch.decided)
+        moved = [statement for branch in self._branches.values() for statement in branch.statements]
+        body = self.block([statement for statement in statements if statement not in moved])
+        self.is_edge, self.padded_scores, self._branches = "", frozenset(), {}
+        return [head, *indented([*finding, *body])]
+
+    def _limits(self, limits: Sequence[Limit], extent: str, kind: str) -> tuple[list[str], str, str]:
+        """Where some row of the tile is not masked, or if `kind` is "whole_", where none is."""
+        is_whole = kind == "whole_"
         lines, names = [], []
         for is_upper, free, word in ((False, "0", "begin"), (True, extent, "end")):
             name, tighter = (
-                self.local(f"whole_{word}" if is_whole else word),
+                self.local(kind + word),
                 "minimum" if is_upper else "maximum",
             )
             own = [limit for limit in limits if limit.is_upper == is_upper]

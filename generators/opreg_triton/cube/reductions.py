@@ -75,7 +75,9 @@ class ReductionWalker(ValueWalker):
         return f"tl.reduce({value}, {shape.index(summed[0])}, {self._extreme(node)})"  # tl.max drops NaN
 
     def _product(self, dot: Node, onto: str = "") -> str:
-        left, right, summed = as_product(self.axes, dot) or (*dot.args[:2], "")
+        product = as_product(self.axes, dot)
+        assert product
+        left, right, summed = product
         arguments = []
         for operand, position in ((left, 1), (right, 0)):
             text = self._padded(dot, operand, self.shape_of(operand))

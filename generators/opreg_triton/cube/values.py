@@ -35,7 +35,7 @@ class ValueWalker(Speller):
         for node in stage.graph.leaves("load"):
             if node.value in step.tensors and self.owners[node.value] != node.value:
                 names.of(node if node.args else node.value, self.owners[node.value])
-        super().__init__(stage, Quotes(op.spec.semantics, family.graph), names)
+        super().__init__(stage, Quotes(op.spec.semantics, family.variants[0].graph), names)
         self.scalars = {self.name(node): node for node in stage.graph.leaves("scalar") if node.value}
         self._turned = turned_matrices(op, step, family.graph, axes)
         # Split's own two axes are one to a kernel.
@@ -208,7 +208,7 @@ class ValueWalker(Speller):
         address = " + ".join([f"{owner}_ptr", *terms])
         if len(start + address + end) <= _LONGEST_STATEMENT or not terms:
             return [start + address + end]
-        name = self.local(f"{owner}_at")
+        name = self.local(f"{owner}_ptrs")
         if len(f"{name} = {address}") <= _LONGEST_STATEMENT or len(terms) < 3:
             return [f"{name} = {address}", start + name + end]
         base = " + ".join([f"{owner}_ptr", *terms[:-2]])

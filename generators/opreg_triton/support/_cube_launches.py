@@ -140,15 +140,13 @@ class CubeCall:
             return None
         view = self.plan.tensors[name]
         if name in self.plan.constants:
-            default = next(
-                (operand.default for operand in self.signature.inputs if operand.name == name), None
-            )
-            if isinstance(default, int | float) and repr(float(default)) == repr(
-                float(self.plan.constants[name])
-            ):
+            number = self.plan.constants[name]
+            operand = next((operand for operand in self.signature.inputs if operand.name == name), None)
+            default = operand.default if operand else None
+            if isinstance(default, int | float) and repr(float(default)) == repr(float(number)):
                 return None
-            dtype = "float32" if "float" in view.dtype else view.dtype
-            scratch[f"_{name}"] = Scratch(dtype, 1, self.plan.constants[name])
+            is_unrounded = operand is not None and operand.scales and "float" in view.dtype
+            scratch[f"_{name}"] = Scratch("float32" if is_unrounded else view.dtype, 1, number)
         elif 0 in view.shape:  # it may have no address
             scratch[f"_{name}"] = Scratch(view.dtype, 1)
         else:
