@@ -14,7 +14,7 @@ from ._cube_axes import HAS_TERMS, OUTER_REST, CubeAxes, Needs, owners
 from ._cube_schedule import CubeProblem, choose, cores_of, count_tiles
 from ._launches import Launch, Work
 from ._machine import Machine
-from ._schedule import ceil_div
+from ._schedule import Tiling, ceil_div
 
 
 class CubeFamily(NamedTuple):
@@ -197,7 +197,10 @@ class CubeCall:
                 for name in kernel.arg_names
             )
             options = {"num_stages": self.tiling.stages} if self.machine.kind == "cuda" else {}
-            yield Launch(kernel, programs, self.tiling, args, options)
+            tiling = Tiling(
+                None, 0, program=self.tiling.program, warps=self.tiling.warps, layout=self.tiling.layout
+            )
+            yield Launch(kernel, programs, tiling, args, options)
 
 
 def _runs(axes: CubeAxes, plan: dispatch.Plan) -> tuple[dict[str, dispatch.Run], list[dispatch.Run]]:
