@@ -18,6 +18,7 @@ from opreg.op import with_derived
 class _Result:
     report: Report = field(default_factory=Report)
     refused: int = 0  # combinations of dtypes
+    left_to_others: int = 0  # derived ops
     foreign: list[str] = field(default_factory=list)  # files that are not what the spec generates, and why
 
 
@@ -69,12 +70,15 @@ def _select(names: Sequence[str] | None, output: Output) -> common.Selection:
 
 
 def _test(backend: Backend, selection: common.Selection, output: Output) -> _Result:
-    from opreg.testing.sharing import shared_addressing  # slow to import
+    from opreg.testing import sharing  # slow to import
 
     ops = [op for op in with_derived(selection.ops) if not op.forward or backend.variants(op.forward)]
     variants = {op: backend.variants(op) for op in ops}
     result = _Result(refused=sum(len(op.variants) - len(variants[op]) for op in ops))
     runnable = [op for op in ops if variants[op]]
+    if sharing.are_many(runnable):
+        own = [op for op in runnable if sharing.is_for(backend.name, op)]
+        result.left_to_others, runnable = len(runnable) - len(own), own
     if not runnable:
         return result
     rendered = output.render(selection, [backend], by_name=True)
@@ -89,7 +93,7 @@ def _test(backend: Backend, selection: common.Selection, output: Output) -> _Res
     if changes.blocked and not changes.write.keys() <= changes.blocked.keys():
         return result
     try:
-        with shared_addressing(variants):
+        with sharing.shared_addressing({op: variants[op] for op in runnable}):
             result.report = backend.test(output.placement.folder_to_test(backend).absolute(), runnable)
     except ToolchainError as error:
         print(f"{backend.name}: {error}")
@@ -107,6 +111,11 @@ def _show(name: str, result: _Result) -> None:
     print(f"  {name}: {', '.join(parts)}{refused}")
     for reason, count in report.not_run.items():
         print(f"    not run, {count:,}: {reason}")
+    if result.left_to_others:
+        print(
+            f"    not run: {result.left_to_others:,} derived ops, which other backends take in a run this "
+            "broad. Name fewer ops, or pass --full"
+        )
     for line in result.foreign:
         print(f"    FAILED: {line}")
     if result.foreign:

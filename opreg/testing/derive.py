@@ -49,7 +49,9 @@ def derive_cases(
     asked = tiler or (replace(UNTILED, choose=_by_axis) if op.forms else UNTILED)
     probes = [Probe(op, variant, asked, most_elements) for variant in chosen]
     wanted: Iterable[tuple[Variant, Sketch]]
-    if "dot" in op.forms:
+    if op.forward and not full and sharing.is_broad():
+        wanted = _derived_in_a_broad_run(op, probes)
+    elif "dot" in op.forms:
         wanted = with_dots(op, probes, full)
     elif op.forms:
         wanted = _with_forms(op, probes, full)
@@ -132,6 +134,29 @@ def _with_forms(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[V
         yield from list(zip(itertools.cycle(variants), sketches, strict=False))[turn.position :: turn.among]
 
 
+def _derived_in_a_broad_run(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
+    """Its formula and each line of its kernels. Addressing is mostly left to the ops that were written."""
+    number = sharing.own_number(op)
+    if "dot" in op.forms:
+        yield from list(with_dots(op, probes, False))[number % 3 :: 3]
+        return
+    by_graph: dict[Graph, list[Probe]] = {}
+    for probe in probes:
+        by_graph.setdefault(probe.variant.graph, []).append(probe)
+    for alike in by_graph.values():
+        yield alike[number % len(alike)].variant, arguments.roomy(op)
+
+    finest = max(probes, key=lambda probe: _fineness(probe.variant))
+    if op.forms:
+        sketches = [*steps.strided(finest), *steps.outside(op)]
+    else:
+        programs = finest.tiler.programs(finest.variant)
+        sketches = [addressing.strided(finest, program)[0] for program in programs]
+    sketches += [*arguments.defaults(op), *arguments.settings(op, finest.variant)]
+    sketches += list(steps.odd_calls(op))[number % sharing.MOST_SHARERS :: sharing.MOST_SHARERS]
+    yield from ((finest.variant, sketch) for sketch in sketches)
+
+
 def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
     """An op's loops, masks and strides stand in its own file, so no other op can test them.
 
@@ -144,13 +169,13 @@ def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
         by_kinds.setdefault(kinds, {}).setdefault(probe.variant.graph, []).append(probe)
     for by_graph in by_kinds.values():
         turns = [itertools.cycle(alike) for alike in by_graph.values()]
-        first = next(iter(by_graph.values()))[0]
-        for program in first.tiler.programs(first.variant):
-            for k in range(max(len(turns), len(addressing.strided(first, program)))):
+        finest = max(next(iter(by_graph.values())), key=lambda probe: _fineness(probe.variant))
+        for program in finest.tiler.programs(finest.variant):
+            for k in range(max(len(turns), len(addressing.strided(finest, program)))):
                 probe = next(turns[k % len(turns)])
                 sketches = addressing.strided(probe, program)
                 yield probe.variant, sketches[k % len(sketches)]
-            yield from ((first.variant, s) for s in addressing.further_rows(first, program, FIRST_KINDS))
+            yield from ((finest.variant, s) for s in addressing.further_rows(finest, program, FIRST_KINDS))
 
 
 def _each_aliasing(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
@@ -170,7 +195,7 @@ def _each_aliasing(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, S
 
 def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Variant, Sketch]]:
     # A slightly wrong default shows best in the finest dtype, and a rounded number only in a half type.
-    finest = max(variants, key=lambda variant: list(variant.tensors.values()).count("float32"))
+    finest = max(variants, key=_fineness)
     half = max(variants, key=lambda variant: list(variant.tensors.values()).count("float16"))
     yield from ((finest, sketch) for sketch in arguments.defaults(op))
     if setters := [a for a in op.signature.attrs if (a.sets or a.type == "word") and not a.required]:
@@ -190,6 +215,11 @@ def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Varian
         yield variants[k], settings[k][setting]
     floating = [variant for variant in variants if variant.dtype in FLOATS] or variants
     yield from zip(itertools.cycle(floating), arguments.flaws(op, floating[0]), strict=False)
+
+
+def _fineness(variant: Variant) -> int:
+    """A half type's rounding hides a small error, such as that of a sum in half precision."""
+    return list(variant.tensors.values()).count("float32")
 
 
 def _later_programs(probe: Probe, every_flaw: bool) -> Iterator[Sketch]:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
@@ -12,6 +13,7 @@ from xml.etree import ElementTree
 from opreg.backend import Report
 from opreg.board import usable_boards
 from opreg.errors import ToolchainError
+from opreg.testing.sharing import is_broad
 
 NONE_COLLECTED = 5  # an exit status of pytest
 
@@ -27,17 +29,36 @@ def run_pytest(
 
     Tests that never open a device say so with `on_host`, and get every core even beside a board.
     """
-    report = Report()
     if not paths:
-        return report
+        return Report()
     if not find_spec("pytest"):
         raise ToolchainError("generated tests need pytest: pip install pytest pytest-xdist")
+    if not is_broad() or (usable_boards() and not on_host):
+        return _run([*_workers(on_host), *args, *map(str, paths)], env or {})
+
+    # Each of xdist's workers would derive the cases of every file, so here each process gets its own files.
+    count = min(int(os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS") or os.cpu_count() or 1) or 1, len(paths))
+    print(f"Running {len(paths)} test files in {count} processes", flush=True)
+
+    def run_share(k: int) -> Report:
+        own = {**(env or {}), "PYTEST_XDIST_WORKER": f"gw{k}"}  # which also chooses among several GPUs
+        return _run([*args, *map(str, paths[k::count])], own, prints_at_end=True)
+
+    with ThreadPoolExecutor(count) as pool:
+        return sum(pool.map(run_share, range(count)), Report())
+
+
+def _run(arguments: Sequence[str], env: Mapping[str, str], prints_at_end: bool = False) -> Report:
+    report = Report()
     with tempfile.TemporaryDirectory() as scratch:
         results = Path(scratch, "results.xml")
         command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
-        command += _workers(on_host)
-        command += [f"--junitxml={results}", "-o", "junit_family=xunit1", *args, *map(str, paths)]
-        status = subprocess.run(command, env={**os.environ, **(env or {})}, check=False).returncode
+        command += [f"--junitxml={results}", "-o", "junit_family=xunit1", *arguments]
+        output = subprocess.PIPE if prints_at_end else None
+        done = subprocess.run(
+            command, env={**os.environ, **env}, stdout=output, errors="replace", check=False
+        )
+        print(done.stdout or "", end="", flush=True)
         for test in ElementTree.parse(results).iter("testcase") if results.exists() else ():
             if test.find("failure") is not None or test.find("error") is not None:
                 report.failed += 1
@@ -46,7 +67,7 @@ def run_pytest(
             else:
                 places = [p.get("value", "") for p in test.iter("property") if p.get("name") == "place"]
                 report.passed.update(places or ["on the CPU"])
-    if status not in (0, NONE_COLLECTED):
+    if done.returncode not in (0, NONE_COLLECTED):
         report.failed = max(report.failed, 1)
     return report
 

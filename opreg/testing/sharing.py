@@ -4,21 +4,25 @@ Tile edges, broadcasts and odd shapes test the dispatcher, the launcher and the 
 all ops whose tensors have the same axes. So they are run once for each signature, by one variant for
 each item size, in turns.
 
-Ops with forms seldom have the same axes. In a broad run, those with the same forms take turns all the same.
+Ops with forms seldom have the same axes. In a broad run, those with the same forms take turns all the same,
+and the backends share out the derived ops.
 """
 
 import json
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from opreg.backend import backend_names
 from opreg.dtypes import ITEMSIZE
 from opreg.op import Op, Variant
 from opreg.testing.tiers import tier
 
 VARIABLE = "OPREG_ADDRESSING"  # the environment carries the choice to the processes that derive the cases
-MANY_OPS = 30
+MANY_OPS = 30  # not counting derived ones
+GOLDEN = "numpy"  # the backend whose tests ask the oracle
 MOST_SHARERS = 7  # a prime, so that the turns of ops and those of dtypes do not fall into step
 
 
@@ -32,21 +36,37 @@ class Turn(NamedTuple):
 @contextmanager
 def shared_addressing(tested: Mapping[Op, Sequence[Variant]]) -> Iterator[None]:
     """Within this, the quick tier counts on all these variants being tested."""
-    os.environ[VARIABLE] = json.dumps(_assigned(tested))
+    os.environ[VARIABLE] = json.dumps({"broad": are_many(tested), "turns": _assigned(tested)})
     try:
         yield
     finally:
         del os.environ[VARIABLE]
 
 
-def is_broad() -> bool:
+def are_many(ops: Iterable[Op]) -> bool:
     """Whether the quick tier runs on so many ops that a fault of a generator will show in several."""
-    return tier() == "quick" and len(json.loads(os.environ.get(VARIABLE, "{}"))) >= MANY_OPS
+    return tier() == "quick" and sum(not op.forward for op in ops) >= MANY_OPS
+
+
+def is_broad() -> bool:
+    """Whether the run under way has that many."""
+    return bool(_shared().get("broad"))
+
+
+def is_for(backend: str, op: Op) -> bool:
+    """In a broad run, a derived op's golden is tested, and its kernels for one other backend."""
+    others = [name for name in backend_names() if name != GOLDEN]
+    return not op.forward or backend not in others or backend == others[(own_number(op) >> 16) % len(others)]
+
+
+def own_number(op: Op) -> int:
+    """For turns that stay as they are when other ops come and go."""
+    return zlib.crc32(op.name.encode())
 
 
 def turns(op: Op, variants: Sequence[Variant]) -> dict[str, Turn]:
     """By label, the variants that test addressing. An op that is tested alone relies on no other."""
-    assigned = json.loads(os.environ.get(VARIABLE, "{}"))
+    assigned = _shared().get("turns", {})
     if op.name not in assigned:
         assigned = _assigned({op: variants})
     return {label: Turn(*turn) for label, turn in assigned[op.name].items()}
@@ -60,13 +80,19 @@ def turn_with_forms(op: Op, variants: Sequence[Variant]) -> Turn:
 def stand_ins(op: Op, tested: Mapping[Op, Sequence[Variant]]) -> list[Op]:
     """The ops that test addressing for this one."""
     assigned = _assigned(tested)
+    alike = [other for other in tested if assigned.get(other.name) and other.forms == op.forms]
     if op.forms:
-        return [other for other in tested if other.forms == op.forms][:MOST_SHARERS]
-    alike = (other for other in tested if not other.forms and _port_signature(other) == _port_signature(op))
-    return [other for other in alike if assigned[other.name]]
+        return alike[:MOST_SHARERS]
+    return [other for other in alike if _port_signature(other) == _port_signature(op)]
+
+
+def _shared() -> Any:
+    return json.loads(os.environ.get(VARIABLE, "{}"))
 
 
 def _assigned(tested: Mapping[Op, Sequence[Variant]]) -> dict[str, dict[str, Turn]]:
+    if are_many(tested):  # derived ops have a tier of their own there
+        tested = {op: variants for op, variants in tested.items() if not op.forward}
     chosen: dict[Hashable, dict[int, tuple[Op, Variant]]] = {}
     candidates = [(op, variant) for op, variants in tested.items() if not op.forms for variant in variants]
     for op, variant in sorted(candidates, key=lambda candidate: _unfitness(*candidate)):

@@ -5,6 +5,7 @@ import pytest
 
 from opreg.functions import FUNCTIONS
 from opreg.op import loads
+from opreg.testing import tier
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -42,6 +43,8 @@ def any_floats(seed, count):
 
 
 def test_circular_functions_are_right_or_past_the_domain_of_a_pto_backend(backend):
+    if backend == "pypto" and tier() != "full":
+        pytest.skip("PyPTO's passes take a minute over this kernel; PTO-ISA runs the same definitions")
     positions = np.random.default_rng(0).integers(0, 2**25, 512)
     x = np.concatenate([CANCELLING, EDGES, positions, any_floats(1, 1520)]).astype(np.float32)
     x = np.concatenate([x, -x])

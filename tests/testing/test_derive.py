@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import opreg
-from opreg.op import loads
+from opreg.backend import backend_names
+from opreg.op import loads, with_derived
 from opreg.runtime.dispatch import collapse
 from opreg.testing import Tiler, Tiling, check_case, check_program, derive_cases, sharing
 
@@ -133,10 +134,26 @@ def test_in_a_broad_run_ops_with_the_same_forms_share_out_their_odd_calls(monkey
     alone = {case.name for case in derive_cases(ops[0])}
     with sharing.shared_addressing({op: op.variants for op in ops}):
         assert {case.name for case in derive_cases(ops[0])} == alone
-        monkeypatch.setattr(sharing, "MANY_OPS", 3)
+    monkeypatch.setattr(sharing, "MANY_OPS", 3)
+    with sharing.shared_addressing({op: op.variants for op in ops}):
         shares = [{case.name for case in derive_cases(op)} for op in ops]
     assert all(len(share) < len(alone) for share in shares)
     assert set.union(*shares) >= alone
+
+
+def test_in_a_broad_run_a_derived_op_has_its_golden_one_other_backend_and_each_program(monkeypatch):
+    forward = opreg.load("rms_norm")
+    ops = with_derived([forward])
+    for op in ops:
+        testing = [name for name in backend_names() if sharing.is_for(name, op)]
+        assert "numpy" in testing and len(testing) == (2 if op.forward else len(backend_names()))
+    derived = opreg.load("rms_norm_backward_x")
+    alone = derive_cases(derived, tiler=TILER)
+    monkeypatch.setattr(sharing, "MANY_OPS", 1)
+    with sharing.shared_addressing({op: op.variants for op in ops}):
+        thin = derive_cases(derived, tiler=TILER)
+    assert len(thin) < len(alone) / 2
+    assert {case.program for case in thin} >= {"held", "streamed", "split"}
 
 
 def golden_fails(name, **changed_defaults):

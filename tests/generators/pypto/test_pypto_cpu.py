@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import opreg
+from opreg.testing import tier
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("pypto")
@@ -96,7 +97,7 @@ def test_a_call_too_large_for_the_verifier_runs_in_slabs():
         ("fma", [(1024, 1024)] * 2, 32),
         ("softmax", [(1024, 1024)], 1024),
         ("rms_norm", [(1024, 1024), (1024,)], 1024),
-    ],
+    ][: None if tier() == "full" else 1],
 )
 def test_planned_tiles_take_at_most_a_quarter_of_the_model_cycles_of_32x32(generate, name, shapes, view):
     spec = MULTIPLY_ADD if name == "fma" else next(SPECS.rglob(f"{name}.yaml")).read_text()
