@@ -56,7 +56,7 @@ def check(case: Case, function: Callable[..., Any], request: pytest.FixtureReque
     request.node.user_properties.append(("place", place))
 
     repeat = f"OPREG_TIER={tier()} OPREG_SCHEDULE={schedule} pytest '{request.path}::{request.node.name}'"
-    launched = _watch(sys.modules[type(operator).__module__].Launcher)
+    launched = _watch(sys.modules[f"{sys.modules[function.__module__].__package__}._launcher"].Launcher)
     launched.clear()
     check_case(case, torch_kernel(function, device), repeat)
     check_program(case, " + ".join(launched) or None)
@@ -66,13 +66,13 @@ def check(case: Case, function: Callable[..., Any], request: pytest.FixtureReque
 def _watch(launcher: Any) -> list[str]:
     """A list in which a package's launcher leaves the programs of each call from now on."""
     launched: list[str] = []
-    run = launcher.run
+    run = launcher.__call__
 
     def watched(self: Any, tensors: list[Any]) -> None:
-        launched[:] = self.work.programs
+        launched[:] = self.programs
         run(self, tensors)
 
-    launcher.run = watched
+    launcher.__call__ = watched
     return launched
 
 

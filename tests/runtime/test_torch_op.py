@@ -310,7 +310,7 @@ def test_a_tensor_in_a_private_format_never_reaches_a_kernel(monkeypatch, privat
             seen.update(t.data_ptr() for t in given)
             memory_of(given[2])[...] = memory_of(given[0]) + memory_of(given[1])
 
-        return add._minding_formats(launch, [-1], lambda tensor: tensor.data_ptr() in hidden)
+        return torch_op.formats.Minded(launch, add._run, op.signature, [-1], lambda t: t.data_ptr() in hidden)
 
     op = opreg.load("add")
     add = torch_op.TorchOp(op.signature, spec_digest(op), prepare)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+from opreg.runtime import dispatch
+
 from ._axes import Axis
 from ._machine import Machine
 from ._schedule import LONGEST_HELD, NARROWEST, ceil_div, power_of_two
@@ -132,7 +134,7 @@ def _shared(loops: Loops, tile: Tile, wanted: int) -> Tile:
     if tile.program == "held" or "split" not in loops.programs:
         return tile
     trips, wanted = tile.trips(loops.extents, loops.row), 1 if loops.is_invariant else wanted
-    longest = max(math.isqrt(_size(loops, loops.row)), _SHORT_ROW)
+    longest = max(dispatch.isqrt(_size(loops, loops.row)), _SHORT_ROW)
     shares = max(
         min(wanted, trips // (2 if tile.blocks.keys() & loops.row else _SHORT_ROW)), ceil_div(trips, longest)
     )

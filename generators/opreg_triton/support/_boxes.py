@@ -34,18 +34,13 @@ class Box(NamedTuple):
 
     def cut(self, axis: int, length: int) -> list["Box"]:
         """In pieces of at most this length along one axis."""
-        run = self.runs[axis]
-        return [
-            Box(
-                (
-                    *self.runs[:axis],
-                    run._replace(extent=min(length, run.extent - start)),
-                    *self.runs[axis + 1 :],
-                ),
-                _shifted(self.shifts, run, start),
-            )
-            for start in range(0, run.extent, length)
-        ]
+        run, pieces, start = self.runs[axis], [], 0
+        while start < run.extent:  # a `range` would tie a traced plan to this very extent
+            piece = run._replace(extent=min(length, run.extent - start))
+            runs = (*self.runs[:axis], piece, *self.runs[axis + 1 :])
+            pieces.append(Box(runs, _shifted(self.shifts, run, start)))
+            start += length
+        return pieces
 
 
 def place(runs: Sequence[Run], axes: Axes) -> tuple[list[Run], list[Run]]:

@@ -1,32 +1,22 @@
 """Launch an op's kernels on torch tensors."""
 
-import copy
-import ctypes
 import importlib.util
 import math
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
 
 import torch
-import triton
 
 from opreg.runtime import dispatch, torch_op
 
 from ._arguments import Pointer, Scratch
 from ._ascend import is_overflow
 from ._fusion import Fused
+from ._launcher import dtypes_of, launcher_of, options_of
 from ._launches import Launch, Work
-from ._machine import Machine, compile_options, machine_of
+from ._machine import Machine, machine_of
 from ._schedule import NARROWEST
-
-
-class _Replay(NamedTuple):
-    """A compiled launch that lacks only its addresses."""
-
-    run: Callable[..., None]
-    args: list[Any]  # the grid, the stream, the binary, and then the kernel's own
-    pointers: list[tuple[int, int, int]]  # position in `args`, index of the tensor, offset in bytes
 
 
 class Operator:
@@ -47,7 +37,7 @@ class Operator:
                     self.by_variant.setdefault(key, {})[family.step] = family, tiles
         # By variant and step, the budgets in force since this board's compiler overflowed.
         self.halved: dict[tuple[str, int], tuple[int, ...]] = {}
-        self.function = torch_op.TorchOp(signature, spec_digest, self._prepare)
+        self.function = torch_op.TorchOp(signature, spec_digest, self._prepare, is_traceable=True)
 
     def family(self, variant: str, machine: Machine, step: int = 0) -> Any:
         """The kernels that serve a variant here. CUDA's own are in a module apart."""
@@ -122,14 +112,6 @@ class Operator:
         return Work(launches, scratch, programs)
 
     def _prepare(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
-        for_cuda = _cuda_kernels(self.signature.name) if machine_of(device).kind == "cuda" else {}
-        if not any("atomic" in fields for fields in for_cuda.values()):
-            return self._launcher(plan, device)
-        # PyTorch's switch is no part of the key of a prepared call, so each launch looks at it.
-        launcher_for = cache(lambda _is_deterministic: self._launcher(plan, device))
-        return lambda tensors: launcher_for(torch.are_deterministic_algorithms_enabled())(tensors)
-
-    def _launcher(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         machine = machine_of(device)
         steps = dispatch.step_plans(self.signature, plan)
         calls = {step: self.fitting_call(own, machine, step) for step, own in steps}
@@ -143,7 +125,7 @@ class Operator:
                 if not is_overflow(error):
                     raise
                 work = self._joined(calls, may_fuse=False)
-        return Launcher(plan, work, machine, device).run
+        return launcher_of(plan, work, machine, device)
 
     def _through_copies(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         """For a bounded row that is too long for Ascend to hold with gaps in it, and has no other program."""
@@ -158,7 +140,7 @@ class Operator:
             constants=plan.constants
         )
         machine, count = machine_of(device), len(inputs)
-        launcher = Launcher(dense, self._joined({0: self.fitting_call(dense, machine)}), machine, device)
+        launcher = launcher_of(dense, self._joined({0: self.fitting_call(dense, machine)}), machine, device)
 
         def launch(tensors: list[Any]) -> None:
             # Clones are aligned as well, which a replayed launch counts on.
@@ -166,68 +148,19 @@ class Operator:
                 t.detach().clone(memory_format=torch.contiguous_format) if isinstance(t, torch.Tensor) else t
                 for t in tensors
             ]
-            launcher.run(list(copies))
+            launcher(list(copies))
             for output, result in zip(tensors[count:], copies[count:], strict=True):
                 output.detach().copy_(result)
 
         return launch
 
 
-class Launcher:
-    """Runs one kind of call. On CUDA, calls after the first replay what Triton compiled for it."""
-
-    def __init__(self, plan: dispatch.Plan, work: Work, machine: Machine, device: Any) -> None:
-        self.work, self.machine, self.device = work, machine, device
-        self.order = {name: k for k, name in enumerate((*plan.tensors, *work.scratch))}
-        self.replays: list[_Replay] = []
-        if machine.kind == "cuda":
-            self.current_stream = partial(triton.runtime.driver.active.get_current_stream, device.index)
-
-    def run(self, tensors: list[Any]) -> None:
-        for dtype, size, fill in self.work.scratch.values():
-            scratch = torch.empty(size, dtype=getattr(torch, dtype), device=self.device)
-            tensors.append(scratch if fill is None else scratch.fill_(fill))
-        if not self.replays:
-            self._launch_through_triton(tensors)
-            return
-        stream = self.current_stream()
-        for run, args, pointers in self.replays:
-            args = args.copy()
-            args[3] = stream
-            for position, tensor, offset in pointers:
-                args[position] = tensors[tensor].data_ptr() + offset
-            run(*args)
-
-    def _launch_through_triton(self, tensors: Sequence[Any]) -> None:
-        replays = []
-        for planned in self.work.launches:
-            launch, options = planned, _options(planned, self.machine)
-            args = [
-                _view(tensors[self.order[a.tensor]], a.offset) if isinstance(a, Pointer) else a
-                for a in launch.args
-            ]
-            if launch.tiling.program == "cooperative":
-                options |= {"launch_cooperative_grid": True, "maxnreg": launch.tiling.registers}
-                compiled = launch.kernel.warmup(*args, grid=(1,), **options)
-                room = self.machine.cores * _programs_per_core(compiled)
-                launch = launch._replace(programs=min(launch.programs, room - room % launch.tiling.shares))
-            compiled = launch.kernel[(launch.programs,)](*args, **options)
-            if self.machine.kind == "cuda":
-                replays.append(_replay(launch, compiled, self.order, tensors))
-        self.replays = replays
-
-
-def _options(launch: Launch, machine: Machine) -> dict[str, Any]:
-    return {**compile_options(machine, launch.tiling.warps, launch.tiling.double_buffered), **launch.options}
-
-
 def _compile(work: Work, plan: dispatch.Plan, machine: Machine) -> None:
     """Triton takes a dtype in place of a tensor, and keeps the binary for the launch."""
-    dtypes = {name: getattr(torch, view.dtype) for name, view in plan.tensors.items()}
-    dtypes |= {name: getattr(torch, scratch.dtype) for name, scratch in work.scratch.items()}
+    dtypes = dtypes_of(plan, work)
     for launch in work.launches:
-        args = [dtypes[arg.tensor] if isinstance(arg, Pointer) else arg for arg in launch.args]
-        launch.kernel.warmup(*args, grid=(launch.programs,), **_options(launch, machine))
+        args = [dtypes[a.tensor] if isinstance(a, Pointer) else dispatch.example(a) for a in launch.args]
+        launch.kernel.warmup(*args, grid=(dispatch.example(launch.programs),), **options_of(launch, machine))
 
 
 @cache
@@ -235,39 +168,3 @@ def _cuda_kernels(op_name: str) -> Mapping[str, Any]:
     """The fields of each family that differ on CUDA, by the name of its first kernel."""
     module = f"{__package__}._cuda.{op_name}"
     return importlib.import_module(module).KERNELS if importlib.util.find_spec(module) else {}
-
-
-def _programs_per_core(compiled: Any) -> int:
-    """How many programs of a compiled kernel one multiprocessor runs at once."""
-    compiled._init_handles()
-    count, threads = ctypes.c_int(), 32 * compiled.metadata.num_warps
-    status = ctypes.CDLL("libcuda.so.1").cuOccupancyMaxActiveBlocksPerMultiprocessor(
-        ctypes.byref(count),
-        ctypes.c_void_p(compiled.function),
-        threads,
-        ctypes.c_size_t(compiled.metadata.shared),
-    )
-    if status:
-        raise RuntimeError(f"CUDA gave error {status} for the occupancy of {compiled.name}")
-    return count.value
-
-
-def _view(tensor: Any, offset: int) -> Any:
-    """The tensor's memory from `offset` to its last element."""
-    last = sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return tensor.as_strided((max(last + 1 - offset, 0),), (1,), tensor.storage_offset() + offset)
-
-
-def _replay(launch: Launch, compiled: Any, order: dict[str, int], tensors: Sequence[Any]) -> _Replay:
-    """Triton's Python would add a quarter to a call's time, so note what it passes to its C launcher."""
-    args: list[Any] = []
-    recorder = copy.copy(compiled.run)
-    recorder.launch = lambda *passed: args.extend(passed)
-    hooks = None, None, None
-    recorder(launch.programs, 1, 1, None, compiled.function, compiled.packed_metadata, *hooks, *launch.args)
-    pointers = [
-        (position, order[arg.tensor], arg.offset * tensors[order[arg.tensor]].itemsize)
-        for position, arg in enumerate(args)
-        if isinstance(arg, Pointer)
-    ]
-    return _Replay(compiled.run.launch, args, pointers)

@@ -3,9 +3,10 @@
 Each follows from shapes and strides alone. Nothing is timed, so the same call always adds in the same order.
 """
 
-import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
+
+from opreg.runtime import dispatch
 
 from ._machine import Machine
 
@@ -90,7 +91,7 @@ def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
 def _streamed(problem: Problem, tiling: Tiling, wanted_shares: int) -> Tiling:
     """A share is a few tiles at least. It is sqrt(n) tiles at most, which bounds the error of a sum."""
     trips = ceil_div(problem.columns, tiling.columns)
-    fewest = ceil_div(trips, math.isqrt(problem.columns) or 1)
+    fewest = ceil_div(trips, dispatch.isqrt(problem.columns) or 1)
     shares = max(min(wanted_shares, trips // 2), fewest, 1)
     program = "split" if shares > 1 or problem.is_scattered else "streamed"
     return tiling._replace(program=program, shares=shares)

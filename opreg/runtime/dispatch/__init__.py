@@ -3,7 +3,7 @@
 from .arguments import scalar_dtypes
 from .backward import arguments_of, backward_of, broadcast_dims, gradients
 from .binding import bind
-from .overlap import check_overlap
+from .overlap import Neighbours, check_overlap, neighbours_of
 from .plan import Plan, Port, Run, View, collapse, dense_strides, kept_and_reduced
 from .shapes import axes_meant, rest_axes, shape_of
 from .signature import (
@@ -34,6 +34,7 @@ from .signature import (
     spell_dims,
 )
 from .steps import step_plans
+from .tracing import Size, Trace, example, fixed, isqrt, note
 
 __all__ = [
     "ALL_AXES",
@@ -51,14 +52,17 @@ __all__ = [
     "Dim",
     "Gradient",
     "Group",
+    "Neighbours",
     "Operand",
     "Plan",
     "Port",
     "Reduction",
     "Run",
     "Signature",
+    "Size",
     "Step",
     "Temporary",
+    "Trace",
     "View",
     "Window",
     "arguments_of",
@@ -71,9 +75,14 @@ __all__ = [
     "collapse",
     "dense_strides",
     "dims",
+    "example",
+    "fixed",
     "gradients",
     "is_parts",
+    "isqrt",
     "kept_and_reduced",
+    "neighbours_of",
+    "note",
     "rest_axes",
     "scalar_dtypes",
     "shape_of",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from .plan import Plan, View
 from .signature import ITEMSIZE, Signature
@@ -11,23 +11,47 @@ from .signature import ITEMSIZE, Signature
 _Term = tuple[int, int]  # a step in bytes, and the most times that it can be taken
 
 
+class Neighbours(NamedTuple):
+    """The tensors of a call that must share no byte. Each is known by its position among the plan's."""
+
+    op: str
+    names: tuple[str, ...]
+    views: tuple[View, ...]
+    spans: tuple[int, ...]
+    pairs: tuple[tuple[int, int, bool], ...]  # an output, another tensor, and whether they may be one
+
+    def check(self, addresses: Sequence[Any]) -> None:
+        op, names, views, spans, pairs = self
+        for output, other, may_be_one in pairs:
+            distance = addresses[other] - addresses[output]
+            if not -spans[other] < distance < spans[output] or (may_be_one and distance == 0):
+                continue
+            if share_memory(views[output], views[other], distance):
+                found = f"output {names[output]} overlaps {names[other]}"
+                raise ValueError(f"{op}: {found}; pass a separate tensor")
+
+
+def neighbours_of(signature: Signature, plan: Plan, has_address: Sequence[bool]) -> Neighbours:
+    """An output may share a byte only with the input that it updates, or, in an op of a single plain step,
+    with an input that is walked in exactly the same way."""
+    names, views, count = tuple(plan.tensors), tuple(plan.tensors.values()), len(signature.inputs)
+    present = [k for k, is_present in enumerate(has_address) if is_present]
+    pairs = []
+    for output in (k for k in present if k >= count):
+        for other in (k for k in present if k != output):
+            may_be_one = names[other] == signature.outputs[output - count].updates
+            if other < count and not signature.steps:
+                may_be_one = may_be_one or _walk(plan, names[output]) == _walk(plan, names[other])
+            pairs.append((output, other, may_be_one))
+    return Neighbours(signature.name, names, views, tuple(map(_span, views)), tuple(pairs))
+
+
 def check_overlap(signature: Signature, plan: Plan, addresses: Mapping[str, int]) -> None:
-    """Allow an output to share a byte only with the input that it updates, or, in an op of a single plain
-    step, with an input that is walked in exactly the same way."""
-    written = [output.name for output in signature.outputs if output.name in addresses]
-    updates = {output.name: output.updates for output in signature.outputs}
-    for name in written:
-        for other, address in addresses.items():
-            distance = address - addresses[name]
-            if other == name or (other == updates[name] and distance == 0):
-                continue
-            may_alias = distance == 0 and other not in written and not signature.steps
-            if may_alias and _walk(plan, name) == _walk(plan, other):
-                continue
-            if share_memory(plan.tensors[name], plan.tensors[other], distance):
-                raise ValueError(f"{signature.name}: output {name} overlaps {other}; pass a separate tensor")
+    neighbours = neighbours_of(signature, plan, [name in addresses for name in plan.tensors])
+    neighbours.check([addresses.get(name) for name in plan.tensors])
 
 
+@lru_cache(maxsize=4096)
 def share_memory(first: View, second: View, distance: int) -> bool:
     """Whether two tensors have a byte in common, if the second starts `distance` bytes after the first."""
     if not -_span(second) < distance < _span(first) or 0 in first.shape or 0 in second.shape:
@@ -52,7 +76,6 @@ def _terms(view: View) -> list[_Term]:
     ]
 
 
-@lru_cache(maxsize=4096)
 def _span(view: View) -> int:
     """The bytes from a tensor's first element to the end of its last."""
     return _reach(_terms(view)) + ITEMSIZE[view.dtype]

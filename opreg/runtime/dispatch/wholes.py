@@ -89,9 +89,11 @@ def _value(derived: Derived, scalars: Mapping[str, Any]) -> Any:
     if value != value:  # as in a kernel, a division by zero gives any value
         value = 0
     low, high = INTEGER_RANGES[derived.dtype]
-    if not low <= value <= high or value != int(value):
+    if not low <= value <= high or value % 1:
         raise ValueError(f"{spell(derived.expression)} is {value}, which {derived.dtype} cannot hold")
-    return bool(value) if derived.dtype == "bool" else int(value)
+    if derived.dtype == "bool":
+        return bool(value)
+    return int(value) if isinstance(value, bool | float) else value  # `int` would fix a traced size
 
 
 def evaluate(expression: Expression, scalars: Mapping[str, Any]) -> Any:

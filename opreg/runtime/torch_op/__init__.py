@@ -3,6 +3,7 @@
 A backend gives `TorchOp` one function, `prepare(plan, device)`, which returns `launch(tensors)`.
 """
 
-from .function import Launch, Prepare, TorchOp
+from .calls import Launch, Prepare
+from .function import TorchOp
 
 __all__ = ["Launch", "Prepare", "TorchOp"]

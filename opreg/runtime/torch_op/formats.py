@@ -4,7 +4,7 @@ Its shape and strides then look as usual, but its memory holds padded blocks in 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -19,29 +19,31 @@ def has_private_format(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and torch.ops.npu.get_npu_format(value) not in _BASE_FORMATS
 
 
-def launch_or_copy(
-    launch: Callable[[list[Any]], None],
-    run: Callable[[Sequence[Any], Sequence[Any]], object],
-    signature: dispatch.Signature,
-    is_private: Callable[[Any], bool],
-    tensors: list[Any],
-) -> None:
-    """Private tensors are copied. Copies have other strides, so `run(inputs, outputs)` plans anew."""
-    if not any(map(is_private, tensors)):
-        launch(tensors)
-        return
-    input_count = len(signature.inputs)
-    for source in signature.updated.values():
-        if is_private(tensors[source]):
-            raise ValueError(
-                f"{signature.name}: {signature.inputs[source].name} is updated in place, but torch_npu keeps "
-                "it in a private format; convert it once, with torch_npu.npu_format_cast(tensor, 2)"
-            )
-    copies = [_in_base_format(value) if is_private(value) else value for value in tensors]
-    run(copies[:input_count], copies[input_count:])
-    for output, result in zip(tensors[input_count:], copies[input_count:], strict=True):
-        if result is not output:
-            output.detach().copy_(result)
+class Minded(NamedTuple):
+    """A launch on an NPU. A tensor's format is no part of the key of a prepared call, so this looks at it."""
+
+    launch: Callable[[list[Any]], None]
+    run: Callable[..., object]  # takes inputs, attributes and outputs, and plans anew
+    signature: dispatch.Signature
+    attrs: Sequence[Any]
+    is_private: Callable[[Any], bool]
+
+    def __call__(self, tensors: list[Any]) -> None:
+        signature, count = self.signature, len(self.signature.inputs)
+        if not any(map(self.is_private, tensors)):
+            self.launch(tensors)
+            return
+        for source in signature.updated.values():
+            if self.is_private(tensors[source]):
+                raise ValueError(
+                    f"{signature.name}: {signature.inputs[source].name} is updated in place, but torch_npu "
+                    "keeps it in a private format; convert it once, with torch_npu.npu_format_cast(tensor, 2)"
+                )
+        copies = [_in_base_format(value) if self.is_private(value) else value for value in tensors]
+        self.run(copies[:count], self.attrs, copies[count:])
+        for output, result in zip(tensors[count:], copies[count:], strict=True):
+            if result is not output:
+                output.detach().copy_(result)
 
 
 def _in_base_format(tensor: Any) -> Any:

@@ -1,0 +1,133 @@
+"""Run planned launches on torch tensors."""
+
+import copy
+import ctypes
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+import triton
+
+from opreg.runtime import dispatch
+
+from ._arguments import Pointer
+from ._launches import Launch, Work
+from ._machine import Machine, compile_options
+
+_Address = tuple[int, int, int]  # position among the arguments, index of the tensor, offset in bytes
+
+
+class Launcher(NamedTuple):
+    """Runs one kind of call. As plain data, it can be rebuilt for other sizes, which share its `_Kernel`s."""
+
+    launches: list[tuple["_Kernel", int, list[Any], list[_Address]]]  # each with its programs and arguments
+    scratch: list[tuple[Any, int, float | None]]  # dtype, size and fill
+    device: Any
+    programs: tuple[str, ...]  # as in `Work`
+
+    def __call__(self, tensors: list[Any]) -> None:
+        for dtype, size, fill in self.scratch:
+            scratch = torch.empty(size, dtype=dtype, device=self.device)
+            tensors.append(scratch if fill is None else scratch.fill_(fill))
+        for kernel, programs, args, addresses in self.launches:
+            args = args.copy()
+            if kernel.replay is None:
+                kernel.launch_through_triton(programs, args, addresses, tensors)
+                continue
+            for position, tensor, offset in addresses:
+                args[position] = tensors[tensor].data_ptr() + offset
+            kernel.replay(min(programs, kernel.most_programs), 1, 1, kernel.stream(), *kernel.binary, *args)
+
+
+def launcher_of(plan: dispatch.Plan, work: Work, machine: Machine, device: Any) -> Launcher:
+    dtypes = dtypes_of(plan, work)
+    order = {name: k for k, name in enumerate(dtypes)}
+    launches = []
+    for launch in work.launches:
+        args, addresses = [], []
+        for position, (name, arg) in enumerate(zip(launch.kernel.arg_names, launch.args, strict=True)):
+            if isinstance(arg, Pointer):
+                offset = _specialised(arg.offset * dtypes[arg.tensor].itemsize)
+                addresses.append((position, order[arg.tensor], offset))
+                args.append(None)
+            elif "constexpr" in str(launch.kernel.fn.__annotations__.get(name)):
+                args.append(dispatch.fixed(arg))
+            else:
+                args.append(_specialised(arg))
+        launches.append((_Kernel(launch, machine, device), launch.programs, args, addresses))
+    scratch = [(dtypes[name], size, fill) for name, (_, size, fill) in work.scratch.items()]
+    return Launcher(launches, scratch, device, work.programs)
+
+
+def dtypes_of(plan: dispatch.Plan, work: Work) -> dict[str, Any]:
+    """Of the call's tensors, and then of the scratch."""
+    return {name: getattr(torch, each.dtype) for name, each in {**plan.tensors, **work.scratch}.items()}
+
+
+def options_of(launch: Launch, machine: Machine) -> dict[str, Any]:
+    options = compile_options(machine, launch.tiling.warps, launch.tiling.double_buffered)
+    return {name: dispatch.fixed(value) for name, value in {**options, **launch.options}.items()}
+
+
+def _specialised(number: Any) -> Any:
+    """Tie a traced integer to all that Triton compiles into a kernel about it."""
+    if isinstance(number, dispatch.Size) and isinstance(number.value, int):
+        dispatch.note(number == 1, number % 16 == 0, -(2**31) <= number < 2**31)
+    return number
+
+
+class _Kernel:
+    """On CUDA, launches after the first replay what Triton compiled for it."""
+
+    def __init__(self, launch: Launch, machine: Machine, device: Any) -> None:
+        self.kernel, self.options, self.machine = launch.kernel, options_of(launch, machine), machine
+        self.most_programs = 2**63
+        self.shares = 0  # of a row, if its programs must run at once
+        if launch.tiling.program == "cooperative":
+            self.shares = dispatch.fixed(launch.tiling.shares)
+            self.options |= {"launch_cooperative_grid": True, "maxnreg": launch.tiling.registers}
+        self.replay: Callable[..., None] | None = None
+        self.binary: Sequence[Any] = ()  # what `replay` takes between the stream and the kernel's arguments
+        if machine.kind == "cuda":
+            self.stream = partial(triton.runtime.driver.active.get_current_stream, device.index)
+
+    def launch_through_triton(
+        self, programs: int, args: list[Any], addresses: Sequence[_Address], tensors: Sequence[Any]
+    ) -> None:
+        for position, tensor, offset in addresses:
+            args[position] = _view(tensors[tensor], offset // tensors[tensor].itemsize)
+        if self.shares:
+            compiled = self.kernel.warmup(*args, grid=(1,), **self.options)
+            room = self.machine.cores * _programs_per_core(compiled)
+            self.most_programs = room - room % self.shares
+        compiled = self.kernel[(min(programs, self.most_programs),)](*args, **self.options)
+        if self.machine.kind == "cuda":
+            # Triton's Python would add a quarter to a call's time, so note what it passes to its C launcher.
+            passed: list[Any] = []
+            recorder = copy.copy(compiled.run)
+            recorder.launch = lambda *arguments: passed.extend(arguments)
+            hooks = None, None, None
+            recorder(1, 1, 1, None, compiled.function, compiled.packed_metadata, *hooks)
+            self.binary, self.replay = passed[4:], compiled.run.launch
+
+
+def _programs_per_core(compiled: Any) -> int:
+    """How many programs of a compiled kernel one multiprocessor runs at once."""
+    compiled._init_handles()
+    count, threads = ctypes.c_int(), 32 * compiled.metadata.num_warps
+    status = ctypes.CDLL("libcuda.so.1").cuOccupancyMaxActiveBlocksPerMultiprocessor(
+        ctypes.byref(count),
+        ctypes.c_void_p(compiled.function),
+        threads,
+        ctypes.c_size_t(compiled.metadata.shared),
+    )
+    if status:
+        raise RuntimeError(f"CUDA gave error {status} for the occupancy of {compiled.name}")
+    return count.value
+
+
+def _view(tensor: Any, offset: int) -> Any:
+    """The tensor's memory from `offset` to its last element."""
+    last = sum((extent - 1) * stride for extent, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.as_strided((max(last + 1 - offset, 0),), (1,), tensor.storage_offset() + offset)

@@ -1,0 +1,145 @@
+"""Run a backend's kernels on plain tensors. What follows from a call's layout is worked out once."""
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import torch
+from torch._C._dynamo import guards
+
+from opreg.runtime import dispatch
+
+from . import checks, formats
+from .regimes import Regimes
+
+# Runs the kernels on the inputs and then the outputs, all on the current device. It never gets an empty call.
+# An input that is no tensor here is in `plan.constants`. An output that updates an input is that very tensor.
+Launch = Callable[[list[Any]], None]
+# Called once for each kind of call. It refuses one by raising TypeError or ValueError.
+Prepare = Callable[[dispatch.Plan, Any], Launch]
+
+_REMEMBERED_CALLS = 1024
+_REMEMBERED_KINDS = 64
+
+_Tensor = torch.Tensor
+_is_deterministic = torch._C._get_deterministic_algorithms
+
+
+class _Place(NamedTuple):
+    """A device, with the quickest ways to use it."""
+
+    device: Any
+    index: int | None
+    current_index: Callable[[], int | None]
+    empty: Callable[[Any, Any, Any], Any]  # from a shape, strides and a dtype, once the device is current
+
+
+class _Prepared(NamedTuple):
+    """All that follows from a call's shapes, strides, dtypes and attributes."""
+
+    launch: Launch | None  # None if there is nothing to do
+    place: _Place
+    layouts: list[tuple[tuple[int, ...], tuple[int, ...], Any]]  # each output's shape, strides and dtype
+    neighbours: dispatch.Neighbours | None  # if the caller gives an output
+
+
+class Calls:
+    """With `is_traceable`, `prepare` also takes a plan of `dispatch.Size`s. If it then returns a named tuple,
+    that is rebuilt for other sizes."""
+
+    def __init__(self, signature: dispatch.Signature, prepare: Prepare, is_traceable: bool) -> None:
+        self.signature, self._prepare_launch, self._is_traceable = signature, prepare, is_traceable
+        self._updates = bool(signature.updated)
+        self._prepared: dict[tuple[Any, ...], _Prepared] = {}
+        self._regimes: dict[tuple[Any, ...], Regimes] = {}
+
+    def run(self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any] = ()) -> Any:
+        if self._updates:
+            given = checks.with_updated(self.signature, inputs, given)
+        # `repr` tells 0.0 from -0.0. A kernel may be compiled for the alignment of an address.
+        kind: tuple[Any, ...] = repr(attrs), _is_deterministic()
+        numbers: tuple[int, ...] = ()
+        for value in (*inputs, *given):
+            if isinstance(value, _Tensor):
+                strides = value.stride()
+                kind += len(strides), value.dtype, value.device, value.data_ptr() & 15
+                numbers += (*value.shape, *strides)
+            else:
+                kind += (repr(value),)
+        prepared = self._prepared.get((kind, numbers))
+        if prepared is None:
+            if len(self._prepared) >= _REMEMBERED_CALLS:
+                self._prepared.clear()
+            prepared = self._prepared[kind, numbers] = self._of_new_sizes(kind, numbers, inputs, attrs, given)
+
+        launch, (device, index, current_index, empty), layouts, neighbours = prepared
+        if current_index() != index:
+            with getattr(torch, device.type).device(device):
+                return self.run(inputs, attrs, given)
+        if neighbours is None:
+            outputs = [empty(*layout) for layout in layouts]
+        else:
+            neighbours.check([x.data_ptr() if isinstance(x, _Tensor) else None for x in (*inputs, *given)])
+            torch.autograd.graph.increment_version([tensor for tensor in given if tensor is not None])
+            outputs = [empty(*layouts[k]) if tensor is None else tensor for k, tensor in enumerate(given)]
+        if launch is not None:
+            launch([*inputs, *outputs])
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+    def _of_new_sizes(self, kind: tuple[Any, ...], numbers: tuple[int, ...], *arguments: Any) -> _Prepared:
+        prepare = partial(self._prepare, *arguments)
+        if regimes := self._regimes.get(kind):
+            prepared: _Prepared = regimes.prepared(numbers, prepare)
+            return prepared
+        if self._is_traceable:
+            if len(self._regimes) >= _REMEMBERED_KINDS:
+                self._regimes.clear()
+            self._regimes[kind] = Regimes(numbers)
+        return prepare(numbers)
+
+    def _prepare(
+        self, inputs: Sequence[Any], attrs: Sequence[Any], given: Sequence[Any], numbers: Sequence[Any]
+    ) -> _Prepared:
+        """`numbers` has each tensor's extents and then its strides."""
+        signature = self.signature
+        inputs, attrs = checks.plain_arguments(signature, inputs, attrs)
+        device = checks.device_of(signature, (*inputs, *given))
+        views = _views([*inputs, *given], numbers)
+        plan = checks.bind(signature, views[: len(inputs)], attrs, views[len(inputs) :])
+        try:
+            launch = self._prepare_launch(plan, device)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{signature.name}: {error}") from None
+        if not isinstance(launch, tuple) and any(isinstance(n, dispatch.Size) for n in numbers):
+            raise TypeError("a function may hide traced sizes")
+        if device.type == "npu":
+            launch = formats.Minded(launch, self.run, signature, attrs, formats.has_private_format)
+        results = [plan.tensors[output.name] for output in signature.outputs]
+        layouts = [(view.shape, view.strides, getattr(torch, view.dtype)) for view in results]
+        present = [isinstance(value, _Tensor) for value in (*inputs, *given)]
+        neighbours = dispatch.neighbours_of(signature, plan, present) if given else None
+        return _Prepared(None if plan.empty else launch, _place_of(device), layouts, neighbours)
+
+
+def _views(values: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+    views, left = [], iter(numbers)
+    for view in map(checks.view_of, values):
+        if isinstance(view, dispatch.View):
+            shape, strides = (tuple(islice(left, len(view.shape))) for _ in range(2))
+            view = dispatch.View(view.dtype, shape, strides)
+        views.append(view)
+    return views
+
+
+@cache
+def _place_of(device: Any) -> _Place:
+    if device.type == "cuda":  # as in the code that `torch.compile` writes
+        return _Place(device, device.index, torch._C._cuda_getDevice, guards._empty_strided_cuda)
+
+    def empty(shape: Any, strides: Any, dtype: Any) -> Any:
+        return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+    if device.type == "cpu":
+        return _Place(device, None, lambda: None, empty)
+    return _Place(device, device.index, getattr(torch, device.type).current_device, empty)

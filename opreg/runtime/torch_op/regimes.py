@@ -1,0 +1,44 @@
+"""Prepare a call of sizes that are new, without planning it again.
+
+A server's calls differ in their number of tokens alone. A regime is the set of sizes for which planning makes
+the same choices, and its function comes from one traced planning.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from opreg.runtime import dispatch
+
+_MOST_REGIMES = 64
+
+
+class Regimes:
+    """For calls that differ only in their `numbers`: the extents and strides of their tensors."""
+
+    def __init__(self, numbers: Sequence[int]) -> None:
+        self._first = numbers
+        self._varies = [False] * len(numbers)
+        self._functions: list[Callable[..., Any]] = []  # the last one used comes first
+        self._is_traceable = True
+
+    def prepared(self, numbers: Sequence[int], prepare: Callable[[Sequence[Any]], Any]) -> Any:
+        """What `prepare(numbers)` gives. It is also called on a list of traced sizes."""
+        functions = self._functions
+        for function in functions:
+            if (found := function(*numbers)) is not None:
+                if function is not functions[0]:
+                    self._functions = [function, *[other for other in functions if other is not function]]
+                return found
+        # Without symbols first, so that a call which is refused gets its own error.
+        found = prepare(numbers)
+        if self._is_traceable and len(functions) < _MOST_REGIMES:
+            self._trace(numbers, prepare)
+        return found
+
+    def _trace(self, numbers: Sequence[int], prepare: Callable[[Sequence[Any]], Any]) -> None:
+        self._varies = [was or a != b for was, a, b in zip(self._varies, numbers, self._first, strict=True)]
+        trace = dispatch.Trace(numbers, self._varies)
+        try:
+            self._functions = [trace.function_for(prepare(trace.sizes)), *self._functions]
+        except TypeError:  # something needs a real int, so these calls are planned one by one
+            self._is_traceable = False
