@@ -11,7 +11,7 @@ import argparse
 import contextlib
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -38,26 +38,38 @@ SAME_SHAPE = LlamaConfig(
 TOLERANCE = 1e-4
 
 
-@contextlib.contextmanager
-def generated_ops(folder: Path) -> Iterator[None]:
-    """Inside this block, every Llama model uses the generated kernels."""
-    rms_norm, swiglu, rope = (function_of(folder, name) for name in ("rms_norm", "swiglu", "rope"))
-
-    def norm(self: Any, x: torch.Tensor) -> Any:
+def _rms_norm(rms_norm: Callable[..., Any]) -> Any:
+    def forward(self: Any, x: torch.Tensor) -> Any:
         return rms_norm(x, self.weight, eps=self.variance_epsilon)
 
-    def mlp(self: Any, x: torch.Tensor) -> Any:
+    return patch.object(llama.LlamaRMSNorm, "forward", forward)
+
+
+def _swiglu(swiglu: Callable[..., Any]) -> Any:
+    def forward(self: Any, x: torch.Tensor) -> Any:
         return self.down_proj(swiglu(self.gate_proj(x), self.up_proj(x)))
 
+    return patch.object(llama.LlamaMLP, "forward", forward)
+
+
+def _rope(rope: Callable[..., Any]) -> Any:
     def rotate(q: torch.Tensor, k: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor) -> Any:
         cos, sin = cos.unsqueeze(1), sin.unsqueeze(1)  # the same for each head
         return rope(q, cos, sin), rope(k, cos, sin)
 
-    with (
-        patch.object(llama.LlamaRMSNorm, "forward", norm),
-        patch.object(llama.LlamaMLP, "forward", mlp),
-        patch.object(llama, "apply_rotary_pos_emb", rotate),
-    ):
+    return patch.object(llama, "apply_rotary_pos_emb", rotate)
+
+
+# By op: from its generated function to the patch that puts it into the model.
+PATCHES = {"rms_norm": _rms_norm, "swiglu": _swiglu, "rope": _rope}
+
+
+@contextlib.contextmanager
+def generated_ops(folder: Path, names: Iterable[str] = PATCHES) -> Iterator[None]:
+    """Inside this block, every Llama model uses the generated kernels."""
+    with contextlib.ExitStack() as patches:
+        for name in names:
+            patches.enter_context(PATCHES[name](function_of(folder, name)))
         yield
 
 

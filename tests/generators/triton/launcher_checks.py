@@ -262,17 +262,35 @@ def test_one_compiled_graph_serves_every_token_count(ops):
             assert torch.equal(compiled(whole(tokens, 16), whole(16)), model(whole(tokens, 16), whole(16)))
 
 
-def test_asking_for_a_gradient_is_an_error(ops):
-    x = whole(2, 8).requires_grad_()
-    for softmax in (ops["softmax"], torch.ops.opreg.softmax):
-        y = softmax(x)
-        assert y.requires_grad
-        with pytest.raises(RuntimeError, match="softmax has no gradient"):
-            y.sum().backward()
-        with forward_ad.dual_level(), pytest.raises(RuntimeError, match="softmax has no gradient"):
-            softmax(forward_ad.make_dual(x.detach(), x.detach()))
+def test_a_gradient_is_pytorchs_or_an_error(ops):
+    x, weight = whole(2, 8).requires_grad_(), whole(8).requires_grad_()
+    expected = torch.autograd.grad(torch.rms_norm(x, [8], weight, 0.5).sum(), (x, weight))
+    for rms_norm in (ops["rms_norm"], torch.ops.opreg.rms_norm):
+        torch.testing.assert_close(torch.autograd.grad(rms_norm(x, weight, 0.5).sum(), (x, weight)), expected)
+        with forward_ad.dual_level(), pytest.raises(RuntimeError, match="rms_norm has no gradient"):
+            rms_norm(forward_ad.make_dual(x.detach(), x.detach()))
+    with pytest.raises(RuntimeError, match="bounded has no gradient"):
+        ops["bounded"](x, weight).sum().backward()
     with torch.no_grad():
-        assert not ops["softmax"](x).requires_grad
+        assert not ops["rms_norm"](x).requires_grad
+
+
+@pytest.mark.parametrize("name", ["add", "rms_norm", "sum"])
+def test_new_token_counts_seldom_need_planning(ops, name, monkeypatch):
+    planned = []
+    dispatch = sys.modules[ops[name].__module__].dispatch
+    bind = dispatch.bind
+    monkeypatch.setattr(dispatch, "bind", lambda *args: planned.append(args) or bind(*args))
+    x, row = whole(60, 24), whole(24)
+    calls = {
+        "add": lambda on, x: on["add"](x, row),
+        "rms_norm": lambda on, x: on["rms_norm"](x, row, 0.5),
+        "sum": lambda on, x: on["sum"](x, 0),
+    }
+    stock = {"add": torch.add, "sum": torch.sum, "rms_norm": lambda x, w, eps: torch.rms_norm(x, [24], w, eps)}
+    for tokens in range(20, 60):
+        torch.testing.assert_close(calls[name](ops, x[:tokens]), calls[name](stock, x[:tokens]))
+    assert 0 < len(planned) < 20
 
 
 @on_a_gpu
