@@ -71,22 +71,30 @@ def _import_file(path: Path) -> Any:
 
 def parameters_of(function: Callable[..., Any], signature: Signature) -> Parameters:
     attrs = frozenset(attribute.name for attribute in signature.attrs)
+    among_inputs = {attribute.name for attribute in signature.attrs if attribute.after}
     try:
         declared = inspect.signature(function).parameters
     except ValueError:  # a built-in function, which does not say
-        return Parameters(len(signature.inputs), 0, attrs, False)
+        places = tuple((k, name) for k, name in enumerate(signature.parameters) if name in among_inputs)
+        return Parameters(len(signature.inputs), 0, attrs, False, places=places)
     kinds = {parameter.kind for parameter in declared.values()}
-    tensors = [
+    leading = [
         parameter
-        for parameter in takewhile(lambda p: p.name not in (*attrs, "out"), declared.values())
+        for parameter in takewhile(
+            lambda p: p.name not in (*(attrs - among_inputs), "out"), declared.values()
+        )
         if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
     ]
+    tensors = [parameter for parameter in leading if parameter.name not in attrs]
+    places = tuple((k, parameter.name) for k, parameter in enumerate(leading) if parameter.name in attrs)
+    defaults = {name for name, parameter in declared.items() if parameter.default is not parameter.empty}
     return Parameters(
         len(signature.inputs) if inspect.Parameter.VAR_POSITIONAL in kinds else len(tensors),
         sum(parameter.default is parameter.empty for parameter in tensors),
         attrs if inspect.Parameter.VAR_KEYWORD in kinds else attrs & declared.keys(),
         "out" in declared,
-        attrs & {name for name, parameter in declared.items() if parameter.default is not parameter.empty},
+        (attrs & defaults) - {name for _, name in places},
+        places,
     )
 
 
@@ -114,6 +122,9 @@ def call(
         for a in signature.attrs
         if a.name in parameters.attrs and a.name in attrs
     }
+    for place, name in parameters.places:
+        if place < len(given):
+            given.insert(place, keywords.pop(name))
     if parameters.takes_out and not backward:
         keywords["out"] = copies.out
     with torch.no_grad():

@@ -39,6 +39,9 @@ class Parameters(NamedTuple):
     attrs: frozenset[str]
     takes_out: bool
     defaults: frozenset[str] = frozenset()  # attributes for which it has a default of its own
+    places: tuple[
+        tuple[int, str], ...
+    ] = ()  # attributes that stand among the tensors, each with its position
 
 
 class Backward(NamedTuple):

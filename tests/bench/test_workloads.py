@@ -10,7 +10,7 @@ from opreg.bench.workloads import Input, fitted, suite
 from opreg.runtime.torch_op.checks import several
 
 
-@pytest.mark.parametrize("name", ["main", "shapes", "host"])
+@pytest.mark.parametrize("name", ["main", "serving", "matrix", "shapes", "host"])
 def test_every_workload_is_a_call_that_its_peer_can_make(name):
     for workload in suite(name):
         results = peers.build("eager", workload, draw(workload, "meta"))()

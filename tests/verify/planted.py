@@ -218,3 +218,8 @@ class ScaledInPlace(Scaled):
 
 def scaled_detached(x, weight, gain):
     return Scaled.apply(x, weight, gain).detach()
+
+
+def group_norm(input, num_groups, weight=None, bias=None, eps=1e-5):
+    wide = [x if x is None else x.double() for x in (weight, bias)]
+    return torch.nn.functional.group_norm(input.double(), num_groups, *wide, eps).to(input.dtype)

@@ -217,3 +217,7 @@ def test_a_backward_is_judged_by_the_derived_gradient(function, options, status,
     output = verify("scaled.yaml", function, f"--backward {narrow} {options}", status)
     assert said in output
     assert all("--backward" in command for command in re.findall("repeat: opreg (.*)", output))
+
+
+def test_an_attribute_may_stand_among_the_tensors():
+    assert " 0 failed" in verify("group_norm", "group_norm", f"{DENSE} --shape 3x2x4x5 --values moderate")
