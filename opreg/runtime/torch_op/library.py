@@ -1,11 +1,11 @@
 """Define an op in PyTorch's dispatcher, with all that tracing, `vmap`, autocast and autograd ask of one."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
-from torch._C import DispatchKey
+from torch._C import DispatchKey, DispatchKeySet
 from torch._library.custom_ops import get_library_allowing_overwrite
 from torch.autograd import forward_ad
 
@@ -14,7 +14,6 @@ from opreg.runtime import dispatch
 from . import checks
 from .autocast import AUTOCAST_KEYS, autocast, without_autocast
 from .gradients import Autograd
-from .no_gradient import requiring_grad
 
 Split = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]  # from arguments to inputs and attributes
 
@@ -81,8 +80,11 @@ class _Keys:
                 raise ValueError(
                     f"{self.signature.name}: {name} is updated in place, so it cannot be a neg view"
                 )
-        resolved = [v.resolve_neg() if isinstance(v, torch.Tensor) and v.is_neg() else v for v in args]
-        results = self.kernel.run(*self.schema.split(resolved))
+        inputs, attrs = self.schema.split(args)
+        for position, value in enumerate(inputs):
+            if isinstance(value, torch.Tensor) and value.is_neg():
+                inputs[position] = value.resolve_neg()
+        results = self.kernel.run(inputs, attrs)
         if not self.updated:
             return results
         named = zip(self.signature.outputs, checks.several(results), strict=True)
@@ -103,12 +105,11 @@ class _Keys:
     def autograd(self, keyset: Any, *args: Any) -> Any:
         if forward_ad._current_level >= 0:
             self.kernel.autograd.refuse_tangents(args)
-        below = keyset & torch._C._after_autograd_keyset
-        if requiring_grad(args):
-            return self.kernel.autograd(partial(self._redispatch, below, args), *self.schema.split(args))
-        if below.highestPriorityTypeId() in _BACKEND_KEYS:
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
+            return self.kernel.autograd(partial(self._redispatch, keyset, args), *self.schema.split(args))
+        if _goes_to_a_backend(keyset.raw_repr()):
             return self.real(*args)  # saves a second trip through the dispatcher
-        return self._redispatch(below, args)
+        return self._redispatch(keyset, args)
 
     def autocast(self, *args: Any) -> Any:
         inputs, _ = self.schema.split(args)
@@ -129,7 +130,14 @@ class _Keys:
 
     def _redispatch(self, keyset: Any, args: Sequence[Any]) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
-            return self.op.redispatch(keyset, *args)
+            return self.op.redispatch(keyset & torch._C._after_autograd_keyset, *args)
+
+
+@cache
+def _goes_to_a_backend(raw_keyset: int) -> bool:
+    """Whether no key lies between autograd's and the device's, as that of a mode or a subclass would."""
+    below = DispatchKeySet.from_raw_repr(raw_keyset) & torch._C._after_autograd_keyset
+    return below.highestPriorityTypeId() in _BACKEND_KEYS
 
 
 def _each_sample(op: Any, count: int, dims: Sequence[Any], args: Sequence[Any]) -> Any:
