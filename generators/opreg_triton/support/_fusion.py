@@ -29,7 +29,8 @@ class Fused(NamedTuple):
         launches = {step: call.work().launches[0] for step, call in calls.items()}
         for step, launch in launches.items():
             for name, value in zip(launch.kernel.arg_names, launch.args, strict=True):
-                if repr(values.setdefault(fused_name(name, step), value)) != repr(value):
+                earlier = values.setdefault(fused_name(name, step), value)
+                if earlier is not value and earlier != value:  # an attribute may be NaN
                     return None  # as where `...` collapses in one step and not in another
         tiling = max((launch.tiling for launch in launches.values()), key=lambda tiling: tiling.columns)
         if any(launch.tiling.layout == "strided" for launch in launches.values()):

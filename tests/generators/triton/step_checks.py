@@ -102,15 +102,15 @@ def integers(values, dtype=torch.int64):
 
 def launches_of(function, *args):
     """The number of them in one call, and its result."""
-    module = sys.modules[type(sys.modules[function.__module__].OPERATOR).__module__]
-    counts, run = [], module.Launcher.run
+    module = sys.modules[f"{sys.modules[function.__module__].__package__}._launcher"]
+    counts, run = [], module.Launcher.__call__
 
     def counting(self, tensors):
-        counts.append(len(self.work.launches))
+        counts.append(len(self.launches))
         run(self, tensors)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module.Launcher, "run", counting)
+        patch.setattr(module.Launcher, "__call__", counting)
         result = function(*args)
     return sum(counts), result
 
