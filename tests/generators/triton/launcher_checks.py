@@ -287,7 +287,11 @@ def test_new_token_counts_seldom_need_planning(ops, name, monkeypatch):
         "rms_norm": lambda on, x: on["rms_norm"](x, row, 0.5),
         "sum": lambda on, x: on["sum"](x, 0),
     }
-    stock = {"add": torch.add, "sum": torch.sum, "rms_norm": lambda x, w, eps: torch.rms_norm(x, [24], w, eps)}
+    stock = {
+        "add": torch.add,
+        "sum": torch.sum,
+        "rms_norm": lambda x, w, eps: torch.rms_norm(x, [24], w, eps),
+    }
     for tokens in range(20, 60):
         torch.testing.assert_close(calls[name](ops, x[:tokens]), calls[name](stock, x[:tokens]))
     assert 0 < len(planned) < 20
