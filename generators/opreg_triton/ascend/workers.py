@@ -1,7 +1,7 @@
 """Spread compilation over the cores, an op at a time."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from importlib import metadata
 from multiprocessing import get_context
@@ -12,6 +12,7 @@ from opreg.errors import ToolchainError
 from opreg.op import Op
 
 Answer = TypeVar("Answer")
+_NOT_FOR_COMPILING = ("TRITON_INTERPRET", "OPREG_SCHEDULE")
 
 
 def for_each_op(job: Callable[[Op], Answer], ops: Sequence[Op], jobs: int | None = None) -> Iterator[Answer]:
@@ -22,13 +23,18 @@ def for_each_op(job: Callable[[Op], Answer], ops: Sequence[Op], jobs: int | None
                 f"compiling for Ascend needs {package} {PINNED[package]}. Run `opreg doctor`."
             )
     workers = max(min(jobs or os.cpu_count() or 1, len(ops)), 1)
-    pool = ProcessPoolExecutor(workers, get_context("spawn"), initializer=_forget_settings)
+    # The server imports these once for all workers. Neither imports Triton, which reads the settings.
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["torch", "opreg_triton.ascend.check"])
+    settings = {name: value for name, value in os.environ.items() if name not in _NOT_FOR_COMPILING}
+    pool = ProcessPoolExecutor(workers, context, initializer=_set_environment, initargs=(settings,))
     try:
         yield from pool.map(job, ops)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _forget_settings() -> None:
-    for name in ("TRITON_INTERPRET", "OPREG_SCHEDULE"):
-        os.environ.pop(name, None)
+def _set_environment(settings: Mapping[str, str]) -> None:
+    """A worker starts with the server's, which may be out of date."""
+    os.environ.clear()
+    os.environ.update(settings)

@@ -5,9 +5,10 @@ from functools import partial
 
 import pytest
 
+import opreg
 from opreg.board import chip
-from opreg.cli.common import select
 from opreg.op import loads
+from opreg.spec.catalogue import Catalogue
 from opreg.testing import tier
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.check import check
@@ -60,8 +61,9 @@ def faults(ops, soc):
 
 @pytest.mark.parametrize("soc", ["910B", "950"] if IS_FULL else ["910B"])
 def test_estimated_tiles_fit(soc, tmp_path, monkeypatch):
-    count = 20 if IS_FULL else 3
-    ops = random.Random(1).sample(sorted(select(None, None).ops, key=lambda op: op.name), count)
+    count = 20 if IS_FULL else 0  # `opreg test` compiles the ops that the catalogue has not tuned
+    names = random.Random(1).sample(sorted(Catalogue().names()), count)
+    ops = [opreg.load(name) for name in names]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tuning, "CATALOGUE", tmp_path)
-    assert faults([*ops, *map(new_spec, range(count + 1))], soc) == []
+    assert faults([*ops, *map(new_spec, range(count + 2))], soc) == []
