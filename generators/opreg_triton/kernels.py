@@ -160,6 +160,9 @@ class RowWalker(StridedWalker):
     def held_start(self) -> str:
         return ""
 
+    def in_grid(self, condition: str) -> str:
+        return f"{condition} & {self.helper('less', 2).text.format(self.row, self.axes.all[-2].extent)}"
+
     def grid(self) -> list[str]:
         counts, finding = self.row_tiles()
         if self.stage.shared:

@@ -158,7 +158,7 @@ def bound_notes(op: Op, variant: Variant, variants: Sequence[Variant]) -> list[s
 
 def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
     """An empty row takes the held one, as the Online rule needs."""
-    return schedule(family.graph, online=True).programs(_longest_held(op, family))
+    return schedule(family.graph, online=True, skips_loops=True).programs(_longest_held(op, family))
 
 
 def _longest_held(op: Op, family: Family) -> int:

@@ -265,7 +265,16 @@ class KernelWalker(Speller):
         head, *finding = self.loop_head(loop)
         body = self.block(loop.body)
         self._offsets = outer
-        return [head, *indented([*finding, *body])]
+        lines = [head, *indented([*finding, *body])]
+        for condition, when in loop.skip.only_where:
+            if condition.along.isdisjoint(loop.group.axes):
+                is_open = ("" if when else "~") + self.value(condition, Binding.ATOM)
+                lines = [f"if {self.functions}anywhere({self.in_grid(is_open)}):", *indented(lines)]
+        return lines
+
+    def in_grid(self, condition: str) -> str:
+        """A condition on a tile's rows, and false in those that only pad it."""
+        return condition
 
     def start(self, reduction: Node) -> list[str]:
         shape, dtype = self.accumulator_shape(), self.type_name(reduction)

@@ -20,7 +20,7 @@ def gates(graph: Graph) -> dict[Node, Gate]:
         if not _is_region(graph, condition):
             continue
         for gate in (Gate(condition, True), Gate(condition, False)):
-            needed_anyway = _needed_outside(graph, gate)
+            needed_anyway = needed_outside(graph, gate)
             found |= {load: gate for load in graph.leaves("load") if load not in needed_anyway}
     return found
 
@@ -34,7 +34,7 @@ def _is_region(graph: Graph, condition: Node) -> bool:
     return reads_few and any(node.op == "index" for node in nodes)
 
 
-def _needed_outside(graph: Graph, gate: Gate) -> set[Node]:
+def needed_outside(graph: Graph, gate: Gate) -> set[Node]:
     """The nodes that are needed at some point where the gate is shut."""
     needed = set(graph.roots)
     for node in reversed(graph.nodes):

@@ -18,8 +18,8 @@ from dataclasses import dataclass, replace
 from opreg.dtypes import INTEGER_RANGES
 from opreg.ir import Graph, Node
 from opreg.ir.match import match
-from opreg.schedule.pieces import in_order
 from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Stage, Statement, Store
+from opreg.schedule.rewriting import axes_of, call, const, reduced, substituted, with_args
 
 # Its arguments are a carried leaf, that leaf's next value, and the next values of all that share its loop,
 # the peak's first. Its value is the reduction that it stands for.
@@ -48,7 +48,7 @@ def joined(graph: Graph, row: frozenset[str], length: Node | None = None) -> Gra
     for peak in graph.nodes:
         is_extreme = peak.op in ("amax", "amin") and peak.over == row and not is_of_one_trip(peak)
         if is_extreme and peak.dtype == "float32" and (results := _Joiner(graph, peak, length).results()):
-            return joined(_substituted(graph, results), row, length)
+            return joined(substituted(graph, results), row, length)
     return graph
 
 
@@ -64,17 +64,17 @@ def merged(partials: Mapping[Node, Node], over: frozenset[str]) -> dict[Node, No
     for peak in running:
         if peak.args[1] is not peak.args[2]:
             continue
-        found[peak] = whole = _reduced(peak.value, partials[peak], over)
-        rescale = _call("exp", _call("sub", partials[peak], _finite(whole)), name="rescale")
+        found[peak] = whole = reduced(peak.value, partials[peak], over)
+        rescale = call("exp", call("sub", partials[peak], _finite(whole)), name="rescale")
         for node in running:
             if node is peak or node.args[2] is not peak.args[1]:
                 continue
             if node.value == "amin":
-                no_position = _const(INTEGER_RANGES[node.dtype][1], node)
-                position = _call("where", _ties(partials[peak], whole), partials[node], no_position)
-                found[node] = _reduced("amin", position, over)
+                no_position = const(INTEGER_RANGES[node.dtype][1], node)
+                position = call("where", _ties(partials[peak], whole), partials[node], no_position)
+                found[node] = reduced("amin", position, over)
             else:
-                found[node] = _reduced("sum", _call("mul", partials[node], rescale), over)
+                found[node] = reduced("sum", call("mul", partials[node], rescale), over)
     return found
 
 
@@ -92,7 +92,7 @@ def settled(stage: Stage) -> Stage:
         elif node.op == "carried":
             copies[node] = replace(node, args=args, along=node.along - row)
         elif node.args and not node.at:
-            copies[node] = replace(node, args=args, along=_along(args) - node.over)
+            copies[node] = replace(node, args=args, along=axes_of(args) - node.over)
         else:
             copies[node] = replace(node, args=args)
     carried = {node.args[0].value: copies[node.args[1]] for node in running}
@@ -124,7 +124,7 @@ def _settled(statements: Iterable[Statement], copies: Mapping[Node, Node]) -> tu
 class _Joiner:
     def __init__(self, graph: Graph, peak: Node, length: Node | None) -> None:
         self.graph, self.peak, self.row = graph, peak, peak.over
-        self.is_empty = _call("eq", length, _const(0, length), name="is_empty") if length else None
+        self.is_empty = call("eq", length, const(0, length), name="is_empty") if length else None
         self.corrections: dict[Node, Node] = {}  # by the formula's shift
         self.waiting = {peak}  # the nodes that need the peak
         for node in graph.nodes:
@@ -136,9 +136,9 @@ class _Joiner:
         self.last_peak = self._leaf(peak, name, -math.inf if is_highest else math.inf)
         of_tile = self._of_one_trip(peak, peak.args)
         extreme = "maximum" if is_highest else "minimum"
-        self.new_peak = _call(extreme, self.last_peak, of_tile, name=f"new_{name}", line=peak.line)
+        self.new_peak = call(extreme, self.last_peak, of_tile, name=f"new_{name}", line=peak.line)
         self.shift = _finite(self.new_peak)
-        self.rescale = _call("exp", _call("sub", self.last_peak, self.shift), name="rescale")
+        self.rescale = call("exp", call("sub", self.last_peak, self.shift), name="rescale")
         self.exponentials: dict[Node, Node] = {}  # each of the formula's, against the peak so far
 
     def results(self) -> dict[Node, Node]:
@@ -192,41 +192,39 @@ class _Joiner:
         """The term, as argument `k` of a node that is linear in it."""
 
         def applied(value: Node) -> Node:
-            return _with_args(replace(node, name=None), [*node.args[:k], value, *node.args[k + 1 :]])
+            return with_args(replace(node, name=None), [*node.args[:k], value, *node.args[k + 1 :]])
 
         others = [*node.args[:k], *node.args[k + 1 :]]
         if not self.waiting.intersection(others):
             return replace(term, inside=lambda value: applied(term.inside(value)))
-        if not _along(others) & self.row:
+        if not axes_of(others) & self.row:
             return replace(term, outside=lambda total: applied(term.outside(total)))
         return None
 
     def _total(self, node: Node, term: _Term) -> tuple[Node, Node]:
         if term.exponential not in self.exponentials:
-            shifted = _call("sub", self.scores, self.shift, line=term.exponential.line)
-            self.exponentials[term.exponential] = _with_args(term.exponential, [shifted])
+            shifted = call("sub", self.scores, self.shift, line=term.exponential.line)
+            self.exponentials[term.exponential] = with_args(term.exponential, [shifted])
         operand = term.inside(self.exponentials[term.exponential])
         of_tile = self._of_one_trip(node, [operand if arg in self.waiting else arg for arg in node.args])
         name = "total" if node.op == "sum" else "weighted"
         last = self._leaf(node, name, 0.0)
-        return last, _call(
-            "add", _call("mul", last, self.rescale), of_tile, name=f"new_{name}", line=node.line
-        )
+        return last, call("add", call("mul", last, self.rescale), of_tile, name=f"new_{name}", line=node.line)
 
     def _against_shift(self, node: Node, term: _Term, total: Node) -> Node:
         """The formula's own sum. Where it shifts by the peak itself, an infinite peak must still give NaN."""
         shift = term.exponential.args[0].args[1]
         if shift not in self.corrections:
-            correction = self._unless_empty(_call("exp", _call("sub", self.peak, shift)))
+            correction = self._unless_empty(call("exp", call("sub", self.peak, shift)))
             self.corrections[shift] = replace(correction, name="correction")
-        corrected = _call("mul", total, self.corrections[shift])
+        corrected = call("mul", total, self.corrections[shift])
         result = term.outside(corrected)
         if result is not corrected:
             result = self._unless_empty(result)
         return replace(result, name=node.name, line=node.line)
 
     def _unless_empty(self, value: Node) -> Node:
-        return _call("where", self.is_empty, _const(0.0, value), value) if self.is_empty else value
+        return call("where", self.is_empty, const(0.0, value), value) if self.is_empty else value
 
     def _is_position(self, node: Node) -> bool:
         choice = node.args[0]
@@ -241,62 +239,24 @@ class _Joiner:
     def _position(self, node: Node) -> tuple[Node, Node]:
         _, position, otherwise = node.args[0].args
         last = self._leaf(node, "position", INTEGER_RANGES[node.dtype][1])
-        kept = _call("where", _ties(self.last_peak, self.new_peak), last, otherwise)
-        candidates = _call("where", _ties(self.scores, self.new_peak), position, otherwise)
-        return last, _call("minimum", kept, self._of_one_trip(node, [candidates]), name="new_position")
+        kept = call("where", _ties(self.last_peak, self.new_peak), last, otherwise)
+        candidates = call("where", _ties(self.scores, self.new_peak), position, otherwise)
+        return last, call("minimum", kept, self._of_one_trip(node, [candidates]), name="new_position")
 
     def _leaf(self, reduction: Node, name: str, first: float) -> Node:
         key = f"{name} {len(self.graph.leaves('carried'))} {self.graph.nodes.index(reduction)}"
         along = reduction.along | self.row
-        return Node("carried", reduction.dtype, (_const(first, reduction),), key, along, name=name)
+        return Node("carried", reduction.dtype, (const(first, reduction),), key, along, name=name)
 
     def _of_one_trip(self, reduction: Node, args: Sequence[Node]) -> Node:
         return replace(reduction, args=tuple(args), along=reduction.along | self.row, name=None)
 
 
-def _substituted(graph: Graph, results: Mapping[Node, Node]) -> Graph:
-    """The new nodes may read old ones, which are replaced in them too."""
-
-    def follow(node: Node) -> Sequence[Node]:
-        return [results[node]] if node in results else node.args
-
-    copies: dict[Node, Node] = {}
-    for node in in_order([*graph.nodes], follow):
-        if node in results:
-            copies[node] = copies[results[node]]
-        else:
-            copies[node] = replace(node, args=tuple(copies[arg] for arg in node.args))
-    stores = {port: copies[node] for port, node in graph.stores.items()}
-    needed = Graph(tuple(dict.fromkeys(copies.values())), stores).needed_for(stores.values())
-    return Graph(needed, stores, graph.space)
-
-
 def _finite(peak: Node) -> Node:
     """While every score so far is -inf, a shift by the peak would give NaN."""
-    is_finite = _call("lt", _call("abs", peak), _const(math.inf, peak))
-    return _call("where", is_finite, peak, _const(0.0, peak), name="shift")
+    is_finite = call("lt", call("abs", peak), const(math.inf, peak))
+    return call("where", is_finite, peak, const(0.0, peak), name="shift")
 
 
 def _ties(value: Node, peak: Node) -> Node:
-    return _call("bitwise_or", _call("eq", value, peak), _call("bitwise_not", _call("eq", value, value)))
-
-
-def _reduced(op: str, operand: Node, over: frozenset[str]) -> Node:
-    return Node(op, operand.dtype, (operand,), None, operand.along - over, over)
-
-
-def _call(op: str, *args: Node, name: str | None = None, line: str = "") -> Node:
-    dtype = "bool" if op in ("eq", "lt") else args[-1].dtype
-    return Node(op, dtype, args, None, _along(args), name=name, line=line)
-
-
-def _with_args(node: Node, args: Sequence[Node]) -> Node:
-    return replace(node, args=tuple(args), along=_along(args))
-
-
-def _const(value: float, like: Node) -> Node:
-    return Node("const", like.dtype, value=value)
-
-
-def _along(nodes: Iterable[Node]) -> frozenset[str]:
-    return frozenset[str]().union(*(node.along for node in nodes))
+    return call("bitwise_or", call("eq", value, peak), call("bitwise_not", call("eq", value, value)))

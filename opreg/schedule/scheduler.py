@@ -11,6 +11,7 @@ from opreg.schedule.place import place
 from opreg.schedule.program import Loop, Program, Stage
 from opreg.schedule.skip import skipping
 from opreg.schedule.split import split
+from opreg.schedule.variance import in_one_loop
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Schedule:
     graph: Graph
     online: bool = False
     length: Node | None = None
+    skips_loops: bool = False  # the backend leaves out a loop whose gate is shut, so a variance may need one
 
     @cached_property
     def row(self) -> Group | None:
@@ -56,7 +58,9 @@ class Schedule:
     @cached_property
     def _looping(self) -> Stage:
         if self.online and self.row:
-            return place("streamed", joined(self.graph, frozenset(self.row.axes), self.length))
+            row = frozenset(self.row.axes)
+            graph = in_one_loop(self.graph, row) if self.skips_loops else self.graph
+            return place("streamed", joined(graph, row, self.length))
         return place("streamed", self.graph)
 
     def programs(self, longest_held: int = 0, shortest_split: int = 0) -> tuple[Program, ...]:
@@ -70,8 +74,10 @@ class Schedule:
         return tuple(needed)
 
 
-def schedule(graph: Graph, online: bool = False, length: Node | None = None) -> Schedule:
-    return Schedule(graph, online, length)
+def schedule(
+    graph: Graph, online: bool = False, length: Node | None = None, skips_loops: bool = False
+) -> Schedule:
+    return Schedule(graph, online, length, skips_loops)
 
 
 def _finished(program: Program) -> Program:

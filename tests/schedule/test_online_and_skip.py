@@ -1,7 +1,9 @@
 import pytest
 
+from opreg.lower import lower
 from opreg.op import loads
 from opreg.schedule import Loop, gates, schedule
+from opreg_triton.target import TRITON
 
 ROWS = 'inputs: {x: "float32[N, H]", w: "float32[N, H]"}\noutputs: {y: "float32[N]"}'
 ATTENTION = """
@@ -114,3 +116,10 @@ semantics: |
   z = where({condition}, x, cast(count, float32))
 """
     assert {load.value for load in gates(loads(text).variants[0].graph)} == gated
+
+
+def test_a_variance_needs_its_second_loop_only_for_rows_that_are_off_centre():
+    graph = loads(f"name: f\n{ROWS}\nsemantics: y = var(x * w, H)").variants[0].graph
+    first, second = loops_of(schedule(lower(graph, TRITON).graph, online=True, skips_loops=True))
+    assert (len(first.reductions), first.skip.only_where) == (2, ())
+    assert [(gate.condition.name, gate.when) for gate in second.skip.only_where] == [("is_centred", False)]

@@ -39,7 +39,7 @@ def programs_of(op: Op, graph: Graph) -> tuple[Program, ...]:
     if set(loops.row.axes) & set(indexed_axes(graph)):
         is_short = (loops.row.bound or SMALLEST_TILE + 1) <= SMALLEST_TILE
         return (loops.streamed, loops.split) if loops.split and not is_short else (loops.streamed,)
-    online = schedule(graph, online=True)  # an empty row takes the held program
+    online = schedule(graph, online=True, skips_loops=True)  # an empty row takes the held program
     return online.programs(SMALLEST_TILE if len(loops.row.axes) == 1 else 0, shortest_split=2**16)
 
 
