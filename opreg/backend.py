@@ -9,13 +9,17 @@ from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Final, Literal, Self
+from typing import TYPE_CHECKING, Any, Final, Literal, Self
 
 from opreg.board import Chip, Finding
 from opreg.dtypes import Array
 from opreg.errors import Unsupported, suggest
 from opreg.op import FORMS, Op, Variant
+from opreg.runtime.dispatch import Plan
 from opreg.settings import Settings
+
+if TYPE_CHECKING:
+    from opreg.costs import Tiled
 
 CUDA: Final = "cuda"
 ExportTarget = Chip | Literal["cuda"]
@@ -89,6 +93,10 @@ class Backend(ABC):
 
     def explain(self, op: Op, variant: Variant, soc: str) -> Sequence[str]:
         """Lines on lowering, tiles and buffer use."""
+        return ()
+
+    def tiled(self, op: Op, plan: Plan, chip: Chip) -> Sequence["Tiled"]:
+        """How each step of a call runs on an Ascend chip, for `explain --shape`. A host backend has none."""
         return ()
 
     def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:

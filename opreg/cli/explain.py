@@ -13,6 +13,17 @@ def explain(
     op: common.OpArgument,
     soc: Annotated[str, typer.Option("--soc", help="The chip to plan for.")] = DEFAULT_SOC,
     dtype: Annotated[str | None, typer.Option("--dtype", show_default="all")] = None,
+    shape: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--shape",
+            metavar="8x4096",
+            help="Count what one call costs: the extents of the op's axes, or NAME=8x4096 for each input.",
+        ),
+    ] = None,
+    attr: Annotated[
+        list[str] | None, typer.Option("--attr", metavar="NAME=VALUE", help="Of that call, such as dim=0.")
+    ] = None,
     backend: common.BackendsOption = None,
     specs: common.SpecsOption = None,
 ) -> None:
@@ -23,6 +34,13 @@ def explain(
         common.fail(error)
     backends, loaded = common.select_backends(backend), common.select_one(op, specs)
     variants = common.select_variants(loaded, [dtype] if dtype else None)
+    if shape:
+        from opreg.cli.counts import show_counts  # slow to import
+
+        show_counts(loaded, variants, shape, attr or (), backends, chip(soc))
+        return
+    if attr:
+        common.fail("--attr describes a call, so it needs --shape")
     print("\n".join([*_formula(loaded), *_gradients(loaded)]))
     for chosen in backends if loaded.spec.semantics else ():
         labels: dict[tuple[str, ...], list[str]] = {}
@@ -54,7 +72,9 @@ def _formula(op: Op) -> list[str]:
         steps = [step for step in op.steps if variant in step.graphs]
         for position, step in enumerate(steps, 1):
             of_step = f" of step {position}" if len(steps) > 1 else ""
-            for program in schedule(step.graphs[variant]).programs():
+            for program in schedule(step.graphs[variant], online=True).programs():
+                if step.has_dot and program.name == "held":  # a product always loops over its depth
+                    continue
                 lines += ["", f"The {program.name} program{of_step}"]
                 lines += [f"  {line}" for line in str(program).splitlines()]
     return lines

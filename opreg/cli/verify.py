@@ -98,7 +98,7 @@ def verify(
                 shapes=[parse_shape(text) for text in shape or ()],
                 rank=rank,
                 extents=parse_axes(loaded, axis or ()),
-                attrs=_attributes(loaded, attr or ()),
+                attrs=parse_attributes(loaded, attr or ()),
                 values=values,
                 numbers=numbers,
                 in_place=in_place,
@@ -145,7 +145,7 @@ def verify(
         common.fail("no case with elements was judged, so this run proves nothing")
 
 
-def _attributes(op: Op, pairs: Sequence[str]) -> dict[str, Any]:
+def parse_attributes(op: Op, pairs: Sequence[str]) -> dict[str, Any]:
     known = [attribute.name for attribute in op.signature.attrs]
     attrs = {name: _value(text) for name, _, text in (pair.partition("=") for pair in pairs)}
     for name in attrs:

@@ -1,0 +1,83 @@
+"""The programs and tiles that the generated launcher gives a call on Ascend, for `opreg explain --shape`."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from opreg.board import Chip
+from opreg.costs import Tiled
+from opreg.op import Op, StepGraphs, Variant
+from opreg.runtime.dispatch import REST, Plan
+from opreg.runtime.importing import import_generated
+from opreg.schedule import Program, schedule
+from opreg_triton.commands.shared import generated_folder
+from opreg_triton.cube import source as cube
+from opreg_triton.lowering import families_of
+from opreg_triton.nests import source as nests
+from opreg_triton.target import HELPERS, TRITON
+
+# A helper such as `tanh` is one call in a kernel, and many instructions.
+_WITHOUT_HELPERS = replace(
+    TRITON,
+    native={
+        name: [dtype for dtype in dtypes if (name, dtype) not in HELPERS]
+        for name, dtypes in TRITON.native.items()
+    },
+)
+
+
+def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
+    folder = generated_folder([op])
+    operator = import_generated(folder, op.name).OPERATOR
+    machine = import_generated(folder, "_machine").Machine("npu", chip.family.arch, chip.vector_cores)
+    calls = operator.calls(plan, machine)
+    is_fused = len(operator.work(plan, machine).launches) < len(calls)
+    found: list[Tiled] = []
+    for number, call in calls.items():
+        step = op.steps[number]
+        found.append(
+            Tiled(
+                _program(op, step, op.variant_of(plan), call.tiling.program),
+                call.plan,
+                _tiles(op, step, call),
+                chip.vector_cores // 2 if step.has_dot else chip.vector_cores,
+                call.tiling.shares,
+                in_stretches=not step.has_dot,
+                joins_last_launch=is_fused and bool(found),
+            )
+        )
+    return found
+
+
+def _program(op: Op, step: StepGraphs, variant: Variant, name: str) -> Program:
+    (family,) = families_of(op, [variant], _WITHOUT_HELPERS, step)
+    if step.has_dot:
+        programs = tuple(cube.programs_of(op, family))
+    elif op.signature.steps:
+        programs = nests.programs_of(op, family.graph)
+    else:
+        programs = schedule(family.graph, online=True).programs()
+    return next(program for program in programs if program.name == name)
+
+
+def _tiles(op: Op, step: StepGraphs, call: Any) -> Mapping[tuple[str, ...], int]:
+    if not op.signature.steps:
+        grid = tuple(group.name for group in step.groups if not group.reduced)
+        if call.tiling.rows is None:
+            return {grid: call.tiling.columns}
+        rows, columns = min(call.rows.extent, call.tiling.rows), min(call.columns.extent, call.tiling.columns)
+        return {grid: rows, (step.groups[-1].name,): columns} if call.axes.reduces else {grid: rows * columns}
+
+    if step.has_dot:
+        lengths = [
+            (axis, min(run.extent, call.tiling.blocks.get(axis, 1))) for axis, run in call.runs.items()
+        ]
+    else:
+        lengths = [(axis.covers[0], min(call.extents[axis], n)) for axis, n in call.tile.blocks.items()]
+    return {
+        (group.name,): math.prod(
+            length for axis, length in lengths if (REST if axis.startswith(REST) else axis) in group.axes
+        )
+        for group in step.groups
+    }

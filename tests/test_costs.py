@@ -1,0 +1,89 @@
+"""`opreg explain --shape`. The expected counts are worked out by hand."""
+
+import pytest
+from typer.testing import CliRunner
+
+from opreg.cli import app
+from opreg.cli.counts import plan_of
+from opreg.costs import Tiled, costs
+from opreg.op import loads
+from opreg.runtime.dispatch import step_plans
+from opreg.schedule import schedule
+
+SCALED = loads("""
+name: scaled
+inputs: {x: "float16[N, H]", w: "float16[H]"}
+outputs: {y: "float16[N, H]"}
+semantics: y = x * w * sum(x, H)
+""")
+X, W = 6 * 1000 * 2, 1000 * 2  # bytes
+
+
+def counted(op, shapes, program, tiles, **details):
+    plan = plan_of(op, op.variants[0], shapes, {})
+    ((_, own),) = step_plans(op.signature, plan)
+    programs = schedule(op.steps[0].graphs[op.variants[0]])
+    return costs(plan, [Tiled(getattr(programs, program), own, tiles, **details)])
+
+
+def test_a_held_row_is_read_once_and_a_weight_once_by_each_busy_core():
+    found = counted(SCALED, ["6x1000"], "held", {("N",): 2}, cores=40)
+    (launch,) = found.launches
+    assert (found.least_bytes, found.elements) == (2 * X + W, 6000)
+    assert (launch.bytes_moved, launch.busy_cores) == (2 * X + 3 * W, 3)
+    assert launch.lane_operations == 5 * 6000 + 3 * 1000  # two products, a sum, and the conversions
+
+
+def test_a_streamed_row_is_read_in_each_loop_and_a_weight_for_each_tile_of_rows():
+    (launch,) = counted(SCALED, ["6x1000"], "streamed", {("N",): 1, ("H",): 256}, cores=4).launches
+    assert (launch.bytes_moved, launch.busy_cores) == (3 * X + 6 * W, 4)
+
+
+def test_each_share_of_a_split_row_writes_one_result_and_reads_them_all():
+    first, second = counted(
+        SCALED, ["6x1000"], "split", {("N",): 1, ("H",): 256}, cores=40, shares=2
+    ).launches
+    assert (first.bytes_moved, first.busy_cores) == (X + 6 * 2 * 4, 12)
+    assert second.bytes_moved == 2 * X + 6 * W + 6 * 2 * 2 * 4
+
+
+def test_only_the_gathered_rows_of_a_table_count():
+    op = loads("""
+name: looked_up
+inputs: {ids: "int32[N]", table: "float32[V, D]"}
+outputs: {y: "float32[N, D]"}
+semantics: y = table[ids]
+""")
+    found = counted(op, ["ids=3", "table=100x8"], "held", {("N",): 1, ("D",): 4}, cores=40)
+    assert found.least_bytes == 3 * 4 + 2 * 3 * 8 * 4
+    assert found.launches[0].bytes_moved == found.least_bytes + 3 * 4  # each half of a row reads its index
+
+
+def test_a_product_reads_an_operand_again_for_each_tile_of_the_other():
+    op = loads("""
+name: product
+inputs: {a: "float16[M, K]", b: "float16[K, N]"}
+outputs: {y: "float16[M, N]"}
+semantics: y = dot(a, b, K)
+""")
+    tiles = {("M",): 32, ("N",): 16, ("K",): 8}
+    (launch,) = counted(op, ["a=64x64", "b=64x64"], "streamed", tiles, cores=20).launches
+    assert (launch.bytes_moved, launch.busy_cores) == ((4 + 2 + 1) * 64 * 64 * 2, 8)
+    assert launch.lane_operations == 64 * 64  # the matrix unit takes halves as they are
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        ("--shape 4096x1024", 0, "x float16[4096, 1024], weight float16[1024]"),
+        ("--shape 0x8", 0, "nothing is launched"),
+        ("--shape 8,4", 2, "write it as 8x4096"),
+        ("--shape y=8x4", 2, "no input `y`"),
+        ("--shape x=8x4 --shape weight=5", 2, "weight"),
+        ("--shape 8x4 --attr epsilon=1", 2, "no attribute `epsilon`"),
+        ("--attr eps=1", 2, "needs --shape"),
+    ],
+)
+def test_the_command(arguments, status, said):
+    result = CliRunner().invoke(app, f"explain rms_norm {arguments}")
+    assert (result.exit_code, said in result.output) == (status, True), result.output
