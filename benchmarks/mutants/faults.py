@@ -74,7 +74,35 @@ _DISPATCHER = [
 
 _TILES, _LAUNCHES, _VALUES = "_tiles.py", "_launches.py", "_arguments.py"
 _LOCATES, _REDUCES = r"tiles\.locate", r"_streamed\("
+_NESTS, _LANES = "_nests.py", "_lanes.py"
+_TRITON_FORMS = [
+    Fault("gather", r"fn\.at_most\(0, ", "fn.at_most(1, "),
+    Fault("gather", r"fn\.at_most\(0, ", "fn.at_most(-1, "),
+    Fault("gather", r"fn\.less\((\w+), (size_\w+)\)", r"fn.less(\1, \2 - 1)"),
+    Fault("gather", r"fn\.less\((\w+), (size_\w+)\)", r"fn.less(\1, \2 + 1)"),
+    Fault("gather", r"(?<=position)(\w* = )tl\.where\(\w+, (\w+), 0\)", r"\1\2"),
+    Fault("gather", r'(?<=, )float\("nan"\)', "0.0"),
+    Fault("scatter", r"(?<=, )mask & \w+(?=\)\n)", "mask"),
+    Fault("scatter", r"(tl\.store\([^,]+, )\w+ \+ (\w+)", r"\1\2"),
+    Fault("scan", r"running_\w+ \+ (?=lanes\.cumsum)", ""),
+    Fault("scan", r"(?<=_lanes == )(BLOCK_\w+) - 1", r"\1 - 2"),
+    Fault(
+        "scan",
+        r"(?<=tl\.associative_scan\(tl\.broadcast\(value, lanes\)\[0\], AXIS, )maximum",
+        "minimum",
+        _LANES,
+        "cummax",
+    ),
+    Fault("topk", r"fn\.less\(last_position, ", "fn.at_most(last_position, "),
+    Fault("topk", r"lanes\.amin\(", "lanes.amax(", needs="last_position"),
+    Fault("topk", r"(?<== )(\w+) != \1\b", r"\1 < \1", needs="last_position"),
+    Fault("offset", r"(?<=tile) % (\w+_tiles)", r" % 1"),
+    Fault("offset", r"\btrip \* ", "trip // 2 * "),
+    Fault("launcher", r"first \+ each, count", "first + each, count - 1", _LANES, r"lanes\.stretch"),
+    Fault("launcher", r"ceil_div\(n_tiles, tiles_each\)", "n_tiles // tiles_each", _NESTS, r"lanes\.stretch"),
+]
 _TRITON = [
+    *_TRITON_FORMS,
     *_ANYWHERE,
     *_ARGUMENTS,
     *_DISPATCHER,
@@ -113,9 +141,9 @@ _TRITON = [
     Fault("overrun", r"flat < size", "flat <= size", _TILES, _LOCATES),
     Fault(
         "launcher",
-        r"in self\.work\.launches:",
-        "in self.work.launches * 2:",
-        "_operator.py",
+        r"in self\.launches:",
+        "in self.launches * 2:",
+        "_launcher.py",
         r"Operand\(.y., .T.",
     ),
     Fault(

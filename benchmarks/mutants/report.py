@@ -1,16 +1,16 @@
-"""Set the results beside survivors.yaml, which accounts for each mutant that the tests pass."""
+"""Set the results beside survivors.yaml, which lists the mutants that no sound test can catch."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
 from ruamel.yaml import YAML
 
-from benchmarks.mutants.sampling import Mutant
+from benchmarks.mutants.sampling import SAMPLE, Mutant
 from benchmarks.mutants.trial import Outcome, Result
 
-HARMLESS, ALLOWED, MISSED = "change no result", "stay within the bounds", "missed"
-FEWEST_MUTANTS, LEAST_SHARE_CAUGHT = 500, 0.98
+HARMLESS, ALLOWED = "change no result", "stay within the bounds"
+LEAST_SHARE_CAUGHT = 0.98
 
 Results = Mapping[Mutant, Result]
 
@@ -23,41 +23,41 @@ def verdicts() -> dict[str, str]:
 
 
 def summary(results: Results) -> Iterator[str]:
-    built, counted = _built(results), _without(HARMLESS, _built(results))
+    built, counted = _built(results), _counted(results)
     yield (
-        f"{len(results)} mutants: {len(results) - len(built)} did not build, "
-        f"{len(built) - len(counted)} can change no result, and {len(counted)} count.\n"
+        f"{len(results)} mutants: {len(results) - len(built)} only raised an error, "
+        f"{len(built) - len(counted)} give no wrong result, and {len(counted)} count.\n"
     )
-    yield "| Mutants | Count | Quick tier | Full tier | Hand-written style |"
-    yield "| --- | ---: | ---: | ---: | ---: |"
-    keys: list[Callable[[Mutant], str]] = [lambda m: m.backend, lambda m: m.kind, lambda m: m.family]
+    yield "| Fault | Mutants | Quick tier | Hand-written style |"
+    yield "| --- | ---: | ---: | ---: |"
     groups: dict[str, Results] = {
-        group: {mutant: result for mutant, result in counted.items() if key(mutant) == group}
-        for key in keys
-        for group in sorted(set(map(key, counted)))
+        kind: {mutant: result for mutant, result in counted.items() if mutant.kind == kind}
+        for kind in sorted({mutant.kind for mutant in counted})
     }
-    groups |= {"all": counted, "all that can leave the bounds": _without(ALLOWED, counted)}
-    for group, own in groups.items():
-        caught = [
-            sum(outcome == Outcome.CAUGHT for outcome in column) for column in zip(*own.values(), strict=True)
-        ]
+    for group, own in {**groups, "all that count": counted, "all that ran": built}.items():
+        caught = [column.count(Outcome.CAUGHT) for column in zip(*own.values(), strict=True)]
         yield f"| {group} | {len(own)} | {' | '.join(f'{n} ({n / len(own):.1%})' for n in caught)} |"
 
 
+def missed(results: Results) -> list[str]:
+    return [f"missed: {m.name}" for m, result in _counted(results).items() if result.quick == Outcome.PASSED]
+
+
 def complaints(results: Results, is_whole: bool) -> Iterator[str]:
-    for mutant, result in _built(results).items():
-        if (result.full == Outcome.PASSED) != (mutant.name in verdicts()):
-            listing = "not in" if result.full == Outcome.PASSED else "caught, but still in"
-            yield f"{listing} survivors.yaml: {mutant.name}"
-    wrong = _without(ALLOWED, _without(HARMLESS, _built(results)))  # no sound test can fail the others
-    caught = [result.full == Outcome.CAUGHT for result in wrong.values()]
-    if is_whole and (len(caught) < FEWEST_MUTANTS or sum(caught) < LEAST_SHARE_CAUGHT * len(caught)):
-        yield f"the tests must catch {LEAST_SHARE_CAUGHT:.0%} of at least {FEWEST_MUTANTS} mutants"
+    for mutant, result in results.items():
+        if result.quick == Outcome.CAUGHT and verdicts().get(mutant.name) in (HARMLESS, ALLOWED):
+            yield f"caught, though survivors.yaml says that it cannot be: {mutant.name}"
+    counted = len(_counted(results))
+    fewest = sum(SAMPLE[next(iter(results)).backend]) * 3 // 4 if results else 1
+    if is_whole and (counted < fewest or counted - len(missed(results)) < LEAST_SHARE_CAUGHT * counted):
+        yield f"the tests must catch {LEAST_SHARE_CAUGHT:.0%} of at least {fewest} mutants"
 
 
 def _built(results: Results) -> Results:
-    return {mutant: result for mutant, result in results.items() if result.full != Outcome.REJECTED}
+    return {mutant: result for mutant, result in results.items() if result.quick != Outcome.REJECTED}
 
 
-def _without(verdict: str, results: Results) -> Results:
-    return {mutant: result for mutant, result in results.items() if verdicts().get(mutant.name) != verdict}
+def _counted(results: Results) -> Results:
+    """A survivor that is not listed counts, as a miss."""
+    listed = {name for name, verdict in verdicts().items() if verdict in (HARMLESS, ALLOWED)}
+    return {mutant: result for mutant, result in _built(results).items() if mutant.name not in listed}

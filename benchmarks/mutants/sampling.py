@@ -1,7 +1,7 @@
 """Find where each fault fits, and draw a fixed sample of the places."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -12,7 +12,15 @@ from opreg.cache import digest
 from opreg.spec.catalogue import CATALOGUE, spec_files
 
 # How many to draw in the ops' own files, and in shared ones. A shared C++ header takes a whole new build.
-SAMPLE = {"triton": (220, 110), "pypto": (130, 40), "cpp": (90, 20)}
+SAMPLE = {"triton": (254, 80), "pypto": (130, 40), "cpp": (90, 20)}
+
+# The sample stays put as the catalogue grows, so that survivors.yaml does. A new kind of kernel adds an op.
+OPS = """
+    add atan2 bitwise_left_shift clamp floor_divide gelu lt mish partial_min pow prelu relu round sin triu
+    where amax any argmax logsumexp mean sum var layer_norm log_softmax rms_norm scaled_masked_softmax
+    softmax add_rms_norm_quant dynamic_quant group_quant rope swiglu_packed swiglu_quant
+    causal_conv1d cummax cumsum embedding gather group_norm index_add softmax_router store_kv_cache topk
+""".split()  # noqa: SIM905
 
 _OWN_FILES = {"triton": "{}.py", "pypto": "{}.py", "cpp": "ops/{}.h"}
 _KERNELS = {
@@ -24,6 +32,7 @@ _COMMENT = re.compile(r'\s*(#|//|""")')
 # Numbers and operators on these lines place tiles. They are no part of a formula.
 _BOOKKEEPING = re.compile(
     r"tile|offsets|_ptr|mask = |range\(|keep_?dim|AXIS|share_length|out=None"
+    r"|lanes\.(along|stretch)|_lanes\b|trip"
     r"|valid|pypto\.(view|loop|expand_clone)"
 )
 
@@ -45,7 +54,7 @@ class Mutant:
 
 def sample(generated: Path, backend: str) -> list[Mutant]:
     """Kinds of fault and families of ops take turns, so that rare ones are drawn too. So do shared faults."""
-    found = sorted(_every_mutant(generated, backend), key=lambda mutant: digest(mutant.name))
+    found = sorted(_every_mutant(generated, backend, FAULTS[backend]), key=lambda mutant: digest(mutant.name))
     chosen: list[Mutant] = []
     for is_shared, count in zip((False, True), SAMPLE[backend], strict=True):
         strata: dict[tuple[str, str], list[Mutant]] = {}
@@ -56,13 +65,19 @@ def sample(generated: Path, backend: str) -> list[Mutant]:
     return chosen
 
 
-def _every_mutant(generated: Path, backend: str) -> Iterator[Mutant]:
+def stale_faults(generated: Path, backend: str) -> list[Fault]:
+    """Those that fit nowhere, since the code that they were written for has changed."""
+    own = [fault for fault in FAULTS[backend] if fault.kind != "operator"]
+    return [fault for fault in own if not any(_every_mutant(generated, backend, [fault]))]
+
+
+def _every_mutant(generated: Path, backend: str, faults: Sequence[Fault]) -> Iterator[Mutant]:
     folder = get_backend(backend).folder
-    for spec in spec_files(CATALOGUE):
+    for spec in (spec for spec in spec_files(CATALOGUE) if spec.stem in OPS):
         own_file = _OWN_FILES[backend].format(spec.stem)
         own_text = (generated / folder / own_file).read_text(encoding="utf-8")
         code = "".join(line for line in own_text.splitlines(keepends=True) if not _COMMENT.match(line))
-        for fault in (fault for fault in FAULTS[backend] if re.search(fault.needs, code)):
+        for fault in (fault for fault in faults if re.search(fault.needs, code)):
             path = f"{folder}/{fault.file or own_file}"
             text = (generated / path).read_text(encoding="utf-8")
             for place, mutated in _applied(fault, text, _KERNELS[backend]):

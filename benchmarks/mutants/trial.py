@@ -27,8 +27,9 @@ from opreg.testing import acceptance, sharing
 from opreg.testing.judge import Kernel
 from opreg.testing.sketch import Sketch
 from opreg.testing.tensors import torch_kernel
+from opreg.testing.values import declared_range
 
-SECONDS = 900
+SECONDS = 300
 HANDWRITTEN_SHAPE, TOLERANCE = (72, 71), 1e-3
 _WRONG_RESULT = ("elements are wrong", "were written", "was changed", "outside the kernel's tensors")
 
@@ -41,19 +42,16 @@ class Outcome(IntEnum):
 
 class Result(NamedTuple):
     quick: Outcome
-    full: Outcome
     handwritten: Outcome
 
 
-def try_mutant(generated: Path, scratch: Path, mutant: Mutant, tries_full: bool) -> Result:
+def try_mutant(generated: Path, scratch: Path, mutant: Mutant) -> Result:
     copy = _own_copy(generated, scratch, mutant.backend)
     folder = copy / get_backend(mutant.backend).folder
     (copy / mutant.path).write_text(mutant.text, encoding="utf-8")
     try:
-        quick = full = _in_child(partial(_generated_tests, mutant, folder, "quick"))
-        if quick == Outcome.PASSED and tries_full:
-            full = _in_child(partial(_generated_tests, mutant, folder, "full"))
-        return Result(quick, full, _in_child(partial(_handwritten_test, mutant, folder)))
+        quick = _in_child(partial(_generated_tests, mutant, folder))
+        return Result(quick, _in_child(partial(_handwritten_test, mutant, folder)))
     finally:
         shutil.copyfile(generated / mutant.path, copy / mutant.path)
 
@@ -91,15 +89,15 @@ def _in_child(test: Callable[[], Outcome]) -> Outcome:
     return Outcome(child.exitcode) if child.exitcode in list(Outcome) else Outcome.CAUGHT
 
 
-def _generated_tests(mutant: Mutant, folder: Path, tier: str) -> Outcome:
+def _generated_tests(mutant: Mutant, folder: Path) -> Outcome:
     """The cases that a run of the whole catalogue gives this op, which are the fewest that it ever gets.
 
     A fault in a shared file also meets the op that tests addressing for it in such a run.
     """
-    os.environ["OPREG_TIER"] = tier
+    os.environ["OPREG_TIER"] = "quick"
     tested = _catalogue(mutant.backend)
     ops = [next(op for op in tested if op.name == mutant.op)]
-    if mutant.is_shared and tier == "quick":
+    if mutant.is_shared:
         ops = list(dict.fromkeys([*ops, *sharing.stand_ins(ops[0], tested)]))
     with sharing.shared_addressing(tested):
         return _run(mutant.backend, folder, ops)
@@ -138,12 +136,14 @@ def _handwritten_test(mutant: Mutant, folder: Path) -> Outcome:
     os.environ["CXXFLAGS"] = "-O0"
     for case in filter(None, (Sketch(HANDWRITTEN_SHAPE).fit(op, v) for v in backend.variants(op))):
         inputs, outputs = case.draw(), case.poisoned_outputs()
-        for array in (array for array in inputs.values() if array is not None):
+        for array in (x for name, x in inputs.items() if x is not None and not declared_range(op, name)):
             noise = rng.standard_normal(array.shape)
             is_float, is_bool = array.dtype.name in FLOATS, array.dtype == bool
             array[...] = noise if is_float else noise > 0 if is_bool else (10 * noise).astype(np.int64)
+        expected = acceptance(op, inputs, case.attrs)
+        outputs |= {name: inputs[source] for name, source in case.aliases.items()}
         run(inputs, case.attrs, outputs)
-        for name, bounds in acceptance(op, inputs, case.attrs).items():
+        for name, bounds in expected.items():
             got, lower, upper = (x.astype(float) for x in (outputs[name], bounds.lower, bounds.upper))
             is_close = np.isclose(got, np.clip(got, lower, upper), rtol=TOLERANCE, atol=TOLERANCE)
             if not (is_close | (bounds.nan & np.isnan(got))).all():
