@@ -1,10 +1,10 @@
-"""Swap generated rms_norm, swiglu and rope into a Llama-style model, and compare it with the stock one.
+"""Run a Llama-style model on generated ops, and compare it with the stock one.
 
     pip install transformers
-    opreg gen rms_norm swiglu rope --backend triton
+    opreg gen embedding linear scaled_dot_product_attention rms_norm swiglu rope --backend triton
     python examples/llama.py
 
-Without a board or a GPU the kernels run in Triton's interpreter, at a few seconds a token.
+Without a board or a GPU the kernels run in Triton's interpreter, which is slow. `--tiny` takes seconds.
 """
 
 import argparse
@@ -34,6 +34,14 @@ SAME_SHAPE = LlamaConfig(
     num_attention_heads=9,
     num_key_value_heads=3,
 )
+TINY = LlamaConfig(
+    vocab_size=256,
+    hidden_size=64,
+    intermediate_size=160,
+    num_hidden_layers=2,
+    num_attention_heads=4,
+    num_key_value_heads=2,
+)
 # Of the largest logit. Both models compute in float32, so they differ only in rounding.
 TOLERANCE = 1e-4
 
@@ -60,8 +68,27 @@ def _rope(rope: Callable[..., Any]) -> Any:
     return patch.object(llama, "apply_rotary_pos_emb", rotate)
 
 
+def _embedding(embedding: Callable[..., Any]) -> Any:
+    return patch.object(torch.nn.Embedding, "forward", lambda self, tokens: embedding(tokens, self.weight))
+
+
+def _linear(linear: Callable[..., Any]) -> Any:
+    return patch.object(torch.nn.Linear, "forward", lambda self, x: linear(x, self.weight, self.bias))
+
+
+def _attention(attention: Callable[..., Any]) -> Any:
+    return patch.object(torch.nn.functional, "scaled_dot_product_attention", attention)
+
+
 # By op: from its generated function to the patch that puts it into the model.
-PATCHES = {"rms_norm": _rms_norm, "swiglu": _swiglu, "rope": _rope}
+PATCHES = {
+    "embedding": _embedding,
+    "linear": _linear,
+    "scaled_dot_product_attention": _attention,
+    "rms_norm": _rms_norm,
+    "swiglu": _swiglu,
+    "rope": _rope,
+}
 
 
 @contextlib.contextmanager
@@ -102,12 +129,14 @@ def main() -> int:
     parser.add_argument("--generated", type=Path, default=Path("generated"), help="the output of `opreg gen`")
     parser.add_argument("--tokens", type=int, default=8, help="how many to generate")
     parser.add_argument("--random-weights", action="store_true", help="download nothing")
+    parser.add_argument("--tiny", action="store_true", help="two narrow layers, with random weights")
     options = parser.parse_args()
     folder = options.generated / "triton_ops"
 
-    if options.random_weights:
+    if options.tiny or options.random_weights:
         torch.manual_seed(0)
-        model, prompt, show = LlamaForCausalLM(SAME_SHAPE), torch.randint(SAME_SHAPE.vocab_size, (1, 16)), str
+        config = TINY if options.tiny else SAME_SHAPE
+        model, prompt, show = LlamaForCausalLM(config), torch.randint(config.vocab_size, (1, 16)), str
     else:
         model = LlamaForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
         tokenizer = AutoTokenizer.from_pretrained(MODEL)
