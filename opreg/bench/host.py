@@ -1,6 +1,6 @@
 """The host's time for a call that is too small to busy the device."""
 
-import math
+import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,8 +12,8 @@ from opreg.bench.results import OURS
 from opreg.bench.workloads import Workload
 from opreg.runtime.torch_op.function import NAMESPACE
 
-RUNS = 4
-CALLS = 1000  # in each run
+RUNS = 15
+CALLS = 256  # in each run
 
 
 def times(
@@ -22,33 +22,36 @@ def times(
     inputs: Mapping[str, Any],
     synchronize: Callable[[], None],
 ) -> dict[str, float]:
-    """Microseconds per call. The first input has a row for each token, and calls take some of its rows."""
+    """Microseconds per call: the median over runs, which take turns, of each run's mean.
+
+    The first input has a row for each token, and a call takes some of its rows. No new count comes twice.
+    """
     first, *others = inputs.values()
     has_tokens = [x.shape[:1] == first.shape[:1] and x.ndim == first.ndim for x in inputs.values()]
 
     def arguments(tokens: int) -> list[Any]:
         return [x[:tokens] if cut else x for x, cut in zip((first, *others), has_tokens, strict=True)]
 
-    def best(function: Callable[..., Any], runs: Sequence[Sequence[Any]]) -> float:
-        least = math.inf
-        for calls in runs:
-            synchronize()
-            start = time.perf_counter()
-            for args in calls:
-                function(*args)
-            synchronize()
-            least = min(least, (time.perf_counter() - start) / len(calls))
-        return 1e6 * least
+    def mean_time(function: Callable[..., Any], calls: Sequence[Any]) -> float:
+        synchronize()
+        start = time.perf_counter()
+        for args in calls:
+            function(*args)
+        synchronize()
+        return 1e6 * (time.perf_counter() - start) / len(calls)
 
-    counts = (1 + torch.randperm(len(first))[: RUNS * CALLS]).reshape(RUNS, -1).tolist()
-    unseen = [[arguments(tokens) for tokens in run] for run in counts]
-    repeated = [[arguments(16)] * CALLS] * RUNS
     eager = peers.function("eager", workload, inputs)
     public = getattr(getattr(torch.ops, NAMESPACE), workload.op.name)
-    return {
-        OURS: best(generated, repeated),
-        "opreg at a new token count": best(generated, unseen),
-        "torch.ops": best(public, repeated),
-        "eager": best(eager, repeated),
-        "eager at a new token count": best(eager, unseen),
-    }
+    repeated = [arguments(16)] * CALLS
+    found: dict[str, list[float]] = {}
+    for counts in (1 + torch.randperm(len(first))[: RUNS * CALLS]).reshape(RUNS, CALLS).tolist():
+        unseen = [arguments(tokens) for tokens in counts]
+        for name, function, calls in [
+            (OURS, generated, repeated),
+            (f"{OURS} at a new token count", generated, unseen),
+            ("torch.ops", public, repeated),
+            ("eager", eager, repeated),
+            ("eager at a new token count", eager, unseen),
+        ]:
+            found.setdefault(name, []).append(mean_time(function, calls))
+    return {name: statistics.median(means) for name, means in found.items()}

@@ -25,10 +25,24 @@ _PACKAGES = {
 
 def available(workload: Workload, wanted: Collection[str], device: Device) -> list[str]:
     names = ["eager", "compile"] if workload.op.spec.oracle or "eager" in workload.expressions else []
-    for name, (_, module, devices) in _PACKAGES.items():
-        is_usable = device.kind in devices and importlib.util.find_spec(module.partition(".")[0])
-        names += [name] if is_usable and name in workload.expressions else []
+    names += [name for name in _usable_packages(device) if name in workload.expressions]
     return [name for name in names if name in wanted]
+
+
+def import_all(wanted: Collection[str], device: Device) -> None:
+    for name in _usable_packages(device):
+        if name in wanted:
+            importlib.import_module(_PACKAGES[name][1])
+    if "compile" in wanted:
+        torch.compile(lambda x: x + 1)(torch.ones(1, device=str(device)))  # it imports on its first call
+
+
+def _usable_packages(device: Device) -> list[str]:
+    return [
+        name
+        for name, (_, module, devices) in _PACKAGES.items()
+        if device.kind in devices and importlib.util.find_spec(module.partition(".")[0])
+    ]
 
 
 def build(

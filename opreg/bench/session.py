@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
 from importlib import metadata
 from multiprocessing import get_context
 from typing import Any
@@ -13,6 +14,7 @@ from opreg.bench.workloads import Workload
 from opreg.board import Device, DeviceError, find_board, find_gpu
 
 _VERSIONED = ("torch", "torch_npu", "triton", "triton-ascend", "flag_gems", "liger_kernel")
+TUNING_MILLISECONDS = 15  # for each configuration that a peer tries
 _TRITON_PEERS = ("flex", "flaggems", "liger")
 
 Loader = Callable[[str], Callable[..., Any]]  # an op's generated function, by name
@@ -25,6 +27,7 @@ class Session:
         self._worker = _Worker(load, peers)
         self._timer = _pool(1)
         self._device = self._timer.submit(_accelerator)
+        self._timer.submit(self._worker.import_peers)
         self._checked: set[str] = set()
 
     def close(self) -> None:
@@ -78,6 +81,15 @@ class Session:
 class _Worker:
     def __init__(self, load: Loader, peers: Collection[str]) -> None:
         self.load, self.peers = load, peers
+
+    def import_peers(self) -> None:
+        """That takes many seconds, which the timer has to spare while the others compile."""
+        import triton.testing
+
+        from opreg.bench import peers
+
+        triton.testing.do_bench = partial(triton.testing.do_bench, warmup=2, rep=TUNING_MILLISECONDS)
+        peers.import_all(self.peers, _accelerator())
 
     def describe(self) -> Run:
         contest, clock = self._contest()
