@@ -202,9 +202,18 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
     def scan(self: Any, tiles: tuple[Any, ...]) -> Any:
         if any(tile.dtype.is_bf16() for tile in tiles):
             raise InterpreterGap.of("scans in bfloat16")  # it would add up their bits
-        return stock_scan(self, tiles)
+        dtypes, axis = [tile.dtype for tile in tiles], tl.core._constexpr_to_value(self.axis)
+        order = slice(None, None, -1 if self.reverse else 1)
+        arrays = [tile.handle.data.copy() for tile in tiles]
+        rows = [np.moveaxis(data, axis, 0)[order] for data in arrays]
+        for step in (2**level for level in range((len(rows[0]) - 1).bit_length())):
+            earlier, later = [data[:-step] for data in rows], [data[step:] for data in rows]
+            result = self.combine_fn(*map(tensor, earlier + later, dtypes * 2))
+            for data, part in zip(later, result if isinstance(result, tuple) else [result], strict=True):
+                data[...] = part.handle.data
+        results = tuple(map(tensor, arrays, dtypes))
+        return results if len(results) > 1 else results[0]
 
-    stock_scan = interpreter.ScanOps.apply_impl
     interpreter.ReduceOps.apply_impl = reduce
     interpreter.ScanOps.apply_impl = scan
 
