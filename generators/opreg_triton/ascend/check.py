@@ -12,7 +12,6 @@ from typing import Any
 from opreg.backend import Report
 from opreg.board import Chip, chip
 from opreg.dtypes import FLOATS
-from opreg.ir import SCANS
 from opreg.op import Op
 from opreg.testing import sharing, tier
 from opreg_triton.ascend.answers import Question
@@ -95,11 +94,11 @@ def check(
 
 
 def _has_no_vector_form(op: Op, launch: Variant) -> bool:
-    """The 910B scans, and fetches single elements, one at a time."""
+    """The 910B fetches single elements one at a time."""
     variant = op.variant(launch.dtype)
     steps = [step for step in op.steps if step_layout(step) == launch.layout and variant in step.graphs]
     graphs = [with_shifts(step.graphs[variant]) for step in steps]
-    return any(picks_elements(graph) or any(node.op in SCANS for node in graph.nodes) for graph in graphs)
+    return any(map(picks_elements, graphs))
 
 
 def compile_report(folder: Path, ops: Sequence[Op]) -> Report:

@@ -206,6 +206,9 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
         order = slice(None, None, -1 if self.reverse else 1)
         arrays = [tile.handle.data.copy() for tile in tiles]
         rows = [np.moveaxis(data, axis, 0)[order] for data in arrays]
+        if name(self.combine_fn) == "_sum_combine":  # in order, as the 910B adds
+            rows[0][...] = np.cumsum(rows[0], 0)
+            return tensor(arrays[0], dtypes[0])
         for step in (2**level for level in range((len(rows[0]) - 1).bit_length())):
             earlier, later = [data[:-step] for data in rows], [data[step:] for data in rows]
             result = self.combine_fn(*map(tensor, earlier + later, dtypes * 2))

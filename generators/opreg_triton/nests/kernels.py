@@ -214,7 +214,11 @@ class NestWalker(KernelWalker):
 
     def start(self, reduction: Node) -> list[str]:
         along = reduction.along.difference(reduction.at) | reduction.over
-        return [f"{self.accumulator(reduction)} = {self.filled(reduction, self.padding(reduction), along)}"]
+        first = self.filled(reduction, self.padding(reduction), along)
+        lines = [f"{self.accumulator(reduction)} = {first}"]
+        if (reduction.op, reduction.dtype) == ("cumsum", "float32"):
+            lines.append(f"{self.names.of(('lost', reduction), 'lost')} = {first}")
+        return lines
 
     def start_carried(self, leaf: Node) -> list[str]:
         return [f"{self.name(leaf)} = {self.filled(leaf, self.padding(leaf), leaf.along)}"]
@@ -226,11 +230,18 @@ class NestWalker(KernelWalker):
 
     def scan(self, node: Node) -> list[str]:
         name, running, (axis,) = self.name(node), self.accumulator(node), self.of(node.at)
-        joined = f"{running} + {self._scanned(node)}"
+        own = self.names.of(("in tile", node), f"{name}_in_tile")
+        last = f"tl.where({self.lanes(axis)} == {block_of(axis)} - 1, {own}, {self.padding(node)})"
+        last = f"lanes.{_REDUCTIONS[node.op]}({last}, {place_of(axis)})"
+        lines = [f"{own} = {self._scanned(node)}"]
         if node.op != "cumsum":
-            joined = f"{self.extreme(node)}({running}, {self._scanned(node)})"
-        last = f"tl.where({self.lanes(axis)} == {block_of(axis)} - 1, {name}, {self.padding(node)})"
-        return [f"{name} = {joined}", f"{running} = lanes.{_REDUCTIONS[node.op]}({last}, {place_of(axis)})"]
+            joined = f"{self.extreme(node)}({running}, {{}})"
+            return [*lines, f"{name} = {joined.format(own)}", f"{running} = {joined.format(last)}"]
+        if node.dtype != "float32":
+            return [*lines, f"{name} = {running} + {own}", f"{running} += {last}"]
+        lost = self.names.of(("lost", node), "lost")
+        adding = f"{running}, {lost} = lanes.add_keeping_error({running}, {lost}, {last})"
+        return [*lines, f"{name} = {running} + ({lost} + {own})", adding]
 
     def across(self, reduction: Node, value: str) -> str:
         if self.needs_fixed_order(reduction) and not self._is_row_by_one:
@@ -242,8 +253,11 @@ class NestWalker(KernelWalker):
     def _scanned(self, node: Node) -> str:
         """Lanes past the row's end come last, so no element of the row sees them."""
         (axis,) = self.of(node.at)
-        scan = "invariant_cumsum" if self.needs_fixed_order(node) else node.op
-        return f"lanes.{scan}({self.typed(node.args[0]).code}, {self.lanes(axis)}, {place_of(axis)})"
+        combine = "lanes.add" if node.op == "cumsum" else self.extreme(node)
+        arguments = [self.typed(node.args[0]).code, self.lanes(axis), place_of(axis), combine]
+        if self.needs_fixed_order(node):
+            arguments.append("INVARIANT=True")
+        return f"lanes.scan({', '.join(arguments)})"
 
     def _trips(self, axes: Sequence[Axis]) -> str:
         return " * ".join(map(self.count, axes)) or "1"

@@ -3,7 +3,10 @@
 import triton
 import triton.language as tl
 
-from ._functions import maximum, minimum, row_cumsum, row_sum
+from ._functions import maximum, minimum, row_sum
+from ._machine import FOR_CUDA
+
+COMPILES_FOR_CUDA = tl.constexpr(FOR_CUDA)
 
 
 @triton.jit
@@ -57,42 +60,45 @@ def amin(value, AXIS: tl.constexpr):
     return value
 
 
-# These scan likewise. `lanes` are those of that axis, since a value may be the same in all of them.
-
-
-@triton.jit
-def cumsum(value, lanes, AXIS: tl.constexpr):
-    if AXIS is not None:
-        value = tl.cumsum(tl.broadcast(value, lanes)[0], AXIS)
-    return value
-
-
-@triton.jit
-def cummax(value, lanes, AXIS: tl.constexpr):
-    if AXIS is not None:
-        value = tl.associative_scan(tl.broadcast(value, lanes)[0], AXIS, maximum)
-    return value
-
-
-@triton.jit
-def cummin(value, lanes, AXIS: tl.constexpr):
-    if AXIS is not None:
-        value = tl.associative_scan(tl.broadcast(value, lanes)[0], AXIS, minimum)
-    return value
-
-
-# In a batch-invariant op, a tile that spans a row spans nothing else.
-
-
 @triton.jit
 def invariant_sum(value):
+    """In a batch-invariant op, a tile that spans a row spans nothing else."""
     if len(value.shape) > 0:
         value = tl.sum(row_sum(tl.reshape(value, (1, value.numel))))
     return value
 
 
 @triton.jit
-def invariant_cumsum(value, lanes, AXIS: tl.constexpr):
+def add(a, b):
+    return a + b
+
+
+@triton.jit
+def scan(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr, INVARIANT: tl.constexpr = False):
+    """`lanes` are those of the axis. Each level takes in the value that lies twice as far back.
+
+    Triton's own scan serves on CUDA. On the 910B it takes one element at a time, which is slow and inexact.
+    """
     if AXIS is not None:
-        value = row_cumsum(tl.broadcast(value, lanes)[0])
+        value, lanes = tl.broadcast(value, lanes.to(tl.int32))
+        if (COMPILES_FOR_CUDA and not INVARIANT) or value.dtype.primitive_bitwidth != 32:
+            value = tl.associative_scan(value, AXIS, combine)
+        else:
+            for level in tl.static_range(17):
+                if 1 << level < value.shape[AXIS]:
+                    back = lanes - (1 << level)
+                    source = tl.maximum(back, 0)
+                    earlier = tl.gather(value.to(tl.float32, bitcast=True), source, AXIS)
+                    value = tl.where(
+                        source == back, combine(earlier.to(value.dtype, bitcast=True), value), value
+                    )
     return value
+
+
+@triton.jit
+def add_keeping_error(total, lost, term):
+    """The new total, and all that rounding has lost so far. A long row's trips would add up many errors."""
+    new_total = total + term
+    taken = new_total - total
+    error = (total - (new_total - taken)) + (term - taken)
+    return new_total, tl.where(tl.abs(error) < float("inf"), lost + error, 0.0)
