@@ -110,7 +110,8 @@ def _step_sketches(op: Op, layout: str) -> dict[str, Sketch]:
     usual = Sketch((32,) * len(roomy(op).extents), storage="stepped" if layout == "strided" else "dense")
     sketches = {"narrow": stretched(usual, 0, _MANY)}
     for axis, name in enumerate(usual.axis_extents(op.signature)):
-        sketches |= {f"{name}={length}": stretched(usual, axis, length) for length in (_MANY, 2**17)}
+        sketches[f"{name}={_MANY}"] = stretched(usual, axis, _MANY)
+        sketches[f"long {name}"] = stretched(replace(usual, extents=(3,) * len(usual.extents)), axis, 2**17)
     return sketches
 
 

@@ -23,6 +23,7 @@ _LONGEST_ON_CUDA = 16384  # as in `_schedule.py`
 _SMALLEST_MATRIX = 16 * 16
 _BLOCK_BYTES = 32  # the unit in which the chip moves memory
 _SCRATCH_VALUES = 6  # for masks, and for the casts and broadcasts that the compiler adds
+_SCAN_VALUES = 5  # for the positions that its levels gather from
 # What a tile of version 1 is divided by. Of the catalogue's, a few fit the 910B's oldest compiler only so.
 _VERSION_1_EXCESS = {"a2a3": 4, "a5": 2}
 
@@ -139,6 +140,8 @@ def _estimate(step: StepGraphs, variant: Variant, layout: str, arch: str) -> Til
         per_element = (live + 3) * 4 * (16 if layout == "strided" else 1)
         elements = max(1 << (UB_BYTES[arch] // per_element).bit_length() >> 1, _SMALLEST_MATRIX)
         return Tile(elements, elements * per_element)
+    if any(node.op in SCANS for node in step.graphs[variant].nodes):
+        live += _SCAN_VALUES
     values = 2 * live  # the older compilers keep many a value for longer than it is needed
     per_element = 2 * sum(sizes) + (values + _SCRATCH_VALUES) * width
     if layout == "strided" and arch == "a2a3":  # it gives each element of a strided access a whole block

@@ -40,7 +40,12 @@ class NestWalker(KernelWalker):
         )
         self.sizes = [*(axis.extent for axis in self.every), "tiles_each"]
         self.constants = [name for axis in self.every for name in (block_of(axis), place_of(axis))]
-        self.constants += ["RANK", "INDEX", *(f"DTYPE_{name}" for name in family.variants[0].dtypes)]
+        self.constants += [
+            "RANK",
+            "INDEX",
+            "ROW_INDEX",
+            *(f"DTYPE_{name}" for name in family.variants[0].dtypes),
+        ]
         offered = [name for port in self.sources for name in self._address_parameters(port)]
         offered += [
             fused_name(name, number)
@@ -77,10 +82,12 @@ class NestWalker(KernelWalker):
         return self.at(axis) if axis in self.of_groups(self.stage.held) else self.local(f"{axis.label}_lanes")
 
     def walk(self) -> list[str]:
-        lanes = [
-            f"{self.lanes(axis)} = lanes.along({block_of(axis)}, {place_of(axis)}, RANK, INDEX)"
-            for axis in self.tiled
-        ]
+        lanes = []
+        for axis in self.tiled:
+            dtype = "ROW_INDEX" if axis in self.axes.row else "INDEX"
+            lanes.append(
+                f"{self.lanes(axis)} = lanes.along({block_of(axis)}, {place_of(axis)}, RANK, {dtype})"
+            )
         counted = [axis for axis in self.tiled if axis not in self.of_groups(self.stage.held)]
         counts = [f"{self.count(axis)} = tl.cdiv({axis.extent}, {block_of(axis)})" for axis in counted]
         return [*lanes, *counts, *super().walk()]
@@ -96,7 +103,9 @@ class NestWalker(KernelWalker):
         if self.stage.shared:
             trips, share = self._trips(self.of_groups([self.stage.shared])), self.at(SHARE)
             bounds = f"{self.local('begin')}, {self.local('end')}"
-            finding.append(f"{bounds} = lanes.stretch({share}, tl.cdiv({trips}, n_shares), {trips})")
+            finding.append(
+                f"{bounds} = lanes.stretch({share}.to(ROW_INDEX), tl.cdiv({trips}, n_shares), {trips})"
+            )
         return [
             f"{first}, {last} = lanes.stretch(tl.program_id(0).to(INDEX), tiles_each, {self._trips(axes)})",
             f"for {tile} in range({first}, {last}):",
@@ -255,9 +264,8 @@ class NestWalker(KernelWalker):
         (axis,) = self.of(node.at)
         combine = "lanes.add" if node.op == "cumsum" else self.extreme(node)
         arguments = [self.typed(node.args[0]).code, self.lanes(axis), place_of(axis), combine]
-        if self.needs_fixed_order(node):
-            arguments.append("INVARIANT=True")
-        return f"lanes.scan({', '.join(arguments)})"
+        scan = "scan_by_doubling" if self.needs_fixed_order(node) else "scan"
+        return f"lanes.{scan}({', '.join(arguments)})"
 
     def _trips(self, axes: Sequence[Axis]) -> str:
         return " * ".join(map(self.count, axes)) or "1"

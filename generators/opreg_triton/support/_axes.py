@@ -24,6 +24,7 @@ _TAKEN = {
     "INDEX",
     "AXIS",
     "RANK",
+    "ROW_INDEX",
     "None",
     "True",
     "False",

@@ -74,24 +74,30 @@ def add(a, b):
 
 
 @triton.jit
-def scan(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr, INVARIANT: tl.constexpr = False):
-    """`lanes` are those of the axis. Each level takes in the value that lies twice as far back.
+def scan(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr):
+    """`lanes` are those of the axis. The 910B's own scan takes one element at a time: slow, and inexact."""
+    if COMPILES_FOR_CUDA:
+        if AXIS is not None:
+            value = tl.associative_scan(tl.broadcast(value, lanes)[0], AXIS, combine)
+    else:
+        value = scan_by_doubling(value, lanes, AXIS, combine)
+    return value
 
-    Triton's own scan serves on CUDA. On the 910B it takes one element at a time, which is slow and inexact.
-    """
+
+@triton.jit
+def scan_by_doubling(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr):
+    """Each level takes in the value that lies twice as far back. Only float32 bits can be gathered."""
     if AXIS is not None:
         value, lanes = tl.broadcast(value, lanes.to(tl.int32))
-        if (COMPILES_FOR_CUDA and not INVARIANT) or value.dtype.primitive_bitwidth != 32:
+        if value.dtype == tl.int64 or value.dtype == tl.int1:
             value = tl.associative_scan(value, AXIS, combine)
         else:
             for level in tl.static_range(17):
-                if 1 << level < value.shape[AXIS]:
-                    back = lanes - (1 << level)
-                    source = tl.maximum(back, 0)
+                if value.shape[AXIS] > 2**level:
+                    source = tl.maximum(lanes - 2**level, 0)
                     earlier = tl.gather(value.to(tl.float32, bitcast=True), source, AXIS)
-                    value = tl.where(
-                        source == back, combine(earlier.to(value.dtype, bitcast=True), value), value
-                    )
+                    joined = combine(earlier.to(value.dtype, bitcast=True), value)
+                    value = tl.where(source == lanes - 2**level, joined, value)
     return value
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import triton.language as tl
@@ -288,12 +288,9 @@ class NestCall:
             values |= {axis.extent: run.extent, block_of(axis): blocks.get(axis, 1)}
             values |= {f"{owner}_stride_{axis.label}": run.stride(owner) or zero for owner in owners}
             values[place_of(axis)] = places.get(axis)
-        padded = {axis: run.extent + blocks.get(axis, 1) for axis, run in runs.items()}
-        reaches = [
-            sum(abs(run.stride(owner)) * padded[axis] for axis, run in runs.items()) for owner in owners
-        ]
-        is_wide = max(reach, n_tiles + tiles_each, *padded.values(), *reaches) >= INT32_REACH
-        values["INDEX"] = tl.int64 if is_wide else tl.int32
+        padded = {axis: run._replace(extent=run.extent + blocks.get(axis, 1)) for axis, run in runs.items()}
+        values["INDEX"] = _index_type(list(padded.values()), owners, max(reach, n_tiles + tiles_each))
+        values["ROW_INDEX"] = _index_type([padded[axis] for axis in self.axes.row], owners, 0)
 
         for box in boxes((), surplus):
             for (source, owner), origin in origins.items():
@@ -304,3 +301,9 @@ class NestCall:
                 for name in kernel.arg_names
             ]
             yield Launch(kernel, ceil_div(n_tiles, tiles_each), self.tiling, tuple(args))
+
+
+def _index_type(runs: Sequence[Run], owners: Collection[str], reach: int) -> Any:
+    """32 bits if they hold every offset along these runs. Ascend compares 64 one element at a time."""
+    reaches = [sum(abs(run.stride(owner)) * run.extent for run in runs) for owner in owners]
+    return tl.int64 if max(reach, *reaches, *(run.extent for run in runs)) >= INT32_REACH else tl.int32
