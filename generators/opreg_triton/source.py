@@ -24,6 +24,7 @@ from opreg_triton.kernels import CooperativeWalker, LateWalker, PointwiseWalker,
 from opreg_triton.lowering import families_of, named_families
 from opreg_triton.nests import source as nests
 from opreg_triton.nests.fusion import fused_source
+from opreg_triton.nests.riders import riders_source
 from opreg_triton.spelling import definition
 from opreg_triton.target import HANDWRITTEN, HELPERS, LIBDEVICE, TRITON
 from opreg_triton.walker import SUMMARIES, Kernel, Written
@@ -45,6 +46,7 @@ _GLOBALS = (
     "CubeFamily",
     "Family",
     "Fused",
+    "Ride",
     "Needs",
     "Nest",
     "Operator",
@@ -88,7 +90,7 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     taken = [step for step in op.steps if step.graphs.keys() & set(variants)]
     by_step = {step.number: _step_source(op, step, variants) for step in taken}
     firsts = {v: {k: each.firsts[v] for k, each in by_step.items() if v in each.firsts} for v in variants}
-    steps = [*by_step.values(), fused_source(op, firsts)]
+    steps = [*by_step.values(), fused_source(op, firsts), riders_source(op, variants)]
     kernels = [kernel for written in steps for kernel in written.kernels]
     for_cuda = {name: own for written in steps for name, own in written.for_cuda.items()}
     files = {

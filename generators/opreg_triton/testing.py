@@ -30,12 +30,14 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
         return [Tiling(operator.program_name(step, call.tiling.program), call.cuts) for step, call in calls]
 
     def programs(variant: Variant) -> list[str]:
-        families = [operator.family(variant.key, machine, step) for step in operator.by_variant[variant.key]]
-        return [
-            operator.program_name(family.step, program)
-            for family in families
-            for program in (["atomic"] if "atomic" in family.programs else family.programs)
-        ]
+        names, kernels = [], []
+        for step in operator.by_variant[variant.key]:
+            own = operator.family(variant.key, machine, step).programs
+            names += [operator.program_name(step, program) for program in _reachable(op, step, list(own))]
+            kernels += [(step, stages[0]) for stages in own.values()]
+        rides = [ride for ride in operator.rides if ride.host in kernels and ride.rider in kernels]
+        # A step carries one other at a time.
+        return names + [operator.program_name(ride.host[0], "carrying") for ride in rides]
 
     tiler = Tiler(choose, programs)
     cases = derive_cases(op, variants, tiler)
@@ -43,6 +45,14 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
         sketches = ALIGNED if tier() == "full" else [ALIGNED[turn % 2]]
         cases += map(tiler.placed, filter(None, (sketch.fit(op, variant) for sketch in sketches)))
     return list({case.name: case for case in cases}.values())
+
+
+def _reachable(op: Op, step: int, programs: list[str]) -> list[str]:
+    """Those that some case must take. Whether a bounded row ever outgrows a tile depends on the machine."""
+    if "atomic" in programs:
+        return ["atomic"]
+    is_bounded = any(group.reduced and group.bound for group in op.steps[step].groups)
+    return programs[:1] if op.signature.steps and is_bounded else programs
 
 
 def check(case: Case, function: Callable[..., Any], request: pytest.FixtureRequest) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opreg.emit.families import Family
-from opreg.ir import Graph
 from opreg.op import Op, StepGraphs, Variant
-from opreg.schedule import Program, schedule
-from opreg_triton.ascend.planner import SMALLEST_TILE, budgets_of, step_layout
+from opreg.schedule import Program, Stage, schedule
+from opreg_triton.ascend.planner import SMALLEST_TILE, UB_BYTES, budgets_of, step_layout, tile_elements
 from opreg_triton.lowering import named_families
 from opreg_triton.nests.kernels import NestWalker, optional_inputs
 from opreg_triton.nests.subscripts import indexed_axes, with_shifts
@@ -29,8 +28,9 @@ def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Writte
     return Written(kernels, descriptions, ["from ._nests import Nest"], for_cuda, firsts)
 
 
-def programs_of(op: Op, graph: Graph) -> tuple[Program, ...]:
+def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
     """Those that a call can need."""
+    graph = family.graph
     loops = schedule(graph)
     if loops.row is None or loops.streamed is None:
         return (loops.held,)
@@ -40,24 +40,28 @@ def programs_of(op: Op, graph: Graph) -> tuple[Program, ...]:
         is_short = (loops.row.bound or SMALLEST_TILE + 1) <= SMALLEST_TILE
         return (loops.streamed, loops.split) if loops.split and not is_short else (loops.streamed,)
     online = schedule(graph, online=True, skips_loops=True)  # an empty row takes the held program
-    return online.programs(SMALLEST_TILE if len(loops.row.axes) == 1 else 0, shortest_split=2**16)
+    longest = min(tile_elements(op, v, "strided", arch) for v in family.variants for arch in UB_BYTES)
+    return online.programs(longest if len(loops.row.axes) == 1 else 0, shortest_split=2**16)
+
+
+def kernel_name(stem: str, programs: Sequence[Program], program: Program, stage: Stage) -> str:
+    if program.name == "split":
+        return f"{stem}_split_{stage.name}"
+    return f"{stem}_{program.name}" if len(programs) > 1 else f"{stem}_kernel"
 
 
 def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple[list[Kernel], str]:
     kernels, fields = [], {"step": str(step.number)}
     renamed: dict[str, str] = {}
-    programs = programs_of(op, family.graph)
+    programs = programs_of(op, family)
     for program in programs:
         names = []
         for number, stage in enumerate(program.stages, 1):
-            name, summary = f"{stem}_{program.name}", SUMMARIES.get(program.name, "")
+            name, summary = kernel_name(stem, programs, program, stage), ""
             if program.name == "split":
-                name += f"_{stage.name}"
                 summary = f"For a few long rows, which cores share: stage {number} of {len(program.stages)}."
-            elif len(programs) == 1:
-                name, summary = f"{stem}_kernel", ""
-            elif program is programs[0] and program.name == "streamed":
-                summary = ""
+            elif len(programs) > 1 and programs[0].name == "held":
+                summary = SUMMARIES[program.name]
             walker = NestWalker(op, family, stage, step)
             kernels.append(walker.written(name, summary))
             names.append(name)

@@ -80,8 +80,10 @@ def _holding(loops: Loops, rank: int, longest: int, wanted: int, narrowest: int)
         first = loops.order[0]
         least = power_of_two(loops.extents[first], 1, NARROWEST) if row else 1
         blocks[first] = max(blocks.get(first, least), narrowest)
-    if "streamed" in loops.programs and row and (len(blocks) > rank or math.prod(blocks.values()) > longest):
-        return None
+    if row and (len(blocks) > rank or math.prod(blocks.values()) > longest):
+        if "streamed" in loops.programs:
+            return None
+        return {axis: power_of_two(loops.extents[axis], narrowest) for axis in row}  # its bound lets it fit
     return _filled(loops, blocks, rank, wanted)
 
 

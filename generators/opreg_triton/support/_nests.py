@@ -78,7 +78,7 @@ class NestCall:
             None, tile.elements, 1, self.tile.program, tile.shares, _blocks.warps_for(tile), layout=layout
         )
         self.kernels = nest.programs[self.tile.program]
-        self.tiles_each = self._dealt(tile.trips(self.extents, self.grid))
+        self.tiles_each = self.dealt(tile.trips(self.extents, self.grid))
 
     def in_stretches(self, axis: Axis, longest: int, stretch: int) -> "NestCall":
         """With each program taking a stretch of the grid's outermost axis, in tiles of a bounded length."""
@@ -103,7 +103,7 @@ class NestCall:
             launches = self._launches(self.kernels[0], origins, self.runs, self.surplus, self.tile.blocks)
         return Work(list(launches), scratch)
 
-    def _dealt(self, n_tiles: int) -> int:
+    def dealt(self, n_tiles: int) -> int:
         """The tiles of one program."""
         return 1 if self.machine.arch == "cuda" else ceil_div(n_tiles, self.machine.cores)
 
@@ -274,7 +274,7 @@ class NestCall:
         tiles_each = self.tiles_each
         if SHARE.extent in kernel.arg_names:
             n_tiles *= self.tile.shares
-            tiles_each = self._dealt(n_tiles)
+            tiles_each = self.dealt(n_tiles)
         values: dict[str, Any] = {**dtype_constants(self.plan), "tiles_each": tiles_each, "RANK": len(blocks)}
         places = {axis: len(blocks) - 1 - k for k, axis in enumerate(blocks)}
         if partials_like and (block := power_of_two(runs[PARTIAL].extent, 2, blocks[partials_like])):
