@@ -18,6 +18,7 @@ from opreg_triton.ascend import planner
 class TritonBackend(Backend):
     name = "triton"
     folder = "triton_ops"
+    exported_forms = frozenset(FORMS) - {"dot", "nested"}
     forms = frozenset(FORMS)
 
     def refusal(self, op: Op, variant: Variant) -> str | None:

@@ -29,9 +29,11 @@ def families_of(
     return families(graphs, is_generic, computed_in)
 
 
-def named_families(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> dict[str, Family]:
+def named_families(
+    op: Op, step: StepGraphs, variants: Sequence[Variant], target: Target = TRITON
+) -> dict[str, Family]:
     """By the name that their kernels start with."""
-    found, stems = families_of(op, variants, step=step), Names(())
+    found, stems = families_of(op, variants, target, step), Names(())
     return {stems.fresh(f"{step.name}_{each.name}" if len(found) > 1 else step.name): each for each in found}
 
 

@@ -88,6 +88,9 @@ class Speller(InfixWalker):
             return str(value)
         if not math.isfinite(value):
             return f'float("{value}")'
+        fraction, exponent = math.frexp(value)
+        if fraction == 0.5 and not -10 < exponent < 20:
+            return f"2.0**{exponent - 1}"
         return str(int(value)) if value == int(value) and abs(value) < 2**24 else float32_digits(value)
 
     def bare(self, node: Node) -> Text:

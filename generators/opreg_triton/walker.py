@@ -83,7 +83,7 @@ class KernelWalker(Speller):
         super().__init__(stage, Quotes(op.spec.semantics, whole), Names([*RESERVED, *reserved]))
         self.op, self.family, self.step = op, family, step or op.steps[0]
         self.tensors = self.step.tensors  # by port
-        scalars = [node for node in stage.graph.leaves("scalar") if not self._is_row_length(node)]
+        scalars = [node for node in stage.graph.leaves("scalar") if not self.extent_behind(node)]
         self.scalars = {self.name(node): node for node in scalars}
         self.mask = self.names.fresh("inside" if "mask" in self.tensors else "mask")
         self._unmasked = unmasked_sums(stage.graph, self.is_zero_padded)
@@ -134,7 +134,7 @@ class KernelWalker(Speller):
         self._choices = guard.choices
         lines = self.block(guard.before)
         lines += [f"{self.name(choice)} = {self.value(choice.args[2])}" for choice in guard.choices]
-        lines.append(f"if {self.functions}anywhere({self.value(guard.condition)}):")
+        lines.append(f"if {self.functions}anywhere({self.value(guard.condition)}):  # few tiles need this")
         at_hand = dict(self._offsets)
         lines += indented(self.block(guard.guarded))
         self._offsets = at_hand
@@ -156,11 +156,11 @@ class KernelWalker(Speller):
         node = let.node
         if node.op == "index":
             return self.index(node)
-        if self._is_row_length(node):
+        if extent := self.extent_behind(node):
             readers = [other for other in self.stage.graph.nodes if node in other.args]
             if all(map(self._divides_by_length, readers)) and node not in self.stage.graph.stores.values():
                 return []
-            return [f"{self.name(node)} = tl.cast({self.row_length}, tl.float32)"]
+            return [f"{self.name(node)} = tl.cast({extent}, {self.type_name(node)})"]
         if node.op == "scalar":  # Triton types an argument by its value
             is_typed = node.dtype in ("float32", "int32") and not node.variable
             return [] if is_typed else [f"{self.name(node)} = {self.name(node)}.to({self.type_name(node)})"]
@@ -253,7 +253,11 @@ class KernelWalker(Speller):
 
     def operands(self, node: Node) -> list[Text]:
         operands = super().operands(node)
-        return [operands[0], Text(self.row_length)] if self._divides_by_length(node) else operands
+        return (
+            [operands[0], Text(self.extent_behind(node.args[1]))]
+            if self._divides_by_length(node)
+            else operands
+        )
 
     def compute(self, node: Node) -> list[str]:
         if not node.reduces:
@@ -320,16 +324,18 @@ class KernelWalker(Speller):
     def _padded(self, reduction: Node) -> str:
         if reduction in self._unmasked:
             return self.value(reduction.args[0])
-        in_row = self.is_in_row(reduction)
+        if not (in_row := self.is_in_row(reduction)):
+            return self.typed(reduction.args[0]).code
         return f"tl.where({in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
 
-    def _is_row_length(self, node: Node) -> bool:
+    def extent_behind(self, node: Node) -> str:
+        """The parameter that has a scalar's value anyway, if one does."""
         is_count = node.op == "scalar" and node.value == f"count_{self.op.signature.reduced}"
-        return is_count and bool(self.row_length)
+        return self.row_length if is_count else ""
 
     def _divides_by_length(self, node: Node) -> bool:
         """A mean can divide by the extent as it is, which the kernel has anyway."""
-        return node.op == "div" and node.args[0].op != "const" and self._is_row_length(node.args[1])
+        return node.op == "div" and node.args[0].op != "const" and bool(self.extent_behind(node.args[1]))
 
     def extreme(self, reduction: Node) -> str:
         return self.functions + ("maximum" if reduction.op in ("amax", "cummax") else "minimum")

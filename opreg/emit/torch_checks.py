@@ -162,7 +162,12 @@ class Checks:
     def _types(self) -> None:
         signature, options, implied = self.signature, {}, []
         if self.on(self.device):
-            self.lines.append(f"{self.device} = {self._tensor_among(signature.inputs)}.device")
+            first = self._tensor_among(signature.inputs)
+            if first.isidentifier():  # a NumPy array has a device too, and would fail later, by its dtype
+                self._require(
+                    f"not isinstance({first}, torch.Tensor)", "TypeError", f"{first} must be a torch tensor"
+                )
+            self.lines.append(f"{self.device} = {first}.device")
         for variable in self.variants[0].dtypes:
             found = list(dict.fromkeys(self._dtypes(variant, [variable]) for variant in self.variants))
             setter = next((a.name for a in signature.attrs if a.sets == variable), None)

@@ -1,20 +1,25 @@
-"""The body of an exported function: its checks, the views that its kernel needs, and the launch."""
+"""What every exported function has: its checks, the choice among families, and its results."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
-from opreg.dtypes import FLOATS, HALVES, numpy_dtype
-from opreg.emit.families import Choice
+from opreg.board import Chip
+from opreg.dtypes import FLOATS
+from opreg.emit.families import Choice, Family, choices
 from opreg.emit.infix import indented
 from opreg.emit.torch_checks import Checks
 from opreg.ir import Node
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import REST, Operand
-from opreg.runtime.dispatch.arguments import default_of
-from opreg_triton.export.kernels import ExportWalker
-from opreg_triton.export.layout import Layout
+from opreg.testing import Tiler
 from opreg_triton.lowering import computed_in
+from opreg_triton.support._ascend import launch_options
+from opreg_triton.target import TRITON
 from opreg_triton.walker import Kernel
 
+TARGET = replace(TRITON, short_means=True)
+CUDA_TILE, CUDA_WIDEST = 2048, 8192
+_CUDA_OPTIONS = {"num_warps": 8, "enable_reflect_ftz": False}  # libdevice would flush subnormals
 _GLOBALS = """
     contextlib os triton tl libdevice VECTOR_CORES COMPILES_FOR_ASCEND ascend_cast
     getattr hasattr int len range slice sorted tuple
@@ -22,18 +27,32 @@ _GLOBALS = """
 
 
 class Function:
-    def __init__(self, op: Op, variants: Sequence[Variant], layout: Layout) -> None:
-        self.signature, self.variants, self.layout = op.signature, variants, layout
+    def __init__(self, op: Op, variants: Sequence[Variant]) -> None:
+        self.signature, self.variants = op.signature, variants
         self.checks = checks = Checks(op, variants, _GLOBALS.split())
         self.block_m, self.block_n, self.kernel = map(checks.names.fresh, ("block_m", "block_n", "kernel"))
-        self.extents: list[str] = []  # of the kernel's axes, in the function's names
-        self._before: list[str] = []
-        self._after: list[str] = []
-        if layout.is_chosen:
-            self._move_chosen_axes()
-        else:
-            self._find_extents()
-        self._before += filter(None, map(self._viewing, op.signature.inputs))
+        self.before: list[str] = []  # the launches
+        self.after: list[str] = []
+
+    def guard_inputs(self, on_ascend: bool) -> None:
+        """Before anything else, since an input that is updated must never be replaced by a copy."""
+        if on_ascend:
+            self.checks.copy_private_formats()
+        for name in (output.updates for output in reversed(self.signature.outputs) if output.updates):
+            is_plain = f", _in_base_format({name}) is {name}" if on_ascend else ""
+            self.checks.lines.insert(0, f'_claim("{name}", {name}{is_plain})')
+
+    def choosing(self, launches: Sequence[tuple[Family, Sequence[str]]]) -> list[str]:
+        """Each family's lines, under the condition that picks its variants."""
+        is_complete = sum(len(family.variants) for family, _ in launches) == len(self.variants)
+        if is_complete and len(launches) == 1:
+            return list(launches[0][1])
+        lines = []
+        for position, (family, own) in enumerate(launches):
+            condition = self.condition(choices(family.variants, self.variants))
+            is_last = is_complete and position == len(launches) - 1
+            lines += ["else:" if is_last else f"{'elif' if position else 'if'} {condition}:", *indented(own)]
+        return lines
 
     def body(self, launches: Sequence[str]) -> list[str]:
         device = self.checks.device
@@ -42,58 +61,28 @@ class Function:
         guard = f'contextlib.nullcontext() if {device}.type == "cpu" else {current}'
         results = ", ".join(output.name for output in self.signature.outputs)
         launching = [f"with {guard}:", *indented(launches)]
-        return [*self.checks.lines, "", *self._before, *launching, *self._after, f"return {results}"]
+        return [*self.checks.lines, "", *self.before, *launching, *self.after, f"return {results}"]
 
     def condition(self, alternatives: Sequence[Choice]) -> str:
         def one_of(variable: str, dtypes: Sequence[str]) -> str:
-            listed = ", ".join(f"torch.{dtype}" for dtype in dtypes)
-            return self.checks.dtypes[variable] + (f" in ({listed})" if len(dtypes) > 1 else f" == {listed}")
+            is_word = variable not in self.checks.dtypes
+            listed = ", ".join(f'"{dtype}"' if is_word else f"torch.{dtype}" for dtype in dtypes)
+            return self.checks.dtypes.get(variable, variable) + (
+                f" in ({listed})" if len(dtypes) > 1 else f" == {listed}"
+            )
 
         return " or ".join(" and ".join(map(one_of, choice, choice.values())) for choice in alternatives)
 
-    def launch(
-        self,
-        kernels: Mapping[str, tuple[Kernel, ExportWalker]],
-        tile: int,
-        narrowest: int,
-        widest: int,
-        on_ascend: bool,
-        options: Mapping[str, str],
-    ) -> list[str]:
-        def launching(kernel: Kernel, walker: ExportWalker, name: str) -> list[str]:
-            extents, lines = self.extents[: len(walker.axes)], []
-            blocks = {"BLOCK_N": str(tile)}
-            if len(extents) > 1:
-                rows = f"{tile} // {self.block_n}" + (" or 1" if widest > tile else "")
-                blocks = {"BLOCK_M": self.block_m, "BLOCK_N": self.block_n}
-                lines = [
-                    f"{self.block_n} = {self._block(extents[-1], narrowest, widest)}",
-                    f"{self.block_m} = {rows}",
-                ]
-            counts = list(extents)
-            for k, block in zip(range(len(extents))[::-1], reversed(blocks.values()), strict=False):
-                counts[k] = f"triton.cdiv({extents[k]}, {block})"
-            grid = "VECTOR_CORES" if on_ascend else " * ".join(counts[: len(counts) - walker.reduces])
-            values = {**self._arguments(walker), **dict(zip(walker.extents, extents, strict=True)), **blocks}
-            arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters]
-            arguments += [f"{key}={value}" for key, value in options.items()]
-            return [*lines, f"{name}[({grid},)]({', '.join(arguments)})"]
+    def options(self, chip: Chip | None) -> dict[str, str]:
+        """For the compiler. The 910B needs none."""
+        options = (
+            {"enable_fp_fusion": False, **_CUDA_OPTIONS} if self.signature.batch_invariant else _CUDA_OPTIONS
+        )
+        if chip:
+            options = launch_options(chip.family.arch) if chip.family.arch == "a5" else {}
+        return {key: repr(value) for key, value in options.items()}
 
-        (first, walker), *others = kernels.values()
-        if not others:
-            return launching(first, walker, first.name)
-        if "short" in kernels:
-            short = launching(*others[0], others[0][0].name)
-            return [
-                f"if {self.extents[-1]} == 1:",
-                *indented(short),
-                "else:",
-                *indented(launching(first, walker, first.name)),
-            ]
-        choice = f"{self.kernel} = {first.name} if {self.extents[-1]} <= {widest} else {others[0][0].name}"
-        return [choice, *launching(first, walker, self.kernel)]
-
-    def _block(self, extent: str, least: int, most: int) -> str:
+    def block(self, extent: str, least: int, most: int) -> str:
         block = f"triton.next_power_of_2({extent})"
         spec_names = {
             self.signature.name,
@@ -104,79 +93,17 @@ class Function:
             return f"sorted([{least}, {block}, {most}])[1]"
         return f"min(max({block}, {least}), {most})"
 
-    def _find_extents(self) -> None:
-        checks, axes = self.checks, self.layout.axes
-        if len(axes) > 1 and axes[0].covers == axes[1].covers:
-            self.extents = [checks.names.fresh(axis.extent) for axis in axes[:2]]
-            given = [o.name for o in self.signature.inputs if o.shape[:1] and o.shape[0].is_rest]
-            given = [o.name for o in self.signature.inputs if o.name in given and not self._may_be_none(o)]
-            self._before.append(f"{', '.join(self.extents)} = _two_runs({', '.join([checks.rest, *given])})")
-        for axis in axes[len(self.extents) :]:
-            factors = [
-                f"{checks.rest}.numel()" if name == REST else checks.extents[name] for name in axis.covers
-            ]
-            if len(factors) == 1 and REST not in axis.covers:
-                self.extents.append(factors[0])
-            else:
-                self.extents.append(checks.names.fresh(axis.extent))
-                self._before.append(f"{self.extents[-1]} = {' * '.join(factors) or 1}")
-
-    def _move_chosen_axes(self) -> None:
-        """An output with all the axes is written in the moved order, and then moved back."""
-        checks = self.checks
-        dims, last = checks.chosen[self.signature.reduced or ""], checks.names.fresh("last")
-        moved = checks.names.fresh("moved")
-        self.extents = [checks.names.fresh(axis.extent) for axis in self.layout.axes]
-        spanning = [operand.name for operand in self.signature.inputs if operand.axes]
-        self._before += [
-            f"{last} = tuple(range(len({checks.rest}) - len({dims}), len({checks.rest})))",
-            *(f"{name} = {name}.movedim({dims}, {last})" for name in spanning),
-            f"{moved} = {spanning[0]}.shape",
-            f"{self.extents[0]} = {moved}[: len({moved}) - len({dims})].numel()",
-            f"{self.extents[1]} = {moved}[len({moved}) - len({dims}) :].numel()",
-        ]
-        for output in self.signature.outputs:
-            if not output.reduced:
-                self._after.append(
-                    f"{output.name} = {output.name}.view({moved}).movedim({last}, {dims}).contiguous()"
-                )
-
-    def _may_be_none(self, operand: Operand) -> bool:
-        return operand.default is not None and not (operand.bare and len(self.signature.inputs) > 1)
-
-    def _viewing(self, operand: Operand) -> str:
-        layout, name = self.layout, operand.name
-        entries, strided = layout.entries(operand), layout.strided(operand)
-        shape = ", ".join(
-            [*(self.extents[k] for k in strided), layout.product(entries[len(strided) :], self.extents)]
-        )
-        repeats = strided and len(self.signature.inputs) > 1 and any(dim.broadcasts for dim in operand.shape)
-        view = f"{'_repeating_view' if repeats else '_view'}({name}, {shape})"
-        if not self._may_be_none(operand):
-            return f"{name} = {view}"
-        dtypes = {variant.tensors[name] for variant in self.variants}
-        # A number is computed with in float32, so it keeps a half type only if that holds it.
-        defaults = {dtype: default_of(operand, dtype) for dtype in dtypes.intersection(HALVES)}
-        is_held = all(float(numpy_dtype(dtype).type(value)) == value for dtype, value in defaults.items())
-        dtype, device = self.checks.dtype(operand) if is_held else "torch.float32", self.checks.device
-        filled = f"torch.full(({shape},), {self.checks.default(operand)}, dtype={dtype}, device={device})"
-        return f"{name} = {filled} if {name} is None else {view}"
-
-    def _arguments(self, walker: ExportWalker) -> dict[str, str]:
-        values = {name: self._scalar(node) for name, node in walker.scalars.items()}
-        for operand in (*self.signature.inputs, *self.signature.outputs):
-            values[f"{operand.name}_ptr"] = operand.name
-            for position, k in enumerate(walker.layout.strided(operand)):
-                values[walker.layout.strides(operand)[k]] = f"{operand.name}.stride({position})"
+    def dtype_constants(self, family: Family) -> Mapping[str, str]:
+        values = {}
         for variable, held in self.checks.dtypes.items():
-            dtypes = {variant.dtypes[variable] for variant in walker.family.variants}
+            dtypes = {variant.dtypes[variable] for variant in family.variants}
             spelt = {dtype: dtype if dtype in FLOATS else computed_in(dtype) for dtype in sorted(dtypes)}
             rare = "int64" if "int64" in dtypes else "bfloat16"
             usual = next((name for dtype, name in spelt.items() if dtype != rare), rare)
             values[f"DTYPE_{variable}"] = f"tl.{rare} if {held} == torch.{rare} else tl.{usual}"
         return values
 
-    def _scalar(self, node: Node) -> str:
+    def scalar(self, node: Node) -> str:
         """Triton types an argument by its value, and not every Triton passes a bool correctly."""
         value = self.checks.scalar(node.value)
         kind = "float" if node.dtype == "float32" else "int"
@@ -185,3 +112,10 @@ class Function:
             for attribute in self.signature.attrs
         )
         return value if is_typed else f"{kind}({value})"
+
+
+class Exported(NamedTuple):
+    function: Function
+    kernels: list[Kernel]
+    launches: list[str]
+    tiler: Tiler  # the function's own choices, for its test

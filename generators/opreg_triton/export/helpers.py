@@ -20,6 +20,9 @@ _BINDINGS = {
 _CUDA_NARROW = """@triton.jit
 def _narrow(value, DTYPE: tl.constexpr):
     return value.to(tl.int32).to(DTYPE)"""
+_CUDA_SCAN = """@triton.jit
+def scan(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr):
+    return tl.associative_scan(tl.broadcast(value, lanes)[0], AXIS, combine)"""
 _ASCEND_CAST = """COMPILES_FOR_ASCEND = tl.constexpr(os.environ.get("TRITON_INTERPRET") != "1")
 ascend_cast = tl.extra.cann.extension.cast if hasattr(tl.extra, "cann") else tl.cast  # it moved in 3.2.1"""
 
@@ -28,10 +31,11 @@ class Helpers:
     """Each has a leading underscore in the file, which no name in a spec has."""
 
     def __init__(self, for_cuda: bool) -> None:
+        self.for_cuda = for_cuda
         files = shared_files(DEFAULT_NAMESPACE)
-        modules = [files["_tiles.py"], files["_functions.py"]]
+        modules = [files["_tiles.py"], files["_functions.py"], files["_lanes.py"]]
         if for_cuda:
-            modules += [files["_libdevice.py"], _CUDA_NARROW]
+            modules += [files["_libdevice.py"], _CUDA_NARROW, _CUDA_SCAN]
         self._kernels = {name: found for module in modules for name, found in _definitions(module).items()}
         self._on_host = _definitions(Path(__file__).with_name("on_host.py").read_text(encoding="utf-8"))
 

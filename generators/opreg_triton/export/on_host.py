@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import torch
+
 
 def _view(tensor: Any, *shape: int) -> Any:
     """The tensor in this shape, with a dense last axis. It is copied only if no view will do."""
@@ -29,3 +31,17 @@ def _two_runs(shape: Any, *tensors: Any) -> tuple[int, int]:
             break
         inner *= shape[axis] or 1
     return shape.numel() // inner, inner
+
+
+def _dense(tensor: Any) -> Any:
+    """The tensor in row-major order. An empty one may have no address, so it gives way to one element."""
+    return tensor.resolve_neg().contiguous() if tensor.numel() else tensor.new_zeros(1)
+
+
+def _claim(name: str, tensor: Any, is_plain: bool = True) -> None:
+    """An input that is updated in place is never copied."""
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"{name} is updated in place, so it must be a tensor")
+    if not (is_plain and tensor.is_contiguous()) or tensor.is_neg():
+        raise ValueError(f"{name} is updated in place, so it must be contiguous, and in no private format")
+    torch.autograd.graph.increment_version(tensor)

@@ -3,34 +3,29 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from opreg.backend import ExportTarget
 from opreg.board import Chip
 from opreg.dtypes import kind_of
 from opreg.emit import Names
-from opreg.emit.families import Family, choices
-from opreg.emit.infix import indented
+from opreg.emit.families import Family
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import REST, Plan
 from opreg.testing import Tiler, Tiling, standalone
 from opreg_triton.ascend.planner import SMALLEST_TILE, tile_elements
-from opreg_triton.export.function import Function
+from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, TARGET, Exported
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.kernels import ExportWalker
 from opreg_triton.export.layout import Layout, layout_of
+from opreg_triton.export.one_step import OneStepFunction
+from opreg_triton.export.steps import exported_steps
 from opreg_triton.lowering import families_of
 from opreg_triton.source import TEMPLATES, programs_of
-from opreg_triton.support._ascend import launch_options
-from opreg_triton.target import TRITON
 from opreg_triton.walker import SUMMARIES, Kernel
 
 MOST_PARAMETERS = 16
-_TARGET = replace(TRITON, short_means=True)
-_CUDA_TILE, _CUDA_WIDEST = 2048, 8192
-_CUDA_OPTIONS = {"num_warps": 8, "enable_reflect_ftz": False}  # libdevice would flush subnormals
 
 
 class Kernels(NamedTuple):
@@ -43,36 +38,13 @@ class Kernels(NamedTuple):
 
 
 def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> dict[str, str]:
-    layout = layout_of(op.signature)
-    for axis in op.signature.indexed:
-        if not any(own.covers == (axis,) for own in layout.axes):
-            raise Unsupported(
-                f"{op.name} cannot be exported: it reads the index of `{axis}`, which it does not reduce"
-            )
     chip = target if isinstance(target, Chip) else None
     helpers = Helpers(for_cuda=chip is None)
-    found = _kernels(op, variants, layout, helpers, chip)
-    if any(
-        len(kernel.parameters) > MOST_PARAMETERS for each in found for kernel, _ in each.by_program.values()
-    ):
-        layout = layout._replace(has_strides=False)
-        found = _kernels(op, variants, layout, helpers, chip)
-
-    function = Function(op, variants, layout)
-    if chip:
-        function.checks.copy_private_formats()
-    launches: list[str] = []
-    for position, each in enumerate(found):
-        lines = _launch(function, each, chip)
-        if len(found) == 1:
-            launches = lines
-        elif position < len(found) - 1:
-            condition = function.condition(choices(each.family.variants, variants))
-            launches += [f"{'elif' if position else 'if'} {condition}:", *indented(lines)]
-        else:
-            launches += ["else:", *indented(lines)]
+    function, kernels, launches, tiler = (exported_steps if op.signature.steps else _one_step)(
+        op, variants, helpers, chip
+    )
+    function.guard_inputs(on_ascend=chip is not None)
     body = function.body(launches)
-    kernels = [kernel for each in found for kernel, _ in each.by_program.values()]
     code = [*body, *(line for kernel in kernels for line in kernel.body)]
     copied = [*helpers.called_by(code), *function.checks.helpers]
     text = "\n".join(line.partition("#")[0] for line in [*code, *"\n".join(copied).splitlines()])
@@ -89,14 +61,35 @@ def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> d
         body=body,
     )
     imports, device = f"from {op.name} import {op.name}", "npu" if chip else "cuda"
-    test = standalone.pytest_file(op, variants, _tiler(layout, found, chip), imports, op.name, device)
+    test = standalone.pytest_file(op, variants, tiler, imports, op.name, device)
     return {f"{op.name}.py": source, f"test_{op.name}.py": test}
+
+
+def _one_step(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None) -> Exported:
+    layout = layout_of(op.signature)
+    for axis in op.signature.indexed:
+        if not any(own.covers == (axis,) for own in layout.axes):
+            raise Unsupported(
+                f"{op.name} cannot be exported: it reads the index of `{axis}`, which it does not reduce"
+            )
+    if layout.is_chosen and op.signature.updated:
+        raise Unsupported(f"{op.name} cannot be exported: moving its reduced axis would copy what it updates")
+    found = _kernels(op, variants, layout, helpers, chip)
+    if any(
+        len(kernel.parameters) > MOST_PARAMETERS for each in found for kernel, _ in each.by_program.values()
+    ):
+        layout = layout._replace(has_strides=False)
+        found = _kernels(op, variants, layout, helpers, chip)
+    function = OneStepFunction(op, variants, layout)
+    launches = function.choosing([(each.family, _launch(function, each, chip)) for each in found])
+    kernels = [kernel for each in found for kernel, _ in each.by_program.values()]
+    return Exported(function, kernels, launches, _tiler(layout, found, chip))
 
 
 def _kernels(
     op: Op, variants: Sequence[Variant], layout: Layout, helpers: Helpers, chip: Chip | None
 ) -> list[Kernels]:
-    found, families, stems = [], families_of(op, variants, _TARGET), Names(())
+    found, families, stems = [], families_of(op, variants, TARGET), Names(())
     for family in families:
         stem = stems.fresh(f"{op.name}_{family.name}" if len(families) > 1 else op.name)
         held, *others = programs_of(op, family)
@@ -111,8 +104,8 @@ def _kernels(
         for name, stage, own, summary in wanted:
             walker = ExportWalker(op, family, stage, own, helpers)
             by_program[name] = walker.written(f"{stem}_{name}", summary), walker
-        tile = _ascend_tile(op, family, layout, chip) if chip else _CUDA_TILE
-        widest = _CUDA_WIDEST if op.signature.reduced and not chip else tile
+        tile = _ascend_tile(op, family, layout, chip) if chip else CUDA_TILE
+        widest = CUDA_WIDEST if op.signature.reduced and not chip else tile
         if op.signature.reduced and not others:
             widest = max(widest, 1 << ((op.signature.groups[-1].bound or 1) - 1).bit_length())
         found.append(Kernels(family, by_program, tile, widest))
@@ -135,16 +128,10 @@ def _ascend_tile(op: Op, family: Family, layout: Layout, chip: Chip) -> int:
     return min(tile_elements(op, variant, name, chip.family.arch) for variant in variants for name in names)
 
 
-def _launch(function: Function, kernels: Kernels, chip: Chip | None) -> list[str]:
-    options = {key: repr(value) for key, value in _CUDA_OPTIONS.items()}
-    if function.signature.batch_invariant:
-        options["enable_fp_fusion"] = "False"
-    if chip:
-        usual = launch_options(chip.family.arch)
-        # On the 910B these are the defaults.
-        options = {key: repr(value) for key, value in usual.items()} if chip.family.arch == "a5" else {}
-        if kernels.widest > kernels.tile:
-            options["multibuffer"] = f"{function.block_n} <= {kernels.tile}"
+def _launch(function: OneStepFunction, kernels: Kernels, chip: Chip | None) -> list[str]:
+    options = function.options(chip)
+    if chip and kernels.widest > kernels.tile:
+        options["multibuffer"] = f"{function.block_n} <= {kernels.tile}"
     narrowest = SMALLEST_TILE if chip else 1
     return function.launch(kernels.by_program, kernels.tile, narrowest, kernels.widest, bool(chip), options)
 

@@ -3,7 +3,8 @@
 The index along any other axis is a scalar. So a value is a scalar unless it varies along the tile.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from opreg.emit.families import Family
 from opreg.emit.forms import Binding, Text
@@ -23,8 +24,20 @@ _REDUCTIONS = {"cumsum": "sum", "cummax": "amax", "cummin": "amin"}
 class NestWalker(KernelWalker):
     """Its parameters have the names that `_nests.py` offers."""
 
-    def __init__(self, op: Op, family: Family, stage: Stage, step: StepGraphs, atomic: bool = False) -> None:
-        self.axes, self.atomic = StepAxes(op.signature, step.number), atomic
+    lanes_helpers = "lanes."  # their module
+    usual_scan = "scan"
+
+    def __init__(
+        self,
+        op: Op,
+        family: Family,
+        stage: Stage,
+        step: StepGraphs,
+        atomic: bool = False,
+        axes: StepAxes | None = None,
+        reserved: Sequence[str] = (),
+    ) -> None:
+        self.axes, self.atomic = axes or StepAxes(op.signature, step.number), atomic
         self.sources = {port: access.source for port, access in self.axes.accesses.items()}
         self.every = [*self.axes.all, SHARE, PARTIAL]
         own = {group.name for group in step.groups}
@@ -53,7 +66,9 @@ class NestWalker(KernelWalker):
             for number in range(len(op.steps))
         ]
         self.optional = optional_inputs(op, step)
-        super().__init__(op, family, stage, [*offered, *self.addresses, *self.sizes, *self.constants], step)
+        super().__init__(
+            op, family, stage, [*reserved, *offered, *self.addresses, *self.sizes, *self.constants], step
+        )
         self.may_guard = not any(isinstance(statement, Loop) for statement in stage.body)
         self._loading: Node | None = None  # one port may be read at several subscripts
         self._subscripts = {each for node in stage.graph.nodes for each in subscripts_of(node)}
@@ -81,15 +96,21 @@ class NestWalker(KernelWalker):
     def lanes(self, axis: Axis) -> str:
         return self.at(axis) if axis in self.of_groups(self.stage.held) else self.local(f"{axis.label}_lanes")
 
+    def block_length(self, axis: Axis) -> str:
+        return block_of(axis)
+
+    def place(self, axis: Axis) -> str:
+        """Which of the tile's axes this one is."""
+        return place_of(axis)
+
+    def lanes_value(self, axis: Axis) -> str:
+        dtype = "ROW_INDEX" if axis in self.axes.row else "INDEX"
+        return f"lanes.along({block_of(axis)}, {place_of(axis)}, RANK, {dtype})"
+
     def walk(self) -> list[str]:
-        lanes = []
-        for axis in self.tiled:
-            dtype = "ROW_INDEX" if axis in self.axes.row else "INDEX"
-            lanes.append(
-                f"{self.lanes(axis)} = lanes.along({block_of(axis)}, {place_of(axis)}, RANK, {dtype})"
-            )
+        lanes = [f"{self.lanes(axis)} = {self.lanes_value(axis)}" for axis in self.tiled]
         counted = [axis for axis in self.tiled if axis not in self.of_groups(self.stage.held)]
-        counts = [f"{self.count(axis)} = tl.cdiv({axis.extent}, {block_of(axis)})" for axis in counted]
+        counts = [f"{self.count(a)} = tl.cdiv({a.extent}, {self.block_length(a)})" for a in counted]
         return [*lanes, *counts, *super().walk()]
 
     def count(self, axis: Axis) -> str:
@@ -101,13 +122,13 @@ class NestWalker(KernelWalker):
         first, last = self.local("first"), self.local("last")
         finding = self.finding(tile, axes)
         if self.stage.shared:
-            trips, share = self._trips(self.of_groups([self.stage.shared])), self.at(SHARE)
+            trips, share = self.trips(self.of_groups([self.stage.shared])), self.at(SHARE)
             bounds = f"{self.local('begin')}, {self.local('end')}"
             finding.append(
                 f"{bounds} = lanes.stretch({share}.to(ROW_INDEX), tl.cdiv({trips}, n_shares), {trips})"
             )
         return [
-            f"{first}, {last} = lanes.stretch(tl.program_id(0).to(INDEX), tiles_each, {self._trips(axes)})",
+            f"{first}, {last} = lanes.stretch(tl.program_id(0).to(INDEX), tiles_each, {self.trips(axes)})",
             f"for {tile} in range({first}, {last}):",
             *indented([*finding, *self.tile_body()]),
         ]
@@ -119,15 +140,18 @@ class NestWalker(KernelWalker):
             own = " // ".join([position, *map(self.count, axes[:k:-1])])
             own += f" % {self.count(axis)}" if k else ""
             if axis in self.tiled:
-                lines.append(f"{self.at(axis)} = {own} * {block_of(axis)} + {self.lanes(axis)}")
+                lines.append(f"{self.at(axis)} = {own} * {self.block_length(axis)} + {self.lanes(axis)}")
             else:
-                lines.append(f"{self.at(axis)} = {own if axis == SHARE else f'tl.cast({own}, INDEX)'}")
+                lines.append(f"{self.at(axis)} = {own if axis == SHARE else self.widened(own)}")
         return lines
+
+    def widened(self, index: str) -> str:
+        return f"tl.cast({index}, INDEX)"
 
     def loop_head(self, loop: Loop) -> list[str]:
         axes, trip = self.of_groups([loop.group]), self.local("turn" if loop.group.by_one else "trip")
         is_shared = loop.group == self.stage.shared
-        bounds = f"{self.local('begin')}, {self.local('end')}" if is_shared else self._trips(axes)
+        bounds = f"{self.local('begin')}, {self.local('end')}" if is_shared else self.trips(axes)
         return [f"for {trip} in range({bounds}):", *self.finding(trip, axes)]
 
     def define(self, node: Node, value: Text) -> list[str]:
@@ -139,9 +163,12 @@ class NestWalker(KernelWalker):
         axes, cast = self.of(node.along), f".to({self.type_name(node)})"
         if len(axes) == 1:
             return [f"{self.name(node)} = {self.at(axes[0])}{cast}"]
-        terms = [f"{self.at(axis)} * {node.value}_stride_{axis.label}" for axis in axes]
-        terms += [f"{node.value}_start"] if REST in node.along else []
-        return [f"{self.name(node)} = ({' + '.join(terms)}){cast}"]
+        return [f"{self.name(node)} = ({' + '.join(self.index_terms(node))}){cast}"]
+
+    def index_terms(self, node: Node) -> list[str]:
+        """Of an index that counts along several axes."""
+        terms = [f"{self.at(axis)} * {node.value}_stride_{axis.label}" for axis in self.of(node.along)]
+        return [*terms, f"{node.value}_start"] if REST in node.along else terms
 
     def load(self, let: Let) -> list[str]:
         node = let.node
@@ -149,7 +176,7 @@ class NestWalker(KernelWalker):
             return super().load(let)
         self._loading = node
         masking = self._masking(self._spanned(node.value))
-        return masking + self.or_default(let, self.optional, f"{self._source(node.value)}_ptr", super().load)
+        return masking + self.or_default(let, self.optional, self.pointer(node.value), super().load)
 
     def store(self, store: Store) -> list[str]:
         masking = self._masking(self._spanned(store.port))
@@ -165,44 +192,51 @@ class NestWalker(KernelWalker):
             *masking,
             *self.addressing(store.port, access, f"{target} = ", ""),
             f"{total} = {old} {'|' if store.node.dtype == 'bool' else '+'} {value.within(Binding.PRODUCT)}",
-            f"tl.store({target}, tiles.cast_for({target}, {total}), {access.mask})",
+            f"tl.store({target}, {self.tiles}cast_for({target}, {total}), {access.mask})",
             "tl.debug_barrier()  # the next turn may add to the same elements",
         ]
 
     def cast_for(self, store: Store) -> str:
-        return f"tiles.cast_for({self._source(store.port)}_ptr, {self.typed(store.node).code})"
+        return f"{self.tiles}cast_for({self.pointer(store.port)}, {self.typed(store.node).code})"
 
     def access(self, port: str) -> Access:
-        node = self._node_of(port)
-        owner, space = self.axes.owners.get(port, port), self.stage.graph.space
-        subscripts = list(zip(self.axes.of(node.at), subscripts_of(node), strict=True)) if node else []
-        plain = self.of(dict(space.subscripted)[port]) if subscripts else self._spanned(port)
-        terms = [
-            f"{self.value(each)}.to(INDEX) * {owner}_stride_{a.label}"
-            for a, each in subscripts
-            if each.op != "const"
-        ]
-        terms += [
-            f"{self.value(each)} * {owner}_stride_{a.label}" for a, each in subscripts if each.op == "const"
-        ]
-        terms += [f"{self.at(axis)} * {owner}_stride_{axis.label}" for axis in plain]
-        masks = self._masks(self._spanned(port))
-        for axis, subscript in subscripts:
-            if node and node.op == "load" and is_shift(subscript):
-                masks += [f"{self.value(subscript)} >= 0", f"{self.value(subscript)} < {axis.extent}"]
-        if node and node.op != "load":
-            masks.append(self.value(node.args[1]))
-        mask, offsets = conjunction(masks) if masks else "", " + ".join(terms)
-        if self._picks and subscripts and mask:  # Ascend reads every lane, and applies the mask afterwards
-            offsets = f"tl.where({self.condition(self._spanned(port), masks)}, {offsets}, 0)"
-        return Access(f"{self._source(port)}_ptr", offsets, mask)
+        node, spanned = self._node_of(port), self._spanned(port)
+        subscripts = (
+            {self.known[a][0]: at for a, at in zip(node.at, subscripts_of(node), strict=True)} if node else {}
+        )
+        plain = self.of(dict(self.stage.graph.space.subscripted)[port]) if node else spanned
+        terms = [self.term(port, axis, self.typed(at).code, True) for axis, at in subscripts.items()]
+        offsets = " + ".join([*terms, *(self.term(port, axis, self.at(axis), False) for axis in plain)])
+        limits = self.limits(node, subscripts) if node else []
+        masks = self._masks(spanned) + limits
+        if node and self._picks and (inside := self.condition(spanned, limits)):
+            offsets = f"tl.where({inside}, {offsets}, 0)"  # Ascend reads every lane, and masks afterwards
+        return Access(self.pointer(port), offsets, conjunction(masks) if masks else "")
 
-    def condition(self, axes: Sequence[Axis], masks: Sequence[str] = ()) -> str:
+    def pointer(self, port: str) -> str:
+        return f"{self._source(port)}_ptr"
+
+    def term(self, port: str, axis: Axis, index: str, is_subscript: bool) -> str:
+        wide = f"{index}.to(INDEX)" if is_subscript else index
+        return f"{wide} * {self.axes.owners.get(port, port)}_stride_{axis.label}"
+
+    def limits(self, node: Node, subscripts: Mapping[Axis, Node]) -> list[str]:
+        """The masks that a subscripted access needs beside its tile's."""
+        if node.op != "load":
+            return [self.value(node.args[1])]
+        shifts = [(self.value(at), axis.extent) for axis, at in subscripts.items() if is_shift(at)]
+        return [limit for at, extent in shifts for limit in (f"{at} >= 0", f"{at} < {extent}")]
+
+    def extent_behind(self, node: Node) -> str:
+        kind, _, name = node.value.partition("_") if node.op == "scalar" else ("", "", "")
+        is_size = kind in ("size", "count") and name in self.axes.signature.sized and name != REST
+        return self.known[name][0].extent if is_size and name in self.known else ""
+
+    def condition(self, axes: Sequence[Axis], limits: Sequence[str] = ()) -> str:
         """A mask as a value, which Ascend works out for each lane."""
         less = self.helper("less", 2).text
         inside = [less.format(self.at(axis), axis.extent) for axis in axes if axis in self.tiled]
-        shifts = [f"({mask})" for mask in masks[len(self._masks(axes)) :]]
-        return " & ".join([*inside, *shifts])
+        return " & ".join([*inside, *(f"({limit})" for limit in limits)])
 
     def is_in_row(self, reduction: Node) -> str:
         return self.condition(self.of(reduction.over))
@@ -218,7 +252,7 @@ class NestWalker(KernelWalker):
 
     def compute(self, node: Node) -> list[str]:
         if node.op in _REDUCTIONS:
-            return [f"{self.name(node)} = {self._scanned(node)}"]
+            return [f"{self.name(node)} = {self.scanned(node)}"]
         return super().compute(node)
 
     def start(self, reduction: Node) -> list[str]:
@@ -240,34 +274,43 @@ class NestWalker(KernelWalker):
     def scan(self, node: Node) -> list[str]:
         name, running, (axis,) = self.name(node), self.accumulator(node), self.of(node.at)
         own = self.names.of(("in tile", node), f"{name}_in_tile")
-        last = f"tl.where({self.lanes(axis)} == {block_of(axis)} - 1, {own}, {self.padding(node)})"
-        last = f"lanes.{_REDUCTIONS[node.op]}({last}, {place_of(axis)})"
-        lines = [f"{own} = {self._scanned(node)}"]
+        lines, last = [f"{own} = {self.scanned(node)}"], own
+        if axis in self.tiled:
+            last = (
+                f"tl.where({self.lanes(axis)} == {self.block_length(axis)} - 1, {own}, {self.padding(node)})"
+            )
+            ending = replace(node, op=_REDUCTIONS[node.op], over=frozenset(node.at), at=())
+            last = self.reduced(replace(ending, along=node.along - ending.over), last)
         if node.op != "cumsum":
             joined = f"{self.extreme(node)}({running}, {{}})"
             return [*lines, f"{name} = {joined.format(own)}", f"{running} = {joined.format(last)}"]
         if node.dtype != "float32":
             return [*lines, f"{name} = {running} + {own}", f"{running} += {last}"]
         lost = self.names.of(("lost", node), "lost")
-        adding = f"{running}, {lost} = lanes.add_keeping_error({running}, {lost}, {last})"
+        adding = f"{running}, {lost} = {self.lanes_helpers}add_keeping_error({running}, {lost}, {last})"
         return [*lines, f"{name} = {running} + ({lost} + {own})", adding]
 
     def across(self, reduction: Node, value: str) -> str:
         if self.needs_fixed_order(reduction) and not self._is_row_by_one:
-            return f"lanes.invariant_sum({value})"
+            return f"{self.lanes_helpers}invariant_sum({value})"
+        return self.reduced(reduction, value)
+
+    def reduced(self, reduction: Node, value: str) -> str:
         for axis in reversed(self.of(reduction.over)):
             value = f"lanes.{reduction.op}({value}, {place_of(axis)})"
         return value
 
-    def _scanned(self, node: Node) -> str:
+    def scanned(self, node: Node) -> str:
         """Lanes past the row's end come last, so no element of the row sees them."""
         (axis,) = self.of(node.at)
-        combine = "lanes.add" if node.op == "cumsum" else self.extreme(node)
-        arguments = [self.typed(node.args[0]).code, self.lanes(axis), place_of(axis), combine]
-        scan = "scan_by_doubling" if self.needs_fixed_order(node) else "scan"
-        return f"lanes.{scan}({', '.join(arguments)})"
+        if axis not in self.tiled:
+            return self.typed(node.args[0]).code
+        combine = f"{self.lanes_helpers}add" if node.op == "cumsum" else self.extreme(node)
+        arguments = [self.typed(node.args[0]).code, self.lanes(axis), self.place(axis), combine]
+        scan = "scan_by_doubling" if self.needs_fixed_order(node) else self.usual_scan
+        return f"{self.lanes_helpers}{scan}({', '.join(arguments)})"
 
-    def _trips(self, axes: Sequence[Axis]) -> str:
+    def trips(self, axes: Sequence[Axis]) -> str:
         return " * ".join(map(self.count, axes)) or "1"
 
     def _source(self, port: str) -> str:

@@ -28,7 +28,11 @@ def riders_source(op: Op, variants: Sequence[Variant]) -> Written:
             for own_stem, own in named_families(op, rider, variants).items():
                 shared = tuple(variant for variant in family.variants if variant in own.variants)
                 programs, split = programs_of(op, family), programs_of(op, own)[-1]
-                if not shared or programs[0].name != "held" or [s.name for s in split.stages] != ["sum", "combine"]:
+                if (
+                    not shared
+                    or programs[0].name != "held"
+                    or [s.name for s in split.stages] != ["sum", "combine"]
+                ):
                     continue
                 if stage := _carrying(family.graph, split.stages[0], host):
                     walker = NestWalker(op, Family(shared, family.graph), stage, host)
@@ -55,7 +59,9 @@ def _carrying(host: Graph, summing: Stage, step: StepGraphs) -> Stage | None:
     """None unless all that the sums read is at hand in the host's tile."""
     if any(node.at for node in (*host.nodes, *summing.graph.nodes)):
         return None
-    copies = _merged(host, summing.graph, {port for port in host.stores if step.tensors[port] in step.temporaries})
+    copies = _merged(
+        host, summing.graph, {port for port in host.stores if step.tensors[port] in step.temporaries}
+    )
     if copies is None:
         return None
     sums = {port: copies[node] for port, node in summing.graph.stores.items()}
@@ -70,7 +76,9 @@ def _carrying(host: Graph, summing: Stage, step: StepGraphs) -> Stage | None:
     results = [Store(port, node) for port, node in sums.items()]
     body = [*map(Start, sums.values()), Loop(rows, tuple(trip)), *map(Finish, sums.values()), *results]
     shares = summing.grid[-1]
-    space = replace(host.space, groups=(shares, rows, row), outputs=host.space.outputs + summing.graph.space.outputs)
+    space = replace(
+        host.space, groups=(shares, rows, row), outputs=host.space.outputs + summing.graph.space.outputs
+    )
     graph = Graph(nodes, {**host.stores, **sums}, space)
     return Stage("with_sums", graph, (shares,), held.prologue, tuple(body), held.held, shared=rows)
 

@@ -15,12 +15,15 @@ _REST = (Axis("batch", "n_batches", (dispatch.REST,)), Axis("row", "n_rows", (di
 
 
 class StepAxes:
-    def __init__(self, signature: dispatch.Signature, number: int) -> None:
+    def __init__(self, signature: dispatch.Signature, number: int, is_dense: bool = False) -> None:
+        """Where all tensors are dense, `...` needs only one axis."""
         self.signature = signature
         self.step = step = signature.steps[number]
         # Those of all steps, so that an axis has one name throughout the op.
         names = [axis for each in signature.steps for axis in _mentioned(each)]
-        self._named = unique([axis for name in dict.fromkeys(names) for axis in _axes_for(name)])
+        names += [axis for operand in (*signature.inputs, *signature.outputs) for axis in operand.axes]
+        named = [axis for name in dict.fromkeys(names) for axis in _axes_for(name)]
+        self.named = unique([axis for axis in named if not (is_dense and axis == _REST[0])])
         self.grid = self.of_groups(g for g in step.groups if not g.reduced and not g.by_one)
         self.by_one = self.of_groups(group for group in step.groups if group.by_one)
         self.row = self.of_groups(group for group in step.groups if group.reduced)
@@ -30,7 +33,7 @@ class StepAxes:
         self.owners = _owners(signature, self.accesses.values())
 
     def of(self, names: Iterable[str]) -> list[Axis]:
-        return [axis for name in names for axis in self._named if axis.covers == (name,)]
+        return [axis for name in names for axis in self.named if axis.covers == (name,)]
 
     def of_groups(self, groups: Iterable[dispatch.Group]) -> list[Axis]:
         return self.of(name for group in groups for name in group.axes)

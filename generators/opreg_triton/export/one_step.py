@@ -1,0 +1,133 @@
+"""The exported function of an op of one step: the views that its kernel needs, and the launch."""
+
+from collections.abc import Mapping, Sequence
+
+from opreg.dtypes import HALVES, numpy_dtype
+from opreg.emit.infix import indented
+from opreg.op import Op, Variant
+from opreg.runtime.dispatch import REST, Operand
+from opreg.runtime.dispatch.arguments import default_of
+from opreg_triton.export.function import Function
+from opreg_triton.export.kernels import ExportWalker
+from opreg_triton.export.layout import Layout
+from opreg_triton.walker import Kernel
+
+
+class OneStepFunction(Function):
+    def __init__(self, op: Op, variants: Sequence[Variant], layout: Layout) -> None:
+        super().__init__(op, variants)
+        self.layout = layout
+        self.extents: list[str] = []  # of the kernel's axes, in the function's names
+        if layout.is_chosen:
+            self._move_chosen_axes()
+        else:
+            self._find_extents()
+        self.before += filter(None, map(self._viewing, op.signature.inputs))
+
+    def launch(
+        self,
+        kernels: Mapping[str, tuple[Kernel, ExportWalker]],
+        tile: int,
+        narrowest: int,
+        widest: int,
+        on_ascend: bool,
+        options: Mapping[str, str],
+    ) -> list[str]:
+        def launching(kernel: Kernel, walker: ExportWalker, name: str) -> list[str]:
+            extents, lines = self.extents[: len(walker.axes)], []
+            blocks = {"BLOCK_N": str(tile)}
+            if len(extents) > 1:
+                rows = f"{tile} // {self.block_n}" + (" or 1" if widest > tile else "")
+                blocks = {"BLOCK_M": self.block_m, "BLOCK_N": self.block_n}
+                lines = [
+                    f"{self.block_n} = {self.block(extents[-1], narrowest, widest)}",
+                    f"{self.block_m} = {rows}",
+                ]
+            counts = list(extents)
+            for k, block in zip(range(len(extents))[::-1], reversed(blocks.values()), strict=False):
+                counts[k] = f"triton.cdiv({extents[k]}, {block})"
+            grid = "VECTOR_CORES" if on_ascend else " * ".join(counts[: len(counts) - walker.reduces])
+            values = {**self._arguments(walker), **dict(zip(walker.extents, extents, strict=True)), **blocks}
+            arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters]
+            arguments += [f"{key}={value}" for key, value in options.items()]
+            return [*lines, f"{name}[({grid},)]({', '.join(arguments)})"]
+
+        (first, walker), *others = kernels.values()
+        if not others:
+            return launching(first, walker, first.name)
+        if "short" in kernels:
+            short = launching(*others[0], others[0][0].name)
+            return [
+                f"if {self.extents[-1]} == 1:",
+                *indented(short),
+                "else:",
+                *indented(launching(first, walker, first.name)),
+            ]
+        choice = f"{self.kernel} = {first.name} if {self.extents[-1]} <= {widest} else {others[0][0].name}"
+        return [choice, *launching(first, walker, self.kernel)]
+
+    def _find_extents(self) -> None:
+        checks, axes = self.checks, self.layout.axes
+        if len(axes) > 1 and axes[0].covers == axes[1].covers:
+            self.extents = [checks.names.fresh(axis.extent) for axis in axes[:2]]
+            given = [o.name for o in self.signature.inputs if o.shape[:1] and o.shape[0].is_rest]
+            given = [o.name for o in self.signature.inputs if o.name in given and not self._may_be_none(o)]
+            self.before.append(f"{', '.join(self.extents)} = _two_runs({', '.join([checks.rest, *given])})")
+        for axis in axes[len(self.extents) :]:
+            factors = [
+                f"{checks.rest}.numel()" if name == REST else checks.extents[name] for name in axis.covers
+            ]
+            if len(factors) == 1 and REST not in axis.covers:
+                self.extents.append(factors[0])
+            else:
+                self.extents.append(checks.names.fresh(axis.extent))
+                self.before.append(f"{self.extents[-1]} = {' * '.join(factors) or 1}")
+
+    def _move_chosen_axes(self) -> None:
+        """An output with all the axes is written in the moved order, and then moved back."""
+        checks = self.checks
+        dims, last = checks.chosen[self.signature.reduced or ""], checks.names.fresh("last")
+        moved = checks.names.fresh("moved")
+        self.extents = [checks.names.fresh(axis.extent) for axis in self.layout.axes]
+        spanning = [operand.name for operand in self.signature.inputs if operand.axes]
+        self.before += [
+            f"{last} = tuple(range(len({checks.rest}) - len({dims}), len({checks.rest})))",
+            *(f"{name} = {name}.movedim({dims}, {last})" for name in spanning),
+            f"{moved} = {spanning[0]}.shape",
+            f"{self.extents[0]} = {moved}[: len({moved}) - len({dims})].numel()",
+            f"{self.extents[1]} = {moved}[len({moved}) - len({dims}) :].numel()",
+        ]
+        for output in self.signature.outputs:
+            if not output.reduced:
+                self.after.append(
+                    f"{output.name} = {output.name}.view({moved}).movedim({last}, {dims}).contiguous()"
+                )
+
+    def _may_be_none(self, operand: Operand) -> bool:
+        return operand.default is not None and not (operand.bare and len(self.signature.inputs) > 1)
+
+    def _viewing(self, operand: Operand) -> str:
+        layout, name = self.layout, operand.name
+        entries, strided = layout.entries(operand), layout.strided(operand)
+        shape = ", ".join(
+            [*(self.extents[k] for k in strided), layout.product(entries[len(strided) :], self.extents)]
+        )
+        repeats = strided and len(self.signature.inputs) > 1 and any(dim.broadcasts for dim in operand.shape)
+        view = f"{'_repeating_view' if repeats else '_view'}({name}, {shape})"
+        if not self._may_be_none(operand):
+            return f"{name} = {view}"
+        dtypes = {variant.tensors[name] for variant in self.variants}
+        # A number is computed with in float32, so it keeps a half type only if that holds it.
+        defaults = {dtype: default_of(operand, dtype) for dtype in dtypes.intersection(HALVES)}
+        is_held = all(float(numpy_dtype(dtype).type(value)) == value for dtype, value in defaults.items())
+        dtype, device = self.checks.dtype(operand) if is_held else "torch.float32", self.checks.device
+        filled = f"torch.full(({shape},), {self.checks.default(operand)}, dtype={dtype}, device={device})"
+        return f"{name} = {filled} if {name} is None else {view}"
+
+    def _arguments(self, walker: ExportWalker) -> dict[str, str]:
+        values = {name: self.scalar(node) for name, node in walker.scalars.items()}
+        for operand in (*self.signature.inputs, *self.signature.outputs):
+            values[f"{operand.name}_ptr"] = operand.name
+            for position, k in enumerate(walker.layout.strided(operand)):
+                values[walker.layout.strides(operand)[k]] = f"{operand.name}.stride({position})"
+        return values | self.dtype_constants(walker.family)

@@ -1,0 +1,107 @@
+"""An exported kernel of one step: the same walk as a generated one, with a fixed tile over dense tensors."""
+
+from collections.abc import Mapping, Sequence
+
+from opreg.emit.families import Family
+from opreg.emit.forms import Form
+from opreg.emit.infix import indented
+from opreg.ir import Node
+from opreg.op import Op, StepGraphs
+from opreg.schedule import Stage
+from opreg_triton.export.dense import places_of
+from opreg_triton.export.helpers import Helpers
+from opreg_triton.nests.kernels import NestWalker
+from opreg_triton.nests.subscripts import is_shift
+from opreg_triton.support._axes import Axis
+from opreg_triton.support._step_axes import StepAxes
+from opreg_triton.walker import Access, Kernel
+
+BLOCKS = ("BLOCK_M", "BLOCK_N")
+
+
+class StepWalker(NestWalker):
+    functions = tiles = lanes_helpers = "_"
+
+    def __init__(
+        self, op: Op, family: Family, stage: Stage, step: StepGraphs, tile: Sequence[str], helpers: Helpers
+    ) -> None:
+        """`tile` has the spec's axes that a tile spans, outermost first. A trip takes one of any other."""
+        axes = StepAxes(op.signature, step.number, is_dense=True)
+        self.extents = {axis.covers[0]: axis.extent for axis in axes.named}
+        self.places = places_of(op.signature.with_words(family.variants[0].words), axes.step, self.extents)
+        self.pointers = list(dict.fromkeys(f"{tensor}_ptr" for tensor in step.tensors.values()))
+        reserved = [*self.pointers, *self.extents.values(), *BLOCKS, "libdevice"]
+        super().__init__(op, family, stage, step, axes=axes, reserved=reserved)
+        self.helpers, self.tiled, self.optional = helpers, axes.of(tile), {}
+        self.usual_scan = "scan" if helpers.for_cuda else "scan_by_doubling"
+
+    def written(self, name: str, summary: str) -> Kernel:
+        constants = [*BLOCKS, *(f"DTYPE_{variable}" for variable in self.family.variants[0].dtypes)]
+        return self.kernel(name, summary, [*self.pointers, *self.scalars, *self.extents.values()], constants)
+
+    def helper(self, name: str, arity: int) -> Form:
+        return self.helpers.inlined(name) or super().helper(name, arity)
+
+    def block_length(self, axis: Axis) -> str:
+        return BLOCKS[self.tiled.index(axis) - len(self.tiled)]
+
+    def place(self, axis: Axis) -> str:
+        return str(self.tiled.index(axis))
+
+    def lanes_value(self, axis: Axis) -> str:
+        turned = ("[:, None]", "[None, :]")[self.tiled.index(axis)] if len(self.tiled) > 1 else ""
+        return f"tl.arange(0, {self.block_length(axis)}){turned}"
+
+    def widened(self, index: str) -> str:
+        return index
+
+    def grid(self) -> list[str]:
+        axes, tile = self.of_groups(self.stage.grid), self.local("tile")
+        head = f"for {tile} in range(tl.program_id(0), {self.trips(axes)}, tl.num_programs(0)):"
+        return [head, *indented([*self.finding(tile, axes), *self.tile_body()])]
+
+    def pointer(self, port: str) -> str:
+        return f"{self.tensors[port]}_ptr"
+
+    def access(self, port: str) -> Access:
+        access, start = super().access(port), self.places[self.sources[port]].start
+        return access._replace(
+            pointer=" + ".join([access.pointer, *(" * ".join(each) or "1" for each in start)])
+        )
+
+    def term(self, port: str, axis: Axis, index: str, is_subscript: bool) -> str:
+        stride = self.places[self.sources[port]].strides[axis.covers[0]]
+        return " * ".join([f"{index}.to(tl.int64)", *stride]) if stride else index
+
+    def index_terms(self, node: Node) -> list[str]:
+        name = node.value.removeprefix("index_")
+        axes = self.axes.of(dict(self.op.signature.products)[name])
+        return [
+            " * ".join([self.at(a), *(inner.extent for inner in axes[k + 1 :])]) for k, a in enumerate(axes)
+        ]
+
+    def limits(self, node: Node, subscripts: Mapping[Axis, Node]) -> list[str]:
+        """A load takes its bounds test as a mask too, since a table may have no row at all."""
+        limits = super().limits(node, subscripts)
+        for at in subscripts.values() if node.op == "load" else ():
+            clamp = at.args[0] if at.op == "cast" else at
+            if not is_shift(at) and clamp.op == "where" and self.value(clamp.args[0]).isidentifier():
+                limits.append(self.value(clamp.args[0]))
+        return limits
+
+    def filled(self, node: Node, value: str, along: frozenset[str]) -> str:
+        spanned = [axis for axis in self.of(along) if axis in self.tiled]
+        lengths = (
+            [self.block_length(axis) if axis in spanned else "1" for axis in self.tiled] if spanned else []
+        )
+        shape = f"({lengths[0]},)" if len(lengths) == 1 else f"({', '.join(lengths)})"
+        return f"tl.full({shape}, {value}, {self.type_name(node)})"
+
+    def reduced(self, reduction: Node, value: str) -> str:
+        """A single result is a scalar."""
+        spanned = [axis for axis in self.of(reduction.over) if axis in self.tiled]
+        if not spanned:
+            return value
+        if any(axis in self.tiled for axis in self.of(reduction.along)):
+            return self.reduction(reduction, f"{value}, {self.place(spanned[0])}", ", keep_dims=True")
+        return self.reduction(reduction, value if reduction.op == "sum" else f"{value}, None")

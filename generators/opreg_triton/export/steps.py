@@ -1,0 +1,201 @@
+"""The export of an op that has steps. Its function makes each input dense, and launches each step in turn."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from opreg.board import Chip
+from opreg.emit.families import Family
+from opreg.emit.lining import declared_place
+from opreg.op import Op, StepGraphs, Variant
+from opreg.runtime.dispatch import REST, Operand, Plan
+from opreg.schedule import Program, schedule
+from opreg.testing import Tiler, Tiling
+from opreg_triton.ascend.planner import SMALLEST_TILE, step_layout, tile_elements
+from opreg_triton.export.dense import places_of
+from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, TARGET, Exported, Function
+from opreg_triton.export.helpers import Helpers
+from opreg_triton.export.step_kernels import BLOCKS, StepWalker
+from opreg_triton.lowering import named_families
+from opreg_triton.nests.subscripts import indexed_axes, with_shifts
+from opreg_triton.support._step_axes import StepAxes
+from opreg_triton.walker import SUMMARIES, Kernel
+
+_LINE = 128  # the longest side of a tile whose other side is reduced
+
+
+class _Kernels(NamedTuple):
+    """Those of one family of one step."""
+
+    step: StepGraphs
+    family: Family
+    walker: StepWalker  # of the first
+    by_program: Mapping[str, Kernel]
+    tile: Sequence[str]  # the spec's axes
+    elements: int
+    narrowest: int  # along the tile's last axis
+    widest: int
+
+
+def exported_steps(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None) -> Exported:
+    function, launches = _StepsFunction(op, variants), []
+    found: list[_Kernels] = []
+    for step in (step for step in op.steps if step.graphs.keys() & set(variants)):
+        families = named_families(op, step, variants, TARGET)
+        own = [_kernels(op, step, stem, family, helpers, chip) for stem, family in families.items()]
+        launches += function.choosing([(each.family, function.launch(each, chip)) for each in own])
+        found += own
+    kernels = [kernel for each in found for kernel in each.by_program.values()]
+    return Exported(function, kernels, launches, _tiler(found))
+
+
+def _kernels(
+    op: Op, step: StepGraphs, stem: str, family: Family, helpers: Helpers, chip: Chip | None
+) -> _Kernels:
+    family = replace(family, graph=with_shifts(family.graph))
+    tile, is_dense = _tile(op, step, family)
+    loops = schedule(family.graph)
+    row, bound = (loops.row.axes, loops.row.bound or math.inf) if loops.row else ((), 0)
+    elements = widest = CUDA_TILE
+    if chip:
+        layout = step_layout(step) if is_dense else "strided"
+        elements = widest = min(tile_elements(op, v, layout, chip.family.arch) for v in family.variants)
+    programs: list[Program | None] = [loops.held]
+    is_short = set(row) <= {k for k, _ in op.signature.selections}
+    if row and tuple(tile[-1:]) == row and not is_short:
+        widest = widest if chip else CUDA_WIDEST
+        programs += [schedule(family.graph, online=True).streamed] if bound > widest else []
+    elif row:
+        programs, widest = [loops.streamed], min(widest, _LINE) if set(row) & set(tile[:-1]) else widest
+    walkers, by_program = [], {}
+    for program in filter(None, programs):
+        walkers.append(StepWalker(op, family, program.stages[0], step, tile, helpers))
+        name, summary = (program.name, SUMMARIES[program.name]) if len(programs) > 1 else ("kernel", "")
+        by_program[name] = walkers[-1].written(f"{stem}_{name}", summary)
+    return _Kernels(
+        step, family, walkers[0], by_program, tile, elements, SMALLEST_TILE if chip else 1, widest
+    )
+
+
+def _tile(op: Op, step: StepGraphs, family: Family) -> tuple[list[str], bool]:
+    """The two innermost axes of the widest tensor, and whether every tensor is dense along the last."""
+    axes, by_one = StepAxes(op.signature, step.number, is_dense=True), indexed_axes(family.graph)
+    extents = {axis.covers[0]: axis.extent for axis in axes.named}
+    places = places_of(op.signature.with_words(family.variants[0].words), axes.step, extents).values()
+    free = [name for axis in (*axes.grid, *axes.row) for name in axis.covers if name not in by_one]
+    if op.signature.batch_invariant:  # no extent of the grid may bear on a row's sums
+        free = [axis.covers[0] for axis in axes.row if axis.covers[0] in free] or free
+    widest_first = sorted(places, key=lambda place: -len(place.strides.keys() & set(free)))
+    innermost_first = [name for place in widest_first for name in place.strides if name in free]
+    tile = list(dict.fromkeys([*innermost_first, *free]))[:2][::-1]
+    return tile, not any(place.strides.get(name) for place in places for name in tile[-1:])
+
+
+class _StepsFunction(Function):
+    def __init__(self, op: Op, variants: Sequence[Variant]) -> None:
+        super().__init__(op, variants)
+        self.extents = {**self.checks.extents, REST: f"{self.checks.rest}.numel()"}
+        self._allocated: set[tuple[str, Variant]] = set()
+        updated = {output.updates for output in op.signature.outputs}
+        for operand in op.signature.inputs:
+            if operand.name not in updated:
+                self.before.append(f"{operand.name} = {self._dense(operand)}")
+        for output in op.signature.outputs:
+            for position, dim in enumerate(output.shape):
+                if dim.at and output.updates:
+                    self.before.append(f'_claim("{output.updates}", {output.updates})  # with its axis moved')
+                elif dim.at:  # the kernels write it with that axis where its type has it
+                    name, place = output.name, declared_place(output.shape, position)
+                    self.before.append(f"{name} = {name}.movedim({dim.at}, {place})")
+                    self.before.append(
+                        f"{name} = torch.empty_like({name}, memory_format=torch.contiguous_format)"
+                    )
+                    self.after.append(f"{name} = {name}.movedim({place}, {dim.at}).contiguous()")
+
+    def launch(self, kernels: _Kernels, chip: Chip | None) -> list[str]:
+        walker, tile = kernels.walker, kernels.tile
+        lines = self._allocating(kernels)
+        blocks = dict(zip(reversed(tile), (self.block_n, self.block_m), strict=False))
+        if tile:
+            block = self.block(self.extents[tile[-1]], kernels.narrowest, kernels.widest)
+            lines.append(f"{self.block_n} = {block}")
+        if len(tile) > 1:
+            least = " or 1" if kernels.widest > kernels.elements else ""
+            lines.append(f"{self.block_m} = {kernels.elements} // {self.block_n}{least}")
+        values = {
+            f"{tensor}_ptr": self._variable(kernels, tensor) for tensor in kernels.step.tensors.values()
+        }
+        values |= {name: self.scalar(node) for name, node in walker.scalars.items()}
+        values |= {
+            extent: self.extents[axis] for axis, extent in walker.extents.items() if axis in self.extents
+        }
+        values |= {
+            **dict(zip(BLOCKS, (self.block_m, self.block_n), strict=True)),
+            **self.dtype_constants(kernels.family),
+        }
+        counts = [
+            f"triton.cdiv({self.extents[name]}, {blocks[name]})" if name in blocks else self.extents[name]
+            for axis in walker.axes.grid
+            for name in axis.covers
+        ]
+        grid = "VECTOR_CORES" if chip else " * ".join(counts) or "1"
+        first, *others = kernels.by_program.values()
+        arguments = [values[parameter.partition(":")[0]] for parameter in first.parameters]
+        arguments += [f"{key}={value}" for key, value in self.options(chip).items()]
+        if others:
+            fits = f"{self.extents[tile[-1]]} <= {kernels.widest}"
+            lines.append(f"{self.kernel} = {first.name} if {fits} else {others[0].name}")
+        return [*lines, f"{self.kernel if others else first.name}[({grid},)]({', '.join(arguments)})"]
+
+    def _dense(self, operand: Operand) -> str:
+        name, checks = operand.name, self.checks
+        if operand.default is None or (operand.bare and len(self.signature.inputs) > 1):
+            return f"_dense({name})"
+        is_float = all("float" in variant.tensors[name] for variant in self.variants)
+        dtype = "torch.float32" if is_float else checks.dtype(operand)
+        filling = f"{checks.shape(operand.shape)}, {checks.default(operand)}, dtype={dtype}"
+        return f"_dense(torch.full({filling}, device={checks.device}) if {name} is None else {name})"
+
+    def _variable(self, kernels: _Kernels, tensor: str) -> str:
+        return self.checks.names.of(tensor, tensor) if tensor in kernels.step.temporaries else tensor
+
+    def _allocating(self, kernels: _Kernels) -> list[str]:
+        """The temporaries that no earlier step of these variants has."""
+        lines = []
+        for name, dtype, axes in self.signature.steps[kernels.step.number].temporaries:
+            users = {(name, variant) for variant in kernels.family.variants}
+            if not users <= self._allocated:
+                size = " * ".join(self.extents[axis] for axis in axes) or "1"
+                arguments = f"{size}, dtype=torch.{dtype}, device={self.checks.device}"
+                lines.append(f"{self._variable(kernels, name)} = torch.empty({arguments})")
+            self._allocated |= users
+        return lines
+
+
+def _tiler(found: Sequence[_Kernels]) -> Tiler:
+    def name(kernels: _Kernels, program: str) -> str:
+        return f"step {kernels.step.number + 1} {program}"
+
+    def tiling(kernels: _Kernels, plan: Plan) -> Tiling:
+        extents = [
+            math.prod(
+                extent
+                for axis, extent in plan.extents.items()
+                if axis == own or (own == REST and axis.startswith(own))
+            )
+            for own in kernels.tile
+        ] or [1]
+        columns = min(max(1 << (extents[-1] - 1).bit_length(), kernels.narrowest), kernels.widest)
+        programs = list(kernels.by_program)
+        program = programs[-1] if extents[-1] > kernels.widest else programs[0]
+        blocks = [max(kernels.elements // columns, 1), columns][-len(extents) :]
+        return Tiling(name(kernels, program), list(zip(extents, blocks, strict=True)))
+
+    def of(variant: Variant) -> list[_Kernels]:
+        return [each for each in found if variant in each.family.variants]
+
+    return Tiler(
+        lambda variant, plan: [tiling(each, plan) for each in of(variant)],
+        lambda variant: [name(each, program) for each in of(variant) for program in each.by_program],
+    )
