@@ -36,7 +36,6 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
             names += [operator.program_name(step, program) for program in _reachable(op, step, list(own))]
             kernels += [(step, stages[0]) for stages in own.values()]
         rides = [ride for ride in operator.rides if ride.host in kernels and ride.rider in kernels]
-        # A step carries one other at a time.
         return names + [operator.program_name(ride.host[0], "carrying") for ride in rides]
 
     tiler = Tiler(choose, programs)

@@ -166,7 +166,7 @@ class KernelWalker(Speller):
             return [] if is_typed else [f"{self.name(node)} = {self.name(node)}.to({self.type_name(node)})"]
         access = self.access(node.value)
         extras = [self.gated(let, access.mask)] if access.mask else []
-        if any(node in loads for loads in self._unmasked.values()):
+        if access.mask and any(node in loads for loads in self._unmasked.values()):
             extras.append("other=0")
         if self.is_last_read(node):
             extras.append('eviction_policy="evict_first"')
@@ -242,12 +242,8 @@ class KernelWalker(Speller):
         if offsets in self._offsets:
             return [], self._offsets[offsets]
         name = self._offsets[offsets] = self.names.of(("offsets", offsets), f"{tensor}_offsets")
-        terms = offsets.split(" + ")
-        if (
-            len(f"{name} = {offsets}") <= _LONGEST_STATEMENT
-            or len(terms) < 3
-            or (offsets.endswith(")") and offsets.startswith("tl.where"))
-        ):
+        terms = _terms(offsets)
+        if len(f"{name} = {offsets}") <= _LONGEST_STATEMENT or len(terms) < 3:
             return [f"{name} = {offsets}"], name
         return [f"{name} = {' + '.join(terms[:-2])}", f"{name} += {' + '.join(terms[-2:])}"], name
 
@@ -352,6 +348,16 @@ class KernelWalker(Speller):
             if target in CARRIERS or not is_plain:
                 return True
         return False
+
+
+def _terms(total: str) -> list[str]:
+    terms: list[str] = []
+    for piece in total.split(" + "):
+        if terms and terms[-1].count("(") > terms[-1].count(")"):
+            terms[-1] += f" + {piece}"
+        else:
+            terms.append(piece)
+    return terms
 
 
 def quoting_once(lines: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from ._fusion import Fused
 from ._launcher import dtypes_of, launcher_of, options_of
 from ._launches import Launch, Work
 from ._machine import Machine, machine_of
+from ._rides import Ride
 from ._schedule import NARROWEST
 
 
@@ -23,7 +24,7 @@ class Operator:
     """One op. Making it also registers its `torch.ops` form.
 
     A family has the kernels of one step, for some variants. Its `call` chooses their tile for one plan, and
-    that call's `work` gives the launches. A `Fused` among the families may run several steps as one.
+    that call's `work` gives the launches. A `Fused` or a `Ride` among them may run several steps as one.
     """
 
     def __init__(self, signature: dispatch.Signature, spec_digest: str, *families: Any) -> None:
@@ -31,7 +32,8 @@ class Operator:
         # By variant and then by step: the family, and its tiles for each architecture.
         self.by_variant: dict[str, dict[int, tuple[Any, Mapping[str, tuple[int, ...]]]]] = {}
         self.fused = [family for family in families if isinstance(family, Fused)]
-        for family in (family for family in families if not isinstance(family, Fused)):
+        self.rides = [family for family in families if isinstance(family, Ride)]
+        for family in (family for family in families if not isinstance(family, Fused | Ride)):
             for keys, tiles in family.tiles.items():
                 for key in keys.split(" "):
                     self.by_variant.setdefault(key, {})[family.step] = family, tiles
@@ -81,10 +83,15 @@ class Operator:
 
     def calls(
         self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None
-    ) -> dict[int, Any]:
+    ) -> Mapping[int, Any]:
         """By step, for those that have work to do."""
         steps = dispatch.step_plans(self.signature, plan)
-        return {step: self.call(own, machine, budgets, step) for step, own in steps}
+        return self._riding({step: self.call(own, machine, budgets, step) for step, own in steps})
+
+    def _riding(self, calls: Mapping[int, Any]) -> Mapping[int, Any]:
+        for ride in self.rides:
+            calls = ride.taken(calls)
+        return calls
 
     def work(self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None) -> Work:
         return self._joined(self.calls(plan, machine, budgets))
@@ -117,8 +124,8 @@ class Operator:
         calls = {step: self.fitting_call(own, machine, step) for step, own in steps}
         if any(call.needs_dense_rows for call in calls.values()):
             return self._through_copies(plan, device)
-        work = self._joined(calls)
-        if machine.kind == "npu" and len(work.launches) < len(calls):
+        work = self._joined(self._riding(calls))
+        if machine.kind == "npu" and (self.fused or self.rides):
             try:
                 _compile(work, plan, machine)
             except Exception as error:

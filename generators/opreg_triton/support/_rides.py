@@ -5,6 +5,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from opreg.runtime import dispatch
+
 from ._launches import Launch, Work
 from ._nests import NestCall
 from ._schedule import ceil_div
@@ -70,4 +72,4 @@ def _shares(host: NestCall) -> int:
     """A share is sqrt(n) tiles at most, which bounds the error of a sum."""
     trips, rows = host.tile.trips(host.extents, host.grid), math.prod(host.extents[a] for a in host.grid)
     wanted = host.machine.cores * (_SHARES_PER_CORE if host.machine.arch == "cuda" else 1)
-    return ceil_div(trips, min(ceil_div(trips, wanted), math.isqrt(rows)))
+    return ceil_div(trips, min(ceil_div(trips, wanted), dispatch.isqrt(rows)))
