@@ -243,6 +243,8 @@ def _mend_launches(interpreter: Any, tl: Any) -> None:
         kwargs = {
             name: value for name, value in kwargs.items() if name in self.arg_names or name not in options
         }
+        if isinstance(self.grid, list):  # the compiled launcher takes one
+            self.grid = tuple(self.grid)
         spans[:] = [_addresses(value) for value in (*args, *kwargs.values()) if hasattr(value, "data_ptr")]
         try:
             with np.errstate(all="ignore"):

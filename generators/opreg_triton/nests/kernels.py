@@ -238,6 +238,9 @@ class NestWalker(KernelWalker):
         inside = [less.format(self.at(axis), axis.extent) for axis in axes if axis in self.tiled]
         return " & ".join([*inside, *(f"({limit})" for limit in limits)])
 
+    def in_grid(self, condition: str) -> str:
+        return " & ".join(filter(None, [condition, self.condition(self.axes.grid)]))
+
     def is_in_row(self, reduction: Node) -> str:
         return self.condition(self.of(reduction.over))
 

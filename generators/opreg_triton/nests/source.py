@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from opreg.emit.families import Family
+from opreg.emit.spelling import python_literal
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, Stage, schedule
 from opreg_triton.ascend.planner import SMALLEST_TILE, UB_BYTES, budgets_of, step_layout, tile_elements
@@ -75,7 +76,7 @@ def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple
         "renamed": renamed,
         "tiles": budgets_of(op, family.variants, [step_layout(step), "strided"]),
     }
-    fields |= {name: repr(value) for name, value in data.items() if value}
+    fields |= {name: python_literal(value) for name, value in data.items() if value}
     return kernels, f"Nest({', '.join(f'{name}={value}' for name, value in fields.items())})"
 
 

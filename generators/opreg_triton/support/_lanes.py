@@ -89,7 +89,8 @@ def scan_by_doubling(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr):
     """Each level takes in the value that lies twice as far back. Only float32 bits can be gathered."""
     if AXIS is not None:
         value, lanes = tl.broadcast(value, lanes.to(tl.int32))
-        if value.dtype.primitive_bitwidth != 32:
+        WIDTH: tl.constexpr = value.dtype.primitive_bitwidth
+        if WIDTH != 32:
             value = tl.associative_scan(value, AXIS, combine)
         else:
             for level in tl.static_range(17):
