@@ -20,9 +20,6 @@ _BINDINGS = {
 _CUDA_NARROW = """@triton.jit
 def _narrow(value, DTYPE: tl.constexpr):
     return value.to(tl.int32).to(DTYPE)"""
-_CUDA_SCAN = """@triton.jit
-def scan(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr):
-    return tl.associative_scan(tl.broadcast(value, lanes)[0], AXIS, combine)"""
 _ASCEND_CAST = """COMPILES_FOR_ASCEND = tl.constexpr(os.environ.get("TRITON_INTERPRET") != "1")
 ascend_cast = tl.extra.cann.extension.cast if hasattr(tl.extra, "cann") else tl.cast  # it moved in 3.2.1"""
 
@@ -35,7 +32,7 @@ class Helpers:
         files = shared_files(DEFAULT_NAMESPACE)
         modules = [files["_tiles.py"], files["_functions.py"], files["_lanes.py"]]
         if for_cuda:
-            modules += [files["_libdevice.py"], _CUDA_NARROW, _CUDA_SCAN]
+            modules += [files["_libdevice.py"], _CUDA_NARROW]
         self._kernels = {name: found for module in modules for name, found in _definitions(module).items()}
         self._on_host = _definitions(Path(__file__).with_name("on_host.py").read_text(encoding="utf-8"))
 
@@ -72,7 +69,9 @@ class Helpers:
         return [_ASCEND_CAST, *found] if any("ascend_cast" in source for source in found) else found
 
     def _prefixed(self, source: str) -> str:
-        return re.sub(r"(?<![\w.])\w+(?=\()", lambda n: f"_{n[0]}" if n[0] in self._kernels else n[0], source)
+        """A helper is called, or is the last argument of a scan."""
+        used = r"(?<![\w.])\w+(?=\()|(?<=AXIS, )\w+(?=\))"
+        return re.sub(used, lambda name: f"_{name[0]}" if name[0] in self._kernels else name[0], source)
 
 
 def _definitions(module: str) -> dict[str, tuple[ast.FunctionDef, str]]:

@@ -33,7 +33,7 @@ class StepWalker(NestWalker):
         reserved = [*self.pointers, *self.extents.values(), *BLOCKS, "libdevice"]
         super().__init__(op, family, stage, step, axes=axes, reserved=reserved)
         self.helpers, self.tiled, self.optional = helpers, axes.of(tile), {}
-        self.usual_scan = "scan" if helpers.for_cuda else "scan_by_doubling"
+        self.usual_scan = "stock_scan" if helpers.for_cuda else "scan_by_doubling"
 
     def written(self, name: str, summary: str) -> Kernel:
         constants = [*BLOCKS, *(f"DTYPE_{variable}" for variable in self.family.variants[0].dtypes)]

@@ -308,8 +308,7 @@ class NestWalker(KernelWalker):
         (axis,) = self.of(node.at)
         if axis not in self.tiled:
             return self.typed(node.args[0]).code
-        combine = f"{self.lanes_helpers}add" if node.op == "cumsum" else self.extreme(node)
-        arguments = [self.typed(node.args[0]).code, self.lanes(axis), self.place(axis), combine]
+        arguments = [self.typed(node.args[0]).code, self.lanes(axis), self.place(axis), f'"{node.op}"']
         scan = "scan_by_doubling" if self.needs_fixed_order(node) else self.usual_scan
         return f"{self.lanes_helpers}{scan}({', '.join(arguments)})"
 

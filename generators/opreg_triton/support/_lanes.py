@@ -69,36 +69,49 @@ def invariant_sum(value):
 
 
 @triton.jit
-def add(a, b):
-    return a + b
-
-
-@triton.jit
-def scan(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr):
+def scan(value, lanes, AXIS: tl.constexpr, KIND: tl.constexpr):
     """`lanes` are those of the axis. The 910B's own scan takes one element at a time: slow, and inexact."""
     if COMPILES_FOR_CUDA:
-        if AXIS is not None:
-            value = tl.associative_scan(tl.broadcast(value, lanes)[0], AXIS, combine)
+        value = stock_scan(value, lanes, AXIS, KIND)
     else:
-        value = scan_by_doubling(value, lanes, AXIS, combine)
+        value = scan_by_doubling(value, lanes, AXIS, KIND)
     return value
 
 
 @triton.jit
-def scan_by_doubling(value, lanes, AXIS: tl.constexpr, combine: tl.constexpr):
-    """Each level takes in the value that lies twice as far back. Only float32 bits can be gathered."""
+def stock_scan(value, lanes, AXIS: tl.constexpr, KIND: tl.constexpr):
     if AXIS is not None:
-        value, lanes = tl.broadcast(value, lanes.to(tl.int32))
-        WIDTH: tl.constexpr = value.dtype.primitive_bitwidth
-        if WIDTH != 32:
-            value = tl.associative_scan(value, AXIS, combine)
+        value, _ = tl.broadcast(value, lanes)
+        if KIND == "cumsum":
+            value = tl.cumsum(value, AXIS)
+        elif KIND == "cummax":
+            value = tl.associative_scan(value, AXIS, maximum)
         else:
-            for level in tl.static_range(17):
-                if value.shape[AXIS] > 2**level:
-                    source = tl.maximum(lanes - 2**level, 0)
-                    earlier = tl.gather(value.to(tl.float32, bitcast=True), source, AXIS)
-                    joined = combine(earlier.to(value.dtype, bitcast=True), value)
-                    value = tl.where(source == lanes - 2**level, joined, value)
+            value = tl.associative_scan(value, AXIS, minimum)
+    return value
+
+
+@triton.jit
+def scan_by_doubling(value, lanes, AXIS: tl.constexpr, KIND: tl.constexpr):
+    """Each level takes in the value that lies twice as far back. Only float32 bits can be gathered."""
+    WIDTH: tl.constexpr = value.dtype.primitive_bitwidth
+    if WIDTH != 32:
+        value = stock_scan(value, lanes, AXIS, KIND)
+    elif AXIS is not None:
+        value, lanes = tl.broadcast(value, lanes.to(tl.int32))
+        for level in tl.static_range(17):
+            if value.shape[AXIS] > 2**level:
+                source = tl.maximum(lanes - 2**level, 0)
+                earlier = tl.gather(value.to(tl.float32, bitcast=True), source, AXIS).to(
+                    value.dtype, bitcast=True
+                )
+                if KIND == "cumsum":
+                    joined = earlier + value
+                elif KIND == "cummax":
+                    joined = maximum(earlier, value)
+                else:
+                    joined = minimum(earlier, value)
+                value = tl.where(source == lanes - 2**level, joined, value)
     return value
 
 
