@@ -13,7 +13,7 @@ from opreg_numpy.source import function_name
 
 _LEFT_OUT = {
     "left_out": "a float32 intermediate overflows or underflows",
-    "gradients_left_out": "autograd gives NaN, or a float32 intermediate of a gradient is out of range",
+    "gradients_left_out": "autograd gives NaN or noise, or a gradient's intermediate is out of range",
 }
 
 

@@ -56,12 +56,8 @@ class SpecWriter:
             data | {"outputs": outputs, "semantics": self._printer({}, values).formula(values)}
         )
         keepdims = {output.name: output.keepdim for output in found.signature.outputs}
-        signature = derived.signature._replace(
-            outputs=tuple(o._replace(keepdim=keepdims.get(o.name)) for o in derived.signature.outputs),
-            # A definition may take `amax` of an empty row, though a formula may not.
-            needs_elements=found.signature.needs_elements,
-        )
-        return replace(derived, signature=signature)
+        kept = tuple(o._replace(keepdim=keepdims.get(o.name)) for o in derived.signature.outputs)
+        return replace(derived, signature=derived.signature._replace(outputs=kept))
 
     def gradient_op(self, name: str, inputs: Sequence[Operand], widens: bool = False) -> tuple[Op, list[str]]:
         """The op, and the tensors whose elements it reads. With `widens`, a call may ask for float32."""
@@ -101,7 +97,7 @@ class SpecWriter:
         derived = self._load(data)
         grads = {grad.name for grad in found.incoming.values()}
         reads = [tensor for tensor in printer.reads if tensor not in grads]
-        return replace(derived, signature=derived.signature._replace(needs_elements=())), reads
+        return derived, reads
 
     def _printer(self, saved: Mapping[Node, Operand], outputs: Iterable[Operand]) -> Printer:
         found = self.found
@@ -145,9 +141,10 @@ class SpecWriter:
         for operand, twin in zip(own, derived.signature.inputs, strict=False):
             if operand.shape != twin.shape:
                 raise Underivable(f"needs the axes of `{operand.name}`; name them in its type")
-        # A number for an input is rounded here as it was in the forward.
+        # A number for an input is rounded as in the forward, which also judges whether a row may be empty.
         inputs = (*own, *derived.signature.inputs[len(own) :])
-        return replace(derived, signature=derived.signature._replace(inputs=inputs), forward=self.op)
+        signature = derived.signature._replace(inputs=inputs, needs_elements=())
+        return replace(derived, signature=signature, forward=self.op)
 
 
 def _type_of(operand: Operand) -> str:

@@ -22,6 +22,8 @@ from opreg.testing.interval import Interval
 from opreg.testing.oracle import run_autograd
 
 Grads = Mapping[str, Array | None]  # by float output
+# Autograd takes the slope of expm1(-60) as expm1(-60) + 1, which even float64 rounds to 0.
+AUTOGRAD_NOISE = 2.0**-50  # times the largest incoming gradient
 LARGEST_QUICK_CASE = 2**15  # elements in one tensor
 
 
@@ -100,8 +102,8 @@ def gradient_bounds(
 def check_gradients(case: Case, call: Callable[[Op, Mapping[str, Any]], Any]) -> int:
     """`call(op, arguments)` runs the generated code of the op, or of one that is derived from it.
 
-    Returns the number of elements that are not held to the oracle: those for which autograd gives NaN, or
-    a float32 intermediate overflows or underflows.
+    Returns the number of elements that are not held to the oracle: those for which autograd gives NaN or
+    only its own rounding error, or a float32 intermediate overflows or underflows.
     """
     __tracebackhide__ = True
     op, inputs, grads = case.op, case.draw(), draw_grads(case)
@@ -118,10 +120,12 @@ def check_gradients(case: Case, call: Callable[[Op, Mapping[str, Any]], Any]) ->
     if op.spec.oracle is None or not is_derived or 0 in case.plan.extents.values():
         return 0
     lenient, left_out = gradient_bounds(op, inputs, grads, case.attrs, doubles=True), 0
+    noise = AUTOGRAD_NOISE * max(float(abs(grad).max(initial=0)) for grad in grads.values())
     for name, true in run_autograd(op, inputs, grads, case.attrs, tensors).items():
         with np.errstate(all="ignore"):
             got = true.astype(np.float32).astype(bounds[name].lower.dtype)
-        excused = (np.isnan(true) | lenient[name].out_of_range) & ~bounds[name].contains(got)
+            has_cancelled = abs(true - bounds[name].lower.astype(np.float64)) <= noise
+        excused = (np.isnan(true) | has_cancelled | lenient[name].out_of_range) & ~bounds[name].contains(got)
         left_out += int(excused.sum())
         _require(case, f"torch.autograd and the gradient of {name} differ", got, lenient[name], excused)
     return left_out
@@ -134,7 +138,7 @@ def _summed(bounds: Bounds, dims: tuple[int, ...], view: View) -> Bounds:
     if dims and bounds.lower.shape != view.shape:
         with np.errstate(all="ignore"):
             value = moving.reduced("sum", value, dims, bounds.lower.shape)
-        out_of_range = out_of_range.any(dims)
+        out_of_range = (out_of_range | np.isinf(bounds.lower) | np.isinf(bounds.upper)).any(dims)
     value, better = stored(value, numpy_dtype(view.dtype)), bounds.better
     lower, upper, nan, flags = (
         np.reshape(each, view.shape) for each in (value.low, value.high, value.nan, out_of_range)

@@ -9,4 +9,8 @@ inputs:
 outputs:
   y: T
 semantics: y = clamp(input, min, max)
-oracle: y = input if min is None and max is None else torch.clamp(input, min, max)
+oracle: |
+  if input.requires_grad:  # a bound that is left out is infinite, which shows where the other is too
+      min = torch.full_like(input, -math.inf) if min is None else min
+      max = torch.full_like(input, math.inf) if max is None else max
+  y = input if min is None and max is None else torch.clamp(input, min, max)
