@@ -76,8 +76,7 @@ def vjp(
     def call(derived: Op, arguments: Mapping[str, Any]) -> Any:
         return run(derived, backend_name, (), arguments, None)
 
-    table = backward_of(_with_tables(op, backend_name).signature, variant.words)
-    assert table
+    table = backward_of(_with_tables(op, backend_name).signature, variant.key)
     if reason := get_backend(backend_name).why_refused(op, variant) or dict(table.refusals).get(variant.key):
         raise Unsupported(f"{op.name} on {backend_name} in {variant.label}: {reason}")
     try:
@@ -85,7 +84,8 @@ def vjp(
     except NotImplementedError as error:
         raise Unsupported(f"{op.name} on {backend_name}: {error}") from None
     # A gradient may be an incoming one, or another input's.
-    arrays = [found.get(name) for name in table.inputs]
+    listed = op.spec.backward if isinstance(op.spec.backward, list) else table.inputs
+    arrays = [found.get(name) for name in listed]
     shared = [*grads, *arrays]
     return tuple(
         array.copy()

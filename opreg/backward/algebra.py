@@ -50,6 +50,8 @@ class Algebra(Tracer):
                 return self._quotient(a, b)
             case "sub", [a, b] if self.adjoints.issuperset(nodes):
                 return self.total([a, self.of("neg", b)]) or 0
+            case "where", [condition, a, b] if masked := self._mask_outside(condition, a, b):
+                return masked
             case "sum", [x]:
                 over = self.over
                 total = self.summed(x, over)
@@ -95,9 +97,13 @@ class Algebra(Tracer):
     def contracted(self, adjoint: Node, other: Node, axes: Axes) -> Node:
         """`sum(adjoint * other, axes)` on the matrix unit, which would round a factor left inside."""
         factor, adjoint = self.term(adjoint)
-        if adjoint.op == "mul" and adjoint.args[0] in self.adjoints and not adjoint.args[1].along:
-            result = self.of("mul", self.contracted(adjoint.args[0], other, axes), adjoint.args[1])
-            return self.scaled(*self.term(result, factor))
+        if adjoint.op in ("mul", "div"):
+            inner, scale = adjoint.args
+            if scale.along.isdisjoint(axes) and scale.along <= inner.along:
+                result = self.of(adjoint.op, self.contracted(inner, other, axes), scale)
+                return self.scaled(*self.term(result, factor))
+            if inner.op == "load" and other.op != "load" and scale.along <= other.along:  # rounded anyway
+                return self.contracted(self.scaled(factor, inner), self.of(adjoint.op, other, scale), axes)
         if alone := axes - adjoint.along:
             other = self._plain_sum(other, alone)
         if shared := axes & adjoint.along:
@@ -152,13 +158,25 @@ class Algebra(Tracer):
 
     def _stepped(self, op: str, a: Node, b: Node) -> Node:
         """Where a branch was not taken its gradient is 0, even if its slope is infinite there."""
-        is_masked = (
-            a.op == "where" and b.along <= a.along and not any(a is known for known, _ in self.known_sums)
-        )
+        is_masked = a.op == "where" and b.along <= a.along and not self._has_known_sum(a)
         if is_masked and sum(map(_is_zero, a.args[1:])) == 1:
             branches = [arg if _is_zero(arg) else self.of(op, arg, b) for arg in a.args[1:]]
             return self.node("where", "float32", [a.args[0], *branches])
         return self.node(op, "float32", [a, b])
+
+    def _mask_outside(self, flag: Node, a: Node, b: Node) -> Node | None:
+        """A mask of elements goes around a choice that holds for many, where the scheduler can skip by it."""
+        inner = b if _is_zero(a) else a
+        if not (inner.op == "where" and _is_zero(inner.args[2]) and flag.along < inner.args[0].along):
+            return None
+        if not (_is_zero(a) or _is_zero(b)) or self._has_known_sum(inner):
+            return None
+        mask, value, zero = inner.args
+        chosen = self.of("where", flag, *(value if branch is inner else branch for branch in (a, b)))
+        return self.node("where", "float32", [mask, chosen, zero])
+
+    def _has_known_sum(self, node: Node) -> bool:
+        return any(node is known for known, _ in self.known_sums)
 
     def _as_one(self, first: Term, second: Term) -> Node | None:
         """Two sums along the same axes, or the two branches of one condition."""
@@ -185,8 +203,21 @@ class Algebra(Tracer):
     def _plain_sum(self, node: Node, axes: Axes) -> Node:
         varying = axes & node.along
         if varying:
-            node = self.node("sum", "float32", [node], varying)
+            node = self._longer_dot(node, varying) or self.node("sum", "float32", [node], varying)
         return self.of("mul", node, self.wholes.size(axes - varying)) if axes - varying else node
+
+    def _longer_dot(self, node: Node, axes: Axes) -> Node | None:
+        """A sum of dots is one dot. A mask that picks among them, as among groups, goes to an operand."""
+        is_masked = node.op == "where" and _is_zero(node.args[2])
+        dot = node.args[1] if is_masked else node
+        if dot.op != "dot" or dot not in self.adjoints:
+            return None
+        a, b = dot.args
+        if is_masked and node.args[0].along <= a.along | axes:
+            a = self.node("where", "float32", [node.args[0], a, node.args[2]])
+        elif is_masked:
+            return None
+        return self.node("dot", "float32", [a, b], dot.over | axes) if axes <= a.along & b.along else None
 
     def _known_sum(self, node: Node, axes: Axes) -> Node | None:
         """The sum, if it takes no loop over an adjoint along these axes. It may be the constant 0."""

@@ -1,5 +1,6 @@
 """The ops behind a spec's `backward`, and the table by which generated code finds them."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -7,6 +8,7 @@ from functools import cache, partial
 from opreg.backward.differentiation import Differentiation, differentiate, full_shape
 from opreg.backward.own import own_backward
 from opreg.backward.specs import Rows, SpecWriter, Underivable
+from opreg.backward.tracing import Tracer, outline, trace
 from opreg.dtypes import FLOATS
 from opreg.errors import SpecError
 from opreg.ir import Node
@@ -14,25 +16,23 @@ from opreg.ir.frontend import Formula
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Backward, Call, Gradient, Operand, Signature
 from opreg.schedule.pieces import in_order
-from opreg.spec.declarations import declare, word_choices
+from opreg.spec.declarations import declare
 from opreg.spec.document import Document
-
-Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Derivation:
     ops: tuple[Op, ...]
-    tables: tuple[Backward, ...]  # one for each choice of words
+    tables: tuple[Backward, ...]  # one for each formula that the variants have, as for each choice of words
     variants: tuple[Variant, ...]  # those of the forward that have gradients
     # Unless the spec gives its own backward: one op that works out every gradient from the inputs alone.
-    wholes: Mapping[Words, Callable[[], Op]] = field(default_factory=dict)
+    wholes: Mapping[Backward, Callable[[], Op]] = field(default_factory=dict)
 
     def op(self, name: str) -> Op:
         return next(op for op in self.ops if op.name == name)
 
     def table(self, variant: Variant) -> Backward:
-        return next(table for table in self.tables if table.words == tuple(variant.words.values()))
+        return next(table for table in self.tables if table.serves(variant.key))
 
 
 def derive(op: Op) -> Derivation:
@@ -40,8 +40,8 @@ def derive(op: Op) -> Derivation:
     assert op.source and op.spec.backward and op.spec.semantics
     try:
         if isinstance(op.spec.backward, str):
-            own, tables = own_backward(op, op.spec.backward)
-            return Derivation((own,), tables, _differentiable(op, tables[0].inputs))
+            own, table = own_backward(op, op.spec.backward)
+            return Derivation((own,), (table,), _differentiable(op, table.inputs))
         return _derived(op, op.spec.backward)
     except Underivable as error:
         document = Document(op.source.document.file, op.source.document.text)
@@ -56,15 +56,27 @@ def _derived(op: Op, wanted: Sequence[str]) -> Derivation:
     valid = {name: tensor.valid for name, tensor in op.spec.inputs.items() if tensor.valid}
     declared = declare(op.spec, Document(op.name, ""))
     formula = Formula(op.spec.semantics, declared, valid, op.source.callees.library, {})
+    by_formula: dict[object, list[Variant]] = {}
+    for variant in variants:
+        graph = trace(formula, variant.dtypes, variant.words, Tracer())
+        key = (*variant.words.values(), _floats_of(variant), outline(graph))
+        by_formula.setdefault(key, []).append(variant)
+
     ops, tables, wholes = [], [], {}
-    for words in word_choices(op.signature):
-        variant = next(variant for variant in variants if variant.words == words)
-        writer = SpecWriter(op, differentiate(op, formula, variant, wanted), _rows(op.signature, variants))
-        stem = "_".join([op.name, *words.values()])
+    stems: Counter[str] = Counter()
+    for first, *others in by_formula.values():
+        floats = [name for name in wanted if name in _floats_of(first)]
+        rows = _rows(op.signature, [first, *others])
+        writer = SpecWriter(op, differentiate(op, formula, first, floats), rows)
+        stem = "_".join([op.name, *first.words.values()])
+        stems[stem] += 1
+        stem += f"_{stems[stem]}" if stems[stem] > 1 else ""
         own, table = _ops_for(stem, writer)
+        if len(by_formula) > 1:
+            table = table._replace(variants=tuple(variant.key for variant in (first, *others)))
         ops += own
-        tables.append(table._replace(words=tuple(words.values())))
-        wholes[tuple(words.values())] = cache(partial(writer.whole_op, f"{stem}_backward"))
+        tables.append(table)
+        wholes[table] = cache(partial(writer.whole_op, f"{stem}_backward"))
     return Derivation(tuple(ops), tuple(tables), variants, wholes)
 
 
@@ -106,18 +118,23 @@ def _ops_for(stem: str, writer: SpecWriter) -> tuple[list[Op], Backward]:
 
 
 def _share_work(found: Differentiation, inputs: Sequence[Operand]) -> bool:
-    """Whether the formula fuses several calls, and two of these gradients read the same of its floats."""
+    """Whether the formula fuses several calls, and two of these gradients read the same of its floats.
+
+    The gradient of a table takes steps of its own anyway, and is seldom wanted with the others.
+    """
     if sum(bool(node.args) for node in found.forward.nodes) < 2:
         return False
     seen: set[Node] = set()
+    is_shared = False
     for operand in inputs:
         nodes = in_order(found.gradients[operand], lambda node: () if node in found.saved else node.args)
         floats = {node for node in nodes if node.along and node.dtype == "float32"}
+        if any(node.op == "scatter_add" for node in floats):
+            return False
         work = {node for node in floats if node.args or node not in found.algebra.adjoints}
-        if work & seen:
-            return True
+        is_shared |= bool(work & seen)
         seen |= work
-    return False
+    return is_shared
 
 
 def _may_broadcast(operand: Operand, signature: Signature) -> bool:
@@ -126,16 +143,17 @@ def _may_broadcast(operand: Operand, signature: Signature) -> bool:
 
 
 def _differentiable(op: Op, wanted: Sequence[str]) -> tuple[Variant, ...]:
-    """The variants that have the most floats. Those have one formula for their gradients."""
-
-    def floats_of(variant: Variant) -> set[str]:
-        return {name for name, dtype in {**variant.tensors, **variant.dtypes}.items() if dtype in FLOATS}
-
-    able = [v for v in op.variants if floats_of(v) >= set(wanted) and floats_of(v) & set(op.spec.outputs)]
+    for name in wanted:
+        if not any(name in _floats_of(variant) for variant in op.variants):
+            raise Underivable(f"cannot be taken for `{name}`, which is never a float")
+    able = [v for v in op.variants if _floats_of(v) & set(wanted) and _floats_of(v) & set(op.spec.outputs)]
     if not able:
-        raise Underivable(f"needs a float output, and floats for {' and '.join(wanted)}")
-    most = max(map(floats_of, able), key=len)
-    return tuple(variant for variant in able if floats_of(variant) == most)
+        raise Underivable("needs an output that is a float")
+    return tuple(able)
+
+
+def _floats_of(variant: Variant) -> frozenset[str]:
+    return frozenset(name for name, dtype in variant.tensors.items() if dtype in FLOATS)
 
 
 def _rows(signature: Signature, variants: Sequence[Variant]) -> Rows:

@@ -8,10 +8,9 @@ from opreg.errors import suggest
 from opreg.ir.syntax import FormulaError
 from opreg.op import Op
 from opreg.runtime.dispatch import Backward, Call, Gradient
-from opreg.spec.declarations import word_choices
 
 
-def own_backward(op: Op, name: str) -> tuple[Op, tuple[Backward, ...]]:
+def own_backward(op: Op, name: str) -> tuple[Op, Backward]:
     """The named spec takes any of the op's inputs, attributes and outputs, and `grad_OUTPUT`, by name.
 
     It gives `grad_INPUT`. It is generated under a name of its own, since it may be an op in its own right.
@@ -53,4 +52,4 @@ def own_backward(op: Op, name: str) -> tuple[Op, tuple[Backward, ...]]:
         called=(own.spec, *own.called),
         forward=op,
     )
-    return twin, tuple(table._replace(words=tuple(words.values())) for words in word_choices(op.signature))
+    return twin, table

@@ -41,7 +41,7 @@ class Names:
         name, number = stem, 1
         while self._is_taken(name):
             number += 1
-            name = f"{stem}{number}"
+            name = f"{stem}_{number}" if stem[-1].isdigit() else f"{stem}{number}"
         self.taken.add(name)
         return name
 

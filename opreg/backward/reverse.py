@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from opreg.backward.algebra import Algebra
+from opreg.backward.shifts import idle_shifts
 from opreg.backward.transposes import TRANSPOSES
 from opreg.functions import FUNCTIONS
 from opreg.ir import Graph, Node
@@ -20,7 +21,8 @@ def adjoints_of(
     algebra.forward_nodes = graph.nodes
     algebra.adjoints.update(incoming.values())
     active: set[Node] = set()
-    for node in graph.nodes:
+    idle = idle_shifts(graph)
+    for node in (node for node in graph.nodes if node not in idle):
         if node.dtype == "float32" and (node.value in ports if node.op == "load" else active & {*node.args}):
             active.add(node)
 
@@ -48,6 +50,8 @@ def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, positio
         return moved and algebra.scaled(*algebra.term(moved, factor))
     if call.op == "convert":
         return grad
+    if call.op == "div" and call.args[0].op == "dot":  # as attention's output, which is at hand anyway
+        result = algebra.outputs.get(result, result)
     function = FUNCTIONS[call.op]
     text = function.derivatives[position]
     scope: dict[str, Element] = dict(zip(function.parameters, map(algebra.element, call.args), strict=True))
@@ -60,7 +64,7 @@ def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, positio
 
 
 def _as_one_call(node: Node) -> Node | None:
-    """A softmax or its kin, spelt out. Step by step, the gradient would pass through `amax`, and cancel."""
+    """A softmax or its kin, spelt out. Its own derivative is shorter than that of its steps."""
     match node:
         case Node("div", _, (e, Node("sum", _, (terms,)) as total)) if e is terms:
             name, shifted = "softmax", _shifted_within(total)

@@ -52,6 +52,7 @@ class SpecWriter:
         outputs = {output: tensor.type for output, tensor in spec.outputs.items()}
         outputs |= {o.name: o.dtype if found.is_bare else _type_of(o) for o in self.extra_outputs.values()}
         data = self._declarations(name, f"{spec.name}, and what its gradients need of it.", [], values)
+        data["batch_invariant"] = spec.batch_invariant
         derived = self._load(
             data | {"outputs": outputs, "semantics": self._printer({}, values).formula(values)}
         )
@@ -106,7 +107,7 @@ class SpecWriter:
             axes = {REST: self._every_axis, ALL_AXES: self._every_axis}
         inputs = [*found.signature.inputs, *found.incoming.values()]
         # A part keeps its port's name, and a value that is no operand here the name that it has elsewhere.
-        free = {port for operand in inputs for port in operand.ports if port != operand.name}
+        free = {port for operand in (*inputs, *found.signature.outputs) for port in operand.ports if port != operand.name}
         free |= {*self.op.spec.outputs, *(o.name for o in found.saved.values())}
         taken = found.names.taken - free | {o.name for o in (*saved.values(), *outputs)}
         return Printer(found.algebra, inputs, taken, axes, {node: o.name for node, o in saved.items()})

@@ -1,10 +1,8 @@
 """Tell a forward's generated code which gradients its backend has."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 from opreg.backend import Backend
-from opreg.dtypes import FLOATS
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Backward
 
@@ -20,8 +18,7 @@ def with_tables(op: Op, backend: Backend) -> Op:
 def _for_backend(op: Op, table: Backward, backend: Backend) -> Backward:
     derivation = op.backward
     assert derivation
-    variants = [variant for variant in op.variants if tuple(variant.words.values()) == table.words]
-    able = [variant for variant in variants if variant in derivation.variants]
+    able = [variant for variant in derivation.variants if table.serves(variant.key)]
 
     def refusals_of(name: str) -> tuple[tuple[str, str], ...]:
         reasons = {variant.key: _why_refused(derivation.op(name), variant, backend) for variant in able}
@@ -30,26 +27,13 @@ def _for_backend(op: Op, table: Backward, backend: Backend) -> Backward:
     def is_generated(name: str) -> bool:
         return bool(backend.variants(derivation.op(name)))
 
-    refusals = [
-        (variant.key, "gradients are derived only for the dtypes that have the most floats")
-        for variant in variants
-        if variant not in able
-        and _has_floats(variant, table.inputs)
-        and _has_floats(variant, op.spec.outputs)
-    ]
-    if table.forward:
-        refusals += refusals_of(table.forward)
     return table._replace(
         calls=tuple(
             c._replace(refusals=refusals_of(c.op), is_generated=is_generated(c.op)) for c in table.calls
         ),
         forward=table.forward if table.forward and is_generated(table.forward) else None,
-        refusals=tuple(refusals),
+        refusals=refusals_of(table.forward) if table.forward else (),
     )
-
-
-def _has_floats(variant: Variant, tensors: Iterable[str]) -> bool:
-    return any(variant.tensors[name] in FLOATS for name in tensors)
 
 
 def _why_refused(derived: Op, variant: Variant, backend: Backend) -> str | None:

@@ -43,6 +43,7 @@ class Tracer(Builder):
         return Graph(graph.needed_for(graph.roots), stores)
 
     def call(self, function: Function, args: Sequence[Element]) -> Element:
+        args = [self._elements.get(a, a) if isinstance(a, Node) and a.op != "const" else a for a in args]
         is_literal = not any(isinstance(arg, Node | Whole) for arg in args)
         if is_literal or (function.name == "where" and self.lifted(args[0]).op == "const"):
             return super().call(function, args)
@@ -80,26 +81,26 @@ class Tracer(Builder):
         return self.leaf("const", dtype, literal)
 
     def coerce(self, value: Element, dtype: DType, may_wrap: bool = True) -> Node:
-        if isinstance(value, Whole) and dtype == "int32":
-            return self.lifted(value)
         if isinstance(value, Node) and value.dtype == dtype:
             return value
         return self.cast(value, dtype) if isinstance(value, Node | Whole) else self.const(value, dtype)
 
     def cast(self, value: Element, dtype: DType) -> Node:
+        node, is_written = self.lifted(value), isinstance(dtype, _Spelt)
+        if not is_written and dtype in ("int32", "int64") and isinstance(self.element(node), Whole):
+            return node  # it takes the dtype that it meets
         written = dtype.written if isinstance(dtype, _Spelt) else dtype
-        if isinstance(value, Node) and value.dtype == written:
-            return value
-        return self.node("convert", str(compute_dtype(dtype)), [self.lifted(value)], value=written)
+        if node.dtype == written and node.op != "const" and (written == "float32" or not is_written):
+            return node
+        return self.node("convert", str(compute_dtype(dtype)), [node], value=written)
 
     def lifted(self, element: Element) -> Node:
         """A node for a literal or a whole too. `element` leads back."""
         if isinstance(element, Node):
             return element
-        if isinstance(element, Whole):
-            node = self._of_whole(element)
-        else:
-            node = self.leaf("const", {bool: "bool", int: "int32"}.get(type(element), "float32"), element)
+        if not isinstance(element, Whole):
+            return self.leaf("const", {bool: "bool", int: "int32"}.get(type(element), "float32"), element)
+        node = self._of_whole(element)
         self._elements.setdefault(node, element)
         return node
 
@@ -135,6 +136,16 @@ class _Tracing(Frontend):
 
     def node_of(self, value: Value) -> Node | None:
         return self.builder.lifted(value) if isinstance(value, Node | Whole) else None
+
+
+def outline(graph: Graph) -> tuple[Any, ...]:
+    """What a trace says but for its dtypes. Variants that have one outline have one formula."""
+    position = {node: k for k, node in enumerate(graph.nodes)}
+    nodes = [
+        (n.op, repr(n.value), n.over, n.at, n.dtype == "float32", *map(position.get, n.args))
+        for n in position
+    ]
+    return *nodes, *map(position.get, graph.roots)
 
 
 def trace(formula: Formula, dtypes: Mapping[str, DType], words: Mapping[str, str], tracer: Tracer) -> Graph:

@@ -85,7 +85,7 @@ def _gradients(op: Op) -> list[str]:
         return []
     lines = []
     for table in op.backward.tables:
-        where = f" where {' and '.join(table.words)} is chosen" if table.words else ""
+        where = f" of {', '.join(table.variants)}" if table.variants else ""
         lines += ["", f"The backward{where} reads {', '.join(table.reads) or 'only the incoming gradients'}."]
         for gradient in (gradient for gradient in table.gradients if gradient.op is None):
             lines += [f"The gradient of {gradient.input} is {gradient.source or 'zero'}."]

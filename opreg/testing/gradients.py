@@ -81,8 +81,8 @@ def gradient_bounds(
     plan = bind_arrays(op.signature, inputs, attrs)
     table = op.backward.table(op.variant_of(plan))
     values = dict(inputs)
-    if table.words in op.backward.wholes:
-        formula = op.backward.wholes[table.words]()
+    if table in op.backward.wholes:
+        formula = op.backward.wholes[table]()
     else:  # the spec's own, which may read the outputs
         formula = op.derived[0]
         outputs = op.run(**inputs, **attrs)
@@ -116,7 +116,7 @@ def check_gradients(case: Case, call: Callable[[Op, Mapping[str, Any]], Any]) ->
         for name, got in gradients_by(call, op, table, inputs, grads, case.attrs, wanted).items():
             _require(case, f"the gradient of {name} is outside its interval", got, bounds[name])
 
-    is_derived = table.words in op.backward.wholes
+    is_derived = table in op.backward.wholes
     if op.spec.oracle is None or not is_derived or 0 in case.plan.extents.values():
         return 0
     lenient, left_out = gradient_bounds(op, inputs, grads, case.attrs, doubles=True), 0

@@ -23,8 +23,8 @@ def fill_saved(op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> N
     if not wanted:
         return
     source = derivation.op(table.forward) if table.forward else op.forward
-    words = [a.name for a in op.forward.signature.attrs if a.type == "word"]
-    given = {**attrs, **dict(zip(words, table.words, strict=True))}
+    variant = next(variant for variant in derivation.variants if table.serves(variant.key))
+    given = {**attrs, **variant.words}
     own_inputs = {name: inputs[name] for name in source.spec.inputs}
     own_attrs = {a.name: given[a.name] for a in source.signature.attrs if a.name in given}
     with suppress(TypeError, ValueError), np.errstate(all="ignore"):

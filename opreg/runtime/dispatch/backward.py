@@ -19,9 +19,9 @@ class Arrays(Protocol):
     def zeros(self, shape: tuple[int, ...], dtype: str) -> Any: ...
 
 
-def backward_of(signature: Signature, words: Mapping[str, str]) -> Backward | None:
-    chosen = tuple(words[a.name] for a in signature.attrs if a.type == "word")
-    return next((backward for backward in signature.backward if backward.words == chosen), None)
+def backward_of(signature: Signature, variant: str) -> Backward:
+    """It has no gradients if this variant has no floats to take them for."""
+    return next((backward for backward in signature.backward if backward.serves(variant)), Backward((), ()))
 
 
 def gradients(

@@ -235,15 +235,18 @@ class Call(NamedTuple):
 
 
 class Backward(NamedTuple):
-    """How to get an op's gradients, for one choice of its words."""
+    """How to get an op's gradients."""
 
     gradients: tuple[Gradient, ...]
     incoming: tuple[tuple[str, str], ...]  # each float output, with the name that calls give its gradient
     calls: tuple[Call, ...] = ()
     forward: str | None = None  # the op that gives the outputs, and then what is saved
     saved: tuple[str, ...] = ()
-    words: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()  # those that it is for, unless it is for all
     refusals: tuple[tuple[str, str], ...] = ()  # variants that have no gradient here, each with the reason
+
+    def serves(self, variant: str) -> bool:
+        return not self.variants or variant in self.variants
 
     @property
     def inputs(self) -> tuple[str, ...]:

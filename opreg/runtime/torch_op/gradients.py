@@ -30,8 +30,7 @@ class Autograd:
         message = self._lacking_line()
         if self.signature.backward:
             plan = self._plan(inputs, attrs)
-            backward = dispatch.backward_of(self.signature, plan.words)
-            assert backward
+            backward = dispatch.backward_of(self.signature, plan.variant)
             if not (reason := dict(backward.refusals).get(plan.variant)):
                 results = _Differentiable.apply(_Call(self, backward, plan), forward, *inputs)
                 return checks.as_returned(results[: len(self.signature.outputs)])
