@@ -55,6 +55,10 @@ values, on every float32 up to 2**25 that is close to a multiple of pi/2, and on
 With `OPREG_TIER=full` the sample is every 251st float32 and as many
 again in the ranges where the definitions branch. Functions of two arguments get random pairs."""
 
+DERIVATIVES_INTRODUCTION = """\
+The gradient of each float parameter, where `grad` is that of the function's `result`. A function that is not
+here is differentiated through its definition. [Gradients](gradients.md) says how they are put together."""
+
 DEFINITIONS_INTRODUCTION = """\
 `poly(x, c0, c1, ...)` is c0 + c1 x + ... by Horner's rule. `T` is the operands' dtype and `BITS` its width.
 Names that start with `_` are steps that definitions share.
@@ -152,6 +156,8 @@ def functions_page() -> Iterator[str]:
         yield f"## {title}"
         rows = (function_row(f) for f in public if (f in primitives.FUNCTIONS) == is_primitive)
         yield table(["Function", "Takes", "Bound on floats", "Domain"], rows)
+    yield from ("## Derivatives", DERIVATIVES_INTRODUCTION)
+    yield code("\n\n".join(derivatives(function) for function in public if function.derivatives))
     yield from ("## Definitions", DEFINITIONS_INTRODUCTION)
     yield code("\n\n".join(text for function in FUNCTIONS.values() for text in definitions(function)))
 
@@ -168,6 +174,17 @@ def bound(function: Function) -> str:
     if function.name == "sum":
         return "min(n - 1, 2 sqrt(n)) roundoffs of the sum of magnitudes"
     return {0: "exact", 0.5: "correctly rounded"}.get(function.ulps, f"{function.ulps:g} ULP")
+
+
+def derivatives(function: Function) -> str:
+    pairs = list(zip(function.parameters, function.derivatives, strict=True))[function.conditions :]
+    lines = [
+        textwrap.dedent(text).strip().replace("return ", f"grad_{name} = ")
+        if "return " in text
+        else f"grad_{name} = {text}"
+        for name, text in pairs
+    ]
+    return "\n".join([f"# {function.signature}", *lines])
 
 
 def definitions(function: Function) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import pytest
 
 from opreg.op import Op
-from opreg.testing import Case, check_case, check_gradients, check_oracle, tier
+from opreg.testing import Case, check_autograd, check_case, check_gradients, check_oracle, tier
 from opreg_numpy.source import function_name
 
 _LEFT_OUT = {
@@ -38,10 +38,12 @@ def check_golden_gradients(case: Case, golden: Callable[..., object], request: p
         name = function_name(op)
         return getattr(import_module(f"{package}.{name}"), name)(**arguments)
 
-    is_held = case.op.spec.oracle is not None and isinstance(case.op.spec.backward, list)
-    place = "as gradients against torch.autograd" if is_held else "as gradients without an oracle"
-    request.node.user_properties.append(("place", place))
-    request.node.user_properties.append(("gradients_left_out", check_gradients(case, call)))
+    check_gradients(case, call)
+    if case.op.spec.oracle is None or isinstance(case.op.spec.backward, str):
+        request.node.user_properties.append(("place", "as gradients without an oracle"))
+    else:
+        request.node.user_properties.append(("place", "as gradients against torch.autograd"))
+        request.node.user_properties.append(("gradients_left_out", check_autograd(case)))
 
 
 def pytest_terminal_summary(terminalreporter: Any) -> None:

@@ -53,8 +53,9 @@ def differentiate(op: Op, formula: Formula, variant: Variant, wanted: Sequence[s
     for output in signature.outputs:
         as_input = _as_input(output, signature, is_bare)
         along = [frozenset(window.axes) for window in as_input.windows]
-        if is_bare and output.shape:
-            along = [_every_axis(forward) - {signature.reduced if output.reduced else None}]
+        if is_bare:
+            spanned = _every_axis(forward) if output.shape else frozenset()
+            along = [spanned - {signature.reduced} if output.reduced else spanned]
         value, dtype = forward.stores[output.ports[0]], variant.tensors[output.name]
         if [value.along] == along:
             is_exact = dtype not in FLOATS or output.dtype == "float32"

@@ -107,7 +107,12 @@ class SpecWriter:
             axes = {REST: self._every_axis, ALL_AXES: self._every_axis}
         inputs = [*found.signature.inputs, *found.incoming.values()]
         # A part keeps its port's name, and a value that is no operand here the name that it has elsewhere.
-        free = {port for operand in (*inputs, *found.signature.outputs) for port in operand.ports if port != operand.name}
+        free = {
+            port
+            for operand in (*inputs, *found.signature.outputs)
+            for port in operand.ports
+            if port != operand.name
+        }
         free |= {*self.op.spec.outputs, *(o.name for o in found.saved.values())}
         taken = found.names.taken - free | {o.name for o in (*saved.values(), *outputs)}
         return Printer(found.algebra, inputs, taken, axes, {node: o.name for node, o in saved.items()})

@@ -4,7 +4,7 @@ from opreg.testing.acceptance import Bounds, acceptance
 from opreg.testing.case import Case
 from opreg.testing.derive import derive_cases, spec_cases
 from opreg.testing.evaluation import Leeway
-from opreg.testing.gradients import check_gradients, gradient_cases
+from opreg.testing.gradients import check_autograd, check_gradients, gradient_cases
 from opreg.testing.judge import check_case, check_outputs, check_program
 from opreg.testing.oracle import check_oracle
 from opreg.testing.spec_copy import spec_of
@@ -19,6 +19,7 @@ __all__ = [
     "Tiler",
     "Tiling",
     "acceptance",
+    "check_autograd",
     "check_case",
     "check_gradients",
     "check_oracle",

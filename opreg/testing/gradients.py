@@ -99,35 +99,39 @@ def gradient_bounds(
     return found
 
 
-def check_gradients(case: Case, call: Callable[[Op, Mapping[str, Any]], Any]) -> int:
-    """`call(op, arguments)` runs the generated code of the op, or of one that is derived from it.
-
-    Returns the number of elements that are not held to the oracle: those for which autograd gives NaN or
-    only its own rounding error, or a float32 intermediate overflows or underflows.
-    """
+def check_gradients(case: Case, call: Callable[[Op, Mapping[str, Any]], Any]) -> None:
+    """All gradients together, and each alone. `call(op, arguments)` runs the op, or one derived from it."""
     __tracebackhide__ = True
     op, inputs, grads = case.op, case.draw(), draw_grads(case)
     assert op.backward
     if has_index_outside(op, inputs, case.attrs):
-        return 0
+        return
     table, bounds = op.backward.table(case.variant), gradient_bounds(op, inputs, grads, case.attrs)
-    tensors = list(bounds)
-    for wanted in [tensors, *([name] for name in tensors if len(tensors) > 1)]:
+    for wanted in [list(bounds), *([name] for name in bounds if len(bounds) > 1)]:
         for name, got in gradients_by(call, op, table, inputs, grads, case.attrs, wanted).items():
             _require(case, f"the gradient of {name} is outside its interval", got, bounds[name])
 
-    is_derived = table in op.backward.wholes
-    if op.spec.oracle is None or not is_derived or 0 in case.plan.extents.values():
+
+def check_autograd(case: Case) -> int:
+    """The derived formula's intervals must hold what torch.autograd gives through the oracle.
+
+    Returns the number of elements left out: those for which autograd gives NaN or only its own rounding
+    error, or a float32 intermediate overflows or underflows.
+    """
+    __tracebackhide__ = True
+    op, inputs, grads, left_out = case.op, case.draw(), draw_grads(case), 0
+    if 0 in case.plan.extents.values() or has_index_outside(op, inputs, case.attrs):
         return 0
-    lenient, left_out = gradient_bounds(op, inputs, grads, case.attrs, doubles=True), 0
+    lenient = gradient_bounds(op, inputs, grads, case.attrs, doubles=True)
     noise = AUTOGRAD_NOISE * max(float(abs(grad).max(initial=0)) for grad in grads.values())
-    for name, true in run_autograd(op, inputs, grads, case.attrs, tensors).items():
+    for name, true in run_autograd(op, inputs, grads, case.attrs, list(lenient)).items():
+        bounds = lenient[name]
         with np.errstate(all="ignore"):
-            got = true.astype(np.float32).astype(bounds[name].lower.dtype)
-            has_cancelled = abs(true - bounds[name].lower.astype(np.float64)) <= noise
-        excused = (np.isnan(true) | has_cancelled | lenient[name].out_of_range) & ~bounds[name].contains(got)
+            got = true.astype(np.float32).astype(bounds.lower.dtype)
+            has_cancelled = abs(true - bounds.lower.astype(np.float64)) <= noise
+        excused = (np.isnan(true) | has_cancelled | bounds.out_of_range) & ~bounds.contains(got)
         left_out += int(excused.sum())
-        _require(case, f"torch.autograd and the gradient of {name} differ", got, lenient[name], excused)
+        _require(case, f"torch.autograd and the gradient of {name} differ", got, bounds, excused)
     return left_out
 
 

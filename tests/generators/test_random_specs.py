@@ -16,10 +16,12 @@ from hypothesis import strategies as st
 from opreg.backend import get_backend
 from opreg.dtypes import FLOATS, INTEGERS
 from opreg.op import loads
-from opreg.testing import Case, check_oracle, check_outputs, tier
+from opreg.testing import Case, check_autograd, check_gradients, check_oracle, check_outputs, tier
 
 # Specs in the quick tier and the full one.
 EXAMPLES = {"numpy": (40, 1500), "cpp": (6, 150), "triton": (10, 300), "pypto": (4, 100), "pto-isa": (3, 60)}
+WITH_GRADIENTS = {"numpy": (8, 600), "cpp": (0, 30), "triton": (2, 100), "pypto": (0, 30), "pto-isa": (0, 10)}
+ANY_DTYPE = st.sampled_from([*FLOATS[::-1], *INTEGERS]) | st.sampled_from(FLOATS)
 MAY_REFUSE = ("pypto", "pto-isa")
 CALLS = 3
 MOST_ELEMENTS = 4000
@@ -52,7 +54,12 @@ PRELUDE = """
 from torch import abs, atan, erf, exp, floor, hypot, log1p, maximum, minimum, round, sigmoid, sign, sqrt, tanh
 from torch import int8, where
 const = lambda value: torch.tensor(value, dtype=x.dtype)
-cast = lambda v, to: v.float().to(to).double() if to.is_floating_point else v.to(to)
+def cast(v, to):
+    if not to.is_floating_point:
+        return v.to(to)
+    rounded = v.clone()  # the gradient passes as it is, and `to` would round that too
+    rounded.data = v.detach().float().to(to).double()
+    return rounded
 sum = lambda v, axis: v.sum(axis, keepdim=True, dtype=v.dtype)
 mean = lambda v, axis: v.mean(axis, keepdim=True)
 amax = lambda v, axis: v.amax(axis, keepdim=True)
@@ -149,8 +156,8 @@ def expression(draw, draft, is_float, depth, leader, per_row=False):
 
 
 @st.composite
-def specs(draw):
-    draft, dtype = draw(drafts()), draw(st.sampled_from([*FLOATS[::-1], *INTEGERS]) | st.sampled_from(FLOATS))
+def specs(draw, dtypes=ANY_DTYPE):
+    draft, dtype = draw(drafts()), draw(dtypes)
     is_float, lines = dtype in FLOATS, []
     leader = draft.terms[0].text
     for k in range(draw(st.integers(1, 3))):
@@ -275,5 +282,28 @@ def test_a_backend_agrees_with_the_golden(backend):
                 results = op.run(**views, **case.attrs, backend=route)
                 results = results if isinstance(results, tuple) else [results]
                 check_outputs(case, inputs, dict(zip(op.spec.outputs, results, strict=True)), f"on {route}")
+
+    agree()
+
+
+@pytest.mark.parametrize("backend", [b for b, counts in WITH_GRADIENTS.items() if counts[tier() == "full"]])
+def test_gradients_agree_with_autograd(backend):
+    @seed(list(EXAMPLES).index(backend))
+    @settings(
+        max_examples=WITH_GRADIENTS[backend][tier() == "full"],
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    @given(st.data())
+    def agree(data):
+        op = loads(json.dumps(data.draw(specs(st.sampled_from(FLOATS[::-1]))) | {"backward": ["x", "w"]}))
+        assume(backend not in MAY_REFUSE or all(map(get_backend(backend).variants, (op, *op.derived))))
+        note(op.spec.semantics)
+        for kind in (None, "plain"):
+            case = replace(data.draw(cases(op)), data=kind)
+            check_autograd(case)
+            check_gradients(case, lambda each, arguments: each.run(**arguments, backend=backend))
 
     agree()
