@@ -7,6 +7,7 @@ own nodes stay as they are, so that a backward op recomputes exactly what the fo
 import math
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 from opreg.backward.tracing import Tracer
 from opreg.functions import FUNCTIONS, Function
@@ -17,11 +18,18 @@ Axes = frozenset[str]
 Term = tuple[float, Node]  # a node, and the number that multiplies it
 
 
+class Mask(NamedTuple):
+    """An adjoint is 0 unless `condition` is equal to `keeps`."""
+
+    condition: Node
+    keeps: bool = True
+
+
 class Algebra(Tracer):
     def __init__(self) -> None:
         super().__init__()
         self.adjoints: set[Node] = set()
-        self.known_sums: dict[tuple[Node, Axes], Node] = {}
+        self.one_hot: dict[Node, str] = {}  # conditions that hold at one position of an axis
         self.hints: dict[Node, str] = {}  # names for nodes that turn out to need one
         self.outputs: dict[Node, Node] = {}  # the value of a float output, with what its tensor holds
         self.forward_nodes: tuple[Node, ...] = ()
@@ -50,8 +58,8 @@ class Algebra(Tracer):
                 return self._quotient(a, b)
             case "sub", [a, b] if self.adjoints.issuperset(nodes):
                 return self.total([a, self.of("neg", b)]) or 0
-            case "where", [condition, a, b] if masked := self._mask_outside(condition, a, b):
-                return masked
+            case "where", [condition, a, b] if _is_zero(a) or _is_zero(b):
+                return self.masked(b if _is_zero(a) else a, [Mask(condition, keeps=_is_zero(b))])
             case "sum", [x]:
                 over = self.over
                 total = self.summed(x, over)
@@ -77,6 +85,28 @@ class Algebra(Tracer):
                 op = "add" if factor > 0 else "sub"
                 result = self.node(op, "float32", [result, self.scaled(abs(factor), node)])
         return result
+
+    def unmasked(self, node: Node) -> tuple[Node, list[Mask]]:
+        """What is within its masks, and those."""
+        factor, node = self.term(node)
+        masks = []
+        while node.op == "where" and any(map(_is_zero, node.args[1:])):
+            masks.append(Mask(node.args[0], keeps=_is_zero(node.args[2])))
+            factor, node = self.term(node.args[1 if masks[-1].keeps else 2], factor)
+        return self.scaled(factor, node), masks
+
+    def masked(self, node: Node, masks: Sequence[Mask]) -> Node:
+        """The mask with the most axes goes outermost, where the scheduler can skip by it."""
+        node, inner = self.unmasked(node)
+        factor, node = self.term(node)
+        in_order = sorted(dict.fromkeys([*masks, *inner]), key=lambda mask: -len(mask.condition.along))
+        for condition, keeps in reversed(in_order):
+            if condition.op != "const":
+                branches = [node, self.lifted(0)] if keeps else [self.lifted(0), node]
+                node = self.node("where", "float32", [condition, *branches])
+            elif condition.value != keeps:
+                return self.lifted(0)
+        return self.scaled(factor, node)
 
     def summed(self, node: Node, axes: Axes) -> Node | None:
         """The sum along axes that the node need not vary along. None if it is zero."""
@@ -148,35 +178,13 @@ class Algebra(Tracer):
         if _is_factor(b):
             return self.scaled(factor * b.value, a)
         factor, b = self.term(b, factor)
-        return self.scaled(factor, self._stepped("mul", a, b))
+        return self.scaled(factor, self.node("mul", "float32", [a, b]))
 
     def _quotient(self, a: Node, b: Node) -> Node:
         factor, a = self.term(a)
         if a.op == "sum" and b.op == "size" and a.over == set(b.value):
             return self.scaled(factor, self.node("mean", "float32", a.args, a.over))
-        return self.scaled(factor, self._stepped("div", a, b))
-
-    def _stepped(self, op: str, a: Node, b: Node) -> Node:
-        """Where a branch was not taken its gradient is 0, even if its slope is infinite there."""
-        is_masked = a.op == "where" and b.along <= a.along and not self._has_known_sum(a)
-        if is_masked and sum(map(_is_zero, a.args[1:])) == 1:
-            branches = [arg if _is_zero(arg) else self.of(op, arg, b) for arg in a.args[1:]]
-            return self.node("where", "float32", [a.args[0], *branches])
-        return self.node(op, "float32", [a, b])
-
-    def _mask_outside(self, flag: Node, a: Node, b: Node) -> Node | None:
-        """A mask of elements goes around a choice that holds for many, where the scheduler can skip by it."""
-        inner = b if _is_zero(a) else a
-        if not (inner.op == "where" and _is_zero(inner.args[2]) and flag.along < inner.args[0].along):
-            return None
-        if not (_is_zero(a) or _is_zero(b)) or self._has_known_sum(inner):
-            return None
-        mask, value, zero = inner.args
-        chosen = self.of("where", flag, *(value if branch is inner else branch for branch in (a, b)))
-        return self.node("where", "float32", [mask, chosen, zero])
-
-    def _has_known_sum(self, node: Node) -> bool:
-        return any(node is known for known, _ in self.known_sums)
+        return self.scaled(factor, self.node("div", "float32", [a, b]))
 
     def _as_one(self, first: Term, second: Term) -> Node | None:
         """Two sums along the same axes, or the two branches of one condition."""
@@ -189,8 +197,9 @@ class Algebra(Tracer):
                 self.total(self.scaled(factor, x) for factor, x in ((p, left), (q, right)) if not _is_zero(x))
                 for left, right in zip(a.args[1:], b.args[1:], strict=True)
             ]
-            if any(branches):
-                return self.node("where", "float32", [a.args[0], *(x or self.lifted(0) for x in branches)])
+            if branches[0] is branches[1]:
+                return branches[0]
+            return self.node("where", "float32", [a.args[0], *(x or self.lifted(0) for x in branches)])
         return None
 
     def _addends(self, node: Node, factor: float = 1) -> list[Term]:
@@ -221,21 +230,28 @@ class Algebra(Tracer):
 
     def _known_sum(self, node: Node, axes: Axes) -> Node | None:
         """The sum, if it takes no loop over an adjoint along these axes. It may be the constant 0."""
-        if (node, axes) in self.known_sums:
-            return self.known_sums[node, axes]
         if _is_centred(node, axes):
             return self.lifted(0)
         if node.along.isdisjoint(axes) or node not in self.adjoints:
             return self._plain_sum(node, axes)
+        inner, masks = self.unmasked(node)
+        if masks:
+            crossing = [mask for mask in masks if mask.condition.along & axes]
+            is_picked = [{self.one_hot.get(c)} == axes and keeps for c, keeps in crossing] == [True]
+            if is_picked and inner.along.isdisjoint(axes):
+                return self.masked(inner, [mask for mask in masks if mask not in crossing])
+            factor, inner = self.term(inner)
+            total = None if crossing else self._known_sum(inner, axes)
+            return self.masked(self.scaled(factor, total), masks) if total and total.op != "const" else total
         if node.op not in ("mul", "div"):
             return None
         a, b = node.args
         if b.along.isdisjoint(axes):
-            inner = self._known_sum(a, axes)
-            return self.of(node.op, inner, b) if inner and inner.op != "const" else inner
+            total = self._known_sum(a, axes)
+            return self.of(node.op, total, b) if total and total.op != "const" else total
         if node.op == "mul" and a.along.isdisjoint(axes):
-            inner = self._known_sum(b, axes)
-            return self.of("mul", a, inner) if inner and inner.op != "const" else inner
+            total = self._known_sum(b, axes)
+            return self.of("mul", a, total) if total and total.op != "const" else total
         return self._by_way_of_result(a, b, axes) if node.op == "mul" else None
 
     def _by_way_of_result(self, adjoint: Node, p: Node, axes: Axes) -> Node | None:

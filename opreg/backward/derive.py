@@ -108,6 +108,9 @@ def _ops_for(stem: str, writer: SpecWriter) -> tuple[list[Op], Backward]:
     computed = [first for first, *_ in alike.values()]
     if _share_work(found, computed):
         add(f"{stem}_backward", computed, widens=False)
+        *apart, together = (sum(op.variants[0] in step.graphs for step in op.steps) for op in ops)
+        if "dot" in ops[-1].forms and together >= sum(apart):  # no backend fuses such steps
+            del ops[-1], calls[-1]
 
     saved = tuple(operand.name for operand in writer.extra_outputs.values())
     if saved:

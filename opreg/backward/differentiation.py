@@ -72,6 +72,8 @@ def differentiate(op: Op, formula: Formula, variant: Variant, wanted: Sequence[s
         if adjoint.args:
             nouns = algebra.inner_names if node in algebra.names and node.args else algebra.hints
             nouns.setdefault(adjoint, f"grad_{noun_for(algebra, node)}")
+            if (within := algebra.unmasked(adjoint)[0]).args:
+                algebra.hints.setdefault(within, nouns[adjoint])
     by_port = {node.value: adjoint for node, adjoint in adjoints.items() if node.op == "load"}
     gradients = {o: tuple(by_port.get(port) or algebra.lifted(0.0) for port in o.ports) for o in inputs}
 

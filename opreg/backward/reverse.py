@@ -47,11 +47,15 @@ def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, positio
     if call.op in TRANSPOSES:
         factor, rest = algebra.term(grad)
         moved = TRANSPOSES[call.op](algebra, call, rest, position)
-        return moved and algebra.scaled(*algebra.term(moved, factor))
+        return algebra.scaled(*algebra.term(moved, factor)) if moved in algebra.adjoints else None
     if call.op == "convert":
         return grad
     if call.op == "div" and call.args[0].op == "dot":  # as attention's output, which is at hand anyway
         result = algebra.outputs.get(result, result)
+    # A branch that was not taken has no gradient, even where its slope is infinite. So masks stay outside.
+    within, masks = algebra.unmasked(grad)
+    grad = algebra.masked(within, [mask for mask in masks if mask.condition.along & call.over])
+    masks = [mask for mask in masks if not mask.condition.along & call.over]
     function = FUNCTIONS[call.op]
     text = function.derivatives[position]
     scope: dict[str, Element] = dict(zip(function.parameters, map(algebra.element, call.args), strict=True))
@@ -60,7 +64,7 @@ def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, positio
     term = algebra.run(definition, "float32", scope | {"grad": grad, "result": result})
     if not (isinstance(term, Node) and term in algebra.adjoints):
         return None
-    return algebra.summed(term, result.along - call.args[position].along)
+    return algebra.summed(algebra.masked(term, masks), result.along - call.args[position].along)
 
 
 def _as_one_call(node: Node) -> Node | None:

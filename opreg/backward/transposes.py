@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from opreg.backward.algebra import Algebra, Axes
+from opreg.backward.algebra import Algebra, Axes, Mask
 from opreg.ir import Node, indexing
 from opreg.ir.wholes import LONGEST_AXIS
 
@@ -20,10 +20,10 @@ def _gather(algebra: Algebra, node: Node, grad: Node, position: int) -> Node | N
     kept = x.along - {axis}
     brought = node.along - kept
     if not brought:  # one element of each row, as a loss takes its target's
-        value = _where(algebra, condition, grad)
-        result = algebra.of("where", algebra.of("eq", algebra.wholes.index([axis]), index), value, 0)
-        algebra.known_sums[result, frozenset([axis])] = value
-        return result
+        is_picked = algebra.of("eq", algebra.wholes.index([axis]), index)
+        algebra.one_hot[is_picked] = axis
+        algebra.inner_names.setdefault(is_picked, "is_picked")
+        return algebra.masked(grad, [Mask(is_picked), Mask(condition)])
     if shift := _shift_of(algebra, index, axis, kept):
         return _shifted_back(algebra, _where(algebra, condition, grad), axis, brought, *shift)
 
@@ -138,10 +138,7 @@ def _topk(algebra: Algebra, node: Node, grad: Node, position: int) -> Node | Non
 
 
 def _where(algebra: Algebra, condition: Node, grad: Node) -> Node:
-    """A loss often masks its terms by the condition that its gather has already."""
-    if grad.op == "where" and grad.args[0] is condition and algebra.element(grad.args[2]) == 0:
-        return grad
-    return algebra.of("where", condition, grad, 0)
+    return algebra.masked(grad, [Mask(condition)])
 
 
 TRANSPOSES: Mapping[str, Transpose] = {

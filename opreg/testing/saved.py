@@ -19,7 +19,9 @@ def fill_saved(op: Op, inputs: Mapping[str, Any], attrs: Mapping[str, Any]) -> N
     if not (op.forward and derivation and derivation.wholes):
         return
     table = next(table for table in derivation.tables if op.name in table.ops)
-    wanted = [name for name in (*table.saved, *op.forward.spec.outputs) if name in op.spec.inputs]
+    # Beside attention's true output, the terms of each sum cancel, and no interval is narrow.
+    outputs = () if "dot" in op.forms else op.forward.spec.outputs
+    wanted = [name for name in (*table.saved, *outputs) if name in op.spec.inputs]
     if not wanted:
         return
     source = derivation.op(table.forward) if table.forward else op.forward

@@ -25,3 +25,4 @@ oracle: |
   ahead = torch.arange(-key.shape[2], 0) > torch.arange(-query.shape[2], 0)[:, None]
   scores = (query @ key[:, head].mT * scale).masked_fill(ahead, -math.inf)
   y = scores.softmax(-1) @ value[:, head]
+backward: [query, key, value]

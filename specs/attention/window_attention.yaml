@@ -36,5 +36,6 @@ oracle: |
   scores = scores.masked_fill((age < 0) | (age >= window), -math.inf)
   sink = torch.zeros_like(scores[..., :1]) + (-math.inf if sinks is None else sinks[:, None, None])
   y = torch.cat([scores, sink], -1).softmax(-1)[..., :-1] @ value[:, head]
+backward: [query, key, value, sinks]
 cases:
   - {query: [1, 2, 150, 16], key: [1, 1, 300, 16], value: [1, 1, 300, 16], scale: 1, window: 140, softcap: 5}

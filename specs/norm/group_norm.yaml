@@ -19,3 +19,4 @@ oracle: |
   groups = input.unflatten(1, (num_groups, -1))
   y = torch.nn.functional.layer_norm(groups, groups.shape[2:], eps=eps).flatten(1, 2).movedim(1, -1)
   y = (y * (1 if weight is None else weight) + (0 if bias is None else bias)).movedim(-1, 1)
+backward: [input, weight, bias]

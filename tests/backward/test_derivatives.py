@@ -69,7 +69,8 @@ def test_kinks_ties_and_infinities_are_pytorchs(name):
             wrong = ~bounds[each].accepts(true.astype(np.float32)) & ~bounds[each].out_of_range
         wrong &= ~np.isin(columns[0], BETTER_THAN_PYTORCH.get(name, []))
         found = [
-            (*(x[at] for x in columns), true[at], bounds[each].lower[at]) for at in zip(*wrong.nonzero(), strict=True)
+            (*(x[at] for x in columns), true[at], bounds[each].lower[at])
+            for at in zip(*wrong.nonzero(), strict=True)
         ]
         assert not found, f"{each}: (inputs, PyTorch's, ours): {np.array(found[:6], float)}"
 

@@ -100,7 +100,11 @@ def test_attention_keeps_no_scores_and_takes_no_gradient_through_its_peak(name):
 
 @pytest.mark.parametrize(
     ("wanted", "launched"),
-    [(["x"], "rms_norm_backward_x"), (["weight"], "rms_norm_backward_weight"), (["x", "weight"], "rms_norm_backward")],
+    [
+        (["x"], "rms_norm_backward_x"),
+        (["weight"], "rms_norm_backward_weight"),
+        (["x", "weight"], "rms_norm_backward"),
+    ],
 )
 def test_a_gradient_that_is_not_wanted_is_not_computed(wanted, launched, rms_norm):
     names = []
@@ -174,7 +178,10 @@ def test_without_backward_vjp_names_the_line_to_add():
         (spec("y = x * w", "relu"), "has no `input` to pass to `relu`"),
         (spec("y = x < w", "[x]", outputs="{y: bool}"), "needs an output that is a float"),
         (spec("y = x", "[w]", "{x: float32, w: int32}"), "`w`, which is never a float"),
-        (spec("y = x + 1", "[x]", '{x: "float32[N]"}', "{y: {updates: x}}"), "overwrites `x` has no gradient"),
+        (
+            spec("y = x + 1", "[x]", '{x: "float32[N]"}', "{y: {updates: x}}"),
+            "overwrites `x` has no gradient",
+        ),
     ],
 )
 def test_a_fault_is_reported_at_the_line(text, message):
