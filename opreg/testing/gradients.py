@@ -123,13 +123,16 @@ def check_autograd(case: Case) -> int:
     if 0 in case.plan.extents.values() or has_index_outside(op, inputs, case.attrs):
         return 0
     lenient = gradient_bounds(op, inputs, grads, case.attrs, doubles=True)
+    has_infinity = any(np.isinf(x).any() for x in inputs.values() if isinstance(x, np.ndarray))
     noise = AUTOGRAD_NOISE * max(float(abs(grad).max(initial=0)) for grad in grads.values())
     for name, true in run_autograd(op, inputs, grads, case.attrs, list(lenient)).items():
         bounds = lenient[name]
         with np.errstate(all="ignore"):
             got = true.astype(np.float32).astype(bounds.lower.dtype)
             has_cancelled = abs(true - bounds.lower.astype(np.float64)) <= noise
-        excused = (np.isnan(true) | has_cancelled | bounds.out_of_range) & ~bounds.contains(got)
+        # An infinite input gives infinity or NaN, depending on the order of a formula's terms.
+        is_undefined = np.isnan(true) | (np.isinf(true) & bounds.nan & has_infinity)
+        excused = (is_undefined | has_cancelled | bounds.out_of_range) & ~bounds.contains(got)
         left_out += int(excused.sum())
         _require(case, f"torch.autograd and the gradient of {name} differ", got, bounds, excused)
     return left_out
