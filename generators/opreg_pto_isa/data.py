@@ -38,8 +38,16 @@ def tiler(op: Op, steps: Mapping[int, Launcher], cores: int) -> Tiler:
         tilings = []
         for number, own in step_plans(op.signature, plan):
             launcher = steps[number]
-            groups, by_row = launcher.step.groups, launcher.interface.by_row
-            program, cuts = tiling(groups, by_row, own, launcher.lanes, cores, launcher.programs(variant))
+            groups, interface = launcher.step.groups, launcher.interface
+            program, cuts = tiling(
+                groups,
+                interface.by_row,
+                interface.windows,
+                own,
+                launcher.lanes,
+                cores,
+                launcher.programs(variant),
+            )
             tilings.append(Tiling(_prefix(launcher) + program, cuts))
         return tilings if op.signature.steps else tilings[0]
 

@@ -13,7 +13,7 @@ def explain(op: Op, variant: Variant, soc: str) -> list[str]:
         for kernels in launcher.families:
             if variant in kernels.family.variants:
                 lines += [f"{launcher.step.name}:"] if launcher.namespace else []
-                lines += lowered(launcher.step.graphs[variant], has_indices=bool(op.forms)).notes
+                lines += lowered(launcher.step.graphs[variant]).notes
                 lines += _kernels(kernels, chip(soc))
     return lines
 

@@ -20,7 +20,7 @@ from opreg_pto_isa.tiling import SIMULATED_CORES
 
 _OWN_NAMESPACE = "tiled"
 _SUPPORT = "tiling.h"
-_INCLUDED_FIRST = ("walk.h", "tiles.h", "transfer.h", "rows.h", "index.h", "launch.h")
+_INCLUDED_FIRST = ("walk.h", "nan.h", "tiles.h", "transfer.h", "rows.h", "index.h", "launch.h")
 
 
 def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
@@ -42,7 +42,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     strides = {name: found for name, case in cases.items() if (found := _odd_strides(case))}
 
     namespace, launch_header = f"{_OWN_NAMESPACE}::{op.name}_op", f"{folder}_launch.h"
-    wanted = {"walk.h", "tiles.h", *headers_of([launcher])}
+    wanted = {"walk.h", "nan.h", "tiles.h", *headers_of([launcher])}
     support = "\n".join(_copied(header) for header in _INCLUDED_FIRST if header in wanted)
     names = {"op": op, "suite": suite, "folder": folder, "namespace": namespace}
     files = {

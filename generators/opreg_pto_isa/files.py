@@ -1,5 +1,6 @@
 """The generated tree: a testcase folder for each op, as PTO-ISA lays them out, and what they share."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,6 @@ from opreg.emit import Templates, python_package, python_parameters, signature_s
 from opreg.op import Op, Variant
 from opreg.spec.canonical import canonical_yaml
 from opreg.testing import gtest
-from opreg_pto_isa.interface import is_looped
 from opreg_pto_isa.launcher import Launcher, launchers
 from opreg_pto_isa.tiling import line_lanes
 
@@ -18,6 +18,18 @@ NAMESPACE = "opreg::isa"
 # A folder's name is also a CMake target's, and these are taken by CMake or by libraries that we link.
 _TAKEN = {"all", "clean", "help", "install", "package", "test", "testcases"}
 _TAKEN |= {"m", "dl", "pthread", "runtime", "platform", "ascendcl", "c_sec", "nnopbase", "tiling_api"}
+
+# Each with the calls that need it, and after the headers that it includes.
+_HEADERS = {
+    "launch.h": "",
+    "transfer.h": "",
+    "rows.h": r"Combine::|Spread\(",
+    "index.h": r"NumberLanes\(|Below\(|HighWords\(|Joined\(",
+    "gather.h": r"By\(",
+    "window.h": r"GatherAlong\(",
+    "scan.h": r"Scan<",
+    "int64.h": r"HighWords\(|Joined\(",
+}
 
 
 def folder_name(op_name: str) -> str:
@@ -49,14 +61,8 @@ def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
 
 def headers_of(steps: Sequence[Launcher]) -> list[str]:
     """Those that the kernels include."""
-    headers = ["launch.h", "transfer.h"]
-    if steps[0].op.signature.indexed:
-        headers.append("index.h")
-    if any(is_looped(group) for launcher in steps for group in launcher.step.groups):
-        headers.append("rows.h")
-    if any(launcher.interface.subscripts for launcher in steps):
-        headers.append("gather.h")
-    return sorted(headers)
+    kernels = "".join(body for launcher in steps for _, _, body in launcher.kernels())
+    return sorted(header for header, calls in _HEADERS.items() if re.search(calls, kernels))
 
 
 def kernel_source(template: str, steps: Sequence[Launcher], namespace: str, headers: Sequence[str]) -> str:
@@ -79,7 +85,7 @@ def kernel_source(template: str, steps: Sequence[Launcher], namespace: str, head
 
 def _section(launcher: Launcher) -> dict[str, object]:
     constants = [("in a tile", f"int kLanes = {launcher.lanes}")]
-    if any(map(is_looped, launcher.step.groups)):
+    if any(group.reduced for group in launcher.step.groups):
         lanes = line_lanes(launcher.lanes)
         constants.append(("in a line: the results of a tile's rows", f"int kLineLanes = {lanes}"))
     listings = [listing for kernels in launcher.families for listing in kernels.listings.values()]

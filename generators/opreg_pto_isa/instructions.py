@@ -7,7 +7,7 @@ import numpy as np
 
 from opreg.dtypes import DType, kind_of
 from opreg.functions import FUNCTIONS
-from opreg_pto_isa.assembly import Bank, Instruction, Line, Use, Value, View, read, written
+from opreg_pto_isa.assembly import COPY, Bank, Instruction, Line, Use, Value, View, read, written
 from opreg_pto_isa.target import INSTRUCTIONS, ON_WORDS
 
 EXACT_IN_FLOAT = 2**24
@@ -50,6 +50,10 @@ class Emitter:
         self.on_lines = False
         self.computed: dict[tuple[object, ...], Value] = {}
         self.select_scratch = Value("scratch", is_line=False)
+        self.spare = 0  # tiles that may be kept for splats
+        self.hoisted: list[Line] = []  # the instructions of those splats, for ahead of all loops
+        self.splatted: set[Scalar] = set()  # into tiles
+        self._kept: dict[Scalar, Value] = {}
         self._gathered: list[Line] = []
 
     def take(self) -> list[Line]:
@@ -67,18 +71,33 @@ class Emitter:
         spelt = [operand.text if isinstance(operand, Scalar) else operand for operand in operands]
         key = (name, bank, view, self.on_lines, *spelt)
         uses = [read(operand, view) for operand in operands if isinstance(operand, Value)]
-        if key not in self.computed or not uses:  # A splat is cheaper to repeat than to keep.
+        if key not in self.computed or not uses:  # A splat is not worth a smaller tile.
             self.computed[key] = result = self.new(bank)
             arguments = ", ".join(operand if isinstance(operand, str) else "{}" for operand in spelt)
             self.emit(f"{name}({{}}, {arguments})", written(result, view), *uses, lane_by_lane=True)
         return self.computed[key]
 
+    def splat(self, scalar: Scalar) -> Value:
+        if scalar.bank == "mask":
+            return self.call("TEXPANDS", "mask", f"int16_t({scalar.text} ? -1 : 0)", view=WORDS)
+        return self.call("TEXPANDS", scalar.bank, scalar)
+
     def vector(self, operand: Operand) -> Value:
         if isinstance(operand, Value):
             return operand
-        if operand.bank == "mask":
-            return self.call("TEXPANDS", "mask", f"int16_t({operand.text} ? -1 : 0)", view=WORDS)
-        return self.call("TEXPANDS", operand.bank, operand)
+        if self.on_lines:
+            return self.splat(operand)
+        self.splatted.add(operand)
+        if operand not in self._kept and len(self._kept) < self.spare:
+            self._kept[operand] = self.splat(operand)
+            self.hoisted.append(self._gathered.pop())
+        return self._kept.get(operand) or self.splat(operand)
+
+    def spare_copy(self, source: Value) -> Value:
+        """For an instruction to overwrite. The copy costs nothing if its source is not needed again."""
+        copy = Value(source.bank, source.is_line)
+        self.emit(COPY, written(copy), read(source), lane_by_lane=True)
+        return copy
 
     def apply(self, function: str, *operands: Operand) -> Value:
         on_tiles, with_scalar, _ = INSTRUCTIONS[function]

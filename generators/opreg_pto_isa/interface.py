@@ -5,9 +5,9 @@ from functools import cached_property
 
 from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import REST, Group
-from opreg_pto_isa.instructions import bank_of
-from opreg_pto_isa.kernels import Kernels, subscripts_of
-from opreg_pto_isa.spelling import SCALAR_TYPES, element_type, keeps_its_case, scope
+from opreg_pto_isa.kernels import Kernels
+from opreg_pto_isa.spelling import element_type, keeps_its_case, scalar_type, scope
+from opreg_pto_isa.subscripts import Subscripts, Window
 from opreg_pto_isa.support._parameters import Parameter
 
 
@@ -24,16 +24,18 @@ class Interface:
         self.ports: dict[str, tuple[Group, ...]] = {}  # each with the groups along which it has a stride
         self.scalars: dict[str, str] = {}  # each with its type
         self.subscripts: dict[str, int] = {}  # how many each port has
-        self.by_row: set[str] = set()  # the groups along which a subscript varies
+        self.by_row: set[str] = set()  # the groups that may not run along a tile's rows
+        self.windows: set[Window] = set()
         for kernels in families:
             graph = kernels.family.graph
             self.ports |= kernels.programs[0].stages[0].ports
             for node in graph.leaves("scalar"):
-                own = SCALAR_TYPES[bank_of(node.dtype)]
+                own = scalar_type(node.dtype)
                 self.scalars[node.value] = own if self.scalars.get(node.value, own) == own else "double"
-            for port, count, along in subscripts_of(graph):
-                self.subscripts[port] = count
-                self.by_row |= {group.name for group in graph.space.spanning(along)}
+            subscripts = Subscripts(op, step, graph)
+            self.subscripts |= subscripts.counts
+            self.by_row |= subscripts.by_row
+            self.windows.update(subscripts.windows)
 
     @cached_property
     def parameters(self) -> dict[Parameter, str]:
@@ -53,14 +55,18 @@ class Interface:
     def binding(self) -> Iterator[str]:
         """The statements that lead from the parameters to `walk` and the ports."""
         extents = {group: self._name(Parameter("extents", group.name)) for group in self.step.groups}
-        grid = ", ".join(name for group, name in extents.items() if not is_looped(group))
-        row = [name for group, name in extents.items() if is_looped(group)]
+        grid = ", ".join(name for group, name in extents.items() if not group.reduced)
+        row = [name for group, name in extents.items() if group.reduced]
         yield f"Space space({', '.join([f'{{{grid}}}', *row])});"
         for number, group in enumerate(self.step.groups):
             if group.by_one:
                 yield f"space.TakeByOne({number});  // {group.name}"
             elif group.name in self.by_row:
                 yield f"space.TakeByRow({number});  // {group.name}"
+            for port, subscript, groups in sorted(self.windows):
+                if group.name in groups:
+                    stride = self.subscript_strides(port)[subscript]
+                    yield f"space.TakeInWindows({number}, {stride});  // {group.name}"
         for port in self.ports:
             yield f"const {self.port_type(port)} {self.port(port)} = {self._bound(port)};"
         for scalar, group in self._sizes.items():
@@ -155,8 +161,3 @@ class Interface:
         if times and (offset := self._offset(port)):
             arguments.append(self._name(offset) if times == 1 else f"{times} * {self._name(offset)}")
         return f"space.Bind({', '.join(arguments)})"
-
-
-def is_looped(group: Group) -> bool:
-    """Whether a core loops over it, for each of its tiles of the grid."""
-    return group.reduced or group.by_one

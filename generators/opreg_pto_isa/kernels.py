@@ -1,20 +1,20 @@
 """Plans an op's kernels: one for each family and stage, on a tile that fits them all."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from opreg.emit.families import Family, families
 from opreg.emit.walker import Quotes
 from opreg.errors import Unsupported
-from opreg.ir import SCATTERS, Graph
+from opreg.ir import Graph
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, Schedule, Stage, schedule
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
-from opreg_pto_isa.rewrite import simplified, with_partials
-from opreg_pto_isa.selection import Selection
-from opreg_pto_isa.spelling import scope
+from opreg_pto_isa.rewrite import simplified, with_axpy, with_partials
+from opreg_pto_isa.selection import TRIPS, Selection
+from opreg_pto_isa.subscripts import Subscripts
 from opreg_pto_isa.target import lowered
 from opreg_pto_isa.tiling import FEWEST_SPLIT_TRIPS, line_lanes
 
@@ -60,7 +60,7 @@ def lanes_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> int:
     if tiling and tiling.tile:
         sizes = [max(LANES[-1], 1 << (math.prod(tiling.tile) - 1).bit_length())]
     for lanes in sizes:
-        needed = max(bytes_used(_fitted(op, graph, stage, lanes), lanes) for graph, stage in stages)
+        needed = max(bytes_used(_fitted(op, step, graph, stage, lanes), lanes) for graph, stage in stages)
         if needed <= USABLE_BYTES:
             return lanes
     raise Unsupported(
@@ -72,23 +72,16 @@ def lanes_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> int:
 def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[Kernels]:
     lanes, found = lanes_for(op, step, variants), []
     graphs = {variant: _graph(op, step, variant) for variant in variants}
-    subscripted = {axis for graph in graphs.values() for *_, along in subscripts_of(graph) for axis in along}
     for family in families(graphs):
         # A row with gaps between its elements is streamed however short it is, so no bound spares that.
         programs = _schedule(op, family.graph).programs(shortest_split=(FEWEST_SPLIT_TRIPS - 1) * lanes + 1)
-        if any(group.reduced and subscripted.intersection(group.axes) for group in step.groups):
-            programs = programs[1:]  # a row of gathered elements always has gaps
-        listings = {stage: _fitted(op, family.graph, stage, lanes) for p in programs for stage in p.stages}
+        varying = Subscripts(op, step, family.graph).varying
+        if any(group.reduced and group.name in varying for group in step.groups):
+            programs = programs[1:]  # a row of gathered elements mostly has gaps
+        stages = [stage for program in programs for stage in program.stages]
+        listings = {stage: _hoisting(op, step, family.graph, stage, lanes) for stage in stages}
         found.append(Kernels(family, lanes, programs, listings))
     return found
-
-
-def subscripts_of(graph: Graph) -> Iterator[tuple[str, int, frozenset[str]]]:
-    """Each port that has subscripts, with their number and the axes along which they or a condition vary."""
-    deciding = [(node.value, len(node.args), node.args) for node in graph.leaves("load") if node.args]
-    deciding += [(port, 1, node.args[:2]) for port, node in graph.stores.items() if node.op in SCATTERS]
-    for port, count, nodes in deciding:
-        yield port, count, frozenset[str]().union(*(node.along for node in nodes))
 
 
 def regions(listing: Listing, lanes: int) -> list[tuple[str, int, int]]:
@@ -108,9 +101,8 @@ def bytes_used(listing: Listing, lanes: int) -> int:
 def _graph(op: Op, step: StepGraphs, variant: Variant) -> Graph:
     port_dtypes = {port: step.dtype_of(port, variant) for port in step.tensors}
     named_axes = {axis for operand in op.signature.inputs for axis in operand.axes}
-    return with_partials(
-        simplified(lowered(step.graphs[variant], has_indices=bool(op.forms)).graph, port_dtypes), named_axes
-    )
+    graph = simplified(lowered(step.graphs[variant]).graph, port_dtypes)
+    return with_axpy(with_partials(graph, named_axes))
 
 
 def _schedule(op: Op, graph: Graph) -> Schedule:
@@ -120,19 +112,28 @@ def _schedule(op: Op, graph: Graph) -> Schedule:
 @lru_cache(maxsize=256)
 def _cached_schedule(_op: Op, graph: Graph, _variables: object) -> Schedule:
     """Equal graphs may differ in their names and type variables, which a listing shows."""
-    return schedule(graph)
+    return schedule(graph, online=True, length=TRIPS)
 
 
-def _fitted(op: Op, graph: Graph, stage: Stage, lanes: int) -> Listing:
+def _fitted(op: Op, step: StepGraphs, graph: Graph, stage: Stage, lanes: int) -> Listing:
     """A value that is kept outside the loop holds a register, which is not worth a smaller tile."""
-    listing = _listing(op, graph, stage)
-    return (
-        listing
-        if bytes_used(listing, lanes) <= USABLE_BYTES
-        else _listing(op, graph, stage.without_prologue())
-    )
+    listing = _listing(op, step, graph, stage)
+    if bytes_used(listing, lanes) <= USABLE_BYTES:
+        return listing
+    return _listing(op, step, graph, stage.without_prologue())
+
+
+def _hoisting(op: Op, step: StepGraphs, graph: Graph, stage: Stage, lanes: int) -> Listing:
+    """Spare room keeps numbers that fill a tile. A streamed row has more need of it, for its loads."""
+    listing = _fitted(op, step, graph, stage, lanes)
+    is_streamed = any(group.reduced for group in step.groups) and not stage.held
+    spare = (USABLE_BYTES - bytes_used(listing, lanes)) // (4 * lanes)
+    if is_streamed or listing.stage != stage or not spare or not listing.has_splats:
+        return listing
+    hoisting = _listing(op, step, graph, stage, spare)
+    return hoisting if bytes_used(hoisting, lanes) <= USABLE_BYTES else listing
 
 
 @lru_cache(maxsize=1024)
-def _listing(op: Op, graph: Graph, stage: Stage) -> Listing:
-    return Listing(Selection(stage, Quotes(op.spec.semantics, graph), scope(), op))
+def _listing(op: Op, step: StepGraphs, graph: Graph, stage: Stage, spare: int = 0) -> Listing:
+    return Listing(Selection(op, step, stage, Quotes(op.spec.semantics, graph), spare))

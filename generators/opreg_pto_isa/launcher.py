@@ -8,10 +8,9 @@ from opreg.emit.families import choices
 from opreg.op import Op, StepGraphs, Variant
 from opreg.runtime.dispatch import spell_dims
 from opreg.schedule import Program, Stage
-from opreg_pto_isa.instructions import bank_of
 from opreg_pto_isa.interface import Interface
 from opreg_pto_isa.kernels import Kernels, kernels_for
-from opreg_pto_isa.spelling import SCALAR_TYPES, camel_case
+from opreg_pto_isa.spelling import camel_case, scalar_type
 from opreg_pto_isa.support._parameters import Launch
 
 _CONDITIONS = {"held": "walk.across && walk.trips == 1", "streamed": "walk.shares == 1 || !workspace"}
@@ -99,8 +98,8 @@ class Launcher:
             )
             strides = range(self.interface.subscripts.get(port, 0))
             parameters += [f"int64_t {listing.names['stride', port, k]}" for k in strides]
-        for node in stage.graph.leaves("scalar"):
-            parameters.append(f"{SCALAR_TYPES[bank_of(node.dtype)]} {listing.names[node.value]}")
+        for node in listing.scalars:
+            parameters.append(f"{scalar_type(node.dtype)} {listing.names[node.value]}")
         template = [f"typename {variable}" for variable in self.variables]
         if listing.is_shaped:
             template.append("int kCols")
@@ -128,7 +127,7 @@ class Launcher:
             arguments = ["shared" if stage.shared else "walk"]
             for port in stage.ports:
                 arguments += [self.interface.port(port), *self.interface.subscript_strides(port)]
-            arguments += [self.interface.scalar(node.value) for node in stage.graph.leaves("scalar")]
+            arguments += [self.interface.scalar(node.value) for node in kernels.listings[stage].scalars]
             kernel = self._kernel_name(kernels, program, stage) + types
             launch = f"RUN_ON_CORES(({kernel}), stream, {', '.join(arguments)})"
             yield f"WITH_COLS(walk, {launch});" if is_shaped else f"{launch};"

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from opreg.ir import Node
 from opreg_pto_isa.assembly import Bank, Instruction, Line, Repeat, Use, Value, View, instructions
 from opreg_pto_isa.barriers import is_idle, place_barriers
+from opreg_pto_isa.int64 import JOINED
 from opreg_pto_isa.registers import Register, allocate
-from opreg_pto_isa.selection import Selection
+from opreg_pto_isa.selection import TRIPS, Selection
 
 _ELEMENTS: dict[Bank, str] = {"float": "float", "int": "int32_t", "mask": "uint8_t", "scratch": "uint32_t"}
 SELECT_SCRATCH_BYTES = 64
@@ -18,6 +20,8 @@ class Listing:
     def __init__(self, selection: Selection) -> None:
         self.stage, self.names = selection.stage, selection.names
         self.body = selection.walk()
+        self.has_splats = bool(selection.code.splatted)
+        self._row_axes = selection.row_axes
         self.registers = allocate(self.body)
         self.fenced = place_barriers(self.body, self.registers)
         self.steps = [step for step in instructions(self.body) if not is_idle(step, self.registers)]
@@ -42,17 +46,35 @@ class Listing:
         return Counter(register.pool for register in sorted(self._owners))
 
     @property
+    def scalars(self) -> list[Node]:
+        """Those that its kernel is passed."""
+        return [node for node in self.stage.graph.leaves("scalar") if node.value != TRIPS.value]
+
+    @property
     def buffer_itemsizes(self) -> tuple[int, int]:
-        """Bytes for each lane of a load buffer and of a store buffer. Conversions need four."""
-        graph, space = self.stage.graph, self.stage.graph.space
-        row = {axis for group in space.groups if group.reduced or group.by_one for axis in group.axes}
-        loads = [(node.dtype, node.along) for node in graph.leaves("load")]
-        stores = [(node.dtype, space.axes_of(port)) for port, node in graph.stores.items()]
-        sizes = [
-            8 if any(dtype == "int64" and (axes & row or not row) for dtype, axes in moved) else 4
-            for moved in (loads, stores)
-        ]
-        return sizes[0], sizes[1]
+        """The most bytes for each lane of a load buffer and of a store buffer. Conversions need four."""
+        loaded, stored = (max([4, *sizes.values()]) for sizes in self._moved())
+        return loaded, stored
+
+    def _moved(self) -> list[dict[str, int]]:
+        """The ports that are loaded and those that are stored, with bytes a lane where the dtype is int64.
+
+        A line has at most half of a tile's lanes, so one of any other dtype fits every buffer.
+        """
+        graph = self.stage.graph
+        loads = [(node.value, 8 if node.dtype == "int64" else 0, node.along) for node in graph.leaves("load")]
+        stores = []
+        for port, node in graph.stores.items():
+            value = node.args[-1] if node.op == "scatter" else node
+            size = 16 if value.op == JOINED else 8 if value.dtype == "int64" else 0
+            stores.append((port, size, graph.space.axes_of(port)))
+            if node.op == "scatter_add":
+                loads.append(stores[-1])
+        found = []
+        for moved in (loads, stores):
+            tiles = {port: size for port, size, axes in moved if axes & self._row_axes or not self._row_axes}
+            found.append({port: size // 2 for port, size, _ in moved if size} | tiles)
+        return found
 
     def _inherited(self, labels: dict[Value, str]) -> dict[Value, str]:
         """The steps towards a named value take its name, where they work in its register."""
@@ -130,8 +152,10 @@ class Listing:
         yield from (f"{type_name} {', '.join(tiles)};" for type_name, tiles in by_type.items())
         yield from (f"TASSIGN({name}, ub.Take<{self._type(value)}>());" for name, value in owners)
         # The buffers come last: a view keeps its type's size, which must not pass the end of the UB.
-        for buffers, size in zip(("Loader in", "Storer out"), self.buffer_itemsizes, strict=True):
-            yield f"{buffers}(ub, kLanes * sizeof({'int64_t' if size == 8 else 'float'}));"
+        for buffers, sizes in zip(("Storer out", "Loader in"), reversed(self._moved()), strict=True):
+            ports = ", ".join(self.names["port", port] for port in sizes)
+            size = max([4, *sizes.values()]) if any(sizes.values()) else f"LaneBytes({ports})"
+            yield f"{buffers}(ub, kLanes * {size});"
         if self._aliases:
             yield from ("// Each of these takes over a tile whose value is no longer needed.", *self._aliases)
         if self._views:

@@ -6,8 +6,9 @@ from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, DType
 from opreg.ir import Graph, Node, match
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
+from opreg.lower.unfusing import shared_products
 
-# A float maximum has become its NaN-safe recipe by now, so TPARTMAX and TPARTMIN get integers only.
+AXPY = "axpy"  # a + b * number
 PARTIALS = {
     "TPARTADD": "a + b",
     "TPARTMUL": "a * b",
@@ -16,61 +17,12 @@ PARTIALS = {
 }
 _REGIONS = ("(i < m) & (j < n)", "i < m")
 _COMPARISONS = ("eq", "lt", "le")
-_TESTS = (*_COMPARISONS, "in_range", "in_range_where")
 _LOW_BITS_SUFFICE = ("add", "sub", "mul", "bitwise_and", "bitwise_or", "bitwise_not", "where")
 
 
 def _wrapped_dtype(wrap: Node) -> DType:
     lowest, mask = (arg.value for arg in wrap.args[1:])
     return next(dtype for dtype, limits in INTEGER_RANGES.items() if limits == (lowest, lowest + mask))
-
-
-def without_widening(graph: Graph, has_indices: bool) -> Graph:
-    """Compares and converts in int32 what is int64 only in name, such as the result of `argmax`.
-
-    In an op that `has_indices`, an int64 input can also be compared with such a value, and be a subscript.
-    """
-    if not any("int64" in (node.dtype, node.operand_dtype) for node in graph.nodes):
-        return graph
-    builder = Builder(graph.space)
-
-    def narrow(node: Node) -> Node | None:
-        if node.op == "const" and abs(node.value) < 2**31:
-            return builder.const(node.value, "int32")
-        return node.args[0] if node.op == "cast" and node.operand_dtype == "int32" else None
-
-    def low_half(node: Node) -> Node:
-        if node.op == "where":
-            return builder.node("where", "int32", [node.args[0], *map(low_half, node.args[1:])])
-        return narrow(node) or builder.convert(node, "int32")
-
-    def compared(node: Node, args: list[Node]) -> Node:
-        """One operand is a load. Where int32 cannot hold it, its sign alone decides."""
-        (wide,) = (arg for arg in args if arg.dtype == "int64" and not narrow(arg))
-        near = builder.node(node.op, "bool", [low_half(arg) if arg.dtype == "int64" else arg for arg in args])
-        far = (
-            "near & fits"
-            if node.op not in ("lt", "le")
-            else f"(near & fits) | (~fits & (real {'<' if wide is args[0] else '>'} 0))"
-        )
-        text = f"real = cast(wide, float32)\nfits = abs(real - cast(low, float32)) < 2**30\nreturn {far}"
-        return builder.coerce(
-            builder.run(text, "float32", {"wide": wide, "low": low_half(wide), "near": near}), "bool"
-        )
-
-    def copy(node: Node, args: list[Node]) -> Node:
-        if has_indices and node.op == "cast" and (node.operand_dtype, node.dtype) == ("int64", "int32"):
-            return low_half(args[0])
-        if has_indices and node.op in _TESTS and node.operand_dtype == "int64":
-            wide = [arg.op for arg in args if arg.dtype == "int64" and not narrow(arg)]
-            if wide == ["load"]:
-                return compared(node, args)
-        if node.op in ("cast", *_TESTS) and node.operand_dtype == "int64":
-            narrowed = [inner for arg in args if (inner := arg if arg.dtype == "bool" else narrow(arg))]
-            args = narrowed if len(narrowed) == len(args) else args
-        return args[0] if node.op == "cast" and args[0].dtype == node.dtype else builder.copy(node, args)
-
-    return rebuild(graph, builder, copy)
 
 
 def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
@@ -94,6 +46,27 @@ def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
             return builder.node("wrap", _wrapped_dtype(node), args[:1])
         if node.op in _COMPARISONS:
             args = [arg.args[0] if arg.op == "add" and arg.args[1].value == 0 else arg for arg in args]
+        return builder.copy(node, args)
+
+    return rebuild(graph, builder, copy)
+
+
+def with_axpy(graph: Graph) -> Graph:
+    """Joins an addition and the product with a number that only it reads, for TAXPY."""
+    builder, shared = Builder(graph.space), shared_products(graph)
+
+    def copy(node: Node, args: list[Node]) -> Node:
+        for side in {"add": (1, 0), "sub": (1,)}.get(node.op, ()) if node.dtype == "float32" else ():
+            product, other = node.args[side], args[1 - side]
+            is_own = product.op == "mul" and graph.uses[product] == 1 and product not in shared
+            if not is_own or not node.along or not product.along == other.along == node.along:
+                continue
+            term, factor = sorted(args[side].args, key=lambda arg: not arg.along)
+            if factor.op == "const":
+                factor = builder.const(-factor.value, "float32") if node.op == "sub" else factor
+            elif factor.op != "scalar" or node.op == "sub":
+                continue
+            return builder.node(AXPY, "float32", [other, term, factor])
         return builder.copy(node, args)
 
     return rebuild(graph, builder, copy)

@@ -2,16 +2,15 @@
 
 import re
 
-from opreg.dtypes import ITEMSIZE
+from opreg.dtypes import ITEMSIZE, DType, kind_of
 from opreg.emit import CPP_RESERVED, Names
 from opreg.op import Op
 
-SCALAR_TYPES = {"float": "float", "int": "int32_t", "mask": "bool"}  # by bank
 _ELEMENT_TYPES = {"float32": "float", "float16": "Half", "bfloat16": "BFloat16", "bool": "bool"}
 # What our own code declares or calls, and the variables that bisheng has built in.
 _OUR_NAMES = """
     at block block_idx block_num core error get_block_idx in lane_numbers line opreg out pipe_barrier pto
-    select_scratch set_mask_norm set_vector_mask shared space stream tile trip ub walk workspace
+    select_scratch set_mask_norm set_vector_mask shared space stream tile trip turn ub walk workspace
 """.split()  # noqa: SIM905
 
 
@@ -29,6 +28,14 @@ def element_type(dtype: str, op: Op) -> str:
     if dtype in ITEMSIZE:
         return _ELEMENT_TYPES.get(dtype, f"{dtype}_t")
     return dtype if keeps_its_case(dtype) else f"Type{list(op.variants[0].choices).index(dtype)}"
+
+
+def scalar_type(dtype: DType) -> str:
+    return (
+        "int64_t"
+        if dtype == "int64"
+        else {"float": "float", "integer": "int32_t", "bool": "bool"}[kind_of(dtype)]
+    )
 
 
 def camel_case(*words: str) -> str:

@@ -15,12 +15,12 @@ from opreg.functions import Function
 from opreg.functions.table import Value
 from opreg.ir import Graph
 from opreg.lower import Lowered, Target, lower
-from opreg_pto_isa.rewrite import without_widening
+from opreg_pto_isa.int64 import HIGH_WORD, JOINED, check_int64, in_words
 
 FLOAT, INT, MASK = "float32", "int32", "bool"
 
 # By function: its instruction on two tiles, and on a tile and a scalar. TSUBS negates an integer by way of
-# a float and TDIVS multiplies by a reciprocal, so neither is exact.
+# a float and TDIVS multiplies by a reciprocal, so neither is exact. Maximum and minimum keep NaN: see nan.h.
 INSTRUCTIONS: dict[str, tuple[str, str | None, tuple[str, ...]]] = {
     "add": ("TADD", "TADDS", (FLOAT, INT)),
     "sub": ("TSUB", None, (FLOAT, INT)),
@@ -46,6 +46,7 @@ ROUNDINGS = {"floor_to_int": "CAST_FLOOR", "round_to_int": "CAST_RINT"}
 # Short sequences on floats and integers, by the instruction at their heart.
 _SEQUENCES = {"eq": "TCMPS", "lt": "TCMPS", "le": "TCMPS", "where": "TSEL"}
 _SEQUENCES |= {"sum": "TROWSUM", "amax": "TROWMAX", "amin": "TROWMIN"}
+_SEQUENCES |= {"cumsum": "TADD", "cummax": "TMAX", "cummin": "TMIN"}
 
 
 def _intrinsic(signature: str, value: Value, result: str | None = None) -> Function:
@@ -59,6 +60,8 @@ def _on_bits(operation: np.ufunc) -> Value:
 _INTRINSICS = (
     _intrinsic("floor_to_int(x)", np.floor, INT),
     _intrinsic("round_to_int(x)", np.rint, INT),
+    _intrinsic(f"{HIGH_WORD}(x)", lambda x: x >> 32, INT),
+    _intrinsic(f"{JOINED}(low, high)", lambda low, high: high << 32 | low % 2**32, "int64"),
     _intrinsic("and_bits(a, b)", _on_bits(np.bitwise_and)),
     _intrinsic("or_bits(a, b)", _on_bits(np.bitwise_or)),
 )
@@ -71,12 +74,6 @@ _RECIPES = {
     ("copysign", FLOAT): "return or_bits(abs(magnitude), and_bits(sign, -0.0))",
     # The simulator's TCVT does not round from float to float. Zeros keep their sign by staying as they are.
     ("floor", FLOAT): "return where((0 < abs(x)) & (abs(x) < 2**23), cast(floor_to_int(x), float32), x)",
-    # No document says what the maximum and minimum instructions do with NaN, and the simulator drops it.
-    **{
-        (end, FLOAT): f"return where(a == a, where(b == b, {end}(a, b), b), a)"
-        for end in ("maximum", "minimum")
-    },
-    **{(end, FLOAT): f"return {end}(x) - sum(where(x == x, 0, x))" for end in ("amax", "amin")},
     # TDIV takes only floats. Its first estimate is off by less than 2**11, and the second makes that
     # the nearest integer. Wrapped products cancel, because each remainder fits.
     ("quotient", INT): """
@@ -98,6 +95,8 @@ TARGET = Target(
         **dict.fromkeys(ROUNDINGS, (FLOAT,)),
         **dict.fromkeys(_SEQUENCES, (FLOAT, INT)),
         "wrap": (INT,),
+        HIGH_WORD: ("int64",),
+        JOINED: (INT,),
     },
     recipes=_RECIPES,
     intrinsics=_INTRINSICS,
@@ -109,17 +108,13 @@ _MNEMONICS = {name: mnemonic for name, (mnemonic, _, _) in INSTRUCTIONS.items()}
 _MNEMONICS |= {"bitwise_xor": "TXOR", "neg": "TNEG", "quotient": "TDIV"}
 
 
-def lowered(graph: Graph, has_indices: bool = False) -> Lowered:
+def lowered(graph: Graph) -> Lowered:
     """Raises `Unsupported`, with the instruction that is missing."""
     try:
-        result = lower(without_widening(graph, has_indices), TARGET)
+        result = lower(in_words(graph), TARGET)
+        check_int64(result.graph, TARGET.name)
     except Unsupported as error:
         named = re.sub(r"(?<=has no )\w+", lambda found: _MNEMONICS.get(found[0], found[0]), str(error))
-        raise Unsupported(named) from None
-    # An int64 exists only in memory: TCVT reads one from a load, or writes one for a store.
-    converted = {arg for node in result.graph.nodes if node.op == "cast" for arg in node.args}
-    stored = set(result.graph.stores.values())
-    for node in (node for node in result.graph.nodes if node.dtype == "int64"):
-        if node in stored if node.op == "load" else node.op != "cast" or node in converted:
-            raise Unsupported(f"{TARGET.name} has no TMOV or TEXPANDS for int64")
+        advice = "; where int32 holds the values, write `cast(x, int32)` first" if "int64" in named else ""
+        raise Unsupported(named + advice) from None
     return result

@@ -15,10 +15,12 @@ using float32_t = float;  // or the name clashes with C++23's std::float32_t
 
 // That mode leaves these out.
 #include <pto/npu/a2a3/TAnd.hpp>
+#include <pto/npu/a2a3/TAxpy.hpp>
 #include <pto/npu/a2a3/TBitwiseSOp.hpp>
 #include <pto/npu/a2a3/TCI.hpp>
 #include <pto/npu/a2a3/TColExpand.hpp>
 #include <pto/npu/a2a3/TExpandS.hpp>
+#include <pto/npu/a2a3/TGather.hpp>
 #include <pto/npu/a2a3/TOr.hpp>
 #include <pto/npu/a2a3/TPartAdd.hpp>
 #include <pto/npu/a2a3/TPartMax.hpp>

@@ -3,10 +3,6 @@
 #include "transfer.h"
 
 #ifdef DEVICE_PASS
-#ifndef READ_LANE
-#define READ_LANE(tile, lane) tile.GetValue(lane)
-#endif
-
 namespace opreg::isa {
 
 // A tile of subscripts, and the stride of the axis that they count along.
@@ -26,8 +22,7 @@ AICORE Subscript<N> By(Vector<int32_t, N> &tile, int64_t stride)
 template <bool Load, typename T, int N, typename... Subscripts>
 AICORE void CopyRows(uint64_t buffer, const Place &port, const Frame &frame, Subscripts... subscripts)
 {
-    set_flag(PIPE_V, PIPE_S, EVENT_ID0);
-    wait_flag(PIPE_V, PIPE_S, EVENT_ID0);
+    AwaitVectors();
     Frame one = frame;
     one.rows = 1;
     for (int row = 0; row < frame.rows; ++row, ++one.origin[frame.row_axis]) {
@@ -35,8 +30,7 @@ AICORE void CopyRows(uint64_t buffer, const Place &port, const Frame &frame, Sub
         if (offset < 0) continue;
         Copy<Load, T, N, true>(buffer + row * frame.pitch * sizeof(T), port, one, offset);
     }
-    set_flag(PIPE_S, PIPE_V, EVENT_ID0);
-    wait_flag(PIPE_S, PIPE_V, EVENT_ID0);
+    AwaitScalars();
 }
 
 template <typename T, typename C, int N, typename... Subscripts>
@@ -49,8 +43,8 @@ AICORE void Gather(Loader &in, Vector<C, N> &dst, const Port<T> &port, const Fra
     in.Unpack<T>(dst, read, frame);
 }
 
-template <typename T, typename C, int N>
-AICORE void Scatter(Storer &out, const Port<T> &port, Vector<C, N> &src, const Frame &frame, Subscript<N> subscript)
+template <typename T, typename Source, int N>
+AICORE void Scatter(Storer &out, const Port<T> &port, Source &&src, const Frame &frame, Subscript<N> subscript)
 {
     // An axis of one element has a stride of 0, which would hide a negative subscript.
     if (subscript.stride == 0) subscript.stride = 1;

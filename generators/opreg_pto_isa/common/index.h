@@ -11,8 +11,7 @@ AICORE void NumberLanes(Vector<int32_t, N> &numbers)
 {
     auto head = VectorAt<int32_t, N>(Address(numbers), 64);
     TCI<Vector<int32_t, N>, int32_t, 0>(head, 0);
-    set_flag(PIPE_S, PIPE_V, EVENT_ID0);
-    wait_flag(PIPE_S, PIPE_V, EVENT_ID0);
+    AwaitScalars();
     for (int done = 64; done < numbers.GetValidCol(); done *= 2) {
         auto low = VectorAt<int32_t, N>(Address(numbers), done);
         auto high = VectorAt<int32_t, N>(Address(numbers) + done * sizeof(int32_t), done);
@@ -37,6 +36,15 @@ AICORE void IndexLanes(Vector<int32_t, N> &dst, Vector<int32_t, N> &row, Vector<
     TADDS(dst, dst, static_cast<int32_t>(Offset(index, frame)));
     VECTOR_BARRIER();
     TADD(dst, dst, row);
+}
+
+template <int N>
+AICORE int32_t FirstLane(Vector<int32_t, N> &vector)
+{
+    AwaitVectors();
+    const int32_t value = READ_LANE(vector, 0);
+    AwaitScalars();
+    return value;
 }
 
 // The corner of a tile in which an index along one axis is below `limit`.

@@ -90,12 +90,20 @@ public:
         for (int axis = kSpareAxes; axis < walk_.axes; ++axis) is_dense_[axis] &= group_[axis] != group;
     }
 
-    // Each element along this group may depend on the one before, so it may not run down a tile either.
+    // Unless the subscript has a stride of 1, and the axis is long enough to pay for loading all that it spans.
+    void TakeInWindows(int group, int64_t subscript_stride)
+    {
+        for (int axis = kSpareAxes; axis < walk_.axes; ++axis) {
+            is_dense_[axis] &= group_[axis] != group || (subscript_stride == 1 && walk_.extent[axis] >= kMinPitch);
+        }
+    }
+
+    // Each element along this group may depend on the one before, so it takes a turn of its own.
     void TakeByOne(int group)
     {
         TakeByRow(group);
         for (int axis = kSpareAxes; axis < walk_.axes; ++axis) {
-            for (auto &stacks : can_stack_) stacks[axis] &= group_[axis] != group;
+            if (group_[axis] == group) walk_.role[axis] = Role::kTurns;
         }
     }
 
@@ -128,7 +136,7 @@ public:
     Port<T> Bind(const Input<T> &input, Groups strides, int64_t offset = 0)
     {
         if (!input.is_number) return Bind(input.data, strides, offset);
-        const int32_t whole = std::is_integral_v<T> ? static_cast<int32_t>(input.number) : 0;
+        const int64_t whole = std::is_integral_v<T> ? static_cast<int64_t>(input.number) : 0;
         return {{0, {}, true, static_cast<float>(input.number), whole}};
     }
 
@@ -139,18 +147,19 @@ public:
         // Reducing across a tile keeps a short row on chip, so any dense reduced axis comes first.
         walk.column_axis = Best([&](int axis) {
             if (!is_dense_[axis]) return int64_t{-1};
-            return walk.extent[axis] + (walk.reduced[axis] && walk.extent[axis] > 1 ? INT64_MAX / 2 : 0);
+            return walk.extent[axis] + (walk.role[axis] == Role::kRow && walk.extent[axis] > 1 ? INT64_MAX / 2 : 0);
         });
-        walk.across = walk.reduced[walk.column_axis];
+        walk.column_group = group_[walk.column_axis];
+        walk.across = walk.role[walk.column_axis] == Role::kRow;
         const bool down = reduces_ && !walk.across;
         walk.row_axis = Best([&](int axis) {
-            if (axis == walk.column_axis || walk.reduced[axis] != down) return int64_t{-1};
+            if (axis == walk.column_axis || walk.role[axis] != (down ? Role::kRow : Role::kGrid)) return int64_t{-1};
             return can_stack_[walk.column_axis][axis] ? walk.extent[axis] : 0;
         });
 
         // A line has a lane for each column, or kMinPitch for each row. Sums down columns need tall tiles.
         const int64_t width = walk.extent[walk.column_axis], height = walk.extent[walk.row_axis];
-        const int widest = down ? kWidestDown : lanes, tallest = walk.across ? line_lanes / kMinPitch : lanes;
+        const int widest = Widest(down, lanes, line_lanes), tallest = walk.across ? line_lanes / kMinPitch : lanes;
         const auto rows = [&](int pitch) { return std::min(lanes / pitch, tallest); };
         const auto tiles = [&](int pitch) { return CeilDiv(width, pitch) * CeilDiv(height, rows(pitch)); };
         walk.pitch = kMinPitch;
@@ -162,14 +171,15 @@ public:
         step_across = EvenStep(width, walk.pitch, std::min(walk.pitch, 256));
         step_down = EvenStep(height, rows(walk.pitch), 1);
         // Lower tiles keep more cores busy.
-        while (!down && step_down > 1 && Count(walk, false) < cores_) step_down /= 2;
+        while (!down && step_down > 1 && Count(walk, Role::kGrid) < cores_) step_down /= 2;
 
         walk.rows = step_down;
         walk.cols = step_across;
         walk.lanes = LANES_OF(walk.rows, walk.cols, walk.pitch);
         walk.line_lanes = walk.across ? LANES_OF(walk.rows, 1, kMinPitch) : LANES_OF(1, walk.cols, 0);
-        walk.tiles = Count(walk, false);
-        walk.trips = Count(walk, true);
+        walk.tiles = Count(walk, Role::kGrid);
+        walk.turns = Count(walk, Role::kTurns);
+        walk.trips = Count(walk, Role::kRow);
         walk.cores = static_cast<int>(std::min<int64_t>(cores_, walk.tiles));
         walk.shares = 1;
         if (walk.tiles > 0 && walk.trips >= kFewestSplitTrips) {
@@ -190,7 +200,7 @@ private:
         const int axis = walk_.axes++;
         walk_.extent[axis] = extent;
         walk_.step[axis] = 1;
-        walk_.reduced[axis] = reduced;
+        walk_.role[axis] = reduced ? Role::kRow : Role::kGrid;
         is_dense_[axis] = true;
         std::fill_n(can_stack_[axis], kMaxAxes, true);
     }
@@ -221,6 +231,13 @@ private:
         return {address, placed, false, 0, 0};
     }
 
+    // Turns come one after another, so narrow tiles share them out. A few rows leave room for wider columns.
+    int Widest(bool down, int lanes, int line_lanes) const
+    {
+        if (down) return Count(walk_, Role::kRow) < kFewestSplitTrips ? std::min(512, line_lanes) : kWidestDown;
+        return !reduces_ && Count(walk_, Role::kTurns) > 1 ? kWidestDown : lanes;
+    }
+
     // Among equals, the innermost.
     template <typename Merit>
     int Best(Merit merit) const
@@ -237,11 +254,11 @@ private:
         return static_cast<int>(CeilDiv(CeilDiv(extent, CeilDiv(extent, most)), multiple) * multiple);
     }
 
-    static int64_t Count(const Walk &walk, bool reduced)
+    static int64_t Count(const Walk &walk, Role role)
     {
         int64_t count = 1;
         for (int axis = 0; axis < walk.axes; ++axis) {
-            if (walk.reduced[axis] == reduced) count *= CeilDiv(walk.extent[axis], walk.step[axis]);
+            if (walk.role[axis] == role) count *= CeilDiv(walk.extent[axis], walk.step[axis]);
         }
         return count;
     }
@@ -249,7 +266,7 @@ private:
     int cores_, groups_ = 0;
     bool reduces_, has_room_ = true;
     Walk walk_{};
-    int group_[kMaxAxes], position_[kMaxAxes];
+    int group_[kMaxAxes] = {-1, -1, -1}, position_[kMaxAxes];
     bool is_dense_[kMaxAxes] = {}, can_stack_[kMaxAxes][kMaxAxes] = {};
 };
 
@@ -269,7 +286,7 @@ Port<T> Temporary(const Walk &walk, void *workspace, int number)
     Port<T> port{{reinterpret_cast<uint64_t>(workspace) + number * kTemporaryBytes, {}, false, 0, 0}};
     int64_t *strides = port.strides.along, size = walk.across ? walk.shares : walk.extent[walk.column_axis];
     for (int axis = kShareAxis + 1; axis < walk.axes; ++axis) {
-        if (walk.reduced[axis] || axis == walk.column_axis) continue;
+        if (walk.role[axis] == Role::kRow || axis == walk.column_axis) continue;
         strides[axis] = size;
         size *= walk.extent[axis];
     }

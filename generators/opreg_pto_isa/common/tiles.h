@@ -1,6 +1,7 @@
 // Tiles in the unified buffer (UB), and other views of their bytes.
 #pragma once
 #include "call.h"
+#include "nan.h"
 #include "walk.h"
 
 #ifdef DEVICE_PASS
@@ -13,6 +14,10 @@
 #else
 #define VECTOR_BARRIER()
 #define RESET_VECTOR_MASK()
+#endif
+
+#ifndef READ_LANE
+#define READ_LANE(tile, lane) tile.GetValue(lane)
 #endif
 
 namespace opreg::isa {
@@ -39,7 +44,20 @@ using Block = Tile<TileType::Vec, T, Rows, Cols, BLayout::RowMajor, DYNAMIC, DYN
 template <typename T, int N>
 using Vector = Block<T, 1, N>;
 
-// Hands out the UB from its start.
+// The scalar unit goes on once the vector pipe has done all that it was given, and the other way round.
+AICORE inline void AwaitVectors()
+{
+    set_flag(PIPE_V, PIPE_S, EVENT_ID0);
+    wait_flag(PIPE_V, PIPE_S, EVENT_ID0);
+}
+
+AICORE inline void AwaitScalars()
+{
+    set_flag(PIPE_S, PIPE_V, EVENT_ID0);
+    wait_flag(PIPE_S, PIPE_V, EVENT_ID0);
+}
+
+// Hands out the UB from its start. A2/A3 has 192 KiB, and its instructions keep the last 8 for themselves.
 class UnifiedBuffer {
 public:
     AICORE uint64_t Take(uint64_t bytes)
@@ -47,6 +65,8 @@ public:
         used_ += bytes;
         return used_ - bytes;
     }
+
+    AICORE uint64_t Left() const { return 184 * 1024 - used_; }
 
     template <typename Tile>
     AICORE uint64_t Take()
@@ -108,7 +128,7 @@ AICORE Block<T, Rows, kMinPitch> ColumnOf(Vector<T, L> &line, int rows)
 
 // A tile's pitch is part of its type, so a function that gets it at run time tries each in turn, up to N.
 template <int Pitch, int N>
-constexpr int kNextPitch = Pitch < 512 ? Pitch * 4 : N;
+constexpr int kNextPitch = Pitch < 512 && Pitch * 4 < N ? Pitch * 4 : N;
 
 } // namespace opreg::isa
 #endif

@@ -103,6 +103,13 @@ struct Site {
         pto::TCI<Tile, T, Descending>(dst, start);
     }
 
+    template <typename Dst, typename Src>
+    AICORE void OddLanes(Dst &dst, Src &src)
+    {
+        Record("TGATHER", "V", 0b1, dst, src);
+        pto::TGATHER<Dst, Src, pto::MaskPattern::P1010>(dst, src);
+    }
+
 #define OPREG_TRACED(NAME, PIPE, WRITTEN)           \
     template <typename... Operands>                 \
     AICORE void NAME(Operands &&...operands)        \
@@ -119,12 +126,14 @@ struct Site {
     OPREG_TRACED(TADD, V, 0b1)
     OPREG_TRACED(TADDS, V, 0b1)
     OPREG_TRACED(TAND, V, 0b1)
+    OPREG_TRACED(TAXPY, V, 0b1)
     OPREG_TRACED(TCMPS, V, 0b1)
     OPREG_TRACED(TCOLEXPAND, V, 0b1)
     OPREG_TRACED(TCVT, V, 0b1)
     OPREG_TRACED(TDIV, V, 0b1)
     OPREG_TRACED(TEXP, V, 0b1)
     OPREG_TRACED(TEXPANDS, V, 0b1)
+    OPREG_TRACED(TGATHER, V, 0b1001)
     OPREG_TRACED(TLOG, V, 0b1)
     OPREG_TRACED(TMAX, V, 0b1)
     OPREG_TRACED(TMAXS, V, 0b1)
@@ -158,36 +167,32 @@ struct Site {
 #define wait_flag(FROM, TO, EVENT) OPREG_HERE.Flag("wait_flag", FROM, TO, EVENT)
 #define pipe_barrier(PIPE) OPREG_HERE.Barrier(PIPE)
 #define TASSIGN ::opreg::trace::Assign
+#define ISSUER OPREG_HERE. // for the instructions that nan.h wraps
 #define READ_LANE OPREG_HERE.Lane
+#define TAKE_ODD_LANES OPREG_HERE.OddLanes
 #define TCI OPREG_HERE.TCI
 #define TLOAD OPREG_HERE.TLOAD
 #define TSTORE OPREG_HERE.TSTORE
-#define TROWMAX OPREG_HERE.TROWMAX
-#define TROWMIN OPREG_HERE.TROWMIN
 #define TROWSUM OPREG_HERE.TROWSUM
 #define TABS OPREG_HERE.TABS
 #define TADD OPREG_HERE.TADD
 #define TADDS OPREG_HERE.TADDS
 #define TAND OPREG_HERE.TAND
+#define TAXPY OPREG_HERE.TAXPY
 #define TCMPS OPREG_HERE.TCMPS
 #define TCOLEXPAND OPREG_HERE.TCOLEXPAND
 #define TCVT OPREG_HERE.TCVT
 #define TDIV OPREG_HERE.TDIV
 #define TEXP OPREG_HERE.TEXP
 #define TEXPANDS OPREG_HERE.TEXPANDS
+#define TGATHER OPREG_HERE.TGATHER
 #define TLOG OPREG_HERE.TLOG
-#define TMAX OPREG_HERE.TMAX
-#define TMAXS OPREG_HERE.TMAXS
-#define TMIN OPREG_HERE.TMIN
-#define TMINS OPREG_HERE.TMINS
 #define TMOV OPREG_HERE.TMOV
 #define TMUL OPREG_HERE.TMUL
 #define TMULS OPREG_HERE.TMULS
 #define TNOT OPREG_HERE.TNOT
 #define TOR OPREG_HERE.TOR
 #define TPARTADD OPREG_HERE.TPARTADD
-#define TPARTMAX OPREG_HERE.TPARTMAX
-#define TPARTMIN OPREG_HERE.TPARTMIN
 #define TPARTMUL OPREG_HERE.TPARTMUL
 #define TROWEXPAND OPREG_HERE.TROWEXPAND
 #define TSEL OPREG_HERE.TSEL

@@ -1,10 +1,13 @@
-// Moves tiles between global memory and the UB. Each direction alternates between two buffers, so the
-// load pipe (MTE2) runs two tiles ahead of the vector pipe (V), and the store pipe (MTE3) two behind.
-// A buffer's number is the event ID of its flags.
+// Moves tiles between global memory and the UB. Each direction alternates between two flags, so the load
+// pipe (MTE2) runs two tiles ahead of the vector pipe (V), and the store pipe (MTE3) two behind.
 #pragma once
 #include "tiles.h"
 
 #ifdef DEVICE_PASS
+#ifndef TAKE_ODD_LANES
+#define TAKE_ODD_LANES(dst, src) TGATHER<decltype(dst), decltype(src), MaskPattern::P1010>(dst, src)
+#endif
+
 namespace opreg::isa {
 
 // The part of a tile that a port has in memory: one row or one column where the port is broadcast.
@@ -76,14 +79,22 @@ AICORE void Convert(Vector<To, N> &dst, Vector<From, N> &src)
     }
 }
 
+// An int64, of which a load takes the high word.
+struct HighWord {
+    int64_t bits;
+};
+
 // A2/A3 converts bytes only to and from float16, and int16 only to floats. The steps between use the rest
 // of the buffer, which has at least four bytes a lane.
 template <typename T, typename C, int N>
 AICORE void Widen(Vector<C, N> &dst, uint64_t buffer, int lanes)
 {
     auto to = VectorAt<C, N>(Address(dst), lanes);
-    auto from = VectorAt<T, N>(buffer, lanes);
-    if constexpr (sizeof(T) == 1) {
+    auto from = VectorAt<std::conditional_t<std::is_same_v<T, HighWord>, int64_t, T>, N>(buffer, lanes);
+    if constexpr (std::is_same_v<T, HighWord>) {
+        auto words = BytesAs<int32_t>(from);
+        TAKE_ODD_LANES(to, words);
+    } else if constexpr (sizeof(T) == 1) {
         auto between = VectorAt<half, N>(buffer + 2 * N, lanes);
         Convert(between, from);
         VECTOR_BARRIER();
@@ -125,22 +136,30 @@ AICORE void Narrow(uint64_t buffer, Vector<C, N> &src)
     }
 }
 
-class Buffers {
+// What a buffer needs for each lane, to move these ports.
+template <typename... T>
+AICORE constexpr int LaneBytes(const Port<T> &...)
+{
+    return (... && (sizeof(T) == 2)) ? 2 : 4;
+}
+
+class TwoFlags {
 protected:
-    AICORE Buffers(UnifiedBuffer &ub, uint64_t bytes) : address_(ub.Take(2 * bytes)), bytes_(bytes) {}
     AICORE void Swap() { side_ ^= 1; }
-    AICORE uint64_t Buffer() const { return address_ + side_ * bytes_; }
     AICORE event_t Event() const { return static_cast<event_t>(side_); }
 
-private:
-    uint64_t address_, bytes_;
     int side_ = 0;
 };
 
 // TLOAD, and TCVT to the tile's dtype. A port that is broadcast is read once, and repeated.
-class Loader : Buffers {
+//
+// Its buffers take the rest of the UB, and a load goes to the one that has waited longest. So a row of a few
+// tiles is still there for a second loop along it, and a weight for the next row.
+class Loader : TwoFlags {
 public:
-    AICORE Loader(UnifiedBuffer &ub, uint64_t bytes) : Buffers(ub, bytes)
+    AICORE Loader(UnifiedBuffer &ub, uint64_t bytes)
+        : count_(ub.Left() / bytes < kMostBuffers ? ub.Left() / bytes : kMostBuffers),
+          address_(ub.Take(count_ * bytes)), bytes_(bytes)
     {
         for (int side = 0; side < 2; ++side, Swap()) set_flag(PIPE_V, PIPE_MTE2, Event());
     }
@@ -148,19 +167,22 @@ public:
     template <typename T, typename C, int N>
     AICORE void Load(Vector<C, N> &dst, const Port<T> &port, const Frame &frame)
     {
+        if (frame.rows == 0) return;
         if (port.is_number) {
             TEXPANDS(dst, std::is_same_v<C, float> ? static_cast<C>(port.real) : static_cast<C>(port.whole));
             return;
         }
         const Frame read = InMemory(frame, port);
-        Copy<true, Bits<sizeof(T)>, N>(Claim(), port, read);
+        const Contents wanted{port.address + Offset(port.strides, read) * sizeof(T), port.strides.along[read.row_axis],
+                              read.rows, read.cols, read.pitch, sizeof(T)};
+        if (!Claim(wanted)) Copy<true, Bits<sizeof(T)>, N>(Buffer(), port, read);
         Unpack<T>(dst, read, frame);
     }
 
-    // The next buffer, once it is free.
+    // A free buffer, for what no later load can use.
     AICORE uint64_t Claim()
     {
-        wait_flag(PIPE_V, PIPE_MTE2, Event());
+        Claim({});
         return Buffer();
     }
 
@@ -188,26 +210,62 @@ public:
     {
         for (int side = 0; side < 2; ++side, Swap()) wait_flag(PIPE_V, PIPE_MTE2, Event());
     }
+
+private:
+    static constexpr int kMostBuffers = 16;
+
+    struct Contents {
+        uint64_t first;
+        int64_t stride;
+        int rows, cols, pitch, itemsize;
+
+        AICORE bool Are(const Contents &other) const
+        {
+            return first == other.first && stride == other.stride && rows == other.rows && cols == other.cols &&
+                   pitch == other.pitch && itemsize == other.itemsize && rows > 0;
+        }
+    };
+
+    // Whether the buffer holds them already. After the wait, only the latest buffer can still be in use.
+    AICORE bool Claim(const Contents &wanted)
+    {
+        wait_flag(PIPE_V, PIPE_MTE2, Event());
+        bool is_kept = false;
+        for (int k = 0; k < count_ && !is_kept; ++k) {
+            is_kept = contents_[k].Are(wanted);
+            if (is_kept || last_used_[k] < last_used_[current_]) current_ = k;
+        }
+        contents_[current_] = wanted;
+        last_used_[current_] = ++loads_;
+        return is_kept;
+    }
+
+    AICORE uint64_t Buffer() const { return address_ + current_ * bytes_; }
+
+    int count_, current_ = 0;
+    uint64_t address_, bytes_;
+    int64_t loads_ = 0, last_used_[kMostBuffers] = {};
+    Contents contents_[kMostBuffers] = {};
 };
 
 // TCVT to the port's dtype, and TSTORE.
-class Storer : Buffers {
+class Storer : TwoFlags {
 public:
-    AICORE Storer(UnifiedBuffer &ub, uint64_t bytes) : Buffers(ub, bytes)
+    AICORE Storer(UnifiedBuffer &ub, uint64_t bytes) : address_(ub.Take(2 * bytes)), bytes_(bytes)
     {
         for (int side = 0; side < 2; ++side, Swap()) set_flag(PIPE_MTE3, PIPE_V, Event());
     }
 
-    template <typename T, typename C, int N>
-    AICORE void Store(const Port<T> &port, Vector<C, N> &src, const Frame &frame)
+    template <typename T, typename Source>
+    AICORE void Store(const Port<T> &port, Source &&src, const Frame &frame)
     {
-        Copy<false, Bits<sizeof(T)>, N>(Pack<T>(src), port, InMemory(frame, port));
+        Copy<false, Bits<sizeof(T)>, std::decay_t<Source>::Cols>(Pack<T>(src), port, InMemory(frame, port));
         Release();
     }
 
     // The next buffer, once it holds `src`.
-    template <typename T, typename C, int N>
-    AICORE uint64_t Pack(Vector<C, N> &src)
+    template <typename T, typename Source>
+    AICORE uint64_t Pack(Source &src)
     {
         wait_flag(PIPE_MTE3, PIPE_V, Event());
         Narrow<Device<T>>(Buffer(), src);
@@ -226,6 +284,11 @@ public:
     {
         for (int side = 0; side < 2; ++side, Swap()) wait_flag(PIPE_MTE3, PIPE_V, Event());
     }
+
+private:
+    AICORE uint64_t Buffer() const { return address_ + side_ * bytes_; }
+
+    uint64_t address_, bytes_;
 };
 
 } // namespace opreg::isa

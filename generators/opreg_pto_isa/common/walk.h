@@ -15,6 +15,7 @@ constexpr int kMaxAxes = 20;
 constexpr int kShareAxis = 0;
 // A tile's rows lie `pitch` lanes apart. 32 lanes keep every row 32-byte aligned in every dtype.
 constexpr int kMinPitch = 32;
+constexpr int kBlockLanes = 8; // of float32 or int32, in 32 bytes
 
 // Arithmetic sees a tile as one vector, in whole 256-byte repeats. The lanes between rows hold junk.
 #define LANES_OF(rows, cols, pitch) ((((rows) - 1) * (pitch) + (cols) + 63) / 64 * 64)
@@ -37,37 +38,50 @@ struct Place {
     Strides strides;
     bool is_number;
     float real;
-    int32_t whole;
+    int64_t whole;
 };
 
 template <typename T>
 struct Port : Place {};
 
+// Tiles along the grid do not depend on each other. Each takes its turns in order, and in each turn its trips.
+enum class Role : uint8_t { kGrid, kTurns, kRow };
+
 // A tile spans two axes, and takes one index at a time of the others.
 struct Walk {
     int axes, row_axis, column_axis;
+    int column_group;
     int64_t extent[kMaxAxes];
     int step[kMaxAxes];
-    bool reduced[kMaxAxes];
+    Role role[kMaxAxes];
     bool across;                        // whether reductions run across a tile's columns, or down its rows
     int rows, cols, pitch;              // of the largest tile
     int lanes, line_lanes;              // that arithmetic covers
-    int64_t tiles, trips;               // of the grid, and along a reduced row
+    int64_t tiles, turns, trips;
     int cores, shares, partial_trips;
 
 #ifdef DEVICE_PASS
-    AICORE Frame LineAt(int64_t index) const
+    AICORE Frame LineAt(int64_t index, int64_t turn = 0) const
     {
-        return Moved({axes, row_axis, column_axis, {}, 1, 1, across ? kMinPitch : pitch}, index, false);
+        const Frame first{axes, row_axis, column_axis, {}, 1, 1, across ? kMinPitch : pitch};
+        const Frame line = Moved(first, index, Role::kGrid);
+        return turn == 0 ? line : Moved(line, turn, Role::kTurns);
     }
 
     AICORE Frame Along(Frame line, int64_t trip) const
     {
         line.pitch = pitch;
-        return Moved(line, trip, true);
+        return Moved(line, trip, Role::kRow);
     }
 
-    AICORE Frame TileAt(int64_t index) const { return Along(LineAt(index), 0); }
+    AICORE Frame TileAt(int64_t index, int64_t turn = 0) const { return Along(LineAt(index, turn), 0); }
+
+    // Whether a tile's rows run along one of these groups.
+    template <typename... Groups>
+    AICORE bool RunsAlong(Groups... groups) const
+    {
+        return (... || (column_group == groups));
+    }
 
     // A share takes the trips from FirstTrip up to EndTrip.
     AICORE int64_t FirstTrip(const Frame &line) const { return line.origin[kShareAxis] * trips / shares; }
@@ -83,10 +97,10 @@ struct Walk {
         return line;
     }
 
-    AICORE Frame Moved(Frame frame, int64_t index, bool along_reduced) const
+    AICORE Frame Moved(Frame frame, int64_t index, Role along) const
     {
         for (int axis = axes - 1; axis >= 0; --axis) {
-            if (reduced[axis] != along_reduced || extent[axis] == 1) continue;
+            if (role[axis] != along || extent[axis] == 1) continue;
             const int64_t count = (extent[axis] + step[axis] - 1) / step[axis];
             frame.origin[axis] = index % count * step[axis];
             index /= count;

@@ -16,8 +16,6 @@ def torch_function(
     module_file: str, signature: dispatch.Signature, spec_digest: str, launches: Mapping[int, Launch]
 ) -> torch_op.TorchOp:
     def prepare(plan: dispatch.Plan, device: Any) -> torch_op.Launch:
-        if any(output.updates for output in signature.outputs):
-            raise ValueError("the PyTorch binding lacks `updates`; use `op.run`, or call from C++")
         entry = entry_of(Path(module_file).parent, signature.name, _arch(device))
         planned, scratch = calls_for(signature, launches, plan)
         calls = [Call(entry, key, values) for key, values in planned]

@@ -107,6 +107,34 @@ inputs:
 outputs: {y: 'float32[B, D]'}
 semantics: y = scatter_add(base, B, bag, amax(table[ids], L))
 """,
+    "scans": """
+inputs: {x: 'float32[..., L@dim]'}
+attrs: {dim: {type: axis, default: -1}}
+outputs: {total: float32, peak: float32, place: int64}
+semantics: |
+  total = cumsum(x, L)
+  peak, place = cummax(x, L)
+cases: [{x: [3, 8300]}, {x: [70, 40], dim: 0}]
+""",
+    # Subscripts that span one window, and three.
+    "along": """
+inputs: {x: 'float16[R, C]', at: {type: 'int32[R, M]', range: [0, C]}}
+outputs: {y: 'float16[R, M]'}
+semantics: y = gather(x, C, at)
+cases: [{x: [9, 50], at: [9, 70]}, {x: [2, 9000], at: [2, 200]}]
+""",
+    "wide": """
+inputs: {a: 'int64[N]', b: 'int64[N]', at: {type: 'int64[N]', range: [0, N]}}
+outputs: {y: 'int64[N]', less: 'bool[N]'}
+semantics: |
+  y = maximum(a[at] * b, -b) + a
+  less = (a < b) | (a == index(N))
+""",
+    "counted": """
+inputs: {x: 'float32[R, C]', count: {type: 'int64[]', range: [0, R]}}
+outputs: {y: 'float32[R, C]'}
+semantics: y = where(index(R) < count, x + x * 3, 0)
+""",
     # Names that C++, CMake, PTO-ISA or our own kernels use.
     "test": """
 summary: 'Ends a comment */ "quoted" \\"\\"\\" ${X} ] # 中文 \\'
@@ -131,7 +159,7 @@ FAULTS = {
     "no_barrier": (SCALE, "VECTOR_BARRIER();", "", "race: "),
     "flags_left_set": (SCALE, "in.Finish();", "", "unmatched flag: "),
     "misaligned_buffer": (SCALE, "Storer out(", "ub.Take(8); Storer out(", "misaligned: "),
-    "shared_buffers": (SCALE, "Storer out(", "ub.Take(-kLanes * 4); Storer out(", "race: "),
+    "shared_buffers": (SCALE, "Loader in(", "ub.Take(-kLanes * 4); Loader in(", "race: "),
 }
 
 

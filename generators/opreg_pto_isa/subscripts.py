@@ -1,0 +1,61 @@
+"""How a step's gathers and scatters limit the way in which tiles may lie."""
+
+from typing import NamedTuple
+
+from opreg.ir import SCATTERS, Graph, Node
+from opreg.op import Op, StepGraphs
+
+
+class Window(NamedTuple):
+    """A subscript along its tensor's last axis. Where that axis is dense, one transfer serves many lanes."""
+
+    port: str
+    number: int
+    groups: tuple[str, ...]  # along which it alone moves the port
+
+
+class Subscripts:
+    """A transfer has one set of subscripts, so a group along which they vary goes `by_row`, or in windows."""
+
+    def __init__(self, op: Op, step: StepGraphs, graph: Graph) -> None:
+        self.space = graph.space
+        self._last_axes = _last_axes(op, step)
+        gathers = [node for node in graph.leaves("load") if node.args]
+        scatters = {port: node for port, node in graph.stores.items() if node.op in SCATTERS}
+        self.counts = {node.value: len(node.args) for node in gathers} | dict.fromkeys(scatters, 1)
+        self.varying = self._groups(*(arg for node in gathers for arg in node.args))
+        self.by_row = self._groups(*(arg for node in scatters.values() for arg in node.args[:2]))
+        self.by_row |= {group.name for group in self.space.groups if group.by_one}
+        self.varying |= self.by_row
+        for node in gathers:
+            self.by_row |= self._groups(*node.args).difference(self._possible_window(node).groups)
+        self.windows = sorted({window for node in gathers if (window := self.window(node))})
+
+    def window(self, gather: Node) -> Window | None:
+        possible = self._possible_window(gather)
+        groups = tuple(group for group in possible.groups if group not in self.by_row)
+        return possible._replace(groups=groups) if groups else None
+
+    def _possible_window(self, gather: Node) -> Window:
+        port = gather.value
+        if self._last_axes[port] not in gather.at:
+            return Window(port, 0, ())
+        number = gather.at.index(self._last_axes[port])
+        others = [arg for k, arg in enumerate(gather.args) if k != number]
+        strided = {group.name for group in self.space.spanning(dict(self.space.subscripted)[port])}
+        return Window(
+            port, number, tuple(sorted(self._groups(gather.args[number]) - self._groups(*others) - strided))
+        )
+
+    def _groups(self, *nodes: Node) -> set[str]:
+        return {group.name for node in nodes for group in self.space.spanning(node.along)}
+
+
+def _last_axes(op: Op, step: StepGraphs) -> dict[str, str]:
+    """By each port that is read at subscripts."""
+    if not op.signature.steps:
+        return {}
+    own, operands = op.signature.steps[step.number], (*op.signature.inputs, *op.signature.outputs)
+    axes = {window.port: window.axes for operand in operands for window in operand.windows}
+    axes |= {temporary.name: temporary.axes for temporary in own.temporaries}
+    return {access.port: axes[access.source][-1] for access in own.reads if access.subscripts}

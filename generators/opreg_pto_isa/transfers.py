@@ -1,0 +1,70 @@
+"""Spells what moves between global memory and registers, and the indices that no memory holds."""
+
+from collections.abc import Sequence
+
+from opreg.dtypes import DType
+from opreg.emit import Names
+from opreg.ir import Node
+from opreg_pto_isa.assembly import Value, read, written
+from opreg_pto_isa.instructions import Emitter, Operand, bank_of, constant
+from opreg_pto_isa.subscripts import Subscripts
+
+
+class Transfers:
+    def __init__(self, code: Emitter, names: Names, subscripts: Subscripts, groups: Sequence[str]) -> None:
+        """`groups` is the step's, in the order in which `Space` numbers them."""
+        self.code, self.names, self.subscripts, self.groups = code, names, subscripts, groups
+        self.lane_numbers = Value("int", is_line=False)
+
+    def port(self, name: str) -> str:
+        return self.names.of(("port", name), f"{name}_gm")
+
+    def steps(self, index: Node) -> str:
+        return self.names.of(("port", index.value), f"{index.value}_steps")
+
+    def index(self, node: Node, frame: str) -> Value:
+        result, scratch = self.code.new("int"), self.code.new("int")
+        text = f"IndexLanes({{}}, {{}}, {{}}, {self.steps(node)}, {frame})"
+        self.code.emit(text, written(result), written(scratch), read(self.lane_numbers))
+        return result
+
+    def load(self, node: Node, dtype: DType, subscripts: Sequence[Value], frame: str, high: bool) -> Value:
+        """With `high`, the high words of an int64."""
+        result = self.code.new("int" if bank_of(dtype) == "int" else "float")
+        port = f"HighWords({self.port(node.value)})" if high else self.port(node.value)
+        by = [(self._by(node.value, number), read(value)) for number, value in enumerate(subscripts)]
+        arguments, scratch = ["{}", port, frame], []
+        if subscripts and (window := self.subscripts.window(node)):
+            by.insert(0, by.pop(window.number))
+            numbers = ", ".join(str(self.groups.index(group)) for group in window.groups)
+            arguments += [f"walk.RunsAlong({numbers})", "{}", "{}"]
+            scratch = [written(self.code.new("int")), written(self.code.new("int"))]
+        call = "GatherAlong(in, " if scratch else "Gather(in, " if subscripts else "in.Load("
+        text = f"{call}{', '.join([*arguments, *(text for text, _ in by)])})"
+        self.code.emit(text, written(result), *scratch, *(use for _, use in by))
+        return self.code.to_mask(result) if dtype == "bool" else result
+
+    def store(self, port: str, words: Sequence[Value], frame: str) -> None:
+        self.code.emit(f"out.Store({self.port(port)}, {_source(words)}, {frame})", *map(read, words))
+
+    def added(self, port: str, value: Value, subscript: Operand, frame: str) -> Value:
+        """To what a scatter's port has now."""
+        old = self.code.new(value.bank)
+        self.code.emit("AwaitStores()")
+        text = f"Gather(in, {{}}, {self.port(port)}, {frame}, {self._by(port, 0)})"
+        self.code.emit(text, written(old), read(self.code.vector(subscript)))
+        return self.code.apply("add", old, value)
+
+    def scatter(
+        self, port: str, words: Sequence[Value], subscript: Operand, condition: Operand, frame: str
+    ) -> None:
+        chosen = self.code.select(condition, subscript, constant(-1, "int"))
+        text = f"Scatter(out, {self.port(port)}, {_source(words)}, {frame}, {self._by(port, 0)})"
+        self.code.emit(text, *map(read, words), read(chosen))
+
+    def _by(self, port: str, number: int) -> str:
+        return f"By({{}}, {self.names.of(('stride', port, number), f'{port}_stride_{number}')})"
+
+
+def _source(words: Sequence[Value]) -> str:
+    return "{}" if len(words) == 1 else "Joined({}, {})"
