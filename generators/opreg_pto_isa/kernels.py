@@ -73,15 +73,22 @@ def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[K
     lanes, found = lanes_for(op, step, variants), []
     graphs = {variant: _graph(op, step, variant) for variant in variants}
     for family in families(graphs):
-        # A row with gaps between its elements is streamed however short it is, so no bound spares that.
-        programs = _schedule(op, family.graph).programs(shortest_split=(FEWEST_SPLIT_TRIPS - 1) * lanes + 1)
-        varying = Subscripts(op, step, family.graph).varying
-        if any(group.reduced and group.name in varying for group in step.groups):
-            programs = programs[1:]  # a row of gathered elements mostly has gaps
+        programs = _programs(op, step, family.graph, lanes)
         stages = [stage for program in programs for stage in program.stages]
         listings = {stage: _hoisting(op, step, family.graph, stage, lanes) for stage in stages}
         found.append(Kernels(family, lanes, programs, listings))
     return found
+
+
+def _programs(op: Op, step: StepGraphs, graph: Graph, lanes: int) -> tuple[Program, ...]:
+    """A row with gaps between its elements is streamed however short it is, so no bound spares that."""
+    programs = _schedule(op, graph).programs(shortest_split=(FEWEST_SPLIT_TRIPS - 1) * lanes + 1)
+    row = next((group for group in step.groups if group.reduced), None)
+    if row and row.name in Subscripts(op, step, graph).varying:
+        programs = programs[1:]  # gathered elements mostly have gaps
+    if row and set(row.axes) <= dict(op.signature.selections).keys():
+        programs = programs[:2]  # beside the turns that chose them, a split would save nothing
+    return programs
 
 
 def regions(listing: Listing, lanes: int) -> list[tuple[str, int, int]]:

@@ -55,7 +55,7 @@ inline int VectorCores()
     int32_t device = 0;
     int64_t cores = 0;
     if (aclrtGetDevice(&device) != ACL_SUCCESS) return 0;
-    if (aclrtGetDeviceInfo(device, ACL_DEV_ATTR_VECTOR_CORE_NUM, &cores) != ACL_SUCCESS) return 0;
+    if (aclGetDeviceCapability(device, ACL_DEVICE_INFO_VECTOR_CORE_NUM, &cores) != ACL_SUCCESS) return 0;
     return static_cast<int>(cores);
 #endif
 }

@@ -93,7 +93,8 @@ AICORE void Widen(Vector<C, N> &dst, uint64_t buffer, int lanes)
     auto from = VectorAt<std::conditional_t<std::is_same_v<T, HighWord>, int64_t, T>, N>(buffer, lanes);
     if constexpr (std::is_same_v<T, HighWord>) {
         auto words = BytesAs<int32_t>(from);
-        TAKE_ODD_LANES(to, words);
+        auto whole = VectorAt<C, N>(Address(dst), N); // as the instruction asks, however many lanes it writes
+        TAKE_ODD_LANES(whole, words);
     } else if constexpr (sizeof(T) == 1) {
         auto between = VectorAt<half, N>(buffer + 2 * N, lanes);
         Convert(between, from);

@@ -62,7 +62,7 @@ def test_a_testcase_has_the_files_and_names_that_pto_isa_expects():
         ("partial_mul", "float32", "TPARTMUL"),
         ("partial_min", "int32", "TPARTMIN"),
         ("partial_max", "int32", "TPARTMAX"),
-        ("partial_max", "float32", None),  # TPARTMAX may drop NaN
+        ("partial_max", "float32", "TPARTMAX"),
     ],
 )
 def test_partial_instructions_are_reached_where_they_give_the_right_values(name, dtype, instruction):
