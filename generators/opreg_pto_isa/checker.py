@@ -8,13 +8,18 @@ before another starts only by way of a barrier, or of a flag that is set after t
 other. Vector clocks follow those guarantees.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-PIPES = ("S", "V", "MTE2", "MTE3")
+PIPES = ("S", "V", "MTE1", "MTE2", "MTE3", "M", "FIX")
+CUBE_PIPES = {"MTE1", "M", "FIX"}  # on A2/A3 they are on other cores than V
+# In a trace, buffer k starts at k * SPAN. The UB comes first, and then these, each with its bytes.
+SPAN = 2**24
+CUBE_BUFFERS = {"L1": 512 * 1024, "L0A": 64 * 1024, "L0B": 64 * 1024, "L0C": 128 * 1024}
 ALIGNMENT = 32
 EVENT_IDS = 8
 SYNCHRONISATION = ("set_flag", "wait_flag", "pipe_barrier")
@@ -80,7 +85,13 @@ def parse(line: str) -> Event:
 def check(events: Iterable[Event], ub_bytes: int) -> list[Fault]:
     """The distinct faults in one core's run of a kernel."""
     events = list(events)
-    faults = [*_misplaced(set(events), ub_bytes), *_Replay().run(events)]
+    faults = list(_Replay().run(events))
+    # After a barrier on all pipes, the next step of a launch lays out its buffers afresh.
+    for _, step in itertools.groupby(events, key=lambda event: event.pipe == "ALL"):
+        faults += _misplaced(set(step), ub_bytes)
+    pipes = {pipe for event in events for pipe in (event.pipe, *(event.flag or ())[:2])}
+    if "V" in pipes and pipes & CUBE_PIPES:
+        faults.append(Fault("two cores", f"one kernel uses V and {min(map(str, pipes & CUBE_PIPES))}"))
     return sorted(set(faults))
 
 
@@ -89,8 +100,10 @@ def _misplaced(events: set[Event], ub_bytes: int) -> Iterator[Fault]:
         for tile in event.operands:
             if tile.address % ALIGNMENT or tile.pitch % ALIGNMENT:
                 yield Fault("misaligned", f"{event} uses a tile at {tile.address:#x}, pitch {tile.pitch}")
-            if tile.address < 0 or tile.address + tile.capacity > ub_bytes:
-                yield Fault("oversized", f"{event} uses {tile.capacity} bytes at {tile.address:#x}")
+            number, offset = divmod(tile.address, SPAN)
+            buffer, size = [("UB", ub_bytes), *CUBE_BUFFERS.items()][number]
+            if offset + tile.capacity > size:
+                yield Fault("oversized", f"{event} uses {tile.capacity} bytes at {offset:#x} of {buffer}")
             if tile.width > tile.pitch or tile.end > tile.address + tile.capacity:
                 yield Fault("oversized", f"{event} uses more of a tile than its type declares")
         for target in (tile for tile in event.operands if tile.written):

@@ -5,16 +5,24 @@ from opreg.op import Op, Variant
 from opreg_pto_isa.kernels import USABLE_BYTES, Kernels, bytes_used, regions, supported
 from opreg_pto_isa.launcher import launchers
 from opreg_pto_isa.target import lowered
+from opreg_pto_isa.tiling import CUBE_COLS, CUBE_ROWS
 
 
 def explain(op: Op, variant: Variant, soc: str) -> list[str]:
     lines = []
-    for launcher in launchers(op, tuple(supported(op))).values():
-        for kernels in launcher.families:
-            if variant in kernels.family.variants:
-                lines += [f"{launcher.step.name}:"] if launcher.namespace else []
-                lines += lowered(launcher.step.graphs[variant]).notes
-                lines += _kernels(kernels, chip(soc))
+    for launcher in launchers(op, tuple(supported(op))):
+        for step in launcher.steps if variant in launcher.variants else ():
+            lines += [f"{step.step.name}:"] if step.namespace else []
+            if step is not launcher.steps[0]:
+                lines.append("in the same launch as the step before, unless a few rows hold much work")
+            if step.product:
+                lines.append(
+                    f"on the cube cores, in tiles of {CUBE_ROWS} x {CUBE_COLS}; for a depth of 0 or two vectors:"
+                )
+            lines += lowered(step.step.graphs[variant]).notes
+            lines += _kernels(
+                next(each for each in step.families if variant in each.family.variants), chip(soc)
+            )
     return lines
 
 

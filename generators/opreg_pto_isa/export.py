@@ -2,11 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from opreg.errors import Unsupported
-from opreg.op import FORMS, Op, Variant
+from opreg.op import Op, Variant
 from opreg.runtime.dispatch import View, dense_strides
 from opreg.testing import Case, gtest
 from opreg.testing.standalone import written_out
@@ -14,52 +13,41 @@ from opreg_pto_isa.data import tiler
 from opreg_pto_isa.files import HERE, NAMESPACE, TEMPLATES, folder_name, headers_of, kernel_source
 from opreg_pto_isa.instructions import constant
 from opreg_pto_isa.launcher import Launcher, launchers
-from opreg_pto_isa.spelling import scope
-from opreg_pto_isa.support._parameters import Value, values
-from opreg_pto_isa.tiling import SIMULATED_CORES
+from opreg_pto_isa.spelling import element_type, scope
+from opreg_pto_isa.support._parameters import WORKSPACE, Parameter, Value, calls_for, taken
+from opreg_pto_isa.tiling import SIMULATED_CORES, tilings
 
 _OWN_NAMESPACE = "tiled"
 _SUPPORT = "tiling.h"
-_INCLUDED_FIRST = ("walk.h", "nan.h", "tiles.h", "transfer.h", "rows.h", "index.h", "launch.h")
+_INCLUDED_FIRST = ("walk.h", "nan.h", "tiles.h")
 
 
 def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
-    if op.forms:
-        raise Unsupported(f"PTO-ISA's export does not have {FORMS[min(op.forms)]} yet; `opreg gen` does")
-    steps, folder, suite = launchers(op, tuple(variants)), folder_name(op.name), gtest.suite_name(op)
-    launcher, tiles = steps[0], tiler(op, steps, SIMULATED_CORES)
+    found, folder, suite = launchers(op, tuple(variants)), folder_name(op.name), gtest.suite_name(op)
+    tiles = tiler(found, SIMULATED_CORES)
     written = written_out(op, variants, tiles, strided=True)
-    # The drawn values differ from row to row, which a stride of 0 could not hold.
-    cases = {
-        _test_name(case): tiles.placed(
-            replace(case, storage={name: how for name, how in case.storage.items() if how != "expanded"})
-        )
-        for case in written.cases
-    }
+    cases = {_test_name(case): tiles.placed(_storable(case)) for case in written.cases}
     definitions = written.definitions
     for name, case in cases.items():
         definitions = definitions.replace(f'"{case.name}":', f'"{name}":')
     strides = {name: found for name, case in cases.items() if (found := _odd_strides(case))}
 
     namespace, launch_header = f"{_OWN_NAMESPACE}::{op.name}_op", f"{folder}_launch.h"
-    wanted = {"walk.h", "nan.h", "tiles.h", *headers_of([launcher])}
-    support = "\n".join(_copied(header) for header in _INCLUDED_FIRST if header in wanted)
+    support = "\n".join(map(_copied, [*_INCLUDED_FIRST, *headers_of(found)]))
+    cube_source = f"{folder}_cube.cpp" if "cube.h" in headers_of(found) else None
     names = {"op": op, "suite": suite, "folder": folder, "namespace": namespace}
     files = {
-        f"{folder}_kernel.cpp": kernel_source(
-            "exported_kernel.cpp.j2", [launcher], _OWN_NAMESPACE, [_SUPPORT]
-        ),
+        f"{folder}_kernel.cpp": kernel_source("exported_kernel.cpp.j2", found, _OWN_NAMESPACE, [_SUPPORT]),
         launch_header: TEMPLATES.render(
             "exported_launch.h.j2",
             types=_copied("call.h").partition("\n")[2],
-            launcher=launcher,
-            launch_comment=launcher.comment(),
+            launchers=found,
             **names,
         ),
         _SUPPORT: f'#pragma once\n#include "{launch_header}"\n\n{support}',
         "main.cpp": TEMPLATES.render(
             "exported_main.cpp.j2",
-            tests={name: _test(launcher, case) for name, case in cases.items()},
+            tests={name: _test(found, case) for name, case in cases.items()},
             **names,
         ),
         "gen_data.py": TEMPLATES.render(
@@ -68,8 +56,11 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
             strides=strides,
             **names,
         ),
-        "CMakeLists.txt": TEMPLATES.render("exported.cmake.j2", **names),
+        "CMakeLists.txt": TEMPLATES.render("exported.cmake.j2", cube_source=cube_source, **names),
     }
+    if cube_source:
+        source = (HERE / "common/cube.cpp").read_text(encoding="utf-8")
+        files[cube_source] = source.replace("cube.h", _SUPPORT).replace(NAMESPACE, _OWN_NAMESPACE)
     return {f"{folder}/{name}": text for name, text in files.items()}
 
 
@@ -77,6 +68,13 @@ def _copied(header: str) -> str:
     """A shared header, to stand after those that it includes."""
     text = (HERE / "common" / header).read_text(encoding="utf-8")
     return re.sub(r'#pragma once\n|#include "\w+\.h"\n', "", text).replace(NAMESPACE, _OWN_NAMESPACE)
+
+
+def _storable(case: Case) -> Case:
+    """A stride of 0 could not hold values that differ from row to row. And results are row-major."""
+    updated = {output.updates for output in case.op.signature.outputs}
+    storage = {name: how for name, how in case.storage.items() if how != "expanded" and name not in updated}
+    return replace(case, storage=storage)
 
 
 def _test_name(case: Case) -> str:
@@ -92,30 +90,58 @@ def _span(view: View) -> int:
     return 1 + sum((extent - 1) * stride for extent, stride in zip(view.shape, view.strides, strict=True))
 
 
-def _test(launcher: Launcher, case: Case) -> Iterator[str]:
-    plan, inputs, names = case.plan, case.op.spec.inputs, scope()
-    buffers = {tensor: names.fresh(tensor) for tensor in plan.tensors if tensor not in plan.constants}
+def _test(found: Sequence[Launcher], case: Case) -> Iterator[str]:
+    op, plan, names = found[0].op, case.plan, scope()
+    by_launch = {launcher.launch: launcher for launcher in found}
+    calls, scratch = calls_for(op.signature, list(by_launch), plan)
+    updated = {output.name: output.updates for output in op.signature.outputs if output.updates}
+    buffers = {name: names.fresh(name) for name in plan.tensors if name not in {*plan.constants, *updated}}
     for tensor, name in buffers.items():
-        view, role = plan.tensors[tensor], "kInput" if tensor in inputs else "kOutput"
-        yield f'Buffer<{launcher.type_of(view.dtype)}> {name}("{tensor}", {_span(view)}, {role});'
-    given = values(tuple(launcher.interface.parameters), plan)
-    arguments = []
-    for (parameter, declaration), value in zip(launcher.interface.parameters.items(), given, strict=True):
+        view, role = plan.tensors[tensor], "kInput" if tensor in op.spec.inputs else "kOutput"
+        yield f'Buffer<{element_type(view.dtype, op)}> {name}("{tensor}", {_span(view)}, {role});'
+    data = {tensor: f"{buffers[updated.get(tensor, tensor)]}.data()" for tensor in [*buffers, *updated]}
+    dtypes = {
+        name: dtype
+        for step in op.steps
+        if case.variant in step.graphs
+        for name, dtype in step.temporaries.items()
+    }
+    for tensor, size in scratch.items():
+        name = "workspace" if tensor == WORKSPACE else names.fresh(tensor)
+        c_type = "char" if tensor == WORKSPACE else element_type(dtypes[tensor], op)
+        yield f'Buffer<{c_type}> {name}("{name}", {size} / sizeof({c_type}), kOutput);'
+        data[tensor] = f"{name}.data()"
+    for (launch, plans), (_, given) in zip(taken(op.signature, list(by_launch), plan), calls, strict=True):
+        launcher = by_launch[launch]
+        programs = " + ".join(
+            each.program for each in tilings(launcher, case.variant, plans, SIMULATED_CORES)
+        )
+        function = launcher.qualified(case.variant)
+        arguments = ", ".join(_arguments(launcher, given, data))
+        programs = programs.removeprefix(f"{launch.name} ")
+        yield f'Await({function}({arguments}, stream), "{programs}");'
+        yield "if (IsSkipped() || HasFailure()) return;"
+    for tensor in (tensor for tensor in plan.tensors if tensor in data and tensor not in updated.values()):
+        name = buffers[updated.get(tensor, tensor)]
+        yield (
+            f"{name}.ExpectUnchanged();"
+            if tensor in op.spec.inputs
+            else f'{name}.ExpectWithinBounds("{tensor}");'
+        )
+
+
+def _arguments(launcher: Launcher, given: Sequence[Value], data: Mapping[str, str]) -> Iterator[str]:
+    declared = [*launcher.interface.parameters.items(), (Parameter("tensor", WORKSPACE), "")]
+    for (parameter, declaration), value in zip(declared, given, strict=False):
         if isinstance(value, str):
-            arguments.append(f"{buffers[value]}.data()")
+            yield data[value]
         elif parameter.kind in ("strides", "offset"):
-            arguments.append(_literal(value))
+            yield _literal(value)
         else:
             text = _literal(value)
-            is_null = parameter.kind == "tensor" and text == "0"  # which C++ would take for a pointer
-            arguments.append(f"/*{declaration.split()[-1]}=*/{'int64_t{0}' if is_null else text}")
-    if launcher.temporaries:
-        yield f'Buffer<char> workspace("workspace", {launcher.temporaries} * kTemporaryBytes, kOutput);'
-        arguments.append("workspace.data()")
-    yield f'Await({launcher.instance(case.variant)}({", ".join(arguments)}, stream), "{case.program}");'
-    yield "if (IsSkipped() || HasFailure()) return;"
-    for tensor, name in buffers.items():
-        yield f"{name}.ExpectUnchanged();" if tensor in inputs else f"{name}.ExpectWithinBounds();"
+            if parameter.kind == "tensor" and text == "0":  # C++ would take an input's plain 0 for a pointer
+                text = "nullptr" if "*" in declaration else "int64_t{0}"
+            yield f"/*{declaration.split()[-1].lstrip('*')}=*/{text}"
 
 
 def _literal(value: Value) -> str:

@@ -14,15 +14,16 @@ from opreg.schedule import Program, Schedule, Stage, schedule
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
 from opreg_pto_isa.rewrite import simplified, with_axpy, with_partials
 from opreg_pto_isa.selection import TRIPS, Selection
+from opreg_pto_isa.staging import is_product, staged
 from opreg_pto_isa.subscripts import Subscripts
 from opreg_pto_isa.target import lowered
-from opreg_pto_isa.tiling import FEWEST_SPLIT_TRIPS, line_lanes
 
 BACKEND = "pto-isa"
 # Transfers of 16 KiB are long enough, and with few sizes the kernels share their instantiations.
 LANES = (4096, 2048, 1024, 512)
 # A2/A3 has 192 KiB, and its instructions keep the last 8 for themselves (TMP_UB_OFFSET).
 USABLE_BYTES = 184 * 1024
+TRIPS_PER_LAUNCH = 8  # what a launch costs; a row of fewer is never split
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,14 @@ class Kernels:
     listings: dict[Stage, Listing]
 
 
+def line_lanes(lanes: int) -> int:
+    """At most half a tile, so that a line fits a transfer buffer."""
+    return min(lanes // 2, 1024)
+
+
 def refusal(op: Op, variant: Variant) -> str | None:
     try:
+        op = staged(op).op
         for step in op.steps:
             if variant in step.graphs:
                 lanes_for(op, step, [variant])
@@ -82,7 +89,9 @@ def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[K
 
 def _programs(op: Op, step: StepGraphs, graph: Graph, lanes: int) -> tuple[Program, ...]:
     """A row with gaps between its elements is streamed however short it is, so no bound spares that."""
-    programs = _schedule(op, graph).programs(shortest_split=(FEWEST_SPLIT_TRIPS - 1) * lanes + 1)
+    programs = _schedule(op, graph).programs(shortest_split=(TRIPS_PER_LAUNCH - 1) * lanes + 1)
+    if is_product(step):
+        return programs[1:2]  # it only stands in for the cube
     row = next((group for group in step.groups if group.reduced), None)
     if row and row.name in Subscripts(op, step, graph).varying:
         programs = programs[1:]  # gathered elements mostly have gaps

@@ -1,61 +1,69 @@
-"""Writes a step's kernels and its `Launch`, which picks a program and launches that program's stages."""
+"""Writes a `Launch`, which binds a call's tensors, picks its programs and launches their stages."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from opreg.dtypes import HALVES
-from opreg.emit.families import choices
-from opreg.op import Op, StepGraphs, Variant
+from opreg.op import Op, Variant
 from opreg.runtime.dispatch import spell_dims
 from opreg.schedule import Program, Stage
 from opreg_pto_isa.interface import Interface
-from opreg_pto_isa.kernels import Kernels, kernels_for
-from opreg_pto_isa.spelling import camel_case, scalar_type
+from opreg_pto_isa.kernels import Kernels
+from opreg_pto_isa.spelling import camel_case, choice_type, element_type, template
+from opreg_pto_isa.staging import Chain, staged
+from opreg_pto_isa.step_code import StepCode
 from opreg_pto_isa.support._parameters import Launch
 
-_CONDITIONS = {"held": "walk.across && walk.trips == 1", "streamed": "walk.shares == 1 || !workspace"}
-_PURPOSES = {
-    "held": "For dense rows that fit a tile. Each is loaded once.",
-    "streamed": "For any other rows. A row is loaded again in each loop along it.",
-    "split": "For a few long rows, which the cores share: {}.",
-}
+_IS_HELD = "{0}.across && {0}.trips == 1"
+_IS_SPLIT = "{0}.shares > 1 && workspace"
 
 
 @lru_cache(maxsize=16)
-def launchers(op: Op, variants: tuple[Variant, ...]) -> dict[int, "Launcher"]:
-    """By the number of each step that one of these variants takes."""
-    taking = {step: [variant for variant in variants if variant in step.graphs] for step in op.steps}
-    return {step.number: Launcher(op, step, own) for step, own in taking.items() if own}
+def launchers(op: Op, variants: tuple[Variant, ...]) -> list["Launcher"]:
+    """In the order in which a call takes them. Their `op` has the steps of this backend."""
+    op, chains = staged(op)
+    chains = {chain: own for chain, taking in chains.items() if (own := [v for v in taking if v in variants])}
+    codes = {}
+    for step in op.steps:
+        if taking := [variant for variant in variants if variant in step.graphs]:
+            is_fused = any(step.number in chain.steps and chain.steps[1:] for chain in chains)
+            codes[step.number] = StepCode(op, step, taking, is_fused)
+    found = []
+    for chain, own in chains.items():
+        steps = [codes[number] for number in chain.steps]
+        namespace = f"step_{'_'.join(str(number + 1) for number in chain.steps)}" if len(chains) > 1 else ""
+        kind = FusedLauncher if steps[0].is_fused else Launcher
+        found.append(kind(op, chain, steps, own, namespace if steps[0].is_fused else steps[0].namespace))
+    return found
 
 
 class Launcher:
-    def __init__(self, op: Op, step: StepGraphs, variants: Sequence[Variant]) -> None:
-        self.op, self.step, self.variants = op, step, variants
-        self.families = kernels_for(op, step, variants)
-        self.interface = Interface(op, step, self.families)
-        self.lanes = self.families[0].lanes
-        self.temporaries = max(len(p.temporaries) for kernels in self.families for p in kernels.programs)
-        self.type_of = self.interface.type_of
-        self.variables = [self.type_of(variable) for variable in variants[0].choices]
-        self.namespace = f"step_{step.number + 1}" if len(op.steps) > 1 else ""
+    """That of a single step."""
+
+    def __init__(
+        self, op: Op, chain: Chain, steps: Sequence[StepCode], variants: Sequence[Variant], namespace: str
+    ) -> None:
+        self.op, self.chain, self.steps, self.variants, self.namespace = op, chain, steps, variants, namespace
+        self.interface = Interface(op, steps)
+        self.temporaries = max(step.temporaries for step in steps)
+        self.template = template([f"typename {variable}" for variable in steps[0].variables])
 
     @property
     def launch(self) -> Launch:
-        return Launch(self.namespace, tuple(self.interface.parameters), self.temporaries)
+        keys = (
+            () if len(self.variants) == len(self.op.variants) else [variant.key for variant in self.variants]
+        )
+        parameters = tuple(self.interface.parameters)
+        return Launch(self.namespace, self.chain.steps, parameters, self.temporaries, tuple(keys))
 
     @property
     def declaration(self) -> str:
         last = ["void *workspace", "void *stream"] if self.temporaries else ["void *stream"]
-        template = _template([f"typename {variable}" for variable in self.variables])
-        return f"{template}Status Launch({', '.join([*self.interface.parameters.values(), *last])})"
-
-    def programs(self, variant: Variant) -> list[str]:
-        kernels = next(kernels for kernels in self.families if variant in kernels.family.variants)
-        return [program.name for program in kernels.programs]
+        return f"{self.template}Status Launch({', '.join([*self.interface.parameters.values(), *last])})"
 
     def comment(self) -> list[str]:
-        operands, signature = self.interface.operands, self.op.signature
-        shapes = {name: spell_dims(operand.shape) for name, operand in operands.items()}
+        signature = self.op.signature
+        shapes = {name: spell_dims(operand.shape) for name, operand in self.interface.operands.items()}
         shapes |= {each.name: ", ".join(each.axes) for step in signature.steps for each in step.temporaries}
         lines = [
             ", ".join(f"{name} is [{shapes[name]}]" for name in self.interface.tensors) + ".",
@@ -64,101 +72,166 @@ class Launcher:
         for attribute in signature.attrs:
             if attribute.type == "word":
                 words = ", ".join(f"Word<{k}> for {word}" for k, word in enumerate(attribute.choices))
-                lines.append(f"{self.type_of(attribute.name)} is {attribute.name}: {words}.")
+                lines.append(f"{element_type(attribute.name, self.op)} is {attribute.name}: {words}.")
         if self.temporaries:
             size = f"{self.temporaries} * kTemporaryBytes"
             lines.append(f"With a workspace of {size}, cores can share a long row. It may be null.")
         return lines
 
     def instance(self, variant: Variant) -> str:
-        return "Launch" + _arguments([self._choice(*choice) for choice in variant.choices.items()])
+        types = ", ".join(
+            choice_type(variable, value, self.op) for variable, value in variant.choices.items()
+        )
+        return f"Launch<{types}>" if types else "Launch"
+
+    def qualified(self, variant: Variant) -> str:
+        return f"{self.namespace}::{self.instance(variant)}" if self.namespace else self.instance(variant)
 
     def kernels(self) -> Iterator[tuple[list[str], str, str]]:
-        """The comment, head and body of each."""
-        for kernels in self.families:
-            for program in kernels.programs:
-                for number, stage in enumerate(program.stages, 1):
-                    purpose = _PURPOSES[program.name].format(f"stage {number} of {len(program.stages)}")
-                    comment = [purpose] if len(kernels.programs) > 1 else []
-                    yield comment, self._head(kernels, program, stage), kernels.listings[stage].text
+        """Those that it adds to its steps' own."""
+        yield from ()
 
     def body(self) -> Iterator[str]:
-        yield from self.interface.binding()
-        *firsts, last = self.families
-        for kernels in firsts:
-            yield from (f"if constexpr ({self._condition(kernels)}) {{", *self._launches(kernels), "} else")
-        yield from ("{", *self._launches(last), "}") if firsts else self._launches(last)
+        (step,) = self.steps
+        yield from self.interface.binding(step, "space")
+        yield f"const Walk walk = space.Tiled({'kLanes, kLineLanes' if step.reduces else 'kLanes'});"
+        yield from step.by_family(self.variants, partial(self._programs, step))
 
-    def _head(self, kernels: Kernels, program: Program, stage: Stage) -> str:
-        listing, parameters = kernels.listings[stage], ["Walk walk"]
-        partials = {each.port: f"Port<{self.type_of(each.reduction.dtype)}>" for each in program.temporaries}
-        for port in stage.ports:
-            parameters.append(
-                f"{partials.get(port) or self.interface.port_type(port)} {listing.names['port', port]}"
-            )
-            strides = range(self.interface.subscripts.get(port, 0))
-            parameters += [f"int64_t {listing.names['stride', port, k]}" for k in strides]
-        for node in listing.scalars:
-            parameters.append(f"{scalar_type(node.dtype)} {listing.names[node.value]}")
-        template = [f"typename {variable}" for variable in self.variables]
-        if listing.is_shaped:
-            template.append("int kCols")
-        name = self._kernel_name(kernels, program, stage)
-        return f"{_template(template)}__global__ AICORE void {name}({', '.join(parameters)})"
+    def _programs(self, step: StepCode, kernels: Kernels) -> Iterator[str]:
+        yield self._refusal(step, [kernels], "space")
+        if step.product:
+            ports = ", ".join(self.interface.port(step, port) for port in step.product)
+            yield f"if (const auto product = ProductOf(space, {ports}); product.program) {{"
+            yield from ("Multiply(product, stream);", "return {product.program, nullptr};", "}")
+        conditions = {"held": _IS_HELD.format("walk"), "streamed": "walk.shares == 1 || !workspace"}
+        for program in kernels.programs:
+            lines = [*self._stages(step, kernels, program, "walk"), f'return {{"{program.name}", nullptr}};']
+            is_last = program is kernels.programs[-1]
+            yield from lines if is_last else (f"if ({conditions[program.name]}) {{", *lines, "}")
 
-    def _launches(self, kernels: Kernels) -> Iterator[str]:
-        rounded = [node.variable or node.dtype for node in kernels.family.graph.nodes if node.dtype in HALVES]
-        used = dict.fromkeys(map(self.type_of, [*self.interface.tensors.values(), *rounded]))
-        yield f"if (const char *error = space.Refusal<{', '.join(used)}>()) return {{nullptr, error}};"
-        *firsts, last = kernels.programs
-        for program in firsts:
-            yield from (f"if ({_CONDITIONS[program.name]}) {{", *self._stages(kernels, program), "}")
-        yield from self._stages(kernels, last)
+    def _refusal(self, step: StepCode, families: Sequence[Kernels], space: str) -> str:
+        nodes = (node for kernels in families for node in kernels.family.graph.nodes)
+        rounded = [node.variable or node.dtype for node in nodes if node.dtype in HALVES]
+        used = dict.fromkeys(element_type(dtype, self.op) for dtype in [*step.tensors.values(), *rounded])
+        return f"if (const char *error = {space}.Refusal<{', '.join(used)}>()) return {{nullptr, error}};"
 
-    def _stages(self, kernels: Kernels, program: Program) -> Iterator[str]:
+    def _stages(self, step: StepCode, kernels: Kernels, program: Program, walk: str) -> Iterator[str]:
         if program.temporaries:
-            yield "const Walk shared = Shared(walk);"
+            yield f"const Walk shared = Shared({walk});"
         for number, temporary in enumerate(program.temporaries):
-            name, c_type = self.interface.port(temporary.port), self.type_of(temporary.reduction.dtype)
-            yield f"const auto {name} = Temporary<{c_type}>(walk, workspace, {number});"
+            name = self.interface.port(step, temporary.port)
+            c_type = element_type(temporary.reduction.dtype, self.op)
+            yield f"const auto {name} = Temporary<{c_type}>({walk}, workspace, {number});"
         for stage in program.stages:
-            is_shaped = kernels.listings[stage].is_shaped
-            types = _arguments([*self.variables, "kCols"] if is_shaped else self.variables)
-            arguments = ["shared" if stage.shared else "walk"]
-            for port in stage.ports:
-                arguments += [self.interface.port(port), *self.interface.subscript_strides(port)]
-            arguments += [self.interface.scalar(node.value) for node in kernels.listings[stage].scalars]
-            kernel = self._kernel_name(kernels, program, stage) + types
-            launch = f"RUN_ON_CORES(({kernel}), stream, {', '.join(arguments)})"
-            yield f"WITH_COLS(walk, {launch});" if is_shaped else f"{launch};"
-        yield f'return {{"{program.name}", nullptr}};'
-
-    def _choice(self, variable: str, value: str) -> str:
-        words = {each.name: each.choices for each in self.op.signature.attrs if each.type == "word"}
-        return f"Word<{words[variable].index(value)}>" if variable in words else self.type_of(value)
-
-    def _condition(self, kernels: Kernels) -> str:
-        def test(variable: str, values: Sequence[str]) -> str:
-            return (
-                f"kIsOneOf<{self.type_of(variable)}, {', '.join(self._choice(variable, v) for v in values)}>"
+            arguments = ["shared" if stage.shared else walk, *self._arguments(step, kernels, stage)]
+            launch = (
+                f"RUN_ON_CORES(({step.instance(kernels, program, stage)}), stream, {', '.join(arguments)})"
             )
+            yield f"WITH_COLS({walk}, {launch});" if kernels.listings[stage].is_shaped else f"{launch};"
 
-        found = choices(kernels.family.variants, self.variants)
-        return " || ".join(" && ".join(test(*item) for item in choice.items()) for choice in found)
-
-    def _kernel_name(self, kernels: Kernels, program: Program, stage: Stage) -> str:
-        words = [self.step.name]
-        if len(self.families) > 1:
-            namesakes = [other for other in self.families if other.family.name == kernels.family.name]
-            words += [kernels.family.name, str(namesakes.index(kernels) + 1) if len(namesakes) > 1 else ""]
-        if len(kernels.programs) > 1:
-            words += dict.fromkeys([program.name, stage.name])
-        return camel_case(*words, "kernel")
+    def _arguments(self, step: StepCode, kernels: Kernels, stage: Stage) -> list[str]:
+        arguments = []
+        for port in stage.ports:
+            arguments += [self.interface.port(step, port), *self.interface.subscript_strides(port)]
+        return arguments + [self.interface.scalar(node.value) for node in kernels.listings[stage].scalars]
 
 
-def _template(parameters: Sequence[str]) -> str:
-    return f"template <{', '.join(parameters)}>\n" if parameters else ""
+class FusedLauncher(Launcher):
+    """One kernel runs each step for which it gets a walk. That is all, unless it pays to part them."""
 
+    def kernels(self) -> Iterator[tuple[list[str], str, str]]:
+        parameters = [f"Walk {self._own('walk', step)}" for step in self.steps]
+        parameters += [f"{c_type} {name}" for name, c_type in self._passed().items()]
+        body: list[str] = []
+        for step in self.steps:
+            body += ["pipe_barrier(PIPE_ALL);"] if body else []
+            body.append(
+                f"if (const Walk walk = {self._own('walk', step)}.Own(); get_block_idx() < walk.cores) {{"
+            )
+            body += [f"using namespace {step.namespace};"]
+            body += [*step.by_family(self.variants, partial(self._calls, step)), "}"]
+        head = f"{self.template}__global__ AICORE void {self._kernel}({', '.join(parameters)})"
+        yield [], head, "\n".join(body)
 
-def _arguments(arguments: Sequence[str]) -> str:
-    return f"<{', '.join(arguments)}>" if arguments else ""
+    def body(self) -> Iterator[str]:
+        together = []
+        for step in self.steps:
+            space, walk = self._own("space", step), self._own("walk", step)
+            sizes = f"{step.namespace}::kLanes, {f'{step.namespace}::kLineLanes' if step.reduces else 0}"
+            yield from self.interface.binding(step, space)
+            yield self._refusal(step, step.families, space)
+            yield f"const Walk {walk} = {space}.Tiled({sizes});"
+            if step.step.number in self.chain.linked:
+                group = [group.name for group in step.step.groups].index(str(self.chain.owned))
+                walk = self._own("owned", step)
+                yield f"const Walk {walk} = {space}.Owned({group}, {sizes});  // along {self.chain.owned}"
+            together.append(walk)
+            yield ""
+        walks, variables = [self._own("walk", step) for step in self.steps], self.steps[0].variables
+        kernel = self._kernel + (f"<{', '.join(variables)}>" if variables else "")
+        yield f"const auto run = [&]({', '.join(f'const Walk &{walk}' for walk in walks)}) {{"
+        arguments = ", ".join([*walks, *self._passed()])
+        yield f"RUN_ON(MostCores({{{', '.join(walks)}}}), ({kernel}), stream, {arguments});"
+        yield "};"
+        may_split = "workspace != nullptr" if self.temporaries else "false"
+        yield f"if (IsWorthOneLaunch({{{', '.join(together)}}}, {{{', '.join(walks)}}}, {may_split})) {{"
+        yield from (f"run({', '.join(together)});", self._status("together", together), "}")
+        for step, walk in zip(self.steps, walks, strict=True):
+            alone = f"run({', '.join(each if each == walk else '{}' for each in walks)});"
+            if step.temporaries:
+                yield from (f"if ({_IS_SPLIT.format(walk)}) {{", f"using namespace {step.namespace};")
+                yield from (
+                    *step.by_family(self.variants, partial(self._split, step)),
+                    "} else {",
+                    alone,
+                    "}",
+                )
+            else:
+                yield alone
+        yield self._status("apart", walks)
+
+    @property
+    def _kernel(self) -> str:
+        return camel_case(self.op.name, "kernel")
+
+    def _own(self, name: str, step: StepCode) -> str:
+        return self.interface.names.of((name, step), f"{name}_{step.step.number + 1}")
+
+    def _passed(self) -> dict[str, str]:
+        """What the kernel takes after its walks, each with its type."""
+        passed = {}
+        for step in self.steps:
+            for port in step.ports:
+                passed[self.interface.port(step, port)] = step.port_type(port)
+                passed |= dict.fromkeys(self.interface.subscript_strides(port), "int64_t")
+        return passed | {
+            self.interface.scalar(name): c_type for name, c_type in self.interface.scalars.items()
+        }
+
+    def _calls(self, step: StepCode, kernels: Kernels) -> Iterator[str]:
+        calls = []
+        for program in (program for program in kernels.programs if not program.temporaries):
+            (stage,) = program.stages
+            arguments = ", ".join(["walk", *self._arguments(step, kernels, stage)])
+            call = f"{step.instance(kernels, program, stage)}({arguments})"
+            calls.append(f"WITH_COLS(walk, {call});" if kernels.listings[stage].is_shaped else f"{call};")
+        yield from (
+            (f"if ({_IS_HELD.format('walk')}) {{", calls[0], "} else {", calls[1], "}")
+            if calls[1:]
+            else calls
+        )
+
+    def _split(self, step: StepCode, kernels: Kernels) -> Iterator[str]:
+        return self._stages(step, kernels, kernels.programs[-1], self._own("walk", step))
+
+    def _status(self, how: str, walks: Sequence[str]) -> str:
+        parts = [f'"{how}"']
+        for step, walk in zip(self.steps, walks, strict=True):
+            names = {program: f'"{step.namespace} {program}"' for program in step.programs()}
+            part = names.get("streamed") or names["held"]
+            if "split" in names and how == "apart":
+                part = f"{_IS_SPLIT.format(walk)} ? {names['split']} : {part}"
+            if {"held", "streamed"} <= names.keys():
+                part = f"{_IS_HELD.format(walk)} ? {names['held']} : {part}"
+            parts.append(part)
+        return f"return {{Programs({{{', '.join(parts)}}}), nullptr}};"

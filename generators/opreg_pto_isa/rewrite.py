@@ -25,8 +25,23 @@ def _wrapped_dtype(wrap: Node) -> DType:
     return next(dtype for dtype, limits in INTEGER_RANGES.items() if limits == (lowest, lowest + mask))
 
 
+def dots_as_sums(graph: Graph) -> Graph:
+    """For the vector cores. The operands are loads in the right dtype, so nothing needs rounding."""
+    if not graph.leaves("dot"):
+        return graph
+    builder = Builder(graph.space)
+
+    def copy(node: Node, args: list[Node]) -> Node:
+        if node.op != "dot":
+            return builder.copy(node, args)
+        product = builder.node("mul", node.dtype, [builder.cast(arg, node.dtype) for arg in args])
+        return builder.node("sum", node.dtype, [product], node.over)
+
+    return rebuild(graph, builder, copy)
+
+
 def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
-    """Drops wraps whose high bits nothing reads, and additions of zero before a comparison.
+    """Drops wraps whose high bits nothing reads, double negations, and additions of zero before a comparison.
 
     A store wraps anyway, so the narrow integers then mostly share the kernel of int32.
     """
@@ -44,6 +59,8 @@ def simplified(graph: Graph, port_dtypes: Mapping[str, DType]) -> Graph:
             return args[0]
         if node.op == "wrap":  # with a dtype in place of its limits, the narrow integers can be one family
             return builder.node("wrap", _wrapped_dtype(node), args[:1])
+        if node.op == "bitwise_not" == args[0].op:
+            return args[0].args[0]
         if node.op in _COMPARISONS:
             args = [arg.args[0] if arg.op == "add" and arg.args[1].value == 0 else arg for arg in args]
         return builder.copy(node, args)

@@ -37,8 +37,8 @@ def run(
     copies = {id(array): np.array(array, order="C") if board else array for array in given.values()}
     arrays = {name: copies[id(array)] for name, array in given.items()}
     plan = bind_arrays(op.signature, {**inputs, **arrays}, attrs, [arrays[name] for name in outputs])
-    launches = {number: each.launch for number, each in launchers(op, tuple(supported(op))).items()}
-    planned, scratch = calls_for(op.signature, launches, plan)
+    found = launchers(op, tuple(supported(op)))
+    planned, scratch = calls_for(found[0].op.signature, [launcher.launch for launcher in found], plan)
     arrays |= {name: np.empty(size, np.uint8) for name, size in scratch.items()}
     calls = [Call(entry, key, values) for key, values in planned]
     try:

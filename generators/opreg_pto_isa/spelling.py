@@ -1,6 +1,7 @@
 """The spec's names and dtypes, in C++."""
 
 import re
+from collections.abc import Sequence
 
 from opreg.dtypes import ITEMSIZE, DType, kind_of
 from opreg.emit import CPP_RESERVED, Names
@@ -9,8 +10,8 @@ from opreg.op import Op
 _ELEMENT_TYPES = {"float32": "float", "float16": "Half", "bfloat16": "BFloat16", "bool": "bool"}
 # What our own code declares or calls, and the variables that bisheng has built in.
 _OUR_NAMES = """
-    at block block_idx block_num core error get_block_idx in lane_numbers line opreg out pipe_barrier pto
-    select_scratch set_mask_norm set_vector_mask shared space stream tile trip turn ub walk workspace
+    at block block_idx block_num core error get_block_idx in lane_numbers line opreg out pipe_barrier product
+    pto run select_scratch set_mask_norm set_vector_mask shared space stream tile trip turn ub walk workspace
 """.split()  # noqa: SIM905
 
 
@@ -28,6 +29,16 @@ def element_type(dtype: str, op: Op) -> str:
     if dtype in ITEMSIZE:
         return _ELEMENT_TYPES.get(dtype, f"{dtype}_t")
     return dtype if keeps_its_case(dtype) else f"Type{list(op.variants[0].choices).index(dtype)}"
+
+
+def choice_type(variable: str, value: str, op: Op) -> str:
+    """For the dtype or the word that a variable has."""
+    words = {each.name: each.choices for each in op.signature.attrs if each.type == "word"}
+    return f"Word<{words[variable].index(value)}>" if variable in words else element_type(value, op)
+
+
+def template(parameters: Sequence[str]) -> str:
+    return f"template <{', '.join(parameters)}>\n" if parameters else ""
 
 
 def scalar_type(dtype: DType) -> str:

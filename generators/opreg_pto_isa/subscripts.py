@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from opreg.ir import SCATTERS, Graph, Node
 from opreg.op import Op, StepGraphs
+from opreg_pto_isa.staging import source_axes
 
 
 class Window(NamedTuple):
@@ -55,7 +56,5 @@ def _last_axes(op: Op, step: StepGraphs) -> dict[str, str]:
     """By each port that is read at subscripts."""
     if not op.signature.steps:
         return {}
-    own, operands = op.signature.steps[step.number], (*op.signature.inputs, *op.signature.outputs)
-    axes = {window.port: window.axes for operand in operands for window in operand.windows}
-    axes |= {temporary.name: temporary.axes for temporary in own.temporaries}
-    return {access.port: axes[access.source][-1] for access in own.reads if access.subscripts}
+    own = op.signature.steps[step.number]
+    return {access.port: source_axes(op, own, access)[-1] for access in own.reads if access.subscripts}

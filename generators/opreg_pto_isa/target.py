@@ -16,6 +16,7 @@ from opreg.functions.table import Value
 from opreg.ir import Graph
 from opreg.lower import Lowered, Target, lower
 from opreg_pto_isa.int64 import HIGH_WORD, JOINED, check_int64, in_words
+from opreg_pto_isa.rewrite import dots_as_sums
 
 FLOAT, INT, MASK = "float32", "int32", "bool"
 
@@ -111,7 +112,7 @@ _MNEMONICS |= {"bitwise_xor": "TXOR", "neg": "TNEG", "quotient": "TDIV"}
 def lowered(graph: Graph) -> Lowered:
     """Raises `Unsupported`, with the instruction that is missing."""
     try:
-        result = lower(in_words(graph), TARGET)
+        result = lower(in_words(dots_as_sums(graph)), TARGET)
         check_int64(result.graph, TARGET.name)
     except Unsupported as error:
         named = re.sub(r"(?<=has no )\w+", lambda found: _MNEMONICS.get(found[0], found[0]), str(error))

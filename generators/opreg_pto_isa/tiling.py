@@ -1,15 +1,23 @@
-"""The tile and program that `Space::Tiled` in launch.h gives a call. Each gtest checks that they agree."""
+"""The tiles and programs that the host code in `common/` gives a call. Each gtest checks that they agree."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from opreg.runtime.dispatch import Group, Plan, collapse
+from opreg.dtypes import ITEMSIZE
+from opreg.op import Variant
+from opreg.runtime.dispatch import Plan, Run
 from opreg.testing import Tiling
-from opreg_pto_isa.subscripts import Window
+from opreg_pto_isa.kernels import TRIPS_PER_LAUNCH, line_lanes
+from opreg_pto_isa.launcher import Launcher
+from opreg_pto_isa.step_code import StepCode
+from opreg_pto_isa.support._parameters import runs_of
 
-MIN_PITCH, WIDEST_DOWN, FEWEST_SPLIT_TRIPS = 32, 128, 8
+MIN_PITCH, WIDEST_DOWN, MOST_SHARERS = 32, 128, 128
+CUBE_ROWS, CUBE_COLS, CUBE_DEPTH_BYTES = 128, 256, 512
 SIMULATED_CORES = 4
+
+Runs = Mapping[str, Sequence[Run]]  # by group
 
 
 class _Axis(NamedTuple):
@@ -17,40 +25,133 @@ class _Axis(NamedTuple):
     reduced: bool
     strides: list[int]  # of the tensors
     by_row: bool = False  # it may not run along a tile's rows
+    whole: int = 0  # its extent before it was cut into the cores' stretches
 
 
-def line_lanes(lanes: int) -> int:
-    """At most half a tile, so that a line of int64 fits a transfer buffer."""
-    return min(lanes // 2, 1024)
+class _Walk(NamedTuple):
+    cuts: list[tuple[int, int]]
+    across: bool
+    tiles: int  # of the busiest core, times its turns
+    trips: int
+    shares: int
+
+    def program(self, programs: Sequence[str]) -> str:
+        if len(programs) == 1 or (programs[0] == "held" and self.across and self.trips == 1):
+            return programs[0]
+        return "split" if "split" in programs and self.shares > 1 else "streamed"
 
 
-def tiling(
-    groups: Sequence[Group],
-    by_row: Collection[str],
-    windows: Collection[Window],
-    plan: Plan,
-    lanes: int,
-    cores: int,
-    programs: Sequence[str],
-) -> Tiling:
-    tensors = [name for name, port in plan.ports.items() if port.tensor]
-    reduces = any(group.reduced for group in groups)
-
-    def is_by_row(group: str, extent: int) -> bool:
-        strides = {plan.ports[port].subscripts[number] for port, number, along in windows if group in along}
-        return group in by_row or (bool(strides) and (strides != {1} or extent < MIN_PITCH))
-
-    axes = [
-        _Axis(
-            run.extent,
-            group.reduced,
-            [run.strides[name] for name in tensors],
-            is_by_row(group.name, run.extent),
+def tilings(launcher: Launcher, variant: Variant, plans: Sequence[Plan], cores: int) -> list[Tiling]:
+    """One for each step. A launch that can have several says first whether they ran together."""
+    steps, runs = list(zip(launcher.steps, plans, strict=True)), runs_of(plans)
+    prefix, walks = _prefix(launcher.namespace), [_walk(step, plan, runs, cores) for step, plan in steps]
+    (first, plan), chain = steps[0], launcher.chain
+    if first.product and (cube := _cube(first, plan, runs, cores // 2)):
+        return [cube._replace(program=prefix + cube.program)]
+    if not first.is_fused:
+        return [Tiling(prefix + walks[0].program(first.programs(variant)), walks[0].cuts)]
+    together = [
+        _walk(step, plan, runs, cores, chain.owned if step.step.number in chain.linked else None)._replace(
+            shares=1
         )
-        for group in reversed(groups)
-        if not group.by_one
-        for run in reversed(collapse(plan, [group.name]))
+        for step, plan in steps
     ]
+    apart = TRIPS_PER_LAUNCH * (len(walks) - 1)
+    apart += sum(
+        walk.tiles * math.ceil(walk.trips / (walk.shares if launcher.temporaries else 1)) for walk in walks
+    )
+    is_together = sum(walk.tiles * walk.trips for walk in together) <= apart + apart // 8
+    found = [Tiling(prefix + ("together" if is_together else "apart"), [])]
+    for step, walk in zip(launcher.steps, together if is_together else walks, strict=True):
+        found.append(Tiling(f"{step.namespace} {walk.program(step.programs(variant))}", walk.cuts))
+    return found
+
+
+def required_programs(launcher: Launcher, variant: Variant) -> list[str]:
+    """Those that some case must take.
+
+    No case can choose how a temporary lies. A row worth splitting in a fused step may be too long.
+    """
+    found = [_prefix(launcher.namespace) + "together"] if launcher.steps[0].is_fused else []
+    for step in launcher.steps:
+        own, tensors = step.programs(variant), step.step.tensors
+        if step.product:
+            own = ["cube"] if step.ports[step.product[0]] != step.ports[step.product[1]] else own
+        elif "streamed" in own and any(
+            tensors[port] in step.step.temporaries for port in tensors.keys() - step.stores
+        ):
+            own = [name for name in own if name != "held"]
+        found += [_prefix(step.namespace) + name for name in own if name != "split" or not step.is_fused]
+    return found
+
+
+def _prefix(namespace: str) -> str:
+    """It tells the programs of several launches apart, as harness.h does from a call's key."""
+    return f"{namespace} " if namespace else ""
+
+
+def _cube(step: StepCode, plan: Plan, runs: Runs, cores: int) -> Tiling | None:
+    """As `ProductOf`. None if the product is left to the vector cores."""
+    a, b, result = step.product
+    spare = Run(1, dict.fromkeys(step.product, 0))
+    grid, row = (
+        [run for g in step.step.groups if g.reduced == side for run in runs[g.name]] for side in (False, True)
+    )
+
+    def longest(candidates: Sequence[Run]) -> Run:
+        return max([spare, *candidates], key=lambda run: run.extent)
+
+    m, n = (
+        longest([run for run in grid if run.strides[p] and not run.strides[q]]) for p, q in ((a, b), (b, a))
+    )
+    k = longest(row)
+    if m.strides[result] == 1 and n.strides[result] != 1:
+        a, b, m, n = b, a, n, m
+    has_numbers = any(plan.ports[port].tensor in plan.constants for port in (a, b))
+    if has_numbers or any(run.extent == 0 for run in row) or m.extent * n.extent == 1:
+        return None
+    depth = CUBE_DEPTH_BYTES // ITEMSIZE[plan.tensors[str(plan.ports[a].tensor)].dtype]
+    axes, whole = (m, n, k), (CUBE_ROWS, CUBE_COLS, depth)
+    steps = [CUBE_ROWS, 1 if n.extent > 1 and n.strides[result] != 1 else CUBE_COLS, depth]
+
+    def has_rows(port: str, outer: int, inner: int) -> bool:
+        is_dense = min(axes[inner].extent, steps[inner]) == 1 or axes[inner].strides[port] == 1
+        return is_dense and (
+            min(axes[outer].extent, steps[outer]) == 1 or 0 < axes[outer].strides[port] < 2**16
+        )
+
+    for own, port in enumerate((a, b)):
+        while not (has_rows(port, own, 2) or has_rows(port, 2, own)):
+            steps[own if axes[own].strides[port] not in range(2**16) and steps[own] > 1 else 2] = 1
+    program = "cube" if tuple(steps) == whole else "thin cube"
+    batches = math.prod(run.extent for run in grid) // (m.extent * n.extent)
+    while steps[1] > 64 and batches * math.ceil(m.extent / steps[0]) * math.ceil(n.extent / steps[1]) < cores:
+        steps[1] //= 2
+    return Tiling(
+        program,
+        [(run.extent, step) for run, step in zip(axes, steps, strict=True)] + [(k.extent, depth // 4)],
+    )
+
+
+def _walk(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None = None) -> _Walk:
+    """As `Space::Tiled`, or with an `owned` group, as `Space::Owned`."""
+    groups, lanes, reduces = step.step.groups, step.lanes, step.reduces
+    tensors = [name for name, port in plan.ports.items() if port.tensor]
+    longest = max(reversed(runs[owned]), key=lambda run: run.extent) if owned else None
+    axes = []
+    for group in (group for group in reversed(groups) if not group.by_one):
+        subscripts = {
+            plan.ports[port].subscripts[k] for port, k, along in step.windows if group.name in along
+        }
+        for run in reversed(runs[group.name]):
+            by_row = group.name in step.by_row or (
+                bool(subscripts) and (subscripts != {1} or run.extent < MIN_PITCH)
+            )
+            extent = math.ceil(run.extent / cores) if run is longest else run.extent
+            axes.append(
+                _Axis(extent, group.reduced, [run.strides[name] for name in tensors], by_row, run.extent)
+            )
+    cores = 1 if owned else cores
     axes += [_Axis(1, False, [0] * len(tensors)), _Axis(1, reduces, [0] * len(tensors))]
 
     dense = [axis for axis in axes if set(axis.strides) <= {0, 1} and not axis.by_row]
@@ -76,7 +177,7 @@ def tiling(
 
     turns = math.prod(plan.extent_of(group.name) for group in groups if group.by_one)
     if down:
-        is_short = math.prod(axis.extent for axis in axes if axis.reduced) < FEWEST_SPLIT_TRIPS
+        is_short = math.prod(axis.extent for axis in axes if axis.reduced) < TRIPS_PER_LAUNCH
         widest = min(512, line_lanes(lanes)) if is_short else WIDEST_DOWN
     else:
         widest = WIDEST_DOWN if turns > 1 and not reduces else lanes
@@ -89,19 +190,16 @@ def tiling(
     while not down and tall > 1 and count(reduced=False) < cores:
         tall //= 2
 
-    cuts, trips = (
-        [(column.extent, across if column.extent > pitch else pitch), (row.extent, tall)],
-        count(reduced=True),
-    )
-    if len(programs) == 1 or (programs[0] == "held" and column.reduced and trips == 1):
-        return Tiling(programs[0], cuts)
-    is_split = "split" in programs and trips >= FEWEST_SPLIT_TRIPS and 2 * count(reduced=False) <= cores
-    return Tiling("split" if is_split else "streamed", cuts)
+    cuts = [(column.extent, across if column.extent > pitch else pitch), (row.extent, tall)]
+    grid, trips, shares = count(reduced=False), count(reduced=True), 1
+    if grid and trips >= TRIPS_PER_LAUNCH:
+        shares = max(1, min(min(cores, MOST_SHARERS) // grid, trips // 2))
+    return _Walk(cuts, column.reduced, math.ceil(grid / cores) * turns, trips, shares)
 
 
 def _can_stack(column: _Axis, row: _Axis) -> bool:
     return all(
-        down == 0 or (column.extent if across else 1) <= down < 2**28
+        down == 0 or (column.whole if across else 1) <= down < 2**28
         for across, down in zip(column.strides, row.strides, strict=True)
     )
 

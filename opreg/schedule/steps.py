@@ -67,7 +67,7 @@ def cut(
     cutter = _Cutter(graph, signature, orders)
     stores = cutter.without_dots(graph, tensors) if dots_apart else graph.stores
     for output in signature.outputs:
-        for window in (window for window in output.windows if window.port in stores):
+        for window in output.windows:
             is_half = tensors[output.name] in HALVES
             cutter.write(window.port, frozenset(window.axes), stores[window.port], is_half)
     return cutter.steps(), cutter.temporaries
@@ -85,9 +85,6 @@ class _Cutter:
         operands = (*signature.inputs, *signature.outputs)
         self._taken = {*signature.parameters, *(name for o in operands for name in (o.name, *o.ports))}
         self.owners = {port: operand.name for operand in operands for port in operand.ports}
-        self.axes = {
-            window.port: frozenset(window.axes) for operand in operands for window in operand.windows
-        }
         inputs = {operand.name: operand for operand in signature.inputs}
         # By output port: the input port that is the same memory.
         self.old = {
@@ -129,15 +126,9 @@ class _Cutter:
         return self._kept[node]
 
     def without_dots(self, graph: Graph, tensors: Mapping[str, DType]) -> dict[str, Node]:
-        """Writes each `dot` unrounded, from tensors that have its operands' dtype. Gives the stores left."""
+        """The stores, once each `dot` is in a temporary, and has read tensors of the dtype that it takes."""
         copies: dict[Node, Node] = {}
         operands: dict[tuple[Node, DType], Node] = {}
-        plain = {  # the outputs that can take a product as it is
-            node: port
-            for port, node in graph.stores.items()
-            if graph.uses[node] == 1 and port not in self.old and self.axes[port] == node.along
-            if node.op == "dot" and tensors[self.owners[port]] == node.dtype
-        }
 
         def in_memory(node: Node, dtype: DType) -> Node:
             if node.op == "load" and tensors.get(self.owners.get(node.value, "")) == dtype:
@@ -154,12 +145,11 @@ class _Cutter:
             copies[node] = new = replace(node, args=args)
             self.orders[new] = self.orders[node]
             if node.op == "dot":
-                copies[node] = new if node in plain else self._temporary(new)
-                self.orders[copies[node]] = self.orders[node]
-                port = plain.get(node) or copies[node].value
-                self._alone.add(port)
-                self._store(port, node.along, new)
-        return {port: copies[node] for port, node in graph.stores.items() if node not in plain}
+                copies[node] = load = self._temporary(new)
+                self.orders[load] = self.orders[node]
+                self._alone.add(load.value)
+                self._store(load.value, node.along, new)
+        return {port: copies[node] for port, node in graph.stores.items()}
 
     def steps(self) -> list[Cut]:
         """A piece joins the first step that has its frame and comes late enough. Updates come last."""

@@ -20,7 +20,6 @@ def outline(name, label):
 @pytest.mark.parametrize(
     ("name", "label", "steps"),
     [
-        ("bmm", "float32", [(True, "float32", "float32", "float32")]),
         ("bmm", "float16", [(True, "float16", "float16", "float32"), (False, "float32", "float16")]),
         (
             "gated_mlp",

@@ -7,6 +7,7 @@ endif()
 # After project(), as in PTO-ISA: CMake's probes of a compiler do not suit bisheng.
 set(CMAKE_CXX_COMPILER bisheng)
 set(CMAKE_LINK_DEPENDS_USE_LINKER FALSE)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-O2 -std=c++17 -Wno-macro-redefined -Wno-ignored-attributes)
 # CANN may have older PTO-ISA headers. Without SYSTEM, they would be found before those of PTO_ISA_INCLUDE.

@@ -10,19 +10,20 @@
 #if defined(__CPU_SIM) || defined(SYNTAX_ONLY)
 // Enough to share out tiles and rows, and to leave each core several trips through its buffers.
 #define SIMULATED_CORES 4
-#define RUN_ON_CORES(kernel, stream, walk, ...)        \
-    for (int core = 0; core < walk.cores; ++core) {    \
-        ENTER_CORE(core);                           \
-        UNWRAPPED kernel(walk, __VA_ARGS__);        \
+#define RUN_ON(cores, kernel, stream, ...)     \
+    for (int core = 0; core < cores; ++core) { \
+        ENTER_CORE(core);                      \
+        UNWRAPPED kernel(__VA_ARGS__);         \
     }
 #ifndef ENTER_CORE
 #define ENTER_CORE(core) pto::cpu_sim::ScopedExecutionContext block(core, 0)
 #endif
 #else
 #include "acl/acl.h"
-#define RUN_ON_CORES(kernel, stream, walk, ...) \
-    if (walk.cores > 0) UNWRAPPED kernel<<<walk.cores, nullptr, stream>>>(walk, __VA_ARGS__)
+#define RUN_ON(cores, kernel, stream, ...) \
+    if (cores > 0) UNWRAPPED kernel<<<cores, nullptr, stream>>>(__VA_ARGS__)
 #endif
+#define RUN_ON_CORES(kernel, stream, walk, ...) RUN_ON(walk.cores, kernel, stream, walk, __VA_ARGS__)
 
 // Runs a statement with the walk's pitch as the constant kCols.
 #define IF_COLS(cols, walk, ...) \
@@ -67,6 +68,18 @@ inline int64_t Elements(const Dims &extents)
     int64_t elements = 1;
     for (int k = 0; k < extents.count && k < Dims::kMost; ++k) elements *= extents.at[k];
     return elements;
+}
+
+// What a launch costs. Each stage of a split takes one, so a row of fewer trips is never split.
+constexpr int kTripsPerLaunch = 8;
+
+inline int64_t Count(const Walk &walk, Role role)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < walk.axes; ++axis) {
+        if (walk.role[axis] == role) count *= CeilDiv(walk.extent[axis], walk.step[axis]);
+    }
+    return count;
 }
 
 // A call's axes, in groups, and the tensors that lie along them.
@@ -182,7 +195,7 @@ public:
         walk.trips = Count(walk, Role::kRow);
         walk.cores = static_cast<int>(std::min<int64_t>(cores_, walk.tiles));
         walk.shares = 1;
-        if (walk.tiles > 0 && walk.trips >= kFewestSplitTrips) {
+        if (walk.tiles > 0 && walk.trips >= kTripsPerLaunch) {
             const int64_t idle = std::min(cores_, kMostSharers) / walk.tiles;
             walk.shares = static_cast<int>(std::clamp<int64_t>(idle, 1, walk.trips / 2));
         }
@@ -190,10 +203,29 @@ public:
         return walk;
     }
 
+    // The same for cores that each own a stretch of this group's longest axis.
+    Walk Owned(int group, int lanes, int line_lanes) const
+    {
+        const int axis = Best([&](int axis) { return group_[axis] == group ? walk_.extent[axis] : -1; });
+        const int64_t extent = walk_.extent[axis], stretch = CeilDiv(extent, cores_);
+        Space one = *this;
+        one.cores_ = 1;
+        one.walk_.extent[axis] = stretch;
+        Walk walk = one.Tiled(lanes, line_lanes);
+        if (walk.tiles == 0) return walk;
+        walk.tiles /= CeilDiv(stretch, walk.step[axis]);
+        walk.cores = static_cast<int>(CeilDiv(extent, stretch));
+        walk.owned_axis = axis;
+        walk.stretch = stretch;
+        walk.extent[axis] = extent;
+        return walk;
+    }
+
+    const Walk &Axes() const { return walk_; }
+
 private:
-    static constexpr int kSpareAxes = 3, kWidestDown = 128;
-    // Each stage of a split costs a launch, which is worth several trips.
-    static constexpr int kFewestSplitTrips = 8, kMostSharers = kTemporaryBytes / sizeof(float) / kWidestDown;
+    static constexpr int kWidestDown = 128;
+    static constexpr int kMostSharers = kTemporaryBytes / sizeof(float) / kWidestDown;
 
     void AddAxis(int64_t extent, bool reduced)
     {
@@ -234,7 +266,7 @@ private:
     // Turns come one after another, so narrow tiles share them out. A few rows leave room for wider columns.
     int Widest(bool down, int lanes, int line_lanes) const
     {
-        if (down) return Count(walk_, Role::kRow) < kFewestSplitTrips ? std::min(512, line_lanes) : kWidestDown;
+        if (down) return Count(walk_, Role::kRow) < kTripsPerLaunch ? std::min(512, line_lanes) : kWidestDown;
         return !reduces_ && Count(walk_, Role::kTurns) > 1 ? kWidestDown : lanes;
     }
 
@@ -252,15 +284,6 @@ private:
     {
         if (extent <= most) return static_cast<int>(std::max<int64_t>(extent, 1));
         return static_cast<int>(CeilDiv(CeilDiv(extent, CeilDiv(extent, most)), multiple) * multiple);
-    }
-
-    static int64_t Count(const Walk &walk, Role role)
-    {
-        int64_t count = 1;
-        for (int axis = 0; axis < walk.axes; ++axis) {
-            if (walk.role[axis] == role) count *= CeilDiv(walk.extent[axis], walk.step[axis]);
-        }
-        return count;
     }
 
     int cores_, groups_ = 0;

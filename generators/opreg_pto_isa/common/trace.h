@@ -49,15 +49,29 @@ inline const char *Name(pipe_t pipe)
     return names[pipe];
 }
 
+// The buffers have one range of addresses here, each from a multiple of 16 MiB: the UB, L1, L0A, L0B and L0C.
+inline ptrdiff_t AddressOf(pto::TileType buffer, void *data)
+{
+    auto &memory = pto::NPUMemoryModel::Instance();
+    const auto from = [&](int number, char *base) { return (number << 24) + (static_cast<char *>(data) - base); };
+    if (buffer == pto::TileType::Mat) return from(1, memory.GetL1Base());
+    if (buffer == pto::TileType::Left) return from(2, memory.GetL0ABase());
+    if (buffer == pto::TileType::Right) return from(3, memory.GetL0BBase());
+    return buffer == pto::TileType::Acc ? from(4, memory.GetL0CBase()) : from(0, memory.GetUBBase());
+}
+
 // Bit k of `written` is set if the instruction writes its k-th argument, and clear if it reads it.
 template <typename T>
 void Operand(T &operand, unsigned &written)
 {
     if constexpr (pto::is_tile_data_v<T>) {
-        constexpr int kSize = sizeof(typename T::DType);
-        const auto address = reinterpret_cast<char *>(operand.data()) - pto::NPUMemoryModel::Instance().GetUBBase();
-        Print(" %c%td,%d,%d,%d,%d", written & 1 ? 'w' : 'r', address, int(operand.GetValidRow()),
-              int(operand.GetValidCol()) * kSize, T::Cols * kSize, T::Numel * kSize);
+        constexpr int kSize = sizeof(typename T::DType), kBytes = T::Numel * kSize;
+        Print(" %c%td,", written & 1 ? 'w' : 'r', AddressOf(T::Loc, operand.data()));
+        if constexpr (T::Loc == pto::TileType::Vec) {
+            Print("%d,%d,%d,%d", int(operand.GetValidRow()), int(operand.GetValidCol()) * kSize, T::Cols * kSize, kBytes);
+        } else { // The cube's tiles lie in blocks, so each counts as used whole.
+            Print("1,%d,%d,%d", kBytes, kBytes, kBytes);
+        }
     }
     written >>= 1;
 }
@@ -103,6 +117,13 @@ struct Site {
         pto::TCI<Tile, T, Descending>(dst, start);
     }
 
+    template <typename Global, typename Tile>
+    AICORE void TSTORE(Global &dst, Tile &src)
+    {
+        Record("TSTORE", Tile::Loc == pto::TileType::Acc ? "FIX" : "MTE3", 0b0, src);
+        pto::TSTORE(dst, src);
+    }
+
     template <typename Dst, typename Src>
     AICORE void OddLanes(Dst &dst, Src &src)
     {
@@ -117,8 +138,6 @@ struct Site {
         Record(#NAME, #PIPE, WRITTEN, operands...); \
         pto::NAME(operands...);                     \
     }
-    OPREG_TRACED(TLOAD, MTE2, 0b1)
-    OPREG_TRACED(TSTORE, MTE3, 0b0)
     OPREG_TRACED(TROWMAX, V, 0b101)
     OPREG_TRACED(TROWMIN, V, 0b101)
     OPREG_TRACED(TROWSUM, V, 0b101)
@@ -156,6 +175,19 @@ struct Site {
     OPREG_TRACED(TSHRS, V, 0b1)
     OPREG_TRACED(TSQRT, V, 0b1)
     OPREG_TRACED(TSUB, V, 0b1)
+    OPREG_TRACED(TLOAD, MTE2, 0b1)
+    OPREG_TRACED(TEXTRACT, MTE1, 0b1)
+
+// The simulator works out the place of each element of each product anew. Optimised, that is ten times faster.
+#define OPREG_OPTIMISED(NAME)                                                   \
+    template <typename... Operands>                                             \
+    __attribute__((optimize("O2"), flatten)) void NAME(Operands &...operands)   \
+    {                                                                           \
+        Record(#NAME, "M", 0b1, operands...);                                   \
+        pto::NAME(operands...);                                                 \
+    }
+    OPREG_OPTIMISED(TMATMUL)
+    OPREG_OPTIMISED(TMATMUL_ACC)
 };
 
 } // namespace opreg::trace
@@ -173,6 +205,9 @@ struct Site {
 #define TCI OPREG_HERE.TCI
 #define TLOAD OPREG_HERE.TLOAD
 #define TSTORE OPREG_HERE.TSTORE
+#define TEXTRACT OPREG_HERE.TEXTRACT
+#define TMATMUL OPREG_HERE.TMATMUL
+#define TMATMUL_ACC OPREG_HERE.TMATMUL_ACC
 #define TROWSUM OPREG_HERE.TROWSUM
 #define TABS OPREG_HERE.TABS
 #define TADD OPREG_HERE.TADD

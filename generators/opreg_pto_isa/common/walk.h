@@ -13,6 +13,8 @@ namespace opreg::isa {
 constexpr int kMaxAxes = 20;
 // Where cores share a row, this axis counts the shares.
 constexpr int kShareAxis = 0;
+// The first axes have one element, and stand in where a call has no axis that will do. The second is a row's.
+constexpr int kSpareAxes = 3;
 // A tile's rows lie `pitch` lanes apart. 32 lanes keep every row 32-byte aligned in every dtype.
 constexpr int kMinPitch = 32;
 constexpr int kBlockLanes = 8; // of float32 or int32, in 32 bytes
@@ -59,12 +61,16 @@ struct Walk {
     int lanes, line_lanes;              // that arithmetic covers
     int64_t tiles, turns, trips;
     int cores, shares, partial_trips;
+    // In a launch of several steps, each core may own a stretch of one axis. `tiles` then leaves that axis out.
+    int owned_axis;
+    int64_t stretch, first_owned;
 
 #ifdef DEVICE_PASS
     AICORE Frame LineAt(int64_t index, int64_t turn = 0) const
     {
         const Frame first{axes, row_axis, column_axis, {}, 1, 1, across ? kMinPitch : pitch};
-        const Frame line = Moved(first, index, Role::kGrid);
+        Frame line = Moved(first, owned_axis ? index / cores : index, Role::kGrid);
+        line.origin[owned_axis] += first_owned;
         return turn == 0 ? line : Moved(line, turn, Role::kTurns);
     }
 
@@ -75,6 +81,18 @@ struct Walk {
     }
 
     AICORE Frame TileAt(int64_t index, int64_t turn = 0) const { return Along(LineAt(index, turn), 0); }
+
+    // The walk in which this core's turns at the tiles cover its stretch.
+    AICORE Walk Own() const
+    {
+        Walk own = *this;
+        if (!owned_axis) return own;
+        own.first_owned = get_block_idx() * stretch;
+        const int64_t left = extent[owned_axis] - own.first_owned;
+        own.extent[owned_axis] = left < stretch ? left : stretch;
+        own.tiles *= cores * ((own.extent[owned_axis] + step[owned_axis] - 1) / step[owned_axis]);
+        return own;
+    }
 
     // Whether a tile's rows run along one of these groups.
     template <typename... Groups>

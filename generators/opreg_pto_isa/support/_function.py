@@ -1,6 +1,6 @@
 """Launches an op's kernels on torch tensors: on an NPU's current stream, or in the simulator on the CPU."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from ._parameters import Launch, calls_for
 
 
 def torch_function(
-    module_file: str, signature: dispatch.Signature, spec_digest: str, launches: Mapping[int, Launch]
+    module_file: str, signature: dispatch.Signature, spec_digest: str, launches: Sequence[Launch]
 ) -> torch_op.TorchOp:
     def prepare(plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         entry = entry_of(Path(module_file).parent, signature.name, _arch(device))

@@ -34,14 +34,16 @@ def load(folder: Path, arch: str | None) -> ctypes.CDLL:
     own = _digest(shared, (folder / f"{folder.name}_kernel.cpp").read_bytes())
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     cache = Path(os.environ.get("OPREG_CACHE") or caches / "opreg").absolute() / "pto-isa-libraries"
-    library = cache / f"{folder.name}-{own}.so"
+    library = cache / f"{folder.name}-{own}" / f"lib{folder.name}_kernel.so"
     options += [f"-DTEST_CASES={folder.name}", f"-DPRECOMPILED={cache / shared}"]
     if not library.exists():
-        cache.mkdir(parents=True, exist_ok=True)
+        library.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as build:
             _cmake("-S", str(folder.parent), "-B", build, *options)
             _cmake("--build", build)
-            Path(build, "lib", f"lib{folder.name}_kernel.so").replace(library)
+            # The cube cores' library comes first, since the op's own needs it.
+            for built in sorted(Path(build, "lib").glob("*.so")):
+                built.replace(library.parent / built.name)
     return ctypes.CDLL(str(library))
 
 

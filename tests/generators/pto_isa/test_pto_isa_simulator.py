@@ -135,6 +135,25 @@ inputs: {x: 'float32[R, C]', count: {type: 'int64[]', range: [0, R]}}
 outputs: {y: 'float32[R, C]'}
 semantics: y = where(index(R) < count, x + x * 3, 0)
 """,
+    # Each operand plain and transposed, with two tiles along each axis. A depth of 0 is the vector cores'.
+    "product": """
+inputs: {a: 'float32[M, K]', b: 'float32[N, K]', c: 'float32[K, M]', d: 'float32[K, N]'}
+outputs: {y: 'float32[M, N]'}
+semantics: y = dot(a, b, K) - dot(c, d, K)
+cases:
+  - {a: [3, 300], b: [700, 300], c: [300, 3], d: [300, 700]}
+  - {a: [3, 0], b: [5, 0], c: [0, 3], d: [0, 5]}
+""",
+    # Three steps that a core can take a row through. A single long row is better split.
+    "chain": """
+inputs: {x: 'float32[N, E]'}
+attrs: {k: {type: int, min: 1, max: E}}
+outputs: {y: 'float32[N, k]'}
+semantics: |
+  best, _ = topk(x, E, k)
+  y = best - mean(x, E)
+cases: [{x: [45, 20], k: 3}, {x: [1, 300000], k: 1}]
+""",
     # Names that C++, CMake, PTO-ISA or our own kernels use.
     "test": """
 summary: 'Ends a comment */ "quoted" \\"\\"\\" ${X} ] # 中文 \\'
