@@ -59,7 +59,7 @@ struct Dims {
 constexpr size_t kTemporaryBytes = 64 * 1024;
 
 struct Status {
-    const char *program; // the one that was launched: "held", "streamed" or "split"
+    const char *program; // the one that was launched: "held", "streamed", "split", "cube"...
     const char *error;   // or why none was
 };
 

@@ -19,6 +19,8 @@ from opreg.spec.catalogue import Catalogue
 from opreg.testing import gtest
 from opreg_pto_isa import backend, files, headers
 from opreg_pto_isa.building import configured
+from opreg_pto_isa.launcher import launchers
+from opreg_pto_isa.staging import staged
 
 
 def kernel_text(op, variants=None):
@@ -35,15 +37,17 @@ def spec(semantics, extra=""):
     )
 
 
-def test_only_int64_is_refused_in_the_catalogue(tmp_path):
+def test_only_int64_and_attention_are_refused_in_the_catalogue(tmp_path):
     ops = [opreg.load(name) for name in Catalogue(tmp_path).names()]
     assert len(ops) >= 120
     for op in ops:
+        if "nested" in op.forms:
+            continue
         assert backend.variants(op), op.name
         for variant in op.variants:
             if reason := backend.refusal(op, variant):
                 assert "int64" in variant.tensors.values()
-                assert re.search(r"has no T[A-Z]+ .*for int64", reason), reason
+                assert re.search(r"has no T[A-Z]+ .*for int64.*`cast\(x, int32\)`", reason), reason
 
 
 def test_a_testcase_has_the_files_and_names_that_pto_isa_expects():
@@ -102,6 +106,39 @@ def test_an_output_in_bfloat16_needs_the_real_type_too():
 
 def test_a_chain_of_any_length_needs_one_register():
     assert kernel_text(spec("y = " + "exp(" * 20 + "x" + " + 1)" * 20)).count("TASSIGN") == 1
+
+
+def test_a_clamp_by_attributes_needs_no_guards_and_no_tile_of_numbers():
+    text = kernel_text(spec("y = clamp(x, -limit, limit) * 3 + x", "attrs: {limit: float}"))
+    before, _, loop = text.partition("for (int64_t at")
+    assert "limit * -1.0f;" in before
+    assert re.findall(r"\bT[A-Z]+(?=\()", loop) == ["TMAXS", "TMINS", "TAXPY"]
+
+
+def test_a_number_that_fills_a_tile_is_made_once():
+    before, _, loop = kernel_text(spec("y = 1 / x")).partition("for (int64_t at")
+    assert ("TEXPANDS" in before, "TEXPANDS" in loop) == (True, False)
+
+
+@pytest.mark.parametrize("name", ["rope_qk", "split_qkv_rms_norm_rope", "softmax_router", "store_kv_cache"])
+def test_a_fused_op_is_one_launch(name):
+    op = opreg.load(name)
+    taken = [variant for launcher in launchers(op, op.variants) for variant in launcher.variants]
+    assert sorted(variant.label for variant in taken) == sorted(variant.label for variant in op.variants)
+
+
+@pytest.mark.parametrize(
+    ("formula", "owned"),
+    [
+        ("y = x - sum(gather(exp(x - amax(x, C)), C, at), M)", ["R"]),
+        ("y = x - sum(sum(x, C), R)", [None, None, None]),
+        ("y = x - sum(gather(x - amax(x, C), R, at), M)", [None, "C"]),
+    ],
+)
+def test_steps_share_a_launch_only_along_an_axis_that_all_keep_apart(formula, owned):
+    inputs = "{x: 'float32[R, C]', at: 'int32[M]'}"
+    op = loads(f"name: steps\ninputs: {inputs}\noutputs: {{y: float32}}\nsemantics: {formula}")
+    assert [chain.owned for chain in staged(op).chains] == owned
 
 
 def test_independent_instructions_have_no_barrier_between_them():
@@ -170,17 +207,18 @@ def test_the_users_headers_come_first_if_they_are_new_enough(tmp_path, monkeypat
 )
 def test_a_board_build_would_call_bisheng(tmp_path, monkeypatch, soc, arch):
     """CMake can write the commands on any machine; nothing is compiled."""
-    op = opreg.load("prelu")
+    op = opreg.load("bmm")
     write_files(tmp_path, render([op], [backend]).files)
     monkeypatch.setenv("ASCEND_HOME_PATH", str(tmp_path))
     monkeypatch.setenv("CMAKE_EXPORT_COMPILE_COMMANDS", "ON")
     with configured(tmp_path / backend.folder, [op], Device("npu", 0, soc, 56)) as build:
         assert (build.folder / "vector_cores.txt").read_text() == "56"
         commands = json.loads((build.folder / "compile_commands.json").read_text())
-        assert (
-            'RESOURCE_GROUPS "boards:1"' in (build.folder / "testcase/prelu/CTestTestfile.cmake").read_text()
-        )
+        assert 'RESOURCE_GROUPS "boards:1"' in (build.folder / "testcase/bmm/CTestTestfile.cmake").read_text()
     (words,) = (entry["command"].split() for entry in commands if entry["file"].endswith("_kernel.cpp"))
+    (cube,) = (entry["command"].split() for entry in commands if entry["file"].endswith("cube.cpp"))
+    assert [word for word in cube if "aicore-arch" in word] == [f"--cce-aicore-arch={arch[:-3]}cube"]
+    assert cube.count("-mllvm") == words.count("-mllvm")
     assert words[0] == "bisheng"
     assert {"-xcce", "-std=c++17", f"--cce-aicore-arch={arch}"} <= set(words)
     # A compiler searches every -I before any -isystem, and CANN may have PTO-ISA headers that are too old.

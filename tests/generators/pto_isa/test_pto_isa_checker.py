@@ -21,8 +21,23 @@ SQUARE = f"TMUL V {tile('w', 512)} {tile('r', 256)} {tile('r', 256)}"
 STORE = f"TSTORE MTE3 {tile('r', 256)}"
 BARRIER = "pipe_barrier V"
 TRIP = [LOAD, *flag("MTE2", "V"), DOUBLE, *flag("V", "MTE3"), STORE]
+L1, L0A, L0B, L0C = (number << 24 for number in range(1, 5))
+STAGE = f"TLOAD MTE2 {tile('w', L1, 512)}"
+EXTRACT = f"TEXTRACT MTE1 {tile('w', L0A, 512)} {tile('r', L1, 512)}"
+MULTIPLY = f"TMATMUL M {tile('w', L0C, 1024)} {tile('r', L0A, 512)} {tile('r', L0B, 512)}"
+FIX = f"TSTORE FIX {tile('r', L0C, 1024)}"
 
 SOUND = {
+    "a product": [
+        STAGE,
+        *flag("MTE2", "MTE1"),
+        EXTRACT,
+        *flag("MTE1", "M"),
+        MULTIPLY,
+        *flag("M", "FIX"),
+        FIX,
+    ],
+    "a later step's own buffers": [LOAD, "pipe_barrier ALL", f"TLOAD MTE2 {tile('w', 224)}"],
     "one trip": TRIP,
     "a barrier between dependent instructions": [DOUBLE, BARRIER, SQUARE],
     "two readers": [DOUBLE, f"TABS V {tile('w', 512)} {tile('r', 0)}"],
@@ -52,7 +67,11 @@ FAULTY = {
     "past the end": ("oversized", [f"TLOAD MTE2 {tile('w', UB_BYTES - 128)}"]),
     "more rows than the type has": ("oversized", ["TLOAD MTE2 w0,3,32,32,64"]),
     "result over its operand": ("overlap", [f"TCVT V {tile('w', 0)} {tile('r', 0, 128)}"]),
-    "one buffer into the next": ("overlap", [LOAD, "pipe_barrier ALL", f"TLOAD MTE2 {tile('w', 224)}"]),
+    "one buffer into the next": ("overlap", [LOAD, "pipe_barrier MTE2", f"TLOAD MTE2 {tile('w', 224)}"]),
+    "product before its operand": ("race", [EXTRACT, MULTIPLY]),
+    "sums stored too soon": ("race", [MULTIPLY, FIX]),
+    "past the end of L0A": ("oversized", [f"TEXTRACT MTE1 {tile('w', L0A + 65536 - 256, 512)}"]),
+    "cube and vector in one kernel": ("two cores", [MULTIPLY, DOUBLE]),
 }
 
 

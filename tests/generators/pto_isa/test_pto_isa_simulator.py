@@ -29,7 +29,7 @@ inputs: {x: float32}
 attrs: {dim: {type: axis, default: -1}}
 outputs: {y: float32}
 semantics: y = x - mean(x, dim)
-cases: [{x: [9, 20]}, {x: [19, 300]}, {x: [3, 4096]}, {x: [2, 30001]}, {x: [300, 20], dim: 0}]
+cases: [{x: [9, 20]}, {x: [19, 300]}, {x: [3, 4096]}, {x: [2, 30001]}, {x: [4, 8000]}, {x: [300, 20], dim: 0}]
 """
 TOTAL = """
 inputs: {x: 'float32[R, C]'}
@@ -232,9 +232,15 @@ def test_the_cases_reach_every_pitch(results):
     assert {load.operands[0].pitch // 4 for load in loads_issued} == {32, 128, 512, 4096}
 
 
-def test_a_held_row_is_loaded_once_and_a_streamed_one_in_each_loop(results):
+def test_a_row_that_the_load_buffers_can_keep_is_read_once(results):
+    """Also where it is streamed, which takes three loops. A row of many more tiles is read in each."""
     cores = [core for core in results[1]["centre"] if " TSTORE " in core]
-    assert {1, 3} <= {core.count(" TLOAD ") / core.count(" TSTORE ") for core in cores}
+    streamed = [core for core in cores if core.count("wait_flag MTE2 V") == 3 * core.count(" TSTORE ")]
+    assert {1, 3} <= {core.count(" TLOAD ") / core.count(" TSTORE ") for core in streamed}
+
+
+def test_rows_past_a_count_are_not_loaded(results):
+    assert any(core.count(" TLOAD ") == 1 and " TSTORE " in core for core in results[1]["counted"])
 
 
 def test_removing_any_one_flag_or_barrier_is_caught(results):
