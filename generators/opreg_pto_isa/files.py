@@ -27,7 +27,7 @@ _HEADERS = {
     "transfer.h": "",
     "rows.h": r"Combine::|Spread\(",
     "index.h": r"NumberLanes\(|Below\(|HighWords\(|Joined\(",
-    "gather.h": r"By\(",
+    "gather.h": r"\bBy(Column)?\(",
     "window.h": r"GatherAlong\(",
     "scan.h": r"Scan<",
     "int64.h": r"HighWords\(|Joined\(",
@@ -117,9 +117,9 @@ def _sections(found: Sequence[Launcher]) -> Iterator[_Section]:
 
 def _step_section(step: StepCode) -> _Section:
     constants = [("in a tile", f"int kLanes = {step.lanes}")]
-    if step.reduces:
+    if step.has_lines:
         constants.append(
-            ("in a line: the results of a tile's rows", f"int kLineLanes = {line_lanes(step.lanes)}")
+            ("in a line: one value for each of a tile's rows", f"int kLineLanes = {line_lanes(step.lanes)}")
         )
     listings = [listing for kernels in step.families for listing in kernels.listings.values()]
     tile_types = sorted({entry for listing in listings for entry in listing.types.items()})

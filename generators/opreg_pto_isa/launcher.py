@@ -94,7 +94,7 @@ class Launcher:
     def body(self) -> Iterator[str]:
         (step,) = self.steps
         yield from self.interface.binding(step, "space")
-        yield f"const Walk walk = space.Tiled({'kLanes, kLineLanes' if step.reduces else 'kLanes'});"
+        yield f"const Walk walk = space.Tiled({'kLanes, kLineLanes' if step.has_lines else 'kLanes'});"
         yield from step.by_family(self.variants, partial(self._programs, step))
 
     def _programs(self, step: StepCode, kernels: Kernels) -> Iterator[str]:
@@ -157,7 +157,7 @@ class FusedLauncher(Launcher):
         together = []
         for step in self.steps:
             space, walk = self._own("space", step), self._own("walk", step)
-            sizes = f"{step.namespace}::kLanes, {f'{step.namespace}::kLineLanes' if step.reduces else 0}"
+            sizes = f"{step.namespace}::kLanes, {f'{step.namespace}::kLineLanes' if step.has_lines else 0}"
             yield from self.interface.binding(step, space)
             yield self._refusal(step, step.families, space)
             yield f"const Walk {walk} = {space}.Tiled({sizes});"

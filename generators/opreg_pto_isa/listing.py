@@ -21,7 +21,7 @@ class Listing:
         self.stage, self.names = selection.stage, selection.names
         self.body = selection.walk()
         self.has_splats = bool(selection.code.splatted)
-        self._row_axes = selection.row_axes
+        self._is_line = selection.is_line
         self.registers = allocate(self.body)
         self.fenced = place_barriers(self.body, self.registers)
         self.steps = [step for step in instructions(self.body) if not is_idle(step, self.registers)]
@@ -72,7 +72,7 @@ class Listing:
                 loads.append(stores[-1])
         found = []
         for moved in (loads, stores):
-            tiles = {port: size for port, size, axes in moved if axes & self._row_axes or not self._row_axes}
+            tiles = {port: size for port, size, axes in moved if not self._is_line(axes)}
             found.append({port: size // 2 for port, size, _ in moved if size} | tiles)
         return found
 

@@ -48,7 +48,9 @@ class Selection(Walker[Line]):
         self.partials = next((group for group in rows if group.name not in groups), None)  # in a split
         self.code, self.spare = Emitter(), spare
         self.rows = Reductions(self.code, bool(stage.held))
-        self.memory = Transfers(self.code, self.names, Subscripts(op, step, stage.graph), groups)
+        subscripts = Subscripts(op, step, stage.graph)
+        self.memory = Transfers(self.code, self.names, subscripts, groups)
+        self.by_row_axes = {a for group in step.groups if group.name in subscripts.by_row for a in group.axes}
         self.labels = {self.memory.lane_numbers: "lane_numbers", self.code.select_scratch: "select_scratch"}
         self.lines: dict[Node, Value] = {}
         self.tiles: dict[Node, Value] = {}
@@ -155,22 +157,36 @@ class Selection(Walker[Line]):
 
     def store(self, store: Store) -> list[Line]:
         self._load_waiting()  # an output may be one of these inputs
-        self.code.on_lines = self._is_line(self.stage.graph.space.axes_of(store.port))
+        self.code.on_lines = self.is_line(self.stage.graph.space.axes_of(store.port))
         results = map(self._operand, store.node.args if store.node.op == JOINED else [store.node])
         words = [self.code.to_floats(x) if x.bank == "mask" else self.code.vector(x) for x in results]
         if store.subscript and store.only_where:
-            subscript = self._operand(store.subscript)
             if store.adds:
-                words = [self.memory.added(store.port, words[0], subscript, self._frame)]
-            self.memory.scatter(store.port, words, subscript, self._operand(store.only_where), self._frame)
+                words = [
+                    self.memory.added(store.port, words[0], self._subscript(store.subscript), self._frame)
+                ]
+            self.memory.scatter(
+                store.port, words, self._subscript(store.subscript, store.only_where), self._frame
+            )
         else:
             self.memory.store(store.port, words, self._frame)
         return self.code.take()
 
+    def is_line(self, axes: frozenset[str]) -> bool:
+        """Whether a value is the same along a reduced row, or else along the rows that subscripts move."""
+        if self.row_axes:
+            return not self.row_axes & axes
+        return bool(self.by_row_axes) and axes <= self.by_row_axes
+
     def _frames(self, place: str) -> str:
-        if not self.row_axes:
+        if not self.row_axes and not self.by_row_axes:
             return f"tile = walk.TileAt({place})"
-        return f"line = walk.LineAt({place})" + (", tile = walk.Along(line, 0)" if self.stage.held else "")
+        return f"line = walk.LineAt({place})" + (", tile = walk.Along(line, 0)" if self._is_one_tile else "")
+
+    @property
+    def _is_one_tile(self) -> bool:
+        """Then no loop goes along a row, and each line is a column."""
+        return bool(self.stage.held) or not self.row_axes
 
     def _repeat(self, head: str, frames: str, body: Sequence[Statement]) -> Repeat:
         """What a loop computes is of no use after it."""
@@ -179,11 +195,8 @@ class Selection(Walker[Line]):
         self.tiles, self.code.computed, self.waiting, self.counts = outside
         return Repeat(head, f"const Frame {frames};", tuple(lines))
 
-    def _is_line(self, axes: frozenset[str]) -> bool:
-        return bool(self.row_axes) and not self.row_axes & axes
-
     def _turn_to(self, node: Node) -> None:
-        self.code.on_lines = self._is_line(node.along)
+        self.code.on_lines = self.is_line(node.along)
 
     @property
     def _frame(self) -> str:
@@ -236,11 +249,21 @@ class Selection(Walker[Line]):
         return known[node]
 
     def _load(self, node: Node, dtype: DType, high: bool = False) -> Value:
-        subscripts, frame = [self.code.vector(self._operand(arg)) for arg in node.args], self._frame
+        subscripts, frame = [self._subscript(arg) for arg in node.args], self._frame
         if node in self.counted and not subscripts:
             index, count = self.counted[node]
             frame = f"Below({frame}, {self.memory.steps(index)}, {self._count(count)})"
         return self.memory.load(node, dtype, subscripts, frame, high)
+
+    def _subscript(self, node: Node, condition: Node | None = None) -> Value:
+        """-1 where the condition fails. The scalar unit can read one that is a column as it is."""
+        on_lines, axes = self.code.on_lines, node.along | (condition or node).along
+        self.code.on_lines |= self._is_one_tile and self.is_line(axes)
+        subscript = self.code.vector(self._operand(node))
+        if condition:
+            subscript = self.code.select(self._operand(condition), subscript, constant(-1, "int"))
+        self.code.on_lines = on_lines
+        return subscript
 
     def _count(self, node: Node) -> str:
         """A value that is the same in each lane, as the scalar unit has it."""

@@ -45,6 +45,7 @@ class StepCode:
             self.subscripts |= subscripts.counts
             self.by_row |= subscripts.by_row
             self.windows.update(subscripts.windows)
+        self.has_lines = self.reduces or bool(self.by_row)
 
     @property
     def product(self) -> tuple[str, ...]:

@@ -156,12 +156,13 @@ def _walk(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None 
 
     dense = [axis for axis in axes if set(axis.strides) <= {0, 1} and not axis.by_row]
     column = max(dense, key=lambda axis: (axis.reduced and axis.extent > 1, axis.extent))
-    down = reduces and not column.reduced
+    is_across = column.reduced if reduces else step.has_lines
+    down = reduces and not is_across
     others = [axis for axis in axes if axis is not column and axis.reduced == down]
     row = max(others, key=lambda axis: axis.extent if _can_stack(column, axis) else 0)
 
     def rows(pitch: int) -> int:
-        return min(lanes // pitch, line_lanes(lanes) // MIN_PITCH if column.reduced else lanes)
+        return min(lanes // pitch, line_lanes(lanes) // MIN_PITCH if is_across else lanes)
 
     def tiles(pitch: int) -> int:
         return math.ceil(column.extent / pitch) * math.ceil(row.extent / rows(pitch))
@@ -183,7 +184,7 @@ def _walk(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None 
         widest = WIDEST_DOWN if turns > 1 and not reduces else lanes
     pitch = MIN_PITCH
     for wider in (128, 512, lanes):
-        is_better = column.reduced or tiles(wider) <= tiles(pitch)
+        is_better = is_across or tiles(wider) <= tiles(pitch)
         if wider <= widest and pitch < column.extent and is_better:
             pitch = wider
     across, tall = _even_step(column.extent, pitch, min(pitch, 256)), _even_step(row.extent, rows(pitch), 1)
@@ -194,7 +195,7 @@ def _walk(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None 
     grid, trips, shares = count(reduced=False), count(reduced=True), 1
     if grid and trips >= TRIPS_PER_LAUNCH:
         shares = max(1, min(min(cores, MOST_SHARERS) // grid, trips // 2))
-    return _Walk(cuts, column.reduced, math.ceil(grid / cores) * turns, trips, shares)
+    return _Walk(cuts, is_across, math.ceil(grid / cores) * turns, trips, shares)
 
 
 def _can_stack(column: _Axis, row: _Axis) -> bool:

@@ -6,7 +6,7 @@ from opreg.dtypes import DType
 from opreg.emit import Names
 from opreg.ir import Node
 from opreg_pto_isa.assembly import Value, read, written
-from opreg_pto_isa.instructions import Emitter, Operand, bank_of, constant
+from opreg_pto_isa.instructions import Emitter, bank_of
 from opreg_pto_isa.subscripts import Subscripts
 
 
@@ -32,7 +32,7 @@ class Transfers:
         """With `high`, the high words of an int64."""
         result = self.code.new("int" if bank_of(dtype) == "int" else "float")
         port = f"HighWords({self.port(node.value)})" if high else self.port(node.value)
-        by = [(self._by(node.value, number), read(value)) for number, value in enumerate(subscripts)]
+        by = [(self._by(node.value, number, value), read(value)) for number, value in enumerate(subscripts)]
         arguments, scratch = ["{}", port, frame], []
         if subscripts and (window := self.subscripts.window(node)):
             by.insert(0, by.pop(window.number))
@@ -47,23 +47,22 @@ class Transfers:
     def store(self, port: str, words: Sequence[Value], frame: str) -> None:
         self.code.emit(f"out.Store({self.port(port)}, {_source(words)}, {frame})", *map(read, words))
 
-    def added(self, port: str, value: Value, subscript: Operand, frame: str) -> Value:
+    def added(self, port: str, value: Value, subscript: Value, frame: str) -> Value:
         """To what a scatter's port has now."""
         old = self.code.new(value.bank)
         self.code.emit("AwaitStores()")
-        text = f"Gather(in, {{}}, {self.port(port)}, {frame}, {self._by(port, 0)})"
-        self.code.emit(text, written(old), read(self.code.vector(subscript)))
+        text = f"Gather(in, {{}}, {self.port(port)}, {frame}, {self._by(port, 0, subscript)})"
+        self.code.emit(text, written(old), read(subscript))
         return self.code.apply("add", old, value)
 
-    def scatter(
-        self, port: str, words: Sequence[Value], subscript: Operand, condition: Operand, frame: str
-    ) -> None:
-        chosen = self.code.select(condition, subscript, constant(-1, "int"))
-        text = f"Scatter(out, {self.port(port)}, {_source(words)}, {frame}, {self._by(port, 0)})"
-        self.code.emit(text, *map(read, words), read(chosen))
+    def scatter(self, port: str, words: Sequence[Value], subscript: Value, frame: str) -> None:
+        """A row whose subscript is negative is left out."""
+        text = f"Scatter(out, {self.port(port)}, {_source(words)}, {frame}, {self._by(port, 0, subscript)})"
+        self.code.emit(text, *map(read, words), read(subscript))
 
-    def _by(self, port: str, number: int) -> str:
-        return f"By({{}}, {self.names.of(('stride', port, number), f'{port}_stride_{number}')})"
+    def _by(self, port: str, number: int, subscript: Value) -> str:
+        function = "ByColumn" if subscript.is_line and not self.code.on_lines else "By"
+        return f"{function}({{}}, {self.names.of(('stride', port, number), f'{port}_stride_{number}')})"
 
 
 def _source(words: Sequence[Value]) -> str:

@@ -164,7 +164,6 @@ __global__ AICORE void ProductKernel(Product<T> product)
     using Right = TileRightCompact<Device<T>, kL0Depth<T>, kCubeCols, DYNAMIC, DYNAMIC>;
     using Sums = TileAccCompact<Sum, kCubeRows, kCubeCols, DYNAMIC, DYNAMIC>;
     const Walk &walk = product.walk;
-    const int most = walk.step[product.depth_axis];
     int l1 = 0, l0 = 0;
     for (int side = 0; side < 2; ++side) {
         set_flag(PIPE_MTE1, PIPE_MTE2, event_t(side));
@@ -178,8 +177,7 @@ __global__ AICORE void ProductKernel(Product<T> product)
         wait_flag(PIPE_FIX, PIPE_M, EVENT_ID0);
         for (int64_t trip = 0; trip < walk.trips; ++trip, l1 ^= 1) {
             const Frame part = walk.Along(tile, trip);
-            const int64_t remaining = walk.extent[product.depth_axis] - part.origin[product.depth_axis];
-            const int depth = remaining < most ? static_cast<int>(remaining) : most;
+            const int depth = walk.SizeAt(part, product.depth_axis);
             const LeftInL1 left{product.left, l1 * LeftInL1::kBytes, tile.rows, depth};
             const RightInL1 right{product.right, 2 * LeftInL1::kBytes + l1 * RightInL1::kBytes, depth, tile.cols};
             wait_flag(PIPE_MTE1, PIPE_MTE2, event_t(l1));

@@ -10,12 +10,24 @@ template <int N>
 struct Subscript {
     Vector<int32_t, N> &tile;
     int64_t stride;
+    bool is_column; // a line beside the frame, and not a tile of its shape
+
+    AICORE int64_t OffsetOf(int row, const Frame &frame) const
+    {
+        return stride * READ_LANE(tile, row * (is_column ? kMinPitch : frame.pitch));
+    }
 };
 
 template <int N>
 AICORE Subscript<N> By(Vector<int32_t, N> &tile, int64_t stride)
 {
-    return {tile, stride};
+    return {tile, stride, false};
+}
+
+template <int N>
+AICORE Subscript<N> ByColumn(Vector<int32_t, N> &line, int64_t stride)
+{
+    return {line, stride, true};
 }
 
 // The scalar unit reads the subscripts. A row with a negative one is left out.
@@ -26,7 +38,7 @@ AICORE void CopyRows(uint64_t buffer, const Place &port, const Frame &frame, Sub
     Frame one = frame;
     one.rows = 1;
     for (int row = 0; row < frame.rows; ++row, ++one.origin[frame.row_axis]) {
-        const int64_t offset = (... + (subscripts.stride * READ_LANE(subscripts.tile, row * frame.pitch)));
+        const int64_t offset = (... + subscripts.OffsetOf(row, frame));
         if (offset < 0) continue;
         Copy<Load, T, N, true>(buffer + row * frame.pitch * sizeof(T), port, one, offset);
     }
@@ -48,7 +60,7 @@ AICORE void Scatter(Storer &out, const Port<T> &port, Source &&src, const Frame 
 {
     // An axis of one element has a stride of 0, which would hide a negative subscript.
     if (subscript.stride == 0) subscript.stride = 1;
-    CopyRows<false, Bits<sizeof(T)>, N>(out.Pack<T>(src), port, frame, subscript);
+    CopyRows<false, Bits<sizeof(T)>, std::decay_t<Source>::Cols>(out.Pack<T>(src), port, frame, subscript);
     out.Release();
 }
 

@@ -163,7 +163,7 @@ public:
             return walk.extent[axis] + (walk.role[axis] == Role::kRow && walk.extent[axis] > 1 ? INT64_MAX / 2 : 0);
         });
         walk.column_group = group_[walk.column_axis];
-        walk.across = walk.role[walk.column_axis] == Role::kRow;
+        walk.across = reduces_ ? walk.role[walk.column_axis] == Role::kRow : line_lanes > 0;
         const bool down = reduces_ && !walk.across;
         walk.row_axis = Best([&](int axis) {
             if (axis == walk.column_axis || walk.role[axis] != (down ? Role::kRow : Role::kGrid)) return int64_t{-1};

@@ -22,7 +22,7 @@ constexpr int kBlockLanes = 8; // of float32 or int32, in 32 bytes
 // Arithmetic sees a tile as one vector, in whole 256-byte repeats. The lanes between rows hold junk.
 #define LANES_OF(rows, cols, pitch) ((((rows) - 1) * (pitch) + (cols) + 63) / 64 * 64)
 
-// The elements that one tile covers. A line is a tile of a reduction's results: one column, or one row.
+// The elements that one tile covers. A line is one column or one row of it: a reduction's results, or subscripts.
 struct Frame {
     int axes, row_axis, column_axis;
     int64_t origin[kMaxAxes];
@@ -56,7 +56,7 @@ struct Walk {
     int64_t extent[kMaxAxes];
     int step[kMaxAxes];
     Role role[kMaxAxes];
-    bool across;                        // whether reductions run across a tile's columns, or down its rows
+    bool across;                        // whether a line is a column. Reductions then run across the tile, not down it
     int rows, cols, pitch;              // of the largest tile
     int lanes, line_lanes;              // that arithmetic covers
     int64_t tiles, turns, trips;
@@ -68,15 +68,17 @@ struct Walk {
 #ifdef DEVICE_PASS
     AICORE Frame LineAt(int64_t index, int64_t turn = 0) const
     {
-        const Frame first{axes, row_axis, column_axis, {}, 1, 1, across ? kMinPitch : pitch};
-        Frame line = Moved(first, owned_axis ? index / cores : index, Role::kGrid);
-        line.origin[owned_axis] += first_owned;
+        Frame line{axes, row_axis, column_axis, {}, 1, 1, across ? kMinPitch : pitch};
+        line.origin[owned_axis] = first_owned;
+        line = Moved(line, owned_axis ? index / cores : index, Role::kGrid);
+        if (across) line.cols = 1;
         return turn == 0 ? line : Moved(line, turn, Role::kTurns);
     }
 
     AICORE Frame Along(Frame line, int64_t trip) const
     {
         line.pitch = pitch;
+        if (role[column_axis] == Role::kGrid) line.cols = SizeAt(line, column_axis);
         return Moved(line, trip, Role::kRow);
     }
 
@@ -115,17 +117,21 @@ struct Walk {
         return line;
     }
 
+    AICORE int SizeAt(const Frame &frame, int axis) const
+    {
+        const int64_t left = (axis == owned_axis ? first_owned : 0) + extent[axis] - frame.origin[axis];
+        return left < step[axis] ? static_cast<int>(left) : step[axis];
+    }
+
     AICORE Frame Moved(Frame frame, int64_t index, Role along) const
     {
         for (int axis = axes - 1; axis >= 0; --axis) {
             if (role[axis] != along || extent[axis] == 1) continue;
             const int64_t count = (extent[axis] + step[axis] - 1) / step[axis];
-            frame.origin[axis] = index % count * step[axis];
+            frame.origin[axis] += index % count * step[axis];
             index /= count;
-            const int64_t left = extent[axis] - frame.origin[axis];
-            const int size = left < step[axis] ? static_cast<int>(left) : step[axis];
-            if (axis == column_axis) frame.cols = size;
-            if (axis == row_axis) frame.rows = size;
+            if (axis == column_axis) frame.cols = SizeAt(frame, axis);
+            if (axis == row_axis) frame.rows = SizeAt(frame, axis);
         }
         return frame;
     }

@@ -59,7 +59,7 @@ AICORE void GatherAlong(Loader &in, Vector<C, N> &dst, const Port<T> &port, cons
         TROWMAX(highest, wanted, found);
         AwaitVectors();
         const int64_t low = READ_LANE(lowest, 0), high = READ_LANE(highest, 0);
-        const int64_t offset = (0 + ... + (others.stride * READ_LANE(others.tile, start)));
+        const int64_t offset = (0 + ... + others.OffsetOf(row, frame));
         AwaitScalars();
         for (int64_t first = low; first <= high; first += N) {
             span.cols = high - first < N ? static_cast<int>(high - first) + 1 : N;
