@@ -17,7 +17,7 @@ def explain(op: Op, variant: Variant, soc: str) -> list[str]:
                 lines.append("in the same launch as the step before, unless a few rows hold much work")
             if step.product:
                 lines.append(
-                    f"on the cube cores, in tiles of {CUBE_ROWS} x {CUBE_COLS}; for a depth of 0 or two vectors:"
+                    f"on the cube cores, in tiles of {CUBE_ROWS} x {CUBE_COLS}; what they leave:"
                 )
             lines += lowered(step.step.graphs[variant]).notes
             lines += _kernels(

@@ -18,7 +18,7 @@ _COMPARISONS = {
     "lt": "return (a_high < b_high) | ((a_high == b_high) & (a + LOWEST < b + LOWEST))",
     "le": "return (a_high < b_high) | ((a_high == b_high) & (a + LOWEST <= b + LOWEST))",
 }
-_SATURATED = "return where(high == low >> 31, low, (high >> 31) ^ HIGHEST)"
+_SATURATED = "return where(high == low >> 31, low, HIGHEST - (high >> 31))"  # which wraps to LOWEST
 
 # With its low word taken as signed, a value is `low + extra * 2**32`. The low words of a result wrap, and
 # lose a multiple of 2**32: floats tell which, as long as `nearly` is below 2**49.
