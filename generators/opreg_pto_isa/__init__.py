@@ -16,7 +16,9 @@ from opreg_pto_isa import files, kernels
 class PtoIsaBackend(Backend):
     name = kernels.BACKEND
     folder = "pto_isa"
-    forms = frozenset(["steps", "words", "gather", "scatter", "updates", "scan", "topk", "dot"])
+    forms = exported_forms = frozenset(
+        ["steps", "words", "gather", "scatter", "updates", "scan", "topk", "dot"]
+    )
 
     def refusal(self, op: Op, variant: Variant) -> str | None:
         return kernels.refusal(op, variant)

@@ -16,9 +16,7 @@ def explain(op: Op, variant: Variant, soc: str) -> list[str]:
             if step is not launcher.steps[0]:
                 lines.append("in the same launch as the step before, unless a few rows hold much work")
             if step.product:
-                lines.append(
-                    f"on the cube cores, in tiles of {CUBE_ROWS} x {CUBE_COLS}; what they leave:"
-                )
+                lines.append(f"on the cube cores, in tiles of {CUBE_ROWS} x {CUBE_COLS}; what they leave:")
             lines += lowered(step.step.graphs[variant]).notes
             lines += _kernels(
                 next(each for each in step.families if variant in each.family.variants), chip(soc)

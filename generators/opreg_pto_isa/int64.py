@@ -104,6 +104,8 @@ class _Splitter(Builder):
         if node.op in ("maximum", "minimum"):
             a, b = operands if node.op == "maximum" else operands[::-1]
             return self._chosen(self._compared("lt", a, b), operands[1], operands[0])
+        if node.op == "cumsum":
+            return self._running_sum(node, *operands)
         if node.op == "neg":
             return self._arithmetic("sub", _Words(self._int(0)), *operands)
         return self._arithmetic(node.op, *operands) if node.op in _ARITHMETIC else None
@@ -133,6 +135,15 @@ class _Splitter(Builder):
     def _arithmetic(self, function: str, a: _Words, b: _Words) -> _Words:
         low = self.node(function, "int32", [a.low, b.low])
         return _Words(low, self._run(_HIGH_WORD.format(_ARITHMETIC[function]), low=low, **self._scope(a, b)))
+
+    def _running_sum(self, scan: Node, terms: _Words) -> _Words:
+        """Each addition to the wrapped sum before it has its own excess over int32, and those add up too."""
+        low = self.copy(scan, [terms.low], "int32")
+        added = self._arithmetic("add", _Words(self.node("sub", "int32", [low, terms.low])), terms)
+        excess = self._run("return high - (low >> 31)", high=self._high(added), low=low)
+        return _Words(
+            low, self._run("return total + (low >> 31)", total=self.copy(scan, [excess], "int32"), low=low)
+        )
 
     def _saturated(self, words: _Words) -> Node:
         return self._run(_SATURATED, low=words.low, high=words.high) if words.high else words.low

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
@@ -11,7 +12,7 @@ from opreg.backend import CUDA
 from opreg.board import chip
 from opreg.cache import cached_folder, digest
 from opreg.emit.generate import finish_export
-from opreg.testing import gtest
+from opreg.testing import gtest, tier
 from opreg_pto_isa import backend, headers
 
 # What PTO-ISA's tests/cpu/st gives a testcase.
@@ -28,7 +29,7 @@ function(pto_cpu_sim_st name)
     target_include_directories(${name} PRIVATE ${INCLUDE})
     target_link_libraries(${name} PRIVATE GTest::gtest_main dl)
 endfunction()
-add_subdirectory(rms_norm)
+add_subdirectory(${OP})
 """
 
 # One build has them all, and the variable FAULT turns one on: the right text, and what replaces it.
@@ -43,11 +44,37 @@ FAULTS = {
 }
 
 
+def exported(op, labels, out):
+    drafts = backend.export(op, [op.variant(label) for label in labels], chip())
+    return {file.path: file.text for file in finish_export(op, drafts, "", out)}
+
+
+@contextmanager
+def built(name, files):
+    """Gives what runs its tests, with a fault turned on."""
+    texts = files | {"CMakeLists.txt": PROJECT}
+
+    def write(folder):
+        (folder / name).mkdir()
+        for path, text in texts.items():
+            (folder / path).write_text(text)
+
+    source = cached_folder("generated", digest(*texts.values()), write)
+    with gtest.configured(source, {"INCLUDE": headers.find().include, "OP": name}) as build:
+        build.compile()
+        subprocess.run([sys.executable, source / name / "gen_data.py"], cwd=build.folder, check=True)
+        yield lambda fault: subprocess.run(
+            [f"./{name}"],
+            cwd=build.folder / "bin",
+            env=os.environ | {"FAULT": fault},
+            capture_output=True,
+            text=True,
+        )
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    op = opreg.load("rms_norm")
-    drafts = backend.export(op, [op.variant("float16"), op.variant("float32")], chip())
-    return {file.path: file.text for file in finish_export(op, drafts, "", tmp_path_factory.mktemp("out"))}
+    return exported(opreg.load("rms_norm"), ["float16", "float32"], tmp_path_factory.mktemp("out"))
 
 
 @pytest.fixture(scope="module")
@@ -56,24 +83,8 @@ def run(files):
     for name, (right, wrong) in FAULTS.items():
         assert right in kernel, name
         kernel = kernel.replace(right, wrong.replace("$", f'!strcmp(getenv("FAULT"), "{name}")'))
-    texts = files | {"rms_norm/rms_norm_kernel.cpp": kernel, "CMakeLists.txt": PROJECT}
-
-    def write(folder):
-        (folder / "rms_norm").mkdir()
-        for path, text in texts.items():
-            (folder / path).write_text(text)
-
-    source = cached_folder("generated", digest(*texts.values()), write)
-    with gtest.configured(source, {"INCLUDE": headers.find().include}) as build:
-        build.compile()
-        subprocess.run([sys.executable, source / "rms_norm/gen_data.py"], cwd=build.folder, check=True)
-        yield lambda fault: subprocess.run(
-            ["./rms_norm"],
-            cwd=build.folder / "bin",
-            env=os.environ | {"FAULT": fault},
-            capture_output=True,
-            text=True,
-        )
+    with built("rms_norm", files | {"rms_norm/rms_norm_kernel.cpp": kernel}) as run:
+        yield run
 
 
 def test_nothing_in_the_folder_names_opreg(files):
@@ -89,6 +100,17 @@ def test_the_right_kernel_passes_in_each_program(files, run):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_fails(run, fault):
     assert "[  FAILED  ]" in run(fault).stdout
+
+
+@pytest.mark.skipif(tier() != "full", reason="each build takes seconds")
+@pytest.mark.parametrize("name", ["softmax_router", "store_kv_cache", "quant_matmul"])
+def test_an_op_with_steps_passes_on_its_own(tmp_path, name):
+    op = opreg.load(name)
+    files = exported(op, [op.variants[0].label], tmp_path)
+    assert [path for path, text in files.items() if "opreg" in text.lower()] == []
+    with built(name, files) as run:
+        done = run("none")
+    assert done.returncode == 0, done.stdout
 
 
 def test_cuda_is_refused():
