@@ -272,6 +272,8 @@ def test_removing_any_one_flag_or_barrier_is_caught(results):
     shared = [
         text for path, text in backend.shared_files().items() if path.endswith(".h") and "trace" not in path
     ]
-    written = sum(len(re.findall(r"_flag\(PIPE_|VECTOR_BARRIER\(\);", text)) for text in shared)
+    written = sum(
+        len(re.findall(r"_flag\(PIPE_|VECTOR_BARRIER\(\);|pipe_barrier\(PIPE_M\);", text)) for text in shared
+    )
     assert sum(".h:" in site for site in runs_by_site) == written
     assert " ".join(site for site in runs_by_site if is_missed(site)) == ""
