@@ -30,7 +30,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     definitions = written.definitions
     for name, case in cases.items():
         definitions = definitions.replace(f'"{case.name}":', f'"{name}":')
-    strides = {name: found for name, case in cases.items() if (found := _odd_strides(case))}
+    strides = {name: odd for name, case in cases.items() if (odd := _odd_strides(case))}
 
     namespace, launch_header = f"{_OWN_NAMESPACE}::{op.name}_op", f"{folder}_launch.h"
     support = "\n".join(map(_copied, [*_INCLUDED_FIRST, *headers_of(found)]))

@@ -111,7 +111,7 @@ def _regrouped(op: Op, owned_axes: dict[int, set[str]], names: dict[tuple[str, .
     for number, owned in owned_axes.items():
         groups: list[Group] = []
         for group in steps[number].groups:
-            parts = [(axis,) for axis in group.axes if axis in owned]
+            parts: list[tuple[str, ...]] = [(axis,) for axis in group.axes if axis in owned]
             rest = tuple(axis for axis in group.axes if axis not in owned)
             parts += [rest] if rest or not parts else []
             groups += [group._replace(name=_name(axes, names), axes=axes) for axes in parts]
