@@ -1,0 +1,56 @@
+"""Matrix products under the real compiler: the cube's buffers, and the code that it is given."""
+
+import pytest
+
+import opreg
+from opreg.board import chip
+from opreg.testing.sketch import Sketch
+from opreg_triton.ascend import lowered, replay
+from opreg_triton.ascend.answers import Question
+from opreg_triton.ascend.compiler import Target, compiler_input, run_compiler, triton_ir
+from opreg_triton.ascend.compilers import release
+from opreg_triton.commands.shared import generated_folder
+from opreg_triton.variants import variants
+
+TARGET = Target(chip("910B"))
+
+
+def largest_kernel(name):
+    op = opreg.load(name)
+    return next(variants(op, generated_folder([op]), dtypes=["float16"], layouts=["step 1"]))
+
+
+@pytest.mark.parametrize(
+    ("blocks", "buffer"),
+    [((256, 256, 16), "L0A"), ((16, 256, 256), "L0B"), ((256, 16, 256), "L0C"), ((128, 256, 128), None)],
+)
+def test_a_tile_past_one_of_the_cubes_buffers_is_reported(blocks, buffer):
+    kernel = largest_kernel("bmm")
+    sized = dict(zip(("BLOCK_M", "BLOCK_K", "BLOCK_N"), blocks, strict=True))
+    kernel = kernel._replace(constexprs={**kernel.constexprs, **sized})
+    answer = Question(kernel, TARGET).put_to(release("1.0.0"))
+    assert answer.overflowed == bool(buffer)
+    assert answer.error.startswith(f"{buffer} overflow") if buffer else answer.ok
+
+
+def test_the_cube_clears_its_accumulator_only_in_a_first_trip():
+    """So a loop that may take none needs `zero_unless`. If this fails, that helper may have had its day."""
+    source = compiler_input(triton_ir(largest_kernel("bmm"), TARGET), TARGET)
+    log, _ = run_compiler(source, TARGET, release("1.0.0"), "--bishengir-print-ir-after=hivm-inject-sync")
+    lines = log.splitlines()
+    product = next(k for k, line in enumerate(lines) if "hivm.hir.mmadL1" in line)
+    is_first = next(line for line in reversed(lines[:product]) if "arith.cmpi eq" in line)
+    assert f"{is_first.split()[0]}," in lines[product]
+    assert not any("hivm.hir.vbrc" in line and "space<cc>" in line for line in lines)
+
+
+@pytest.mark.skipif(not lowered.available(), reason="needs mlir-19-tools and llvm-19")
+@pytest.mark.parametrize(
+    ("name", "extents"), [("linear", (2, 21, 37, 19)), ("paged_attention", (3, 5, 2, 19, 21, 2, 3, 4))]
+)
+def test_the_lowered_code_is_right_and_stays_in_its_tensors(name, extents):
+    op = opreg.load(name)
+    folder, sketches = generated_folder([op]), [Sketch(extents)]
+    found = replay.faults(op, folder=folder, compiler=release("1.2.0"), sketches=sketches, dtypes=["float16"])
+    assert len(found) >= 1
+    assert not any(found.values()), "\n".join(found.values())
