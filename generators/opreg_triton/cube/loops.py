@@ -62,15 +62,20 @@ class CubeWalker(ReductionWalker):
         firsts = [self._first(axis) if axis else "_" for axis in sides]
         batch = [*axes.batch, SHARES] if self.stage.shared else list(axes.batch)
         found = ", ".join([matrix if batch else "_", *firsts])
-        lines.append(f"{found} = cube.locate({', '.join([position, *extents, *blocks])})")
+        lines.append(f"{found} = {self.cube}find_tile({', '.join([position, *extents, *blocks])})")
         for axis in reversed(batch):
             remainder = f" % {axes.extent(axis)}" if axis != batch[0] else ""
             lines.append(f"{self.index_of(axis)} = {matrix}{remainder}")
             matrix += f" // {axes.extent(axis)}"
         for axis in filter(None, sides):
             lines += self._finding(axis, f"{self._first(axis)} + ")
-        head = f"for {tile} in range(tl.program_id(0), cube.past_own(n_tiles), cube.step()):"
-        return [head, *indented([*lines, *self.block(self.stage.body)])]
+        return [
+            f"for {tile} in range({self.own_tiles()}):",
+            *indented([*lines, *self.block(self.stage.body)]),
+        ]
+
+    def own_tiles(self) -> str:
+        return "tl.program_id(0), cube.past_own(n_tiles), cube.tile_step()"
 
     def loop(self, loop: Loop) -> list[str]:
         if self.kernel_axes(loop.group.axes) == [SHARES]:
@@ -133,7 +138,9 @@ class CubeWalker(ReductionWalker):
         if self.axes.outer or not tests:
             tests = [*tests, HAS_TERMS]
         has_run = " & ".join(f"({test})" if " " in test and len(tests) > 1 else test for test in tests)
-        return [f"{name} = cube.zero_unless({has_run}, {name})" for name in map(self.accumulator, products)]
+        return [
+            f"{name} = {self.cube}zero_unless({has_run}, {name})" for name in map(self.accumulator, products)
+        ]
 
     def compute(self, node: Node) -> list[str]:
         if node not in self._branches:
@@ -205,9 +212,8 @@ class CubeWalker(ReductionWalker):
             )
             own = [limit for limit in limits if limit.is_upper == is_upper]
             for limit in own:
-                value = (
-                    f"cube.within({self._limit(limit, is_highest=is_upper != is_whole)}, {extent}).to(INDEX)"
-                )
+                value = self._limit(limit, is_highest=is_upper != is_whole)
+                value = f"{self.cube}within({value}, {extent}).to(INDEX)"
                 if limit.unless:
                     value = f"tl.where({' | '.join(map(self._is_open, limit.unless))}, {free}, {value})"
                 lines.append(
@@ -227,7 +233,7 @@ class CubeWalker(ReductionWalker):
                     term += f" {'+' if sign > 0 else '-'} {self.axes.block(shape[0])}"
                     offset -= sign
             elif shape or node.dtype != "int32" or node.variable:
-                term = f"cube.{'greatest' if wants_highest else 'least'}({self.value(node)})"
+                term = f"{self.cube}{'greatest' if wants_highest else 'least'}({self.value(node)})"
             else:
                 term = self.value(node, Binding.ATOM) + ("" if text else ".to(tl.int64)")
             text += f" {'+' if sign > 0 else '-'} {term}"
@@ -244,7 +250,7 @@ class CubeWalker(ReductionWalker):
         )
 
     def _share(self, begin: str, end: str, step: str) -> str:
-        return f"cube.share_of({self.index_of(SHARES)}, n_shares, {begin}, {end}, {step})"
+        return f"{self.cube}share_of({self.index_of(SHARES)}, n_shares, {begin}, {end}, {step})"
 
     def _first(self, axis: str) -> str:
         return self.local(f"first_{self.axes.label(axis)}")

@@ -54,7 +54,7 @@ class ReductionWalker(ValueWalker):
 
     def _identity(self, node: Node) -> str:
         if node.variable and node.op in ("amax", "amin"):
-            return f"tiles.{'lowest' if node.op == 'amax' else 'highest'}({self.type_name(node)})"
+            return f"{self.tiles}{'lowest' if node.op == 'amax' else 'highest'}({self.type_name(node)})"
         return self.literal(Node("const", node.dtype, value=identity(node)))
 
     def _extreme(self, reduction: Node) -> str:
@@ -126,7 +126,7 @@ class ReductionWalker(ValueWalker):
         if node in self.padded_scores:
             return -math.inf if axis == self.axes.depth else None
         if node.op == "load":
-            return 0 if axis in node.along and not self._default(node) else None
+            return 0 if axis in node.along and not self.default(node) else None
         if node.op == "exp" and node.args[0].op == "sub":
             scores, shift = node.args[0].args
             is_online = any(each.op == "carried" for each in self.stage.graph.needed_for([shift]))

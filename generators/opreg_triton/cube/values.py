@@ -20,7 +20,17 @@ _LONGEST_STATEMENT = 92
 
 
 class ValueWalker(Speller):
-    def __init__(self, op: Op, step: StepGraphs, family: Family, stage: Stage, axes: CubeAxes) -> None:
+    cube, tiles = "cube.", "tiles."  # the modules of the helpers
+
+    def __init__(
+        self,
+        op: Op,
+        step: StepGraphs,
+        family: Family,
+        stage: Stage,
+        axes: CubeAxes,
+        reserved: Sequence[str] = (),
+    ) -> None:
         self.op, self.step, self.family, self.axes = op, step, family, axes
         self.owners = {port: port for port in stage.ports} | owners(step.tensors)
         stems = dict.fromkeys(self.owners[port] for port in stage.ports)
@@ -31,12 +41,17 @@ class ValueWalker(Speller):
         self.sizes = [*map(axes.extent, axes.all), "n_tiles"]
         dtypes = [f"DTYPE_{variable}" for variable in family.variants[0].dtypes]
         self.constants = [*map(axes.block, axes.tiled), HAS_TERMS, "INDEX", *dtypes]
-        names = Names([*RESERVED, *self.addresses, *self.sizes, *self.constants])
+        names = Names([*RESERVED, *reserved, *self.addresses, *self.sizes, *self.constants])
         for node in stage.graph.leaves("load"):
             if node.value in step.tensors and self.owners[node.value] != node.value:
                 names.of(node if node.args else node.value, self.owners[node.value])
         super().__init__(stage, Quotes(op.spec.semantics, family.variants[0].graph), names)
-        self.scalars = {self.name(node): node for node in stage.graph.leaves("scalar") if node.value}
+        scalars = [node for node in stage.graph.leaves("scalar") if node.value]
+        sizes = {f"size_{axis}": axes.extent(axis) for axis in axes.all}
+        self._extents = {
+            n: sizes[n.value] for n in scalars if n.value in sizes and n.dtype == "int32" and not n.variable
+        }
+        self.scalars = {self.name(node): node for node in scalars if node not in self._extents}
         self._turned = turned_matrices(op, step, family.graph, axes)
         # Split's own two axes are one to a kernel.
         known = {axis for group in step.groups for axis in group.axes}
@@ -91,8 +106,30 @@ class ValueWalker(Speller):
         is_weight = node.op == "exp" and self.axes.depth in node.along and bool(self.axes.nested)
         dots = self.stage.graph.leaves("dot")
         if is_weight and not any(dot.value == "float32" and not dot.value_variable for dot in dots):
-            return Form(f"cube.exp({{0}}, {self.matrix_type(dots[0])})")
+            return self.weight(dots[0])
         return super().form(node)
+
+    def weight(self, dot: Node) -> Form:
+        """The exponential whose result that product takes."""
+        return Form(f"cube.weight({{0}}, {self.matrix_type(dot)})")
+
+    def pointer(self, port: str) -> str:
+        return f"{self.owners[port]}_ptr"
+
+    def term(self, port: str, axis: str, index: str) -> str:
+        return f"{index} * {self.axes.stride(self.owners[port], axis)}"
+
+    def subscript_term(self, port: str, number: int, position: str) -> str:
+        return f"{position} * {self.owners[port]}_step_{number}"
+
+    def flat_index(self, node: Node) -> str:
+        """An index that counts along several of the kernel's axes."""
+        return " + ".join(
+            [*self._terms(node.value, node.along, (), self.shape_of(node)), f"{node.value}_start"]
+        )
+
+    def load_masks(self, node: Node) -> list[str]:
+        return self._masks(self.shape_of(node))
 
     def matrix_type(self, dot: Node) -> str:
         return (
@@ -101,7 +138,7 @@ class ValueWalker(Speller):
 
     def is_raw(self, node: Node) -> bool:
         """Whether a load goes to the matrix unit as it is, and nowhere else."""
-        if node.op != "load" or node.value not in self.step.tensors or self._default(node) is not None:
+        if node.op != "load" or node.value not in self.step.tensors or self.default(node) is not None:
             return False
         tensor = self.step.tensors[node.value]
         if any(operand.name == tensor and operand.scales for operand in self.op.signature.inputs):
@@ -117,6 +154,8 @@ class ValueWalker(Speller):
 
     def load(self, let: Let) -> list[str]:
         node, name = let.node, self.name(let.node)
+        if node in self._extents:
+            return [f"{name} = tl.cast({self._extents[node]}, tl.int32)"]
         if node.op == "scalar":  # Triton types an argument by its value
             is_typed = node.dtype in ("float32", "int32") and not node.variable
             return [] if is_typed else [f"{name} = {name}.to({self.type_name(node)})"]
@@ -125,18 +164,18 @@ class ValueWalker(Speller):
         shape, owner = self.shape_of(node), self.owners[node.value]
         strided = dict(self.stage.graph.space.subscripted).get(node.value, node.along)
         terms = self._terms(node.value, strided, node.args, shape)
-        mask = f", {self._mask(shape)}, other=0" if shape else ""
+        mask = f", {' & '.join(masks)}, other=0" if (masks := self.load_masks(node)) else ""
         is_as_stored = self.is_raw(node) or self._stored_as(node.value) <= {"int32", "int64", "float32"}
         conversion = "" if is_as_stored else f".to({self.type_name(node)})"
-        lines = self._addressing(owner, terms, f"{name} = tl.load(", f"{mask}){conversion}")
-        if (default := self._default(node)) is None:
+        lines = self._addressing(node.value, terms, f"{name} = tl.load(", f"{mask}){conversion}")
+        if (default := self.default(node)) is None:
             return lines
         number = float(default) if kind_of(node.dtype) == "float" else int(default)
         filled = self.full(shape, self.literal(Node("const", node.dtype, value=number)), self.type_name(node))
         return [f"{name} = {filled}", f"if {owner}_ptr is not None:", *indented(lines)]
 
     def store(self, store: Store) -> list[str]:
-        space, owner = self.stage.graph.space, self.owners[store.port]
+        space = self.stage.graph.space
         shape = self.shape(space.axes_of(store.port))
         strided = dict(space.subscripted).get(store.port, space.axes_of(store.port))
         terms = self._terms(store.port, strided, [store.subscript] if store.subscript else [], shape)
@@ -145,13 +184,13 @@ class ValueWalker(Speller):
         if not is_plain and not (
             self._stored_as(store.port) <= {store.node.dtype} and not store.node.variable
         ):
-            value = f"tiles.cast_for({owner}_ptr, {value})"
-        masks = [self._mask(shape)] if shape else []
+            value = f"{self.tiles}cast_for({self.pointer(store.port).split()[0]}, {value})"
+        masks = self._masks(shape)
         if store.only_where:
             only_where = self.lined_up(self.typed(store.only_where), self.shape_of(store.only_where), shape)
             masks.append(only_where.within(Binding.ATOM))
         end = f", {value}, {' & '.join(masks)})" if masks else f", {value})"
-        return self._addressing(owner, terms, "tl.store(", end)
+        return self._addressing(store.port, terms, "tl.store(", end)
 
     def in_range(self, axis: str) -> str:
         return self.local(f"in_{self.axes.label(axis)}")
@@ -160,14 +199,12 @@ class ValueWalker(Speller):
         axes, cast = self.kernel_axes(node.along), f".to({self.type_name(node)})"
         if len(axes) == 1:
             return [f"{self.name(node)} = {self.index_of(axes[0])}{cast}"]
-        terms = self._terms(node.value, node.along, (), self.shape_of(node))
-        return [f"{self.name(node)} = ({' + '.join([*terms, f'{node.value}_start'])}){cast}"]
+        return [f"{self.name(node)} = ({self.flat_index(node)}){cast}"]
 
     def _terms(
         self, port: str, strided: Iterable[str], subscripts: Sequence[Node], shape: Sequence[str]
     ) -> list[str]:
         """Those of an offset, the scalars first."""
-        owner = self.owners[port]
         if SHARES in self.kernel_axes(strided):
             return [self._place_of_partial(shape)]
         # On Ascend, a load by a vector of subscripts ignores its mask, so padding must stay in the tensor.
@@ -177,13 +214,11 @@ class ValueWalker(Speller):
             own, index = tiled_axes(self.axes, [axis]), self.index_of(axis)
             if own and is_indexed:
                 index = f"tl.where({self.in_range(axis)}, {index}, 0)"
-            terms.append(
-                (len(own), f"{self.lined_up(Text(index), own, shape).code} * {self.axes.stride(owner, axis)}")
-            )
+            terms.append((len(own), self.term(port, axis, self.lined_up(Text(index), own, shape).code)))
         for k, subscript in enumerate(subscripts):
             own = self.shape_of(subscript)
             position = self.lined_up(self.typed(subscript), own, shape).within(Binding.ATOM)
-            terms.append((len(own), f"{position}.to(INDEX) * {owner}_step_{k}"))
+            terms.append((len(own), self.subscript_term(port, k, f"{position}.to(INDEX)")))
         return [text for _, text in sorted(terms, key=lambda term: term[0])]
 
     def _place_of_partial(self, shape: Sequence[str]) -> str:
@@ -200,18 +235,18 @@ class ValueWalker(Speller):
             place = f"({place} * {self.axes.extent(axis)} + {index})"
         return place
 
-    def _mask(self, shape: Sequence[str]) -> str:
-        return " & ".join(self.lined_up(Text(self.in_range(axis)), [axis], shape).code for axis in shape)
+    def _masks(self, shape: Sequence[str]) -> list[str]:
+        return [self.lined_up(Text(self.in_range(axis)), [axis], shape).code for axis in shape]
 
-    def _addressing(self, owner: str, terms: Sequence[str], start: str, end: str) -> list[str]:
+    def _addressing(self, port: str, terms: Sequence[str], start: str, end: str) -> list[str]:
         """A statement around an address, which gets a variable if it is long."""
-        address = " + ".join([f"{owner}_ptr", *terms])
+        address = " + ".join([self.pointer(port), *terms])
         if len(start + address + end) <= _LONGEST_STATEMENT or not terms:
             return [start + address + end]
-        name = self.local(f"{owner}_ptrs")
+        name = self.local(f"{self.owners[port]}_ptrs")
         if len(f"{name} = {address}") <= _LONGEST_STATEMENT or len(terms) < 3:
             return [f"{name} = {address}", start + name + end]
-        base = " + ".join([f"{owner}_ptr", *terms[:-2]])
+        base = " + ".join([self.pointer(port), *terms[:-2]])
         return [f"{name} = {base}", f"{name} += {' + '.join(terms[-2:])}", start + name + end]
 
     def _stored_as(self, port: str) -> set[str]:
@@ -220,7 +255,7 @@ class ValueWalker(Speller):
             return set()
         return {self.step.dtype_of(port, variant) for variant in self.family.variants}
 
-    def _default(self, load: Node) -> float | None:
+    def default(self, load: Node) -> float | None:
         """The number that stands for an input which may be left out."""
         for operand in self.op.signature.inputs:
             if operand.name == self.step.tensors.get(load.value) and isinstance(operand.default, int | float):

@@ -7,7 +7,6 @@ from . import _functions as fn
 from ._machine import FOR_CUDA
 from ._tiles import CUDA_SCHEDULE
 
-BAND = tl.constexpr(8)
 COMPILES_FOR_CUDA = tl.constexpr(FOR_CUDA)
 LOG2_E = tl.constexpr(1.4426950408889634)
 
@@ -19,16 +18,17 @@ def past_own(n_tiles):
 
 
 @triton.jit
-def step():
+def tile_step():
     return tl.full((), 1, tl.int32) if CUDA_SCHEDULE else tl.num_programs(0)
 
 
 @triton.jit
-def locate(tile, n_rows, n_columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
+def find_tile(tile, n_rows, n_columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     """A tile's matrix, its first row and its first column.
 
     Tiles go down a band of a few rows before they go across, so those that run together share operands.
     """
+    BAND: tl.constexpr = 8
     down, across = tl.cdiv(n_rows, ROWS), tl.cdiv(n_columns, COLUMNS)
     matrix, place = tile // across // down, tile - tile // across // down * down * across
     top = place // (BAND * across) * BAND
@@ -75,7 +75,7 @@ def _extreme(values, IS_HIGHEST: tl.constexpr):
 
 
 @triton.jit
-def exp(x, MATRIX: tl.constexpr):
+def weight(x, MATRIX: tl.constexpr):
     """For a weight that is about to be rounded to a half type. CUDA's bare instruction is close enough."""
     if COMPILES_FOR_CUDA and MATRIX != tl.float32:
         y = tl.inline_asm_elementwise("ex2.approx.ftz.f32 $0, $1;", "=f,f", [x * LOG2_E], tl.float32, True, 1)

@@ -1,12 +1,16 @@
 """Choose the tiles of a kernel that multiplies matrices. They follow from shapes alone: nothing is timed."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ._cube_axes import OPERAND_BYTES, CubeAxes, Matrix, Needs
-from ._machine import Machine
 from ._schedule import ceil_div, power_of_two
+
+if TYPE_CHECKING:  # export reads this module too, where there may be no Triton
+    from ._machine import Machine
 
 # The cube's other buffers in bytes, from PTO-ISA's buffer_limits.hpp.
 L0C = {"a2a3": 128 * 1024, "a5": 256 * 1024}

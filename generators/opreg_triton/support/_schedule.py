@@ -3,12 +3,16 @@
 Each follows from shapes and strides alone. Nothing is timed, so the same call always adds in the same order.
 """
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opreg.runtime import dispatch
 
-from ._machine import Machine
+if TYPE_CHECKING:  # export reads this module too, where there may be no Triton
+    from ._machine import Machine
+
 
 NARROWEST = 32  # on Ascend, a tile with a shorter last axis is padded to many times its size
 LONGEST_HELD = 16384  # on CUDA, the elements of a row that one program keeps in registers

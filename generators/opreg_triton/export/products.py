@@ -1,0 +1,134 @@
+"""An exported kernel of a step that has a `dot`: the streamed one, over dense tensors, with its tiles."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from opreg.board import Chip
+from opreg.dtypes import ITEMSIZE
+from opreg.emit.families import Family
+from opreg.emit.forms import Form, Text, call
+from opreg.ir import Node
+from opreg.op import Op, StepGraphs
+from opreg_triton.ascend.planner import step_layout, tile_elements
+from opreg_triton.cube.axes import axes_of, needs_of
+from opreg_triton.cube.loops import CubeWalker
+from opreg_triton.cube.source import programs_of
+from opreg_triton.export.dense import places_of
+from opreg_triton.export.helpers import Helpers
+from opreg_triton.support._cube_axes import OUTER_REST, SHARES, CubeAxes
+from opreg_triton.support._cube_schedule import CubeProblem, CubeTiling, choose
+
+WIDTHS = (32, 64, 128, 256)  # of the tile that holds a nested axis
+_LARGE = 2**14
+# Tiles for the least that recent GPUs have, since an export does not know which it will meet.
+_ANY_GPU = SimpleNamespace(arch="cuda", cores=1, shared_memory=99 * 1024)
+
+
+class ProductWalker(CubeWalker):
+    functions = tiles = cube = "_"
+
+    def __init__(self, op: Op, step: StepGraphs, family: Family, helpers: Helpers) -> None:
+        (stage,) = programs_of(op, family)[0].stages
+        axes = _with_one_rest(axes_of(stage))
+        own = op.signature.steps[step.number]
+        self.accesses = {access.port: access for access in (*own.reads, *own.writes)}
+        self.twins = {twin: axis for access in own.reads for axis, twin in access.renamed}
+        signature = op.signature.with_words(family.variants[0].words)
+        named = [axis for each in (*signature.inputs, *signature.outputs) for axis in each.axes]
+        named += [axis for temporary in own.temporaries for axis in temporary.axes]
+        self.extents = {axis: axes.extent(axis) for axis in axes.all if axis != SHARES}
+        self.extents |= {axis: f"n_{axis}" for axis in named if axis not in self.extents}
+        self.places = places_of(signature, own, self.extents)
+        self.helpers = helpers
+        pointers = [f"{tensor}_ptr" for tensor in dict.fromkeys(step.tensors.values())]
+        super().__init__(op, step, family, stage, axes, [*pointers, *self.extents.values(), "libdevice"])
+        self.addresses, self.sizes = pointers, [*self.extents.values(), "n_tiles"]
+
+    def tilings(self, chip: Chip | None) -> Mapping[int, CubeTiling]:
+        """By the width of the nested axes' tile. Without such an axis there is one, for the width 0."""
+        bounds = {group.name: group.bound for group in self.step.groups if group.nested}
+        widest = max(filter(None, bounds.values()), default=0)
+        widths = [width for width in WIDTHS if width < 2 * widest] or [WIDTHS[0] if widest else 0]
+        return {width: self._tiling(chip, width) for width in widths}
+
+    def _tiling(self, chip: Chip | None, width: int) -> CubeTiling:
+        axes, variants = self.axes, self.family.variants
+        extents = dict.fromkeys(axes.all, _LARGE)
+        if width:
+            extents |= dict.fromkeys([*axes.nested, *filter(None, [axes.columns])], width)
+        dots = self.stage.graph.leaves("dot")
+        itemsize = max(
+            ITEMSIZE[v.dtypes.get(d.value_variable or "", d.value)] for v in variants for d in dots
+        )
+        problem = CubeProblem(axes, needs_of(axes, self.stage), extents, itemsize, may_split=False)
+        machine: Any = _ANY_GPU
+        if chip is None:
+            return choose(problem, machine, 0)
+        machine = SimpleNamespace(arch=chip.family.arch, cores=chip.vector_cores)
+        layout = step_layout(self.step) if self._is_dense() else "strided"
+        return choose(
+            problem, machine, min(tile_elements(self.op, v, layout, machine.arch) for v in variants)
+        )
+
+    def _is_dense(self) -> bool:
+        """Whether each tile is dense along one of its axes."""
+        for port in self.step.tensors:
+            tiled = [axis for axis in self.kernel_axes(self._strided(port)) if axis in self.axes.tiled]
+            if tiled and all(self._stride(port, axis) for axis in tiled):
+                return False
+        return True
+
+    def _strided(self, port: str) -> list[str]:
+        access = self.accesses[port]
+        axes = [axis for axis in self.places[access.source].strides if axis not in access.subscripts]
+        return [dict(access.renamed).get(axis, axis) for axis in axes]
+
+    def _stride(self, port: str, axis: str) -> list[str]:
+        return list(self.places[self.accesses[port].source].strides[self.twins.get(axis, axis)])
+
+    def helper(self, name: str, arity: int) -> Form:
+        return self.helpers.inlined(name) or super().helper(name, arity)
+
+    def weight(self, dot: Node) -> Form:
+        return self.helper("exp", 1) if not self.helpers.for_cuda or dot.value_variable else call("tl.exp", 1)
+
+    def own_tiles(self) -> str:
+        return "tl.program_id(0), n_tiles, tl.num_programs(0)"
+
+    def default(self, load: Node) -> float | None:
+        return None  # the function makes a tensor of it
+
+    def is_raw(self, node: Node) -> bool:
+        return super().default(node) is None and super().is_raw(node)
+
+    def pointer(self, port: str) -> str:
+        place = self.places[self.accesses[port].source]
+        return " + ".join([f"{place.tensor}_ptr", *(" * ".join(each) or "1" for each in place.start)])
+
+    def term(self, port: str, axis: str, index: str) -> str:
+        return " * ".join([index, *self._stride(port, axis)])
+
+    def subscript_term(self, port: str, number: int, position: str) -> str:
+        return self.term(port, self.accesses[port].subscripts[number], position)
+
+    def flat_index(self, node: Node) -> str:
+        source = self.accesses[node.value].source.removeprefix("index_")
+        renamed = dict(self.accesses[node.value].renamed)
+        axes = [renamed.get(axis, axis) for axis in dict(self.op.signature.products)[source]]
+        terms = []
+        for k, axis in enumerate(axes):
+            index = self.lined_up(Text(self.index_of(axis)), self.shape([axis]), self.shape_of(node))
+            terms.append(" * ".join([index.code, *(self.extents[inner] for inner in axes[k + 1 :])]))
+        return " + ".join(terms)
+
+    def load_masks(self, node: Node) -> list[str]:
+        """A table may have no row at all, and then not even its first may be read."""
+        has_rows = [f"({self.extents[axis]} > 0)" for axis in self.accesses[node.value].subscripts]
+        return [*super().load_masks(node), *has_rows]
+
+
+def _with_one_rest(axes: CubeAxes) -> CubeAxes:
+    """In a dense tensor, `...` is a single run."""
+    batch, outer = (tuple(axis for axis in own if axis != OUTER_REST) for own in (axes.batch, axes.outer))
+    return axes._replace(batch=batch, outer=outer)
