@@ -18,7 +18,7 @@ from opreg_triton.ascend import planner
 class TritonBackend(Backend):
     name = "triton"
     folder = "triton_ops"
-    exported_forms = frozenset(FORMS) - {"dot", "nested"}
+    exported_forms = frozenset(FORMS)
     forms = frozenset(FORMS)
 
     def refusal(self, op: Op, variant: Variant) -> str | None:

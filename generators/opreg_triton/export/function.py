@@ -1,6 +1,6 @@
 """What every exported function has: its checks, the choice among families, and its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -93,7 +93,7 @@ class Function:
             return f"sorted([{least}, {block}, {most}])[1]"
         return f"min(max({block}, {least}), {most})"
 
-    def dtype_constants(self, family: Family) -> Mapping[str, str]:
+    def dtype_constants(self, family: Family) -> dict[str, str]:
         values = {}
         for variable, held in self.checks.dtypes.items():
             dtypes = {variant.dtypes[variable] for variant in family.variants}

@@ -30,7 +30,7 @@ class Helpers:
     def __init__(self, for_cuda: bool) -> None:
         self.for_cuda = for_cuda
         files = shared_files(DEFAULT_NAMESPACE)
-        modules = [files["_tiles.py"], files["_functions.py"], files["_lanes.py"]]
+        modules = [files["_tiles.py"], files["_functions.py"], files["_lanes.py"], files["_cube.py"]]
         if for_cuda:
             modules += [files["_libdevice.py"], _CUDA_NARROW]
         self._kernels = {name: found for module in modules for name, found in _definitions(module).items()}

@@ -16,9 +16,12 @@ from opreg_triton.ascend.planner import SMALLEST_TILE, step_layout, tile_element
 from opreg_triton.export.dense import places_of
 from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, TARGET, Exported, Function
 from opreg_triton.export.helpers import Helpers
+from opreg_triton.export.products import ProductWalker
 from opreg_triton.export.step_kernels import BLOCKS, StepWalker
 from opreg_triton.lowering import named_families
 from opreg_triton.nests.subscripts import indexed_axes, with_shifts
+from opreg_triton.support._cube_axes import HAS_TERMS
+from opreg_triton.support._cube_schedule import CubeTiling
 from opreg_triton.support._step_axes import StepAxes
 from opreg_triton.walker import SUMMARIES, Kernel
 
@@ -38,11 +41,26 @@ class _Kernels(NamedTuple):
     widest: int
 
 
+class _Product(NamedTuple):
+    """The kernel of one family of a step that has a `dot`."""
+
+    step: StepGraphs
+    family: Family
+    walker: ProductWalker
+    by_program: Mapping[str, Kernel]
+    tilings: Mapping[int, CubeTiling]  # by the width of its nested axes' tile
+
+
 def exported_steps(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None) -> Exported:
     function, launches = _StepsFunction(op, variants), []
-    found: list[_Kernels] = []
+    found: list[_Kernels | _Product] = []
     for step in (step for step in op.steps if step.graphs.keys() & set(variants)):
         families = named_families(op, step, variants, TARGET)
+        if step.has_dot:
+            products = [_product(op, step, stem, family, helpers, chip) for stem, family in families.items()]
+            launches += function.choosing([(each.family, function.multiply(each, chip)) for each in products])
+            found += products
+            continue
         own = [_kernels(op, step, stem, family, helpers, chip) for stem, family in families.items()]
         launches += function.choosing([(each.family, function.launch(each, chip)) for each in own])
         found += own
@@ -75,6 +93,15 @@ def _kernels(
         by_program[name] = walkers[-1].written(f"{stem}_{name}", summary)
     return _Kernels(
         step, family, walkers[0], by_program, tile, elements, SMALLEST_TILE if chip else 1, widest
+    )
+
+
+def _product(
+    op: Op, step: StepGraphs, stem: str, family: Family, helpers: Helpers, chip: Chip | None
+) -> _Product:
+    walker = ProductWalker(op, step, family, helpers)
+    return _Product(
+        step, family, walker, {"kernel": walker.written(f"{stem}_kernel", "")}, walker.tilings(chip)
     )
 
 
@@ -148,6 +175,43 @@ class _StepsFunction(Function):
             lines.append(f"{self.kernel} = {first.name} if {fits} else {others[0].name}")
         return [*lines, f"{self.kernel if others else first.name}[({grid},)]({', '.join(arguments)})"]
 
+    def multiply(self, product: _Product, chip: Chip | None) -> list[str]:
+        walker, axes, local = product.walker, product.walker.axes, self.checks.names.of
+        extents = {axis: self.extents[walker.twins.get(axis, axis)] for axis in walker.extents}
+        lines, cut = self._allocating(product), [axis for axis in axes.tiled if axis not in axes.nested]
+        table = {width: tuple(each.blocks[axis] for axis in cut) for width, each in product.tilings.items()}
+        blocks = dict(zip(cut, map(str, table[max(table)]), strict=True))
+        if axes.nested:
+            width = local("width", "width")
+            widths = ", ".join(dict.fromkeys(extents[axis] for axis in axes.nested))
+            widest = f"sorted([{widths}])[-1]" if "," in widths else widths
+            blocks = {axis: local(("block", axes.label(axis)), axes.block(axis).lower()) for axis in cut}
+            lines.append(f"{width} = {self.block(widest, min(table), max(table))}")
+            lines.append(f"[{', '.join(blocks.values())}] = {table}[{width}]")
+            blocks |= dict.fromkeys(axes.nested, width)
+        grid = [axis for axis in (*axes.batch, axes.rows, axes.columns) if axis]
+        counts = [f"triton.cdiv({extents[a]}, {blocks[a]})" if a in blocks else extents[a] for a in grid]
+        n_tiles, tensors = local("n_tiles", "n_tiles"), dict.fromkeys(product.step.tensors.values())
+        pointers = {f"{tensor}_ptr": self._variable(product, tensor) for tensor in tensors}
+        index, size = local("index", "index"), " + ".join(f"{name}.numel()" for name in pointers.values())
+        lines += [
+            f"{n_tiles} = {' * '.join(counts) or 1}",
+            f"{index} = tl.int32 if {size} < 2**30 else tl.int64",
+        ]
+        values = {**pointers, **self.dtype_constants(product.family), "n_tiles": n_tiles, "INDEX": index}
+        values |= {name: self.scalar(node) for name, node in walker.scalars.items()}
+        values |= {walker.extents[axis]: extent for axis, extent in extents.items()}
+        values |= {axes.block(axis): block for axis, block in blocks.items()}
+        values[HAS_TERMS] = f"{' * '.join(extents[axis] for axis in (*axes.outer, axes.depth))} > 0"
+        (kernel,), tiling = product.by_program.values(), product.tilings[max(table)]
+        on_gpu = {} if chip else {"num_warps": str(tiling.warps), "num_stages": str(tiling.stages)}
+        arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters]
+        arguments += [f"{key}={value}" for key, value in {**self.options(chip), **on_gpu}.items()]
+        return [
+            *lines,
+            f"{kernel.name}[({'VECTOR_CORES // 2' if chip else n_tiles},)]({', '.join(arguments)})",
+        ]
+
     def _dense(self, operand: Operand) -> str:
         name, checks = operand.name, self.checks
         if operand.default is None or (operand.bare and len(self.signature.inputs) > 1):
@@ -157,10 +221,10 @@ class _StepsFunction(Function):
         filling = f"{checks.shape(operand.shape)}, {checks.default(operand)}, dtype={dtype}"
         return f"_dense(torch.full({filling}, device={checks.device}) if {name} is None else {name})"
 
-    def _variable(self, kernels: _Kernels, tensor: str) -> str:
+    def _variable(self, kernels: _Kernels | _Product, tensor: str) -> str:
         return self.checks.names.of(tensor, tensor) if tensor in kernels.step.temporaries else tensor
 
-    def _allocating(self, kernels: _Kernels) -> list[str]:
+    def _allocating(self, kernels: _Kernels | _Product) -> list[str]:
         """The temporaries that no earlier step of these variants has."""
         lines = []
         for name, dtype, axes in self.signature.steps[kernels.step.number].temporaries:
@@ -173,26 +237,33 @@ class _StepsFunction(Function):
         return lines
 
 
-def _tiler(found: Sequence[_Kernels]) -> Tiler:
-    def name(kernels: _Kernels, program: str) -> str:
+def _tiler(found: Sequence[_Kernels | _Product]) -> Tiler:
+    def name(kernels: _Kernels | _Product, program: str) -> str:
         return f"step {kernels.step.number + 1} {program}"
 
-    def tiling(kernels: _Kernels, plan: Plan) -> Tiling:
-        extents = [
-            math.prod(
-                extent
-                for axis, extent in plan.extents.items()
-                if axis == own or (own == REST and axis.startswith(own))
-            )
-            for own in kernels.tile
-        ] or [1]
+    def extent_of(own: str, plan: Plan) -> int:
+        is_rest = own == REST
+        return math.prod(
+            n for axis, n in plan.extents.items() if axis == own or (is_rest and axis.startswith(own))
+        )
+
+    def tiling(kernels: _Kernels | _Product, plan: Plan) -> Tiling:
+        if isinstance(kernels, _Product):
+            axes, twins = kernels.walker.axes, kernels.walker.twins
+            widest = max((extent_of(twins.get(axis, axis), plan) for axis in axes.nested), default=0)
+            blocks_of = kernels.tilings[min(width for width in kernels.tilings if width >= widest)].blocks
+            cuts = [
+                (extent_of(axis, plan), blocks_of[axis]) for axis in axes.tiled if axis not in axes.nested
+            ]
+            return Tiling(name(kernels, "kernel"), cuts)
+        extents = [extent_of(own, plan) for own in kernels.tile] or [1]
         columns = min(max(1 << (extents[-1] - 1).bit_length(), kernels.narrowest), kernels.widest)
         programs = list(kernels.by_program)
         program = programs[-1] if extents[-1] > kernels.widest else programs[0]
         blocks = [max(kernels.elements // columns, 1), columns][-len(extents) :]
         return Tiling(name(kernels, program), list(zip(extents, blocks, strict=True)))
 
-    def of(variant: Variant) -> list[_Kernels]:
+    def of(variant: Variant) -> list[_Kernels | _Product]:
         return [each for each in found if variant in each.family.variants]
 
     return Tiler(

@@ -104,7 +104,8 @@ def test_exports_give_right_values_and_their_tests_catch_the_usual_faults(tmp_pa
     files = {"test_calls.py": CALLS}
     for name in ("add", "prelu", "rms_norm", "softmax", "layer_norm", "rope_interleaved", "tril"):
         files |= exported(name, tmp_path, ["float32"])
-    files |= exported("group_quant", tmp_path, ["bfloat16"])
+    for name in ("group_quant", "grouped_matmul", "paged_attention"):
+        files |= exported(name, tmp_path, ["bfloat16"])
     for fault, (right, wrong) in FAULTS.items():
         assert right in files["rms_norm.py"]
         files[f"{fault}.py"] = files["rms_norm.py"].replace(right, wrong)
