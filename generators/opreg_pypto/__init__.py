@@ -7,25 +7,31 @@ from pathlib import Path
 from typing import Any
 
 from opreg.backend import CUDA, Backend, ExportTarget, Report
-from opreg.board import Finding
+from opreg.board import Chip, Finding
+from opreg.costs import Tiled
 from opreg.dtypes import Array
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
+from opreg.runtime.dispatch import Plan
 from opreg.runtime.importing import import_generated
 from opreg_pypto import source
+from opreg_pypto.kernels import programs_of
 from opreg_pypto.lowering import lowered
 
 
 class PyptoBackend(Backend):
     name = "pypto"
     folder = "pypto_ops"
-    forms = frozenset(["steps", "words"])
+    forms = frozenset(["steps", "words", "gather", "scatter", "scan", "topk", "updates", "dot", "nested"])
+    exported_forms = forms
 
     def refusal(self, op: Op, variant: Variant) -> str | None:
         try:
             for step in op.steps:
                 if variant in step.graphs:
                     lowered(op, variant, step.number)
+            if op.forms & {"scatter", "nested"}:
+                programs_of(op, (variant,))
         except Unsupported as error:
             return str(error)
         return None
@@ -78,6 +84,11 @@ class PyptoBackend(Backend):
         from opreg_pypto.explain import explain
 
         return explain(op, variant, soc)
+
+    def tiled(self, op: Op, plan: Plan, chip: Chip) -> Sequence[Tiled]:
+        from opreg_pypto.costs import tiled
+
+        return tiled(op, plan, chip)
 
     @contextmanager
     def cpu_route(self) -> Iterator[str | None]:

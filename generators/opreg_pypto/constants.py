@@ -7,7 +7,7 @@ Its CommonOperationEliminate pass compares scalars by their first six decimals, 
 import math
 from collections.abc import Hashable, Iterator
 
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import Graph, Node
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
 from opreg_pypto.spelling import select, takes_number
@@ -30,10 +30,8 @@ def separate(graph: Graph) -> Graph:
     builder, built = Builder(graph.space), confusable(graph)
 
     def copy(node: Node, args: list[Node]) -> Node:
-        if node.op not in LEAVES:
-            return builder.node(node.op, node.dtype, args, node.over)
         if not (node.op == "const" and node.dtype == "float32" and node.value in built):
-            return builder.leaf(node.op, node.dtype, node.value, node.along)
+            return builder.copy(node, args)
         fraction, exponent = math.frexp(node.value)
         value = builder.const(fraction * 2**24, "float32")
         for halvings in range(24 - exponent, 0, -16):

@@ -7,7 +7,6 @@ from opreg.ir import LEAVES
 from opreg.op import Op, Variant
 from opreg_pypto.kernels import programs_of
 from opreg_pypto.lowering import lowered
-from opreg_pypto.support._forms import fit
 from opreg_pypto.tiling import UB_BYTES, live_bytes
 
 _EXTENTS = (1024, 151_936)  # of the last axis or the reduced one, in the calls that serve as examples
@@ -45,9 +44,7 @@ def _explain_step(op: Op, variant: Variant, step: int, soc: str) -> list[str]:
             extents = [64 if axis in looped[-2:] else 1 for axis in range(len(layout.groups))]
             for axis in looped[-1:] if layout.reduced is None else [layout.reduced]:
                 extents[axis] = extent
-            form = fit(
-                extents, layout.reduced, each.tiling, interleaved=layout.is_interleaved, held=not each.split
-            )
+            form = layout.form(extents, each.tiling, can_split=bool(each.split))
             shares = f", split in {form.shares} shares" if form.shares > 1 else ""
             lines.append(f"{extents}: view {form.view}, tile {form.tile}{shares}")
     return lines

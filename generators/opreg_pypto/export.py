@@ -10,13 +10,15 @@ from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.testing.standalone import pytest_file
 from opreg_pypto.calling import function_body
+from opreg_pypto.calling_steps import steps_body
 from opreg_pypto.kernels import programs_of
 from opreg_pypto.source import SUPPORT, TEMPLATES, library
 from opreg_pypto.tiler import tiler_for
 from opreg_pypto.walker import mentions
 
 _MODULES = ("contextlib", "math", "pypto", "torch")
-_CALL_OF_SUPPORT = re.compile(r"\b(?:tiles|functions|forms)\.(\w+\()")
+_HELPERS = (SUPPORT / "_forms.py", SUPPORT / "_tiles.py", SUPPORT.with_name("export_helpers.py"))
+_CALL_OF_SUPPORT = re.compile(r"\b(?:tiles|functions|forms|tensors)\.(\w+\()")
 
 
 def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
@@ -24,7 +26,10 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     kernels = [kernel for each in programs for kernel in each.kernels]
     checks = Checks(op, variants, reserved=[*_MODULES, *(kernel.name for kernel in kernels)])
     checks.copy_private_formats()
-    body = [*checks.lines, *function_body(op, programs, checks)]
+    outputs = [output.name for output in op.signature.outputs]
+    returning, count = f"return {', '.join(outputs)}", " + ".join(f"{name}.numel()" for name in outputs)
+    launches = (steps_body if op.signature.steps else function_body)(op, programs, checks)
+    body = [*checks.lines, f"if {count} == 0:", f"    {returning}", "", *launches, returning]
     statements = [*body, *(line for kernel in kernels for line in kernel.body)]
     constants, steps = _support(statements)
     if hasattr(builtins, op.name) and mentions("\n".join(steps).splitlines(), rf"{op.name}(?=\()"):
@@ -53,7 +58,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
 
 def _support(statements: Sequence[str]) -> tuple[list[str], list[str]]:
     """The constants and the functions of the support modules that these statements need, made private."""
-    modules = [(SUPPORT / name).read_text(encoding="utf-8") for name in ("_forms.py", "_tiles.py")]
+    modules = [path.read_text(encoding="utf-8") for path in _HELPERS]
     module = _CALL_OF_SUPPORT.sub(r"\1", "\n".join([*modules, library()]))
     steps = functions_for([call for line in statements for call in _CALL_OF_SUPPORT.findall(line)], module)
     if not steps:

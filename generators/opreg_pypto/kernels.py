@@ -1,23 +1,36 @@
 """An op's kernels: for each family of dtypes and each layout, those of the held and the split program."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import TypeVar
 
+from opreg.dtypes import DType
 from opreg.emit import Names
 from opreg.emit.families import Family, families
 from opreg.emit.walker import Quotes
+from opreg.ir import SCANS, Graph, Node
 from opreg.op import Op, StepGraphs, Variant
-from opreg.schedule import Stage, Temporary, schedule
+from opreg.runtime.dispatch import Group
+from opreg.schedule import Loop, Stage, flattened, identity, schedule
+from opreg.schedule.online import LAST_TRIP
 from opreg.schedule.place import place
-from opreg_pypto.layouts import Axis, axes_of, broadcasters, layout_of, tensor_of
-from opreg_pypto.lowering import lowered
+from opreg.schedule.program import Limit
+from opreg_pypto.frames import framed, with_outer_row
+from opreg_pypto.layouts import Axis, axes_of, broadcasters, declared_axes, layout_of, spanning, tensor_of
+from opreg_pypto.limits import flag_name, limits_of
+from opreg_pypto.lowering import arrives_as_stored, lowered
+from opreg_pypto.rewrites import in_one_trip, storing, with_positions, without
 from opreg_pypto.spelling import select
-from opreg_pypto.support._forms import Tiling, fit
-from opreg_pypto.support._layouts import Layout
-from opreg_pypto.walker import EXTENTS, KernelWalker
+from opreg_pypto.support._forms import Tiling
+from opreg_pypto.support._layouts import Frame, Layout
+from opreg_pypto.tables import indexed
+from opreg_pypto.views import Setting
+from opreg_pypto.walker import EXTENT, KernelWalker
 
 _LONG = 1 << 20
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -29,6 +42,7 @@ class Kernel:
     parameters: Sequence[str]
     body: Sequence[str]
     tensors: Sequence[str]  # the launcher's names for its first parameters
+    by_one: tuple[int, ...] | None = None  # in place of the layout's
 
 
 @dataclass(frozen=True)
@@ -42,86 +56,238 @@ class Programs:
     held: Kernel
     split: Sequence[Kernel] = ()
     combine: Kernel | None = None
-    temporaries: Sequence[Temporary] = ()
+    targets: Kernel | None = None
+    empty: Mapping[int, Sequence[Kernel]] = field(default_factory=dict)
+    temporaries: Mapping[str, tuple[DType, float]] = field(default_factory=dict)  # with their first values
+    scalars: Mapping[str, DType] = field(default_factory=dict)
 
     @property
     def kernels(self) -> list[Kernel]:
-        return [self.held, *self.split, *filter(None, [self.combine])]
+        empty = [kernel for kernels in self.empty.values() for kernel in kernels]
+        every = (self.targets, self.held, *self.split, self.combine, *empty)
+        return list({kernel.name: kernel for kernel in every if kernel}.values())
 
 
 @lru_cache(maxsize=64)
 def programs_of(op: Op, variants: tuple[Variant, ...], plain: bool = False) -> list[Programs]:
-    """`plain` kernels have one layout, and their caller expands each operand to its declared shape."""
+    """`plain` kernels have one layout, and their caller expands each operand to its declared shape.
+
+    Raises `Unsupported`.
+    """
     names, programs = Names([op.name]), []
     for step in op.steps:
         graphs = {v: lowered(op, v, step.number).graph for v in variants if v in step.graphs}
         found = families(graphs, generic=False)
         for family in found:
-            broadcasting = [] if plain else broadcasters(op, family.graph)
-            layouts = axes_of(op, family.graph, broadcasting)[: 1 if plain else None]
+            graph = with_positions(family.graph)
+            broadcasting = [] if plain else broadcasters(op, graph)
+            stem = step.name if len(found) == 1 else f"{step.name}_{family.name}"
+            if graph.leaves("dot"):
+                programs.append(_Writer(op, step, family, stem, names).for_matrices(graph, broadcasting))
+                continue
+            layouts = axes_of(op, step, graph, broadcasting)[: 1 if plain else None]
             for axes in layouts:
-                stem = step.name if len(found) == 1 else f"{step.name}_{family.name}"
-                stem = stem if len(layouts) == 1 else f"{stem}_{len(axes)}d"
-                programs.append(_programs(op, step, family, axes, broadcasting, stem, names))
+                writer = _Writer(
+                    op, step, family, stem if len(layouts) == 1 else f"{stem}_{len(axes)}d", names
+                )
+                programs.append(writer.for_vectors(graph, axes, broadcasting))
     return programs
 
 
-def _programs(
-    op: Op,
-    step: StepGraphs,
-    family: Family,
-    axes: Sequence[Axis],
-    broadcasting: Sequence[str],
-    stem: str,
-    names: Names,
-) -> Programs:
-    graph, tiling = family.graph, lowered(op, family.variants[0], step.number).tiling
-    layout = layout_of(op, graph, axes, broadcasting, {})
-    if len(axes) == 2 and layout.reduced is None and axes[0].groups:
-        ports = [node.value for node in graph.leaves("load")]
-        graph = select(graph, [port for port in ports if layout.spans[tensor_of(op, port)] == (1,)])
-    else:
-        graph = select(graph)
-    scheduled, quotes = schedule(graph), Quotes(op.spec.semantics, graph)
-    dtypes = {
-        tensor_of(op, port): {step.dtype_of(port, variant) for variant in family.variants}
-        for port in step.tensors
-    }
-    temporaries = scheduled.split.temporaries if scheduled.split else ()
-    if scheduled.row:
-        everywhere = frozenset(axis for group in graph.space.groups for axis in group.axes)
-        others = {temporary.port: everywhere for temporary in temporaries}
-        layout = layout_of(op, graph, axes, broadcasting, {**others, EXTENTS: frozenset(scheduled.row.axes)})
+class _Writer:
+    def __init__(self, op: Op, step: StepGraphs, family: Family, stem: str, names: Names) -> None:
+        self.op, self.step, self.family, self.stem, self.names = op, step, family, stem, names
+        self.tiling = lowered(op, family.variants[0], step.number).tiling
+        self.is_streamed = False
+        self.limits: Sequence[Limit] = ()
 
-    def kernel(stage: Stage, name: str, purpose: str) -> Kernel:
-        walker = KernelWalker(_in_one_view(stage), quotes, op, axes, layout, dtypes)
+    def for_vectors(self, graph: Graph, axes: Sequence[Axis], broadcasting: Sequence[str]) -> Programs:
+        layout = layout_of(self.op, graph, axes, broadcasting, {})
+        slopes = []
+        if len(axes) == 2 and layout.reduced is None and axes[0].groups and not graph.space.subscripted:
+            ports = [node.value for node in graph.leaves("load")]
+            slopes = [port for port in ports if layout.spans[tensor_of(self.op, port)] == (1,)]
+        return self._programs(graph, axes, layout, slopes)
+
+    def for_matrices(self, graph: Graph, broadcasting: Sequence[str]) -> Programs:
+        """Attention is streamed. A plain product holds its inner axis, so that its sums stay in L0C."""
+        for candidate in (graph, with_outer_row(graph)):
+            if any(group.nested for group in candidate.space.groups) and _has_one_loop(candidate):
+                graph, self.is_streamed = candidate, True
+                break
+        graph, axes, layout, results = framed(self.op, self.step, graph, broadcasting, self.is_streamed)
+        if self.is_streamed:
+            self.limits = limits_of(self.step.graphs[self.family.variants[0]], axes, layout)
+        return self._programs(
+            graph, axes, layout._replace(operands=self._operands(graph, layout)), (), results
+        )
+
+    def _programs(
+        self, graph: Graph, axes: Sequence[Axis], layout: Layout, slopes: Collection[str], results: Frame = ()
+    ) -> Programs:
+        graph, layout, targets, self.gathering_by_one = indexed(graph, axes, layout, self._updated(graph))
+        graph = select(graph, slopes)
+        scheduled = schedule(graph, online=True)
+        split = None if targets or layout.frames else scheduled.split
+        partials = {each.port: _plain(each.reduction) for each in split.temporaries} if split else {}
+        empties = {node: f"empty_{k}" for k, node in enumerate(graph.nodes) if node.reduces and not split}
+
+        spans = {f"{EXTENT}{k}": (k,) for k in range(len(axes))} | dict.fromkeys(empties.values(), ())
+        flags = {flag_name(flag): flag.value for limit in self.limits for flag, _ in limit.unless}
+        spans |= dict.fromkeys(flags, ())
+        frames = {name: (None, *own, None)[:2] for name, own in spans.items() if layout.frames}
+        spans |= dict.fromkeys(partials, tuple(k for k, axis in enumerate(axes) if axis.groups))
+        layout = layout._replace(
+            spans={**layout.spans, **spans},
+            frames={**layout.frames, **frames},
+            ports={**layout.ports, **flags},
+        )
+        dtypes = {tensor_of(self.op, port): self._dtypes(port) for port in self.step.tensors}
+        dtypes |= {name: dtypes[port] for name, port in layout.ports.items() if port in dtypes}
+        quotes = Quotes(self.op.spec.semantics, graph)
+        self.setting = Setting(
+            self.op, quotes, axes, layout, dtypes, list(partials), targets, results, self.limits
+        )
+
+        if self.is_streamed:
+            *first, held = self._kernels(graph, "streamed", "Each trip takes one view of a row, in order.")
+        elif split:
+            *first, held = self._kernels(graph, "held", "One view holds whole rows.")
+        else:
+            *first, held = self._kernels(graph, "kernel", "")
+        programs = Programs(
+            self.step.number, self.family, layout, self.tiling, held, targets=next(iter(first), None)
+        )
+        if split and scheduled.row:
+            programs = self._with_split(programs, split.stages, scheduled.row)
+        else:
+            programs = replace(programs, empty=self._for_empty_axes(graph, empties))
+
+        used = {name for kernel in programs.kernels for name in kernel.tensors}
+        temporaries = {name: (node.dtype, identity(node)) for name, node in partials.items()}
+        temporaries |= {name: (node.dtype, identity(node)) for node, name in empties.items()}
+        temporaries |= dict.fromkeys(targets, ("int32", -1))
+        return replace(
+            programs,
+            layout=layout._replace(spans=_only(used, layout.spans), frames=_only(used, layout.frames)),
+            temporaries=_only(used, temporaries),
+            scalars={node.value: node.dtype for node in graph.leaves("scalar")}
+            | dict.fromkeys(flags, "int32"),
+        )
+
+    def _kernels(self, graph: Graph, name: str, purpose: str) -> list[Kernel]:
+        """One kernel, after that of its scatters' targets if it has any."""
+        setting, kernels = self.setting, []
+        if setting.targets:
+            part = storing(graph, setting.targets)
+            spanned = {axis for node in part.nodes for axis in spanning(setting.axes, node.along)}
+            unused = [
+                axis for axis, each in enumerate(setting.axes) if axis not in spanned and not each.is_reduced
+            ]
+            by_one = tuple(sorted({*self.gathering_by_one, *unused}))
+            own = replace(setting, layout=setting.layout._replace(by_one=by_one))
+            title = "targets" if name == "kernel" else f"{name}_targets"
+            kernel = self._kernel(self._stage(part), title, "The row that each value goes to, or -1.", own)
+            kernels.append(replace(kernel, by_one=by_one))
+        rest = storing(graph, [port for port in graph.stores if port not in setting.targets])
+        return [*kernels, self._kernel(self._stage(rest), name, purpose, setting)]
+
+    def _stage(self, graph: Graph) -> Stage:
+        if self.is_streamed and (streamed := schedule(graph, online=True).streamed):
+            return streamed.stages[0]
+        return _holding(graph)
+
+    def _kernel(self, stage: Stage, name: str, purpose: str, setting: Setting) -> Kernel:
+        walker = KernelWalker(stage, setting)
         parameters, body = walker.kernel()
-        return Kernel(names.fresh(f"{stem}_{name}"), purpose, parameters, body, list(walker.parameters))
+        return Kernel(
+            self.names.fresh(f"{self.stem}_{name}"), purpose, parameters, body, list(walker.parameters)
+        )
 
-    if not (scheduled.row and scheduled.split):
-        return Programs(step.number, family, layout, tiling, kernel(scheduled.held.stages[0], "kernel", ""))
-    held = kernel(scheduled.held.stages[0], "held", "One view holds whole rows.")
-    stages, split, combine = scheduled.split.stages, [], None
-    for number, stage in enumerate(stages, 1):
-        purpose = f"Split rows, stage {number} of {len(stages)}: {_purpose(stage)}"
-        if stage.shared is None:
-            combine = kernel(stage, "combine", purpose)
-        elif not _is_always_held(scheduled.row.bound, layout, tiling):
-            split.append(kernel(stage, f"split_{stage.name}", purpose))
-    if not (split or combine):
-        temporaries = ()
-    used = {name for each in (held, *split, combine) if each for name in each.tensors}
-    layout = layout._replace(spans={name: spans for name, spans in layout.spans.items() if name in used})
-    return Programs(step.number, family, layout, tiling, held, split, combine, temporaries)
+    def _with_split(self, programs: Programs, stages: Sequence[Stage], row: Group) -> Programs:
+        """A share is one view, and so are the shares' results, so no loop carries a value."""
+        split, combine = [], None
+        for number, stage in enumerate(stages, 1):
+            purpose = f"Split rows, stage {number} of {len(stages)}: {_purpose(stage)}"
+            held = replace(_holding(in_one_trip(stage.graph)), shared=stage.shared)
+            if stage.shared is None:
+                combine = self._kernel(held, "combine", purpose, self.setting)
+            elif not self._is_always_held(row, programs.layout):
+                split.append(self._kernel(held, f"split_{stage.name}", purpose, self.setting))
+        return replace(programs, split=split, combine=combine)
+
+    def _is_always_held(self, row: Group, layout: Layout) -> bool:
+        if set(row.axes) <= dict(self.op.signature.selections).keys():  # the few results of a top-k
+            return True
+        if row.bound is None:
+            return False
+        extents = [row.bound if axis == layout.reduced else _LONG for axis in range(len(layout.groups))]
+        return layout.form(extents, self.tiling, can_split=True).shares == 1
+
+    def _for_empty_axes(self, graph: Graph, empties: Mapping[Node, str]) -> dict[int, list[Kernel]]:
+        """PyPTO takes no empty tensor. In these kernels, each reduction along an axis is its identity."""
+        found: dict[int, list[Kernel]] = {}
+        written: dict[Graph, list[Kernel]] = {}
+        for number, axis in enumerate(self.setting.axes):
+            part = without(graph, axis, empties) if axis.is_reduced and not graph.carried else None
+            if part and part.stores:
+                if part not in written:
+                    written[part] = self._kernels(part, f"no_{axis.name.lower()}", f"{axis.name} is empty.")
+                found[number] = written[part]
+        return found
+
+    def _updated(self, graph: Graph) -> dict[str, list[str]]:
+        outputs = self.op.signature.outputs
+        updated = {name for output in outputs if output.updates for name in (output.name, output.updates)}
+        ports = [port for port, _ in graph.space.subscripted if self.step.tensors[port] in updated]
+        return {port: declared_axes(self.op, self.step, port) for port in ports}
+
+    def _dtypes(self, port: str) -> tuple[DType, ...]:
+        return tuple(self.step.dtype_of(port, variant) for variant in self.family.variants)
+
+    def _operands(self, graph: Graph, layout: Layout) -> tuple[str, ...]:
+        """The tensors that only products read, and in their own dtype."""
+        found = []
+        for load in graph.leaves("load"):
+            name, port = load.value, layout.ports.get(load.value, load.value)
+            readers = [node for node in graph.nodes if load in node.args]
+            is_direct = all(
+                node.op == "dot"
+                and node.value in self.step.tensors
+                and self._dtypes(node.value) == self._dtypes(port)
+                for node in readers
+            )
+            is_viewed = name not in layout.broadcasting or layout.stacked(name)
+            is_plain = (
+                arrives_as_stored(self.op, replace(load, value=port)) and load not in graph.stores.values()
+            )
+            if is_direct and is_viewed and is_plain:
+                found.append(name)
+        return tuple(found)
 
 
-def _in_one_view(stage: Stage) -> Stage:
-    """A share is one view, and so are the shares' results, so no loop carries a value.
+def _plain(reduction: Node) -> Node:
+    return replace(reduction, op=reduction.value) if reduction.op == LAST_TRIP else reduction
 
-    Nothing stays on the chip between trips, so what does not vary is loaded in each of them too.
-    """
-    held = [group for group in stage.graph.space.groups if group.reduced]
-    return replace(place(stage.name, stage.graph, held), shared=stage.shared).without_prologue()
+
+def _only(names: Collection[str], by_name: Mapping[str, Value]) -> dict[str, Value]:
+    return {name: value for name, value in by_name.items() if name in names}
+
+
+def _has_one_loop(graph: Graph) -> bool:
+    streamed = schedule(graph, online=True).streamed
+    statements = flattened(streamed.stages[0].body) if streamed else ()
+    is_scanned = any(node.op in SCANS for node in graph.nodes)
+    return sum(isinstance(statement, Loop) for statement in statements) == 1 and not is_scanned
+
+
+def _holding(graph: Graph) -> Stage:
+    """Only top-k keeps its loop by one. A scatter's trips are put in order where they are written."""
+    groups = tuple(
+        group._replace(by_one=group.by_one and bool(graph.carried)) for group in graph.space.groups
+    )
+    graph = replace(graph, space=replace(graph.space, groups=groups))
+    return place("held", graph, [group for group in groups if group.reduced])
 
 
 def _purpose(stage: Stage) -> str:
@@ -129,12 +295,5 @@ def _purpose(stage: Stage) -> str:
         return "each row's results, from those of its shares."
     if stage.name == "store":
         return "each share's part of the output."
-    reductions = dict.fromkeys(node.op for node in stage.graph.stores.values())
+    reductions = dict.fromkeys(node.op for node in in_one_trip(stage.graph).stores.values())
     return f"the {' and '.join(reductions)} of each share."
-
-
-def _is_always_held(bound: int | None, layout: Layout, tiling: Tiling) -> bool:
-    if bound is None:
-        return False
-    extents = [bound if axis == layout.reduced else _LONG for axis in range(len(layout.groups))]
-    return fit(extents, layout.reduced, tiling, interleaved=layout.is_interleaved).shares == 1

@@ -5,13 +5,14 @@ exp         [1, elements]
 add         [batches, rows, columns]: an operand may broadcast along any of them
 prelu       [N, C] where C is innermost in memory, and otherwise [N, C, rest]
 softmax     [rows, dim], and likewise [rows, dim, inner]
+embedding   [rows, D]: the axes of an index stand where the table has the axis that they index
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from opreg.ir import Graph
-from opreg.op import Op
+from opreg.ir import SCATTERS, Graph, Node
+from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import ALL_AXES, REST, Group, Operand, is_parts
 from opreg_pypto.support._layouts import Layout
 
@@ -28,6 +29,10 @@ class Axis(NamedTuple):
     def is_reduced(self) -> bool:
         return any(group.reduced for group in self.groups)
 
+    @property
+    def is_by_one(self) -> bool:
+        return any(group.by_one for group in self.groups)
+
     def is_among(self, axes: frozenset[str]) -> bool:
         return any(axes.intersection(group.axes) for group in self.groups)
 
@@ -40,9 +45,38 @@ def tensor_of(op: Op, port: str) -> str:
     return port if op.signature.steps else op.port_tensors.get(port, port)
 
 
-def axes_of(op: Op, graph: Graph, broadcasting: Collection[str]) -> list[list[Axis]]:
+def declared_axes(op: Op, step: StepGraphs, port: str) -> list[str]:
+    """The spec's axes of a step's port, outermost first."""
+    own = op.signature.steps[step.number]
+    access = next(access for access in (*own.reads, *own.writes) if access.port == port)
+    sources = {temporary.name: temporary.axes for temporary in own.temporaries}
+    signature = op.signature.with_words(next(iter(step.graphs)).words)
+    for operand in (*signature.inputs, *signature.outputs):
+        sources |= {window.port: window.axes for window in operand.windows}
+    return [dict(access.renamed).get(axis, axis) for axis in sources.get(access.source, ())]
+
+
+def spanning(axes: Sequence[Axis], along: frozenset[str]) -> tuple[int, ...]:
+    return tuple(k for k, axis in enumerate(axes) if axis.is_among(along))
+
+
+def subscripts_of(node: Node) -> tuple[Node, ...]:
+    """All that decides where a load reads, or where and whether a scatter writes."""
+    if node.op in SCATTERS:
+        return node.args[:2]
+    return node.args if node.op == "load" else ()
+
+
+def stored_value(node: Node) -> Node:
+    return node.args[2] if node.op in SCATTERS else node
+
+
+def axes_of(op: Op, step: StepGraphs, graph: Graph, broadcasting: Collection[str]) -> list[list[Axis]]:
     """The axes of each layout. A second one has an inner axis."""
-    axes = [Axis(group.name, (group,)) for group in _declared_order(op, graph)]
+    groups = _declared_order(op, graph)
+    if graph.space.subscripted or graph.carried:
+        return [_with_rank([Axis(g.name, (g,)) for g in _table_order(op, step, graph, groups)], [], False)]
+    axes = [Axis(group.name, (group,)) for group in groups]
     inner, has_runs = None, _broadcasts_in_rest(op, broadcasting)
     if _is_chosen_by_attribute(op):
         inner = axes[-2]._replace(name="inner")
@@ -63,7 +97,7 @@ def axes_of(op: Op, graph: Graph, broadcasting: Collection[str]) -> list[list[Ax
             axes = [Axis("elements", axes[0].groups + axes[1].groups)]
         return [_with_rank(axes, [ONE], has_runs)]
     layouts = [_with_rank(axes, [], has_runs)]
-    if inner and len(axes) < MAX_RANK:
+    if inner and len(axes) < MAX_RANK and not op.signature.batch_invariant:
         layouts.append(_with_rank(axes, [inner._replace(inner=True)], has_runs))
     return layouts
 
@@ -77,34 +111,69 @@ def layout_of(
 ) -> Layout:
     """`others` is the tensors that only the kernels know, each with the spec's axes that it spans."""
     spanned = {**_spanned(op, graph), **others}
-    spans = {
-        name: tuple(k for k, axis in enumerate(axes) if axis.is_among(along))
-        for name, along in spanned.items()
-    }
+    spans = {name: spanning(axes, along) for name, along in spanned.items()}
     looped = sum(axis != ONE for axis in axes)
+    broadcasting = [name for name in broadcasting if name in spans]
     # The launcher expands a vector, which is small.
     wide = [name for name in broadcasting if len(spans[name]) >= min(looped, 2)]
     parts = _with_parts(op, graph)
+    ranks = tuple(k for k, axis in enumerate(axes) if axis.is_by_one and graph.carried)  # of a top-k
     return Layout(
         tuple(tuple(group.name for group in axis.groups) for axis in axes),
         spans,
         reduced=next((k for k, axis in enumerate(axes) if axis.is_reduced), None),
         inner=axes[-1].inner,
         broadcasting=tuple(wide),
+        by_one=ranks,
+        ordered=ranks,
         parts={operand.name: min(_parts_axis(operand, axes), len(axes) - 1) for operand in parts},
     )
 
 
 def _declared_order(op: Op, graph: Graph) -> list[Group]:
     """The groups that the graph uses. The reduced one goes where the widest operand has it."""
-    used = frozenset[str]().union(*_spanned(op, graph).values())
+    used = frozenset[str]().union(*_spanned(op, graph).values(), *map(graph.space.axes_of, graph.stores))
     grid = [group for group in graph.space.groups if used.intersection(group.axes) and not group.reduced]
+    grid, by_one = [group for group in grid if not group.by_one], [group for group in grid if group.by_one]
     reduced = [group for group in graph.space.groups if group.reduced]
     widest = max((*op.signature.inputs, *op.signature.outputs), key=lambda operand: len(operand.axes)).axes
-    row = reduced[0].axes[0] if reduced else ""
+    # As the last axis, a row has tiles that follow from its own length alone.
+    row = reduced[0].axes[0] if reduced and not op.signature.batch_invariant else ""
     after = widest[widest.index(row) :] if row in widest else ()
     place = next((k for k, group in enumerate(grid) if group.axes[0] in after), len(grid))
-    return [*grid[:place], *reduced, *grid[place:]]
+    return [*grid[:place], *by_one, *reduced, *grid[place:]]
+
+
+def _table_order(op: Op, step: StepGraphs, graph: Graph, groups: list[Group]) -> list[Group]:
+    """In the order of the widest table, or of the one that is written, so that its rows move whole."""
+    tables = {port: node for port, node in graph.stores.items() if node.op in SCATTERS}
+    tables = tables or {node.value: node for node in graph.leaves("load") if node.args}
+    if not tables:
+        return groups
+    port = max(tables, key=lambda port: len(tables[port].along))
+    node, declared = tables[port], declared_axes(op, step, port)
+    varied = frozenset[str]().union(*(each.along for each in subscripts_of(node)))
+    strided = dict(graph.space.subscripted)[port]
+    placed = [dim.axes[0] for o in op.signature.inputs for dim in o.shape if dim.at]
+    # `A@dim` is most often the first axis.
+    subscripted = -1 if node.at[0] in placed and REST not in varied else min(map(declared.index, node.at))
+    places: dict[Group, int] = {}
+    for group in groups:
+        if own := strided.intersection(group.axes):
+            places[group] = min(map(declared.index, own))
+        elif varied.intersection(group.axes):
+            places[group] = subscripted
+        else:
+            places[group] = max(places.values(), default=-1)
+    ordered = sorted(groups, key=places.__getitem__)
+    # A convolution's few taps would make a short last axis.
+    last_two = [frozenset(group.axes) for group in ordered[-2:]]
+    if len(ordered) > 1 and ordered[-1].reduced and all(varied & axes for axes in last_two):
+        plain = [load.along for load in graph.leaves("load") if not load.args]
+        is_kept = any(last_two[-1] & own for _, own in graph.space.subscripted)
+        if not is_kept and not any(all(along & axes for axes in last_two) for along in plain):
+            ordered[-2:] = ordered[:-3:-1]
+    return ordered
 
 
 def _is_chosen_by_attribute(op: Op) -> bool:
@@ -117,7 +186,7 @@ def _with_rank(axes: Sequence[Axis], last: Sequence[Axis], has_runs: bool) -> li
     """Merges outer axes if there are too many, and else gives `...` an axis for each run."""
     axes, room = list(axes), MAX_RANK - len(last)
     while len(axes) > room:
-        first, second = [axis for axis in axes if not axis.is_reduced][:2]
+        first, second = [axis for axis in axes if not axis.is_reduced and not axis.is_by_one][:2]
         axes.remove(second)
         axes[axes.index(first)] = Axis(f"{first.name}_{second.name}", first.groups + second.groups)
     rest = next((axis for axis in axes if axis.is_among(frozenset([REST]))), None)
@@ -140,11 +209,12 @@ def _spanned(op: Op, graph: Graph) -> dict[str, frozenset[str]]:
     for node in (*graph.leaves("load"), *graph.leaves("index"), *graph.leaves("scalar")):
         name = tensor_of(op, node.value)
         spanned[name] = spanned.get(name, frozenset()) | node.along
-    for port, node in graph.stores.items():
+    for port, stored in graph.stores.items():
+        node = stored_value(stored)
         spanned[tensor_of(op, port)] = graph.space.axes_of(port)
         if node.dtype == "int64" and not node.args:  # PyPTO cannot expand it, so it arrives expanded
             spanned[tensor_of(op, node.value)] |= graph.space.axes_of(port)
-    return spanned
+    return spanned | {port: axes for port, axes in graph.space.subscripted if port in spanned}
 
 
 def _are_spanned_alike(first: Axis, second: Axis, op: Op, graph: Graph) -> bool:
@@ -155,7 +225,7 @@ def _are_spanned_alike(first: Axis, second: Axis, op: Op, graph: Graph) -> bool:
 def broadcasters(op: Op, graph: Graph) -> list[str]:
     """The inputs and indices that may stay put along an axis that they span. PyPTO cannot expand int64."""
     names = [node.value for node in graph.leaves("index") if REST in node.along]
-    read = {node.value for node in graph.leaves("load") if node.dtype != "int64"}
+    read = {node.value for node in graph.leaves("load") if node.dtype != "int64" and not node.args}
     for operand in op.signature.inputs if len(op.signature.inputs) > 1 else ():
         if operand.default is not None or any(dim.broadcasts for dim in operand.shape):
             names += [tensor_of(op, port) for port in operand.ports if port in read]

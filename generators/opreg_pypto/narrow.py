@@ -4,13 +4,22 @@ from collections.abc import Sequence
 
 from opreg.dtypes import INTEGER_RANGES
 from opreg.errors import Unsupported
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import LEAVES, SCATTERS, Graph, Node
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
 
 Range = tuple[int, int]
 
 LOWEST, HIGHEST = INTEGER_RANGES["int32"]
+
+
+# Where one operand fits int32, two that round alike are near enough for their low words to tell them apart.
+_COMPARISONS = {
+    "eq": "return (a == b) & (low_a == low_b)",
+    "lt": "return (a < b) | ((a == b) & (cast(low_a - low_b, float32) < 0))",
+    "le": "return (a < b) | ((a == b) & (cast(low_a - low_b, float32) <= 0))",
+}
+_KEEP_LOW_WORDS = ("add", "sub", "mul", "neg", "where")
 
 
 def narrow(graph: Graph) -> Graph:
@@ -22,30 +31,38 @@ def narrow(graph: Graph) -> Graph:
         new = same(node, args)
         if node.dtype in INTEGER_RANGES:
             ranges[new] = low, high = _range(node, [ranges.get(arg, (0, 0)) for arg in args])
-            fits = all(a >= LOWEST and b <= HIGHEST for a, b in (ranges.get(n, (0, 0)) for n in (new, *args)))
-            if node.dtype == "int64" and node.op not in (*LEAVES, "cast") and fits:
-                small = builder.node(node.op, "int32", [*map(in_int32, args)], node.over)
-                new = builder.convert(small, "int64")
+            is_computed = node.op not in (*LEAVES, *SCATTERS, "cast")
+            if node.dtype == "int64" and is_computed and all(map(fits, (new, *args))):
+                new = builder.convert(builder.copy(node, [*map(low_word, args)], "int32"), "int64")
                 ranges[new] = low, high
         return new
 
     def same(node: Node, args: list[Node]) -> Node:
-        if node.op in LEAVES:
-            return builder.leaf(node.op, node.dtype, node.value, node.along)
-        if (
-            node.op in ("eq", "lt", "le")
-            and node.operand_dtype == "int64"
-            and (0, 0) in map(ranges.get, args)
-        ):
-            args = [builder.cast(arg, "float32") for arg in args]  # rounding keeps the sign, and zero
+        if node.op in _COMPARISONS and node.operand_dtype == "int64":
+            rough = [builder.cast(arg, "float32") for arg in args]
+            if (0, 0) in map(ranges.get, args):
+                args = rough  # rounding keeps the sign, and zero
+            elif all(map(fits, args)):
+                args = [*map(low_word, args)]
+            elif any(map(fits, args)):
+                scope = dict(zip(("a", "b", "low_a", "low_b"), (*rough, *map(low_word, args)), strict=True))
+                return builder.coerce(builder.run(_COMPARISONS[node.op], "float32", scope), "bool")
+        if node.op == "cast" and (node.operand_dtype, node.dtype) == ("int64", "int32"):
+            return low_word(args[0])
         if node.op == "sum" and node.dtype != "float32" and ranges[args[0]] != (0, 1):
             raise Unsupported(f"PyPTO has no sum for {node.dtype}")
-        return builder.node(node.op, node.dtype, args, node.over)
+        return builder.copy(node, args)
 
-    def in_int32(node: Node) -> Node:
+    def fits(node: Node) -> bool:
+        low, high = ranges.get(node, (0, 0))
+        return low >= LOWEST and high <= HIGHEST
+
+    def low_word(node: Node) -> Node:
         if node.dtype != "int64":
             return node
-        return builder.cast(node.args[0] if node.op == "cast" else node, "int32")
+        if node.op in _KEEP_LOW_WORDS:
+            return builder.node(node.op, "int32", [*map(low_word, node.args)])
+        return builder.cast(node.args[0] if node.op == "cast" and fits(node) else node, "int32")
 
     return rebuild(graph, builder, copy)
 
@@ -65,7 +82,9 @@ def _range(node: Node, of_args: Sequence[Range]) -> Range:
             values = [x - y for x in a for y in b]
         case "mul", [a, b]:
             values = [x * y for x in a for y in b]
-        case "sum", _:
+        case "maximum" | "minimum" | "amax" | "amin" | "cummax" | "cummin", _:
+            values = [end for ends in of_args for end in ends]
+        case "sum" | "cumsum", [(0, 1)]:
             values = [0, HIGHEST]  # PyPTO's tensors have no more elements
         case _:
             values = [lowest, highest]

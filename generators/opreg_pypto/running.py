@@ -20,6 +20,9 @@ from opreg_pypto import cpu
 from opreg_pypto.headers import provide_headers
 
 SLAB_TRIPS = 48
+REPLAYED_TRIPS = 256
+SLAB_BYTES = 64 << 20  # more trips may share a launch if they copy no more than this
+VIEW_BYTES = 64  # what the verifier keeps for each element of a view, roughly
 
 
 def run(
@@ -59,26 +62,42 @@ def launcher_of(function: Callable[..., Any]) -> Any:
 
 def _in_slabs(call: Any, stage: Any, tensors: Mapping[str, Any], run: Callable[..., None]) -> None:
     """Halves a large launch between two views: the verifier copies whole tensors at every loop trip."""
-    extents, view = call.extents, call.form.view
-    trips = [-(-extent // size) for extent, size in zip(extents, view, strict=True)]
-    grid = [axis for axis, count in enumerate(trips) if count > 1 and axis != call.layout.reduced]
-    if not grid or math.prod(trips) <= SLAB_TRIPS:
-        run(call, stage, tensors)
+    extents, view, layout = call.extents, call.form_of(stage).view, call.layout
+    looped = {axis for name in tensors for axis in layout.spans[name]}
+    trips = [-(-extent // view[axis]) if axis in looped else 1 for axis, extent in enumerate(extents)]
+    grid = [axis for axis, count in enumerate(trips) if count > 1 and _can_be_halved(call, axis)]
+    copied = sum(tensor.nbytes for tensor in tensors.values()) + VIEW_BYTES * math.prod(view)
+    if not grid or math.prod(trips) <= max(SLAB_TRIPS, SLAB_BYTES // copied):
+        is_long_scatter = (
+            stage is call.kernels.held and call.kernels.targets and math.prod(trips) > REPLAYED_TRIPS
+        )
+        token = cpu.REPLAYS.set(not is_long_scatter)
+        try:
+            run(call, stage, tensors)
+        finally:
+            cpu.REPLAYS.reset(token)
         return
     axis = grid[0]
     middle = trips[axis] // 2 * view[axis]
-    spanning = [
-        name for name in tensors if axis in call.layout.spans[name] and call.windows[name].spans[axis]
-    ]
+    dims = {name: layout.dims(name).index([axis]) for name in tensors if axis in layout.spans[name]}
+    dims = {name: dim for name, dim in dims.items() if tensors[name].shape[dim] >= extents[axis]}
     for start, stop in ((0, middle), (middle, extents[axis])):
         # A tensor's parts may lie along this axis, and each is halved.
-        pieces = {name: tensors[name].unflatten(axis, (-1, extents[axis])) for name in spanning}
-        pieces = {name: piece.narrow(axis + 1, start, stop - start) for name, piece in pieces.items()}
+        pieces = {name: tensors[name].unflatten(dim, (-1, extents[axis])) for name, dim in dims.items()}
+        pieces = {name: piece.narrow(dims[name] + 1, start, stop - start) for name, piece in pieces.items()}
         copies = {name: piece.contiguous() for name, piece in pieces.items()}
         slab = copy.copy(call)
         slab.extents = [*extents[:axis], stop - start, *extents[axis + 1 :]]
-        flat = {name: each.flatten(axis, axis + 1) for name, each in copies.items()}
+        slab.form_of = lambda _: call.form_of(stage)
+        flat = {name: each.flatten(dims[name], dims[name] + 1) for name, each in copies.items()}
         _in_slabs(slab, stage, {**tensors, **flat}, run)
         for name, piece in pieces.items():
             if not piece.is_contiguous():
                 piece.copy_(copies[name])
+
+
+def _can_be_halved(call: Any, axis: int) -> bool:
+    """Not if its trips hand values on, or if it shares a dimension of some tensor."""
+    layout = call.layout
+    is_alone = all([axis] in layout.dims(name) for name, spans in layout.spans.items() if axis in spans)
+    return is_alone and axis not in layout.ordered and axis != layout.reduced

@@ -1,6 +1,6 @@
 """Remove the round trips that arise where one recipe's result is the next one's operand."""
 
-from opreg.ir import LEAVES, Graph, Node
+from opreg.ir import Graph, Node
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
 
@@ -13,10 +13,7 @@ def simplify(graph: Graph) -> Graph:
     flags: set[Node] = set()  # floats that are 0 or 1
 
     def copy(node: Node, args: list[Node]) -> Node:
-        if node.op in LEAVES:
-            new = builder.leaf(node.op, node.dtype, node.value, node.along)
-        else:
-            new = _shortcut(node, args, shorts, flags) or builder.node(node.op, node.dtype, args, node.over)
+        new = _shortcut(node, args, shorts, flags) or builder.copy(node, args)
         if new.dtype == "float32":
             if _is(new, 0.0) or _is(new, 1.0) or (new.op == "where" and flags.issuperset(new.args[1:])):
                 flags.add(new)
@@ -36,6 +33,8 @@ def _shortcut(node: Node, args: list[Node], shorts: set[Node], flags: set[Node])
         case "where", [Node("lt", _, (zero, flag)), one, other] if _is(zero, 0.0) and _are_1_0(one, other):
             return flag if flag in flags else None
         case "cast", [Node("cast", "int16", (value,))] if node.dtype == "float32" and value in shorts:
+            return value
+        case "cast", [Node("cast", "int64", (value,))] if value.dtype == node.dtype == "int32":
             return value
         case op, [value, neutral] if op in _NEUTRAL and _is(neutral, _NEUTRAL[op]):
             return value  # only integers get here: a float's repr has a point

@@ -9,7 +9,7 @@ from opreg.emit.walker import Quotes
 from opreg.functions import FUNCTIONS
 from opreg.lower import lower_definition
 from opreg.op import Op, Variant
-from opreg.schedule import identity, schedule
+from opreg.schedule import schedule
 from opreg_pypto.constants import confusable
 from opreg_pypto.formulas import FunctionWalker
 from opreg_pypto.kernels import Kernel, Programs, programs_of
@@ -19,7 +19,7 @@ from opreg_pypto.walker import mentions
 
 TEMPLATES = Templates(Path(__file__).with_name("templates"))
 SUPPORT = Path(__file__).with_name("support")
-GLOBALS = ("dispatch", "functions", "math", "pypto", "tiles", "Kernels", "Layout", "Stage", "Tiling")
+GLOBALS = ("dispatch", "functions", "math", "pypto", "tiles", "Kernels", "Layout", "Stage", "Table", "Tiling")
 
 
 def shared_files(namespace: str) -> dict[str, str]:
@@ -55,6 +55,7 @@ def program_source(op: Op, variants: Sequence[Variant]) -> str:
         modules=[module for module in GLOBALS if mentions(statements, module)],
         kernels=kernels,
         layouts=layouts,
+        has_tables=any(each.layout.tables for each in programs),
         table=[_arguments(each, layouts[_literal(each.layout)]) for each in programs],
         signature=signature_source(op.signature),
         spec_digest=spec_digest(op),
@@ -75,19 +76,24 @@ def _arguments(programs: Programs, layout: str) -> list[str]:
         arguments.append(f"split=[{', '.join(map(_stage, programs.split))}]")
     if programs.combine:
         arguments.append(f"combine={_stage(programs.combine)}")
+    if programs.targets:
+        arguments.append(f"targets={_stage(programs.targets)}")
+    if programs.empty:
+        entries = [f"{axis}: [{', '.join(map(_stage, own))}]" for axis, own in programs.empty.items()]
+        arguments.append(f"empty={{{', '.join(entries)}}}")
     if programs.temporaries:
-        found = {each.port: (each.reduction.dtype, identity(each.reduction)) for each in programs.temporaries}
-        arguments.append(f"temporaries={python_literal(found)}")
-    if scalars := {node.value: node.dtype for node in programs.family.graph.leaves("scalar")}:
-        arguments.append(f"scalars={scalars}")
+        arguments.append(f"temporaries={python_literal(programs.temporaries)}")
+    if programs.scalars:
+        arguments.append(f"scalars={programs.scalars}")
     if programs.step:
         arguments.append(f"step={programs.step}")
     return arguments
 
 
 def _stage(kernel: Kernel) -> str:
-    return f"Stage({kernel.name}, {' '.join(kernel.tensors)!r})"
+    by_one = "" if kernel.by_one is None else f", by_one={kernel.by_one}"
+    return f"Stage({kernel.name}, {' '.join(kernel.tensors)!r}{by_one})"
 
 
 def _literal(value: object) -> str:
-    return python_literal(value).removeprefix("dispatch.")
+    return python_literal(value).replace("dispatch.", "")

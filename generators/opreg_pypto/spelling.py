@@ -13,6 +13,7 @@ from opreg.lower.carry import rebuild
 
 DTYPES = {
     "bool": "pypto.DT_BOOL",
+    "int8": "pypto.DT_INT8",
     "int16": "pypto.DT_INT16",
     "int32": "pypto.DT_INT32",
     "int64": "pypto.DT_INT64",
@@ -54,8 +55,8 @@ def select(graph: Graph, slopes: Collection[str] = ()) -> Graph:
         return op, args
 
     def copy(node: Node, _: list[Node]) -> Node:
-        if node.op in LEAVES:
-            copies[node] = builder.leaf(node.op, node.dtype, node.value, node.along)
+        if node.op in (*LEAVES, "dot") or node.at:
+            copies[node] = builder.copy(node, [copies[arg] for arg in node.args])
         else:
             op, args = instruction(node)
             copies[node] = builder.node(op, node.dtype, [copies[arg] for arg in args], node.over)

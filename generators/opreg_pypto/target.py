@@ -22,6 +22,9 @@ NATIVE = {
     "sum": ("float32", "int32"),  # `narrow` admits only sums of 0 and 1, which a view adds in float32
     **dict.fromkeys(("bitwise_or", "bitwise_xor", "shift_left", "shift_right"), ("int16",)),
     **dict.fromkeys(("bitwise_and", "bitwise_not"), ("int16", "bool")),  # logical_and and logical_not
+    "cumsum": ("float32", "int32"),  # the scans are `tiles.scan`
+    **dict.fromkeys(("cummax", "cummin"), NUMBERS),
+    "dot": ("float16", "bfloat16", "float32", "int8"),
 }
 
 _BOTH_WAYS = [("float32", other) for other in ("float16", "bfloat16", "int16", "int32", "int64")]
@@ -60,6 +63,7 @@ _INT32 = {
     "lt": "return maximum(a, b) != a",
     "le": "return maximum(a, b) == b",
     "where": "return cast(cast(condition, float32), T) * (a - b) + b",
+    "in_range": "return (cast(i, float32) >= 0) & (cast(i - n, float32) < 0)",
     "bitwise_and": """
         high = cast(_high(a), int16) & cast(_high(b), int16)
         return cast(high, T) * 65536 + cast(_unsigned(cast(a, int16) & cast(b, int16)), T)
@@ -94,6 +98,14 @@ _INT32 = {
     },
 }
 
+# No axis that is indexed is longer than 2**30.
+_INT64 = {
+    "in_range": """
+        rough = cast(i, float32)
+        return (rough >= 0) & (rough < 2.0**31) & (cast(cast(i, int32) - cast(n, int32), float32) < 0)
+    """
+}
+
 _STEPS = (
     Function(
         "_unsigned(half)",
@@ -121,7 +133,7 @@ TARGET = Target(
     NATIVE,
     recipes={
         (name, dtype): recipe
-        for dtype, recipes in (("bool", _BOOL), ("int16", _INT16), ("int32", _INT32))
+        for dtype, recipes in (("bool", _BOOL), ("int16", _INT16), ("int32", _INT32), ("int64", _INT64))
         for name, recipe in recipes.items()
     },
     intrinsics=_STEPS,

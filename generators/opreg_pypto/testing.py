@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,7 +44,7 @@ def check(trial: Trial, function: Callable[..., Any], request: pytest.FixtureReq
     __tracebackhide__ = True
     case, generated = trial.case, _codegen_record(trial.case, function)
     codegen = trial.codegen and not generated.exists()
-    exact = not any(node.op == "sum" for node in case.variant.graph.nodes)
+    exact = not any(node.op in ("sum", "dot") for node in case.variant.graph.nodes)
     with (
         device_for(function, codegen=codegen, exact=exact) as device,
         board_rules(),
@@ -52,7 +53,14 @@ def check(trial: Trial, function: Callable[..., Any], request: pytest.FixtureReq
         stages = "passes and code generation" if trial.codegen else "passes"
         place = "on a board" if device.kind == "npu" else f"in a simulator (PyPTO's verifier and {stages})"
         request.node.user_properties.append(("place", place))
-        check_case(case, torch_kernel(function, device), f"pytest '{request.path}::{request.node.name}'")
+        kernel, repeat = torch_kernel(function, device), f"pytest '{request.path}::{request.node.name}'"
+        try:
+            check_case(case, kernel, repeat)
+        except launcher_of(function).WouldCopy:
+            # The call is rightly refused, if it passes once the updated tensors are contiguous.
+            updated = {*case.aliases, *case.aliases.values()}
+            storage = {name: kind for name, kind in case.storage.items() if name not in updated}
+            check_case(replace(case, storage=storage), kernel, repeat)
     check_program(case, " + ".join(ran) or None)
     if codegen and device.kind == "cpu":
         generated.parent.mkdir(parents=True, exist_ok=True)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan, step_plans
 from opreg.testing import Leeway, Tiler, Tiling
-from opreg_pypto.kernels import Programs
-from opreg_pypto.support._layouts import arrange
+from opreg_pypto.kernels import Kernel, Programs
+from opreg_pypto.support._forms import LONG_DEPTH
+from opreg_pypto.support._layouts import arrange, stages_for
 
 
 def tiler_for(op: Op, generated: Sequence[Programs]) -> Tiler:
@@ -16,14 +17,15 @@ def tiler_for(op: Op, generated: Sequence[Programs]) -> Tiler:
         return [each for each in generated if variant in each.family.variants]
 
     def programs(variant: Variant) -> list[str]:
-        names = [each.held.name for each in of_variant(variant)]
-        return names + [_split_name(each) for each in of_variant(variant) if each.split]
+        names = [_name([each.targets, each.held]) for each in of_variant(variant)]
+        return names + [_name([*each.split, each.combine]) for each in of_variant(variant) if each.split]
 
     def choose(variant: Variant, plan: Plan) -> list[Tiling]:
-        return [
+        tilings = [
             _tiling([each for each in of_variant(variant) if each.step == number], own)
             for number, own in step_plans(op.signature, plan)
         ]
+        return [tiling for tiling in tilings if tiling.program]
 
     return Tiler(choose, programs, leeway=Leeway(limited_domains=True))
 
@@ -31,15 +33,16 @@ def tiler_for(op: Op, generated: Sequence[Programs]) -> Tiler:
 def _tiling(fitting: Sequence[Programs], plan: Plan) -> Tiling:
     position, arrangement = arrange([each.layout for each in fitting], plan)
     chosen, extents = fitting[position], arrangement.extents
-    if 0 in extents and chosen.combine:
-        return Tiling(chosen.combine.name, [])
-    form = arrangement.form(chosen.tiling, can_split=bool(chosen.split))
+    layout = chosen.layout
+    form = layout.form(extents, chosen.tiling, can_split=bool(chosen.split))
     cuts: list[tuple[int, int]] = []
-    for groups, extent, view, tile in zip(chosen.layout.groups, extents, form.view, form.tile, strict=True):
-        if groups:
-            cuts += [(extent, min(view, tile)), (extent, view)]
-    return Tiling(_split_name(chosen) if form.shares > 1 else chosen.held.name, cuts)
+    for axis, (groups, extent, view) in enumerate(zip(layout.groups, extents, form.view, strict=True)):
+        if layout.frames:
+            cuts.append((extent, min(view, LONG_DEPTH)))
+        elif groups:
+            cuts += [(extent, min(view, form.tile[axis])), (extent, view)]
+    return Tiling(_name(stages_for(chosen, extents, form.shares)), [] if 0 in extents else cuts)
 
 
-def _split_name(programs: Programs) -> str:
-    return " + ".join(kernel.name for kernel in programs.kernels[1:])
+def _name(kernels: Sequence[Kernel | None]) -> str:
+    return " + ".join(kernel.name for kernel in kernels if kernel)

@@ -5,7 +5,7 @@ import math
 from opreg.board import DEFAULT_SOC, chip
 from opreg.dtypes import ITEMSIZE
 from opreg.errors import Unsupported
-from opreg.ir import Graph, Node
+from opreg.ir import SCANS, Graph, Node
 from opreg.op import Op, Variant
 from opreg_pypto.support._forms import Tiling
 
@@ -17,6 +17,7 @@ FEWEST_ELEMENTS, MOST_ELEMENTS = 1024, 8192
 REDUCTION_BYTES = 64 << 10
 REDUCTION_ROWS = 255
 BLOCK_BYTES = 32
+SCAN_BYTES = 24  # for each element: positions, shifted values and the scratch of `gather`
 
 
 def tiling_for(op: Op, variant: Variant, graph: Graph) -> Tiling:
@@ -34,14 +35,15 @@ def tiling_for(op: Op, variant: Variant, graph: Graph) -> Tiling:
 
 def live_bytes(graph: Graph) -> int:
     """The most bytes that one element's values hold at once, in the graph's order."""
-    live: set[Node] = set(graph.stores.values())
+    live: set[Node] = set(graph.roots)
     row = {axis for node in graph.nodes for axis in node.over}
     peak = 4
     for node in reversed(graph.nodes):
         if node.op == "const" or (row and not row & (node.along | node.over)):
             continue
         live.update(arg for arg in node.args if arg.op != "const")
-        peak = max(peak, sum(ITEMSIZE[value.dtype] for value in live))
+        scratch = SCAN_BYTES if node.op in SCANS else 0
+        peak = max(peak, scratch + sum(ITEMSIZE[value.dtype] for value in live))
         live.discard(node)
         # A value of the row fills a tile only while it is being used.
         live.difference_update(arg for arg in node.args if row and not row & arg.along)

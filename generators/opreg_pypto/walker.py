@@ -1,232 +1,272 @@
-"""One kernel: its parameters, its loops, and the loads and stores of a view."""
+"""One kernel: its parameters, its loops, and what one trip hands to the next.
+
+Nothing stays on the chip between trips, so each trip does all the statements that come before its loop too.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
-from opreg.dtypes import DType, kind_of
-from opreg.emit.forms import LONGEST_OPERAND, Text
 from opreg.emit.infix import indented
-from opreg.emit.walker import Quotes
 from opreg.ir import Node
-from opreg.op import Op
-from opreg.schedule import Let, Stage, Store
-from opreg_pypto.formulas import Cut, Cuts, FormulaWalker
-from opreg_pypto.layouts import ONE, Axis, tensor_of
-from opreg_pypto.support._layouts import Layout
+from opreg.schedule import Carry, Loop, Stage, Start, Store, identity
+from opreg_pypto import spelling
+from opreg_pypto.formulas import Cuts
+from opreg_pypto.layouts import spanning
+from opreg_pypto.limits import flag_name
+from opreg_pypto.views import Setting, ViewWalker
 
-EXTENTS = "_extents"  # a tensor that gives the length of the row, where every input may broadcast along it
+EXTENT = "_extent_"  # with an axis's number: a tensor that has its length, where no other surely has
 
-_SINGULAR = {"batches": "batch", "rows": "row", "columns": "column", "elements": "element"}
+_ONE_TASK = "pypto.set_pass_options(sg_set_scope=1)"
+_FOLDING = {"amax": "pypto.maximum({}, {})", "amin": "pypto.minimum({}, {})"}
 
 
-class KernelWalker(FormulaWalker):
-    """A stage in which one view holds all that a reduction takes: a row, a share, or the shares' results."""
+class KernelWalker(ViewWalker):
+    """A stage with at most one loop of its own, which becomes the innermost."""
 
-    def __init__(
-        self,
-        stage: Stage,
-        quotes: Quotes,
-        op: Op,
-        axes: Sequence[Axis],
-        layout: Layout,
-        dtypes: Mapping[str, set[DType]],
-    ) -> None:
-        """`dtypes` is those that each of the step's tensors has in the family."""
-        super().__init__(stage, quotes)
-        self.op, self.axes, self.layout, self.dtypes = op, axes, layout, dtypes
-        self.whole = {k: self._cut(k, axis) for k, axis in enumerate(axes) if axis != ONE}
-        graph = stage.graph
-        leaves = [node for kind in ("load", "index", "scalar") for node in graph.leaves(kind)]
-        ports = [*(node.value for node in leaves), *graph.stores]
-        self.parameters: dict[str, str] = {}  # by tensor
-        for name in dict.fromkeys(map(self._tensor_of, ports)):
-            # A number is used whole, so its parameter has the formula's name for it.
-            is_number = name not in dtypes and not layout.spans[name]
-            self.parameters[name] = (
-                self.names.of(name, name) if is_number else self.names.fresh(f"{name}_tensor")
-            )
-        stored = [*(node.value for node in graph.leaves("load")), *graph.stores]
-        self.temporaries = [port for port in stored if self._tensor_of(port) not in dtypes]
-        if self.temporaries and layout.reduced is not None:
-            count = self.names.fresh("n_shares")
-            self.shares = Cut(layout.reduced, count, self.names.fresh("view_shares"), "0", count)
+    def __init__(self, stage: Stage, setting: Setting) -> None:
+        statements = stage.prologue + stage.body
+        loop = next((statement for statement in statements if isinstance(statement, Loop)), None)
+        self.inner = spanning(setting.axes, frozenset(loop.group.axes))[0] if loop else None
+        self.running = [statement.node for statement in statements if isinstance(statement, Start)]
+        if loop:
+            before, after = statements[: statements.index(loop)], statements[statements.index(loop) + 1 :]
+            stage = replace(stage, prologue=before + loop.body, body=after)
+        else:
+            stage = stage.without_prologue()
+        super().__init__(stage, setting, setting.layout.reduced if stage.shared else self.inner)
+        self._beginning: list[str] = []  # the first trip's own statements, and those before the last one's
+        self._ending: list[str] = []
+        self._handed_on: dict[Node, str] = {}
+        self._additions: list[tuple[Store, str]] = []
 
     def kernel(self) -> tuple[list[str], list[str]]:
         """The parameters, and the body."""
         body = self.walk()
+        if self._additions:
+            body = self._in_order(body)
+        if self.inner is not None and self._beginning:
+            body = [
+                f"if pypto.is_loop_begin({self.whole[self.inner].offsets}):",
+                *indented(self._beginning),
+                *body,
+            ]
+        body = [*self._targets(), *body]
         lists = [field for field in ("offsets", "valid") if mentions(body, field)]
         if lists:
-            spelt = (self._spelt(Cuts(self.whole.values()), field) for field in lists)
+            spelt = (self.spelt(Cuts(self.whole.values()), field) for field in lists)
             body.insert(0, f"{', '.join(lists)} = {', '.join(spelt)}")
-        for position, cut in reversed(self.whole.items()):
-            if cut.offsets != "0":
-                loop = f'pypto.loop(0, {cut.extent}, {cut.view}, name="{self.axes[position].name}")'
-                valid = f"{cut.valid} = pypto.min({cut.extent} - {cut.offsets}, {cut.view})"
-                body = [f"for {cut.offsets} in {loop}:", *indented([valid, *body])]
-        sizes = [self.whole[k].view if k in self.whole else "_" for k in range(len(self.axes))]
-        sizes = [size if size != "_" and mentions(body, size) else "_" for size in sizes]
+        for axis in sorted(self.whole, key=lambda axis: (axis != self.inner, -axis)):
+            body = self._looping(axis, body)
+        sizes = [self.whole[k].view if k in self.whole else "1" for k in range(len(self.axes))]
+        sizes = [size if size != "1" and mentions(body, size) else "_" for size in sizes]
         head = self._extents(body)
         if set(sizes) != {"_"}:
             head.append(f"{', '.join(sizes)} = view")
-        return self._signature(), [*head, "pypto.set_vec_tile_shapes(*tile)", *body]
+        head.append("pypto.set_vec_tile_shapes(*tile)")
+        if self._may_overwrite_its_inputs():
+            head += ["# One task does all of a view's loads and stores, so it sees old values.", _ONE_TASK]
+        return self._signature(), [*head, *body]
 
-    def listed(self, cuts: Cuts, field: str) -> str:
-        if cuts and cuts == Cuts(self.whole.values()):
-            return field
-        return self._spelt(cuts, field)
+    def grid(self) -> list[str]:
+        after = super().grid()
+        if self.inner is not None and after:
+            after = [
+                f"if pypto.is_loop_end({self.whole[self.inner].offsets}):",
+                *indented(self._ending + after),
+            ]
+        # The assignment moves a value, so it comes after every use.
+        return after + [f"{self._kept(node)}[:] = {value}" for node, value in self._handed_on.items()]
 
-    def load(self, let: Let) -> list[str]:
-        node, name = let.node, self._tensor_of(let.node.value)
-        self.cuts[node] = cuts = self._cuts_of(name)
-        if name in self.temporaries:
-            self.cuts[node] = cuts = cuts - {self.whole[self.shares.position]} | {self.shares}
-        if self.parameters[name] == self.name(node):
-            return []
-        tensor, offsets = self.parameters[name], self._offsets(node.value, cuts)
-        view, valid = self.listed(cuts, "view"), self.listed(cuts, "valid")
-        value = f"pypto.view({tensor}, {view}, {offsets}, valid_shape={valid})"
-        variable = self.name(node)
-        if name in self.layout.broadcasting:
-            spans = self._spans(name)
-            return [f"{variable} = tiles.broadcast_view({tensor}, {spans}, {view}, {offsets}, {valid})"]
-        if not self._is_stored_narrower(name, node):
-            return [f"{variable} = {value}"]
-        widened = "pypto.cast({}, pypto.DT_FP32)" if kind_of(node.dtype) == "float" else "tiles.widen({})"
-        if len(value) <= LONGEST_OPERAND:
-            return [f"{variable} = {widened.format(value)}"]
-        return [f"{variable} = {value}", f"{variable} = {widened.format(variable)}"]
+    def start_carried(self, leaf: Node) -> list[str]:
+        return self._started(leaf, self.name(leaf))
 
-    def expression(self, node: Node) -> Text:
-        if node.reduces:
-            return self._reduction(node)
-        if node.op == "prelu":
-            values, slopes = node.args
-            self.cuts[node], columns = Cuts(self.whole.values()), self.whole[1]
-            vector = f"pypto.reshape({self.value(slopes)}, [{columns.view}], valid_shape=[{columns.valid}])"
-            return Text(f"pypto.prelu({self.expanded(values, self.cuts[node]).code}, {vector})")
-        wide = [port for port, stored in self.stage.graph.stores.items() if stored is node]
-        if node.dtype == "int64" and wide:  # PyPTO cannot expand int64, so the operand is expanded
-            self.cuts[node] = Cuts().union(*(self._cuts_of(self._tensor_of(port)) for port in wide))
-            return self.form(node).spell(node, self.operands(node), node.dtype)
-        return super().expression(node)
+    def start(self, reduction: Node) -> list[str]:
+        return self._started(reduction, self.accumulator(reduction))
+
+    def carry(self, carry: Carry) -> list[str]:
+        self._handed_on[carry.leaf] = value = self.expanded(carry.node, self.cuts[carry.leaf]).code
+        self._ending.append(f"{self.name(carry.leaf)} = {value}")
+        return []
+
+    def fold(self, reduction: Node) -> list[str]:
+        cuts, value = self.cuts[reduction], self.expression(reduction).code
+        self.cuts[reduction], self._handed_on[reduction] = cuts, self.name(reduction)
+        value = _FOLDING.get(reduction.op, "{} + {}").format(self.accumulator(reduction), value)
+        return [f"{self.name(reduction)} = {value}"]
+
+    def finish(self, reduction: Node) -> list[str]:
+        return []
 
     def store(self, store: Store) -> list[str]:
-        name = self._tensor_of(store.port)
-        tensor, cuts = self.parameters[name], self._cuts_of(name)
-        offsets = self._offsets(store.port, cuts)
-        if name in self.temporaries:
-            row = self.whole[self.shares.position]
-            cuts -= {row}
-            offsets = self._spelt(cuts | {row._replace(offsets=f"{row.offsets} // {row.view}")}, "offsets")
-        if self.cuts.get(store.node, cuts) > cuts:  # int64, which was expanded for another output
-            view, origin, valid = (
-                self.listed(cuts, "view"),
-                self._spelt(Cuts(), "offsets"),
-                self.listed(cuts, "valid"),
-            )
-            value = f"pypto.view({self.value(store.node)}, {view}, {origin}, valid_shape={valid})"
+        if not store.subscript:
+            return super().store(store)
+        tensor, target = self.parameters[store.port], self.name(store.subscript)
+        offsets = self.offsets(store.port, target)
+        if store.adds:
+            total = self.names.fresh(f"{store.port}_sum")
+            self._additions.append((store, total))
+            old = self._view(tensor, self.cuts_of(store.port), offsets)
+            line = f"{total}[:] = pypto.add({old}, {self.stored(store)})"
         else:
-            value = self.expanded(store.node, cuts).code
-        if self._is_stored_narrower(name, store.node):
-            function = "pypto.cast" if kind_of(store.node.dtype) == "float" else "tiles.narrow"
-            value = f"{function}({value}, {tensor}.dtype)"
-        return [f"pypto.assemble({value}, {offsets}, {tensor})"]
+            line = f"pypto.assemble({self.stored(store)}, {offsets}, {tensor})"
+        return [f"if {target} >= 0:", *indented([line])]
 
-    def _reduction(self, node: Node) -> Text:
-        (operand,), axis = node.args, self.layout.reduced
-        assert axis is not None
-        of_shares = operand.op == "load" and operand.value in self.temporaries
-        row = self.shares if of_shares else self.whole[axis]
-        self.cuts[node] = self.cuts.get(operand, Cuts()) - {row}
-        value = self.expanded(operand, self.cuts[node] | {row}).code
-        if node.op == "sum" and node.dtype == "int32":
-            return Text(f"tiles.{'add_counts' if of_shares else 'count'}({value}, {axis})")
-        return Text(f"pypto.{node.op}({value}, {axis}, keepdim=True)")
+    def _targets(self) -> list[str]:
+        loads = [node for node in self.stage.graph.leaves("load") if node.value in self.setting.targets]
+        return [f"{self.name(node)} = {self.element(node.value)}" for node in loads]
 
-    def _cut(self, position: int, axis: Axis) -> Cut:
-        stem, fresh = axis.name.lower(), self.names.fresh
-        is_named = [group.axes for group in axis.groups[:1]] == [(axis.name,)]
-        is_named = is_named and axis.name not in self.op.signature.parameters and not axis.inner
-        extent, view = fresh(axis.name if is_named else f"n_{stem}"), fresh(f"view_{stem}")
-        if axis.is_reduced and self.stage.shared is None:
-            return Cut(position, extent, view, "0", extent)
-        offset = _SINGULAR.get(stem) or (f"{stem}_start" if stem == extent else stem)
-        return Cut(position, extent, view, fresh(offset), fresh(f"valid_{stem}"))
+    def _in_order(self, reading: list[str]) -> list[str]:
+        """PyPTO refuses a loop body that reads and writes one tensor, so there are two."""
+        declared, writing = [], []
+        for store, total in self._additions:
+            assert store.subscript
+            tensor, cuts, target = (
+                self.parameters[store.port],
+                self.cuts_of(store.port),
+                self.name(store.subscript),
+            )
+            declared.append(f"{total} = pypto.tensor({self.listed(cuts, 'view')}, {tensor}.dtype)")
+            value = self._view(total, cuts, self.spelt(Cuts(), "offsets"))
+            writing += [
+                f"if {target} >= 0:",
+                f"    pypto.assemble({value}, {self.offsets(store.port, target)}, {tensor})",
+            ]
+        return [
+            *declared,
+            "# The read waits for all earlier writes, because rows may meet.",
+            'for _ in pypto.loop(1, name="read", submit_before_loop=True):',
+            *indented(reading),
+            'for _ in pypto.loop(1, name="write"):',
+            *indented(writing),
+        ]
+
+    def _started(self, node: Node, variable: str) -> list[str]:
+        frame = self.setting.results or tuple(range(len(self.axes)))
+        self.cuts[node] = cuts = self.cuts_in(frame, spanning(self.axes, node.along))
+        first = self.expanded(Node("const", node.dtype, value=identity(node)), cuts).code
+        kept = self._kept(node)
+        self._beginning.append(f"{kept}[:] = {first}")
+        return [f"{variable} = {self._view(kept, cuts, self.spelt(Cuts(), 'offsets'))}"]
+
+    def _kept(self, node: Node) -> str:
+        """The tensor in which a running value goes from trip to trip."""
+        return self.names.of(("kept", node), f"kept_{self.name(node)}")
+
+    def _view(self, tensor: str, cuts: Cuts, offsets: str) -> str:
+        view, valid = self.listed(cuts, "view"), self.listed(cuts, "valid")
+        return f"pypto.view({tensor}, {view}, {offsets}, valid_shape={valid})"
+
+    def _looping(self, axis: int, body: list[str]) -> list[str]:
+        cut, lines = self.whole[axis], []
+        if cut.offsets == "0":
+            return body
+        for node in self.running if axis == self.inner else ():
+            shape = self.listed(self.cuts[node], "view")
+            lines.append(f"{self._kept(node)} = pypto.tensor({shape}, {spelling.DTYPES[node.dtype]})")
+        name = f'name="{self.axes[axis].name}"'
+        if cut.view == "1":
+            return [*lines, f"for {cut.offsets} in pypto.loop({cut.extent}, {name}):", *indented(body)]
+        start, stop = "0", cut.extent
+        if axis == self.inner and self.setting.limits:
+            start, stop = self.names.fresh(f"first_{cut.offsets}"), self.names.fresh(f"{cut.offsets}_end")
+            lines += self._stretch(cut.extent, start, stop)
+        lines.append(f"for {cut.offsets} in pypto.loop({start}, {stop}, {cut.view}, {name}):")
+        return lines + indented([f"{cut.valid} = pypto.min({cut.extent} - {cut.offsets}, {cut.view})", *body])
+
+    def _stretch(self, extent: str, start: str, stop: str) -> list[str]:
+        first, last = "0", extent
+        for limit in self.setting.limits:
+            value = str(limit.offset)
+            for sign, term in limit.terms:
+                value += (
+                    f" {'+' if sign > 0 else '-'} {self.element(term.value, (sign > 0) == limit.is_upper)}"
+                )
+            for flag, when in limit.unless:
+                name = flag_name(flag)
+                self.parameters[name] = self.names.of(name, name)
+                is_open = self.element(name) if when else f"(1 - {self.element(name)})"
+                value = (
+                    f"pypto.max({value}, {is_open} * {extent})"
+                    if limit.is_upper
+                    else f"({value}) * (1 - {is_open})"
+                )
+            value = value.removeprefix("0 + ")
+            if limit.is_upper:
+                last = f"pypto.min({last}, {value})"
+            else:
+                first = f"pypto.max({value}, {first})"
+        if first != "0":
+            first = f"pypto.min({first}, {stop} - 1)"
+        comment = (
+            "# All that lies outside is masked. One trip is left in any case, since it stores the result."
+        )
+        return [comment, f"{stop} = pypto.max({last}, 1)", f"{start} = {first}"]
+
+    def _may_overwrite_its_inputs(self) -> bool:
+        """PyPTO does not know that an update and its input are one tensor. A single result needs no care."""
+        graph, signature = self.stage.graph, self.op.signature
+        updating = {output.name: output.updates for output in signature.outputs}
+        old = {updating.get(self.op.port_tensors.get(port, "")) for port in graph.stores}
+        read = {self.op.port_tensors.get(node.value, "") for node in graph.leaves("load")}
+        return len(graph.stores) > 1 and bool(old & read)
 
     def _extents(self, body: Sequence[str]) -> list[str]:
         """Reads each extent from a tensor that surely has it: an output, if there is one."""
-        extents = {}
-        firm = [name for name in reversed(self.parameters) if name not in self.layout.broadcasting]
-        for position, cut in self.whole.items():
-            if not mentions(body, cut.extent):
-                continue
-            having = [name for name in firm if position in self.layout.spans[name]]
-            if position == self.layout.reduced:
-                having = [name for name in having if name not in self.temporaries]
-            if not having:
-                having = [EXTENTS]
-                self.parameters[EXTENTS] = self.names.fresh("row_tensor")
-            extent = f"{self.parameters[having[0]]}.shape[{position}]"
-            if self.layout.parts.get(having[0]) == position:
-                extent += f" // {len(self._ports(having[0]))}"
-            extents[cut.extent] = extent
+        extents: dict[str, str] = {}
+        for axis in sorted(self.whole, key=lambda axis: axis not in self.layout.by_one):
+            is_stacked = axis in self.layout.by_one and self.layout.frames
+            if is_stacked or mentions(body, self.whole[axis].extent):
+                extents[self.whole[axis].extent] = self._extent(axis)
         for tensor in self.parameters.values():
-            if list(extents.values()) == [f"{tensor}.shape[{k}]" for k in range(len(self.axes))]:
+            rank = 2 if self.layout.frames else len(self.axes)
+            if list(extents.values()) == [f"{tensor}.shape[{k}]" for k in range(rank)]:
                 extents = {", ".join(extents): f"{tensor}.shape"}
-        if self.temporaries and mentions(body, self.shares.extent):
-            tensor = self.parameters[self.temporaries[0]]
+        if self.partials and mentions(body, self.shares.extent):
+            tensor = self.parameters[self.partials[0]]
             extents[self.shares.extent] = f"{tensor}.shape[{self.shares.position}]"
         return [f"{variable} = {extent}" for variable, extent in extents.items()]
 
+    def _extent(self, axis: int) -> str:
+        layout, found = self.layout, []
+        for name in reversed(self.parameters):
+            is_share = name in self.partials and axis == layout.reduced
+            if name.startswith(EXTENT) or is_share:
+                continue
+            for dim, axes in enumerate(layout.dims(name)):
+                may_be_one = name in layout.broadcasting and (dim == 0 or not layout.stacked(name))
+                if may_be_one or not axes or axes[-1] != axis or (len(axes) > 1 and axis in layout.by_one):
+                    continue
+                divisors = [self.whole[outer].extent for outer in axes[:-1]]
+                divisors += [str(len(self.ports_of(name)))] if layout.parts.get(name) == dim else []
+                found.append([f"{self.parameters[name]}.shape[{dim}]", *divisors])
+        if found:
+            return " // ".join(min(found, key=lambda words: len(words) if layout.frames else 0))
+        name = f"{EXTENT}{axis}"
+        self.parameters[name] = self.names.fresh(f"{self.axes[axis].name.lower()}_tensor")
+        return f"{self.parameters[name]}.shape[{layout.dims(name).index([axis])}]"
+
     def _signature(self) -> list[str]:
-        parameters = []
+        layout, parameters = self.layout, []
         for name, parameter in self.parameters.items():
-            shape = ["pypto.DYNAMIC" if k in self.layout.spans[name] else "1" for k in range(len(self.axes))]
-            parts_axis = self.layout.parts.get(name)
+            shape = ["1" if axes == [] else "pypto.DYNAMIC" for axes in layout.dims(name)]
+            parts_axis = layout.parts.get(name)
             if parts_axis is not None and shape[parts_axis] == "1":
-                shape[parts_axis] = str(len(self._ports(name)))
+                shape[parts_axis] = str(len(self.ports_of(name)))
             parameters.append(f"{parameter}: pypto.Tensor([{', '.join(shape)}])")
         if not any("pypto.DYNAMIC" in parameter for parameter in parameters):
             # With no dynamic axis at all, PyPTO takes every tensor for float32.
             parameters[-1] = re.sub(r"\[\d+", "[pypto.DYNAMIC", parameters[-1])
         parameters += ["view", "tile"]
-        parameters += [self._spans(name) for name in self.parameters if name in self.layout.broadcasting]
-        if next(iter(self.parameters)) in self.temporaries:  # those that it reads come first
+        parameters += [self.spans_of(name) for name in self.parameters if name in layout.broadcasting]
+        gathered = [
+            name for name in self.parameters if name in layout.tables and name not in self.stage.graph.stores
+        ]
+        parameters += map(self.rows_of, gathered)
+        if next(iter(self.parameters)) in self.partials:  # those that it reads come first
             parameters.append(self.shares.view)
         return parameters
-
-    def _offsets(self, port: str, cuts: Cuts) -> str:
-        name = self._tensor_of(port)
-        part = self._ports(name).index(port) if name != port else 0
-        if not part:
-            return self.listed(cuts, "offsets")
-        position = self.layout.parts[name]
-        cut = self.whole.get(position)
-        if cut is None or cut not in cuts:
-            return self._spelt(cuts | {Cut(position, "1", "1", str(part), "1")}, "offsets")
-        start = cut.extent if part == 1 else f"{part} * {cut.extent}"
-        moved = cut._replace(offsets=start if cut.offsets == "0" else f"{start} + {cut.offsets}")
-        return self._spelt(cuts - {cut} | {moved}, "offsets")
-
-    def _spelt(self, cuts: Cuts, field: str) -> str:
-        words = {cut.position: getattr(cut, field) for cut in cuts}
-        elsewhere = "0" if field == "offsets" else "1"
-        return f"[{', '.join(words.get(k, elsewhere) for k in range(len(self.axes)))}]"
-
-    def _cuts_of(self, name: str) -> Cuts:
-        return Cuts(self.whole[position] for position in self.layout.spans[name])
-
-    def _spans(self, name: str) -> str:
-        return self.names.of((name, "spans"), f"{name}_spans")
-
-    def _tensor_of(self, port: str) -> str:
-        return tensor_of(self.op, port)
-
-    def _ports(self, name: str) -> list[str]:
-        return [port for port, tensor in self.op.port_tensors.items() if tensor == name]
-
-    def _is_stored_narrower(self, name: str, node: Node) -> bool:
-        return self.dtypes.get(name, {node.dtype}) != {node.dtype}
 
 
 def mentions(lines: Sequence[str], name: str) -> bool:

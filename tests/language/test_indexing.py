@@ -110,10 +110,10 @@ CACHE = 'cache: "float16[S, D]", slots: "int64[N]", key: "float16[N, D]"'
 
 def test_an_update_writes_only_its_slots(run):
     op = op_of(CACHE, "new: {updates: cache}", "new = scatter(cache, S, slots, key, where=slots >= 0)")
-    buffer = np.full((4, 5), 9, np.float16)
+    buffer = np.full((4, 6), 9, np.float16)
     cache, key = buffer[:, 1:3], np.float16([[1, 2], [NAN, NAN], [5, 6], [7, 8]])
     assert run(op, cache, np.int64([2, -1, 0, -1]), key) is cache
-    assert buffer.tolist() == [[9, 5, 6, 9, 9], [9] * 5, [9, 1, 2, 9, 9], [9] * 5]
+    assert buffer.tolist() == [[9, 5, 6, 9, 9, 9], [9] * 6, [9, 1, 2, 9, 9, 9], [9] * 6]
     assert all(access.source != "cache" for step in op.signature.steps for access in step.reads)
 
 

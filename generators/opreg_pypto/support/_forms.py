@@ -7,9 +7,12 @@ from typing import NamedTuple
 ALIGNMENT = 32  # elements; the last axis of a tile takes whole 32-byte blocks, bools included
 BLOCK_FLOATS = 8  # what a last axis of one element takes in the buffer
 REDUCTION_ROWS = 128  # the largest power of two within PyPTO's 255 for a reduction's second-last axis
-HELD_TILES = 4  # a longer row is split
+HELD_TILES = 4  # a longer row is split,
+HELD_LENGTH = 8192  # unless it is contiguous and no longer than this
 VIEW_TILES = 16  # in a large call, so that the control CPU has few loop trips to dispatch
 LARGE = 256  # tiles
+MATRIX_VIEW = 128  # rows and columns of a product: one tile of the cube unit
+LONG_DEPTH = 256  # past this, the view along a product's inner axis grows in such steps
 
 
 class Tiling(NamedTuple):
@@ -35,11 +38,13 @@ def fit(
     *,
     interleaved: bool = False,
     held: bool = False,
+    by_one: Sequence[int] = (),
 ) -> Form:
     """`interleaved` parts, as in `(H, 2)`, lie along the last axis, and a view takes one element of it.
 
-    A `held` row takes one view, however long it is.
+    So it does of the axes `by_one`. A `held` row takes one view, however long it is.
     """
+    extents = [1 if axis in by_one else extent for axis, extent in enumerate(extents)]
     if interleaved:
         extents = extents[:-1]
     if tiling.tile:
@@ -52,7 +57,25 @@ def fit(
     shares = 1 if reduced is None else cdiv(extents[reduced] or 1, view[reduced])
     if interleaved:
         return Form([*view, 1], [*tile, ALIGNMENT], shares)
-    return Form(view, tile, shares)
+    return Form(one_along(by_one, view), [*one_along(by_one, tile[:-1]), tile[-1]], shares)
+
+
+def one_along(axes: Sequence[int], sizes: list[int]) -> list[int]:
+    return [1 if axis in axes else size for axis, size in enumerate(sizes)]
+
+
+def view_for_matrices(extents: Sequence[int], held: Sequence[int], by_one: Sequence[int]) -> list[int]:
+    """A view takes the whole of each `held` axis, and the cube unit adds up its tiles."""
+    view = [MATRIX_VIEW] * len(extents)
+    for axis in held:
+        short = max(power_of_two(extents[axis]), ALIGNMENT)
+        view[axis] = min(short, LONG_DEPTH * cdiv(extents[axis] or 1, LONG_DEPTH))
+    return one_along(by_one, view)
+
+
+def tile_for_matrices(elements: int) -> list[int]:
+    """For the vector operations before and after a product."""
+    return [max(1, elements // MATRIX_VIEW), MATRIX_VIEW]
 
 
 def tile_for(
@@ -82,7 +105,10 @@ def view_for(extents: Sequence[int], reduced: int | None, tile: list[int], held:
     """One tile, or those of a short row. A large call gets more along the axis that has most."""
     view, counts = list(tile), [cdiv(extent, size) for extent, size in zip(extents, tile, strict=True)]
     if reduced is not None:
-        view[reduced] = view_along_row(extents[reduced], tile[reduced], held or counts[reduced] <= HELD_TILES)
+        is_short = counts[reduced] <= HELD_TILES or (
+            extents[reduced] <= HELD_LENGTH and reduced == len(tile) - 1
+        )
+        view[reduced] = view_along_row(extents[reduced], tile[reduced], held or is_short)
     if math.prod(counts) >= LARGE:
         spare = VIEW_TILES * math.prod(tile) // math.prod(view)
         widest = max((axis for axis in range(len(tile)) if axis != reduced), key=counts.__getitem__)

@@ -9,8 +9,12 @@ import torch
 
 from opreg.runtime import dispatch, torch_op
 
-from ._forms import Tiling, view_of_shares
-from ._layouts import Layout, Window, arrange
+from ._forms import Form, Tiling, power_of_two, view_of_shares
+from ._layouts import POSITIONS, Layout, Window, arrange, stages_for
+
+
+class WouldCopy(ValueError):
+    """A tensor that is updated by index has strides that a kernel cannot take."""
 
 
 class Stage(NamedTuple):
@@ -18,6 +22,7 @@ class Stage(NamedTuple):
 
     kernel: Callable[..., None]
     tensors: str
+    by_one: tuple[int, ...] | None = None  # in place of the layout's
 
 
 class Kernels(NamedTuple):
@@ -32,6 +37,8 @@ class Kernels(NamedTuple):
     temporaries: Mapping[str, tuple[str, float]] = {}  # the dtype of each, and its value for no elements
     scalars: Mapping[str, str] = {}  # the dtype of each
     step: int = 0
+    targets: Stage | None = None  # before a scatter: the row that each element goes to, or -1
+    empty: Mapping[int, Sequence[Stage]] = {}  # without `combine`: what runs if this reduced axis is empty
 
 
 def bind(signature: dispatch.Signature, spec_digest: str, *kernels: Kernels) -> torch_op.TorchOp:
@@ -48,6 +55,17 @@ def _prepare(
         Call([each for each in fitting if each.step == number], own, _written(signature, number), device)
         for number, own in dispatch.step_plans(signature, plan)
     ]
+    updated = {
+        signature.outputs[new].name: signature.inputs[old].name for new, old in signature.updated.items()
+    }
+    for call in calls:
+        for window in map(call.windows.__getitem__, call.layout.tables):
+            name = updated.get(str(window.tensor), window.tensor)
+            if name in updated.values() and not window.is_dense:
+                raise WouldCopy(
+                    f"PyPTO takes contiguous rows, and would have to copy `{name}`, which "
+                    f"has the strides {plan.tensors[name].strides}; keep it contiguous"
+                )
     views = {name: view for call in calls for name, view in call.plan.tensors.items()}
     has_one_result = sum(len(output.ports) for output in signature.outputs) == 1
 
@@ -65,7 +83,7 @@ def _prepare(
         tensors = {name: tensor.detach() for name, tensor in named if isinstance(tensor, torch.Tensor)}
         if not has_one_result:
             # PyPTO does not know which tensors are one, and may store a result before another's loads.
-            written = {tensors[output.name].data_ptr() for output in signature.outputs}
+            written = {tensors[output.name].data_ptr() for output in signature.outputs if not output.updates}
             for name in [operand.name for operand in signature.inputs if operand.name in tensors]:
                 if tensors[name].data_ptr() in written:
                     tensors[name] = allocate(name).copy_(tensors[name])
@@ -92,15 +110,11 @@ class Call:
         position, arrangement = arrange([each.layout for each in fitting], plan)
         self.kernels = chosen = fitting[position]
         self.layout, self.extents = chosen.layout, arrangement.extents
-        self.form = arrangement.form(chosen.tiling, can_split=bool(chosen.split))
+        self.form = self.layout.form(self.extents, chosen.tiling, can_split=bool(chosen.split))
         self.windows = {name: arrangement.window(name, plan) for name in chosen.layout.spans}
-        last = [chosen.combine] if chosen.combine else []
-        if 0 in self.extents:
-            self.stages = last  # PyPTO takes no empty tensor, and this stage needs none
-        elif self.form.shares > 1:
-            self.stages = [*chosen.split, *last]
-        else:
-            self.stages = [chosen.held]
+        self.scalars = plan.scalars | arrangement.strides(plan)
+        self.stages = stages_for(chosen, self.extents, self.form.shares)
+        self.has_shares = bool(chosen.split or chosen.combine)
 
     def __call__(self, tensors: Mapping[str, torch.Tensor]) -> None:
         needed = dict.fromkeys(name for stage in self.stages for name in stage.tensors.split())
@@ -114,17 +128,25 @@ class Call:
 
     def run(self, stage: Stage, tensors: Mapping[str, torch.Tensor]) -> None:
         """PyPTO compiles the kernel once for each set of dtypes and of the arguments that are no tensors."""
-        form = self.form
-        fixed: list[Any] = [self.windows[name].spans for name in tensors if name in self.layout.broadcasting]
-        if next(iter(tensors)) in self.kernels.temporaries:  # those that it reads come first
+        form, layout = self.form_of(stage), self.layout
+        fixed: list[Any] = [self.windows[name].spans for name in tensors if name in layout.broadcasting]
+        for name in tensors:
+            if name in layout.tables and name not in self.written:
+                fixed.append(power_of_two(tensors[name].shape[layout.dims(name).index(None)]))
+        if self.has_shares and next(iter(tensors)) in self.kernels.temporaries:  # those it reads come first
             fixed.append(view_of_shares(form.shares))
         stage.kernel(*tensors.values(), form.view, form.tile, *fixed)
 
+    def form_of(self, stage: Stage) -> Form:
+        if stage.by_one is None:
+            return self.form
+        return self.layout._replace(by_one=stage.by_one).form(self.extents, self.kernels.tiling, False)
+
     def _argument(self, name: str, tensors: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        plan, window = self.plan, self.windows[name]
+        plan, layout, window = self.plan, self.layout, self.windows[name]
         if window.tensor in tensors:
             elements = _elements(window, tensors)
-            if name in self.written and not window.is_dense:
+            if name in self.written and not window.is_dense and name not in layout.tables:
                 return elements.new_empty(window.shape)
             return elements.contiguous().view(window.shape)
         # Numbers travel as tensors, because PyPTO would compile the kernel anew for each value.
@@ -133,16 +155,26 @@ class Call:
             computed_in = "float32" if dtype in dispatch.LARGEST_FLOATS else dtype
             return self._full(window.shape, plan.constants[window.tensor], computed_in)
         if name in self.kernels.scalars:
-            return self._full(window.shape, plan.scalars[name], self.kernels.scalars[name])
-        if name in plan.ports:  # an index: its stride along an axis is what a step there adds to it
-            last = sum((size - 1) * stride for size, stride in zip(window.sizes, window.strides, strict=True))
-            indices = torch.arange(last + 1, dtype=torch.int32, device=self.device)
-            return indices.as_strided(window.sizes, window.strides).contiguous().view(window.shape)
+            return self._full(
+                window.shape, self.scalars[layout.ports.get(name, name)], self.kernels.scalars[name]
+            )
+        starts = [table.start for table in layout.tables.values()]
+        if layout.ports.get(name, name) in (*plan.ports, *starts, POSITIONS):
+            return self._index(window)
         if name in self.kernels.temporaries:
             dtype, identity = self.kernels.temporaries[name]
-            shape = [self.form.shares if k == self.layout.reduced else n for k, n in enumerate(window.shape)]
+            shape = list(window.shape)
+            if self.has_shares and layout.reduced is not None:
+                shape[layout.reduced] = self.form.shares
             return self._full(shape, identity, dtype)
         return self._full(window.shape, 0, "int8")  # only its shape is read
+
+    def _index(self, window: Window) -> torch.Tensor:
+        """An index's stride along an axis is what a step there adds to it."""
+        index = torch.zeros((), dtype=torch.int32, device=self.device)
+        for size, stride in zip(window.sizes, window.strides, strict=True):
+            index = index[..., None] + torch.arange(size, dtype=torch.int32, device=self.device) * stride
+        return index.view(window.shape)
 
     def _full(self, shape: Sequence[int], value: float, dtype: str) -> torch.Tensor:
         number = torch.tensor(value, dtype=getattr(torch, dtype), device="cpu")  # `full` raises on overflow

@@ -78,3 +78,64 @@ def add_counts(counts: pypto.Tensor, axis: int) -> pypto.Tensor:
     highs = pypto.cast(pypto.sum(high, axis, keepdim=True), pypto.DT_INT32, pypto.CastMode.CAST_TRUNC)
     lows = pypto.sum(exact - high * 256.0, axis, keepdim=True)
     return highs * 256 + pypto.cast(lows, pypto.DT_INT32, pypto.CastMode.CAST_TRUNC)
+
+
+def take(
+    table: pypto.Tensor, dim: int, rows: pypto.Tensor, place: list[int], valid: list[Any]
+) -> pypto.Tensor:
+    """`index_select`, whose index has just the one or two dimensions, `place`, along which `rows` varies."""
+    shape = list(rows.shape)
+    if len(place) < len(shape):
+        rows = pypto.reshape(rows, [shape[k] for k in place], valid_shape=[valid[k] for k in place])
+        return pypto.index_select(table, dim, rows)
+    # A table has two dimensions at least, so this result has three.
+    tile = pypto.get_vec_tile_shapes()
+    pypto.set_vec_tile_shapes(1, *tile)
+    taken = pypto.reshape(pypto.index_select(table, dim, rows), shape, valid_shape=valid)
+    pypto.set_vec_tile_shapes(*tile)
+    return taken
+
+
+def scan(
+    combine: Any, value: pypto.Tensor, positions: pypto.Tensor, axis: int, valid: list[Any]
+) -> pypto.Tensor:
+    """The running `add`, `maximum` or `minimum`. `gather` stays within a tile, so tiles go one by one."""
+    size, shape = pypto.get_vec_tile_shapes()[axis], list(value.shape)
+    if shape[axis] <= size:
+        return scan_tile(combine, value, positions, axis)
+    pieces: list[pypto.Tensor] = []
+    view, offsets, own = list(shape), [0] * len(shape), list(valid)
+    for start in range(0, shape[axis], size):
+        view[axis], offsets[axis], own[axis] = size, start, pypto.min(valid[axis] - start, size)
+        local = pypto.view(positions, view, offsets, valid_shape=own) - start
+        piece = scan_tile(combine, pypto.view(value, view, offsets, valid_shape=own), local, axis)
+        if pieces:
+            piece = combine(piece, pypto.gather(pieces[-1], axis, pypto.maximum(local, size - 1)))
+        pieces.append(piece)
+    while len(pieces) > 1:  # `concat` takes at most 128
+        pieces = [pypto.concat(pieces[:128], axis), *pieces[128:]]
+    return pypto.view(pieces[0], shape, [0] * len(shape), valid_shape=valid)
+
+
+def scan_tile(combine: Any, value: pypto.Tensor, positions: pypto.Tensor, axis: int) -> pypto.Tensor:
+    """Each element takes in the one 1, 2, 4 and so on before it. `pypto.cumsum` would transpose the tile."""
+    for power in range((value.shape[axis] - 1).bit_length()):
+        back = positions - 2**power
+        earlier = pypto.gather(value, axis, pypto.maximum(back, 0))
+        if combine is pypto.add and value.dtype == pypto.DT_FP32:
+            earlier = pypto.where(pypto.ge(pypto.cast(back, pypto.DT_FP32), 0.0), earlier, 0.0)
+        elif combine is pypto.add:
+            earlier = earlier * pypto.minimum(pypto.maximum(back + 1, 0), 1)
+        value = combine(value, earlier)
+    return value
+
+
+def matmul(a: pypto.Tensor, b: pypto.Tensor, a_trans: bool = False, b_trans: bool = False) -> pypto.Tensor:
+    """An operand's tile takes 32 KiB, which is half of L0A or L0B, and the sums take half of L0C.
+
+    L1 has twice the depth. So each buffer has room for the next tiles while the unit works on these.
+    """
+    depth = 256 // pypto.bytes_of(a.dtype)
+    pypto.set_cube_tile_shapes([128, 128], [depth, 2 * depth], [128, 128])
+    dtype = pypto.DT_INT32 if a.dtype == pypto.DT_INT8 else pypto.DT_FP32
+    return pypto.matmul(a, b, dtype, a_trans=a_trans, b_trans=b_trans)

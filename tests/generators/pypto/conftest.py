@@ -34,3 +34,20 @@ def verifier():
 
     with cpu.verifier(), board_rules():
         yield
+
+
+@pytest.fixture
+def launched():
+    """Records the tensors of each launch of a generated module."""
+
+    def record(module):
+        calls, run = [], module._launch.Call.run
+
+        def recording(call, stage, tensors):
+            calls.append(list(tensors.values()))
+            run(call, stage, tensors)
+
+        module._launch.Call.run = recording
+        return calls
+
+    return record

@@ -17,11 +17,11 @@ def spec(semantics="y = x * x", dtype="float32", tiling="{}"):
     return loads(f"{head}\nsemantics: {semantics}\ntiling: {{pypto: {tiling}}}")
 
 
-def test_the_catalogue_is_refused_only_where_int64_arithmetic_is_needed():
+def test_the_catalogue_is_refused_only_for_integers():
     for op in map(load_file, SPECS.rglob("*.yaml")):
         for variant in op.variants:
             if reason := backend.refusal(op, variant):
-                assert re.match(r"PyPTO has no \w+ for int64", reason), (op.name, variant.label)
+                assert re.match(r"PyPTO has no (\w+ for int64|gather for (bool|uint8))", reason), op.name
                 assert not {"float16", "float32"} & {*variant.tensors.values()}
 
 

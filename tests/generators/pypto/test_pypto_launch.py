@@ -7,24 +7,12 @@ import pytest
 torch = pytest.importorskip("torch")
 
 
-def launched(module):
-    """Records the tensors of each launch."""
-    calls, run = [], module._launch.Call.run
-
-    def recording(call, stage, tensors):
-        calls.append(list(tensors.values()))
-        run(call, stage, tensors)
-
-    module._launch.Call.run = recording
-    return calls
-
-
 def test_cpu_tensors_are_refused_outside_the_verifier(generate):
     with pytest.raises(ValueError, match="needs an NPU"):
         generate("neg").neg(torch.ones(3))
 
 
-def test_bad_calls_raise_before_any_launch(generate, verifier):
+def test_bad_calls_raise_before_any_launch(generate, verifier, launched):
     module = generate("add")
     calls, x = launched(module), torch.ones(4)
     for error, message, args, keywords in [
@@ -40,7 +28,7 @@ def test_bad_calls_raise_before_any_launch(generate, verifier):
 
 
 @pytest.mark.parametrize("name", ["rope", "rope_interleaved"])
-def test_halves_and_pairs_take_one_launch_and_no_copy(generate, verifier, name):
+def test_halves_and_pairs_take_one_launch_and_no_copy(generate, verifier, launched, name):
     module = generate(name)
     calls, x, cos, sin = (
         launched(module),
@@ -139,7 +127,7 @@ def test_a_function_is_a_torch_op(generate, verifier):
 
 @pytest.mark.parametrize("name", ["softmax", "prelu"])
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
-def test_the_channels_of_an_image_take_no_copy(generate, verifier, name, memory_format):
+def test_the_channels_of_an_image_take_no_copy(generate, verifier, launched, name, memory_format):
     module = generate(name)
     calls, x = launched(module), torch.randn(2, 3, 4, 5).contiguous(memory_format=memory_format)
     weight = torch.rand(3)
