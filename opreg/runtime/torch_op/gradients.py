@@ -131,11 +131,17 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
                 values[name] = given[0].new_empty((), dtype=dtype).expand(shape)
         by_output = {output.name: grad for output, grad in zip(signature.outputs, incoming, strict=False)}
         tensors = _Tensors(autograd, given[0])
-        found = dispatch.gradients(signature, backward, plan, values, by_output, ctx.wanted, tensors)
-        for name in ctx.wanted:
-            if name not in backward.inputs:
-                message = f"{signature.name} has no gradient for {name}. Detach it, or add it to `backward:`."
-                found[name] = raising_gradient(given, message, *ctx.layouts[name])
+        reasons = {
+            name: f"{signature.name} has no gradient for {name}. Detach it, or add it to `backward:`."
+            for name in ctx.wanted
+            if name not in backward.inputs
+        }
+        try:
+            found = dispatch.gradients(signature, backward, plan, values, by_output, ctx.wanted, tensors)
+        except NotImplementedError as refusal:  # the backend's. A compiled forward must still work
+            found, reasons = {}, dict.fromkeys(ctx.wanted, f"{signature.name}: {refusal}")
+        for name, reason in reasons.items():
+            found[name] = raising_gradient(given, reason, *ctx.layouts[name])
         return (None, None, *[found.get(operand.name) for operand in signature.inputs])
 
 
