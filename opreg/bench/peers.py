@@ -80,6 +80,8 @@ def function(
     else:
         results = (f"{y.name}.to({dtype_of(plan.tensors[y.name].dtype)})" for y in op.signature.outputs)
         body = f"{textwrap.dedent(op.spec.oracle or '')}\nreturn {', '.join(results)}"
+        if op.forms:  # such an oracle may make tensors of its own, as with `torch.arange`
+            body = f"with torch.device({tensors[0]}.device):\n{textwrap.indent(body, '    ')}"
     source = f"def peer({', '.join(tensors)}):\n{textwrap.indent(body, '    ')}"
     exec(compile(source, f"<{name} of {op.name}>", "exec"), scope)
     peer: Callable[..., Any] = scope["peer"]

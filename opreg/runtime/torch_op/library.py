@@ -1,11 +1,11 @@
 """Define an op in PyTorch's dispatcher, with all that tracing, `vmap`, autocast and autograd ask of one."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from torch._C import DispatchKey, DispatchKeySet
+from torch._C import DispatchKey
 from torch._library.custom_ops import get_library_allowing_overwrite
 from torch.autograd import forward_ad
 
@@ -18,6 +18,7 @@ from .gradients import Autograd
 Split = Callable[[Sequence[Any]], tuple[list[Any], list[Any]]]  # from arguments to inputs and attributes
 
 _BACKEND_KEYS = (DispatchKey.CPU, DispatchKey.CUDA, DispatchKey.PrivateUse1)  # the last is an NPU's
+_DIRECT_KEYSETS: dict[int, bool] = {}  # a process meets only a few
 
 
 class Kernel(NamedTuple):
@@ -107,7 +108,7 @@ class _Keys:
             self.kernel.autograd.refuse_tangents(args)
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*args):
             return self.kernel.autograd(partial(self._redispatch, keyset, args), *self.schema.split(args))
-        if _goes_to_a_backend(keyset.raw_repr()):
+        if _goes_to_a_backend(keyset):
             return self.real(*args)  # saves a second trip through the dispatcher
         return self._redispatch(keyset, args)
 
@@ -133,11 +134,13 @@ class _Keys:
             return self.op.redispatch(keyset & torch._C._after_autograd_keyset, *args)
 
 
-@cache
-def _goes_to_a_backend(raw_keyset: int) -> bool:
+def _goes_to_a_backend(keyset: Any) -> bool:
     """Whether no key lies between autograd's and the device's, as that of a mode or a subclass would."""
-    below = DispatchKeySet.from_raw_repr(raw_keyset) & torch._C._after_autograd_keyset
-    return below.highestPriorityTypeId() in _BACKEND_KEYS
+    bits = keyset.raw_repr()
+    if bits not in _DIRECT_KEYSETS:
+        below = keyset & torch._C._after_autograd_keyset
+        _DIRECT_KEYSETS[bits] = below.highestPriorityTypeId() in _BACKEND_KEYS
+    return _DIRECT_KEYSETS[bits]
 
 
 def _each_sample(op: Any, count: int, dims: Sequence[Any], args: Sequence[Any]) -> Any:
