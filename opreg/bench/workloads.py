@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 
-from opreg.op import Op, load
-from opreg.runtime.dispatch import ITEMSIZE, Plan, View, bind, dense_strides
+from opreg.op import Op, Variant, load
+from opreg.runtime.dispatch import ITEMSIZE, REST, Plan, View, bind, dense_strides
 from opreg.testing.case import Case
 from opreg.testing.sketch import Sketch
 
+_LONGEST_EVEN_AXIS = 8192
+_MOST_POINTS = 2**40  # of all axes together, which bounds the work
 _USUAL_DTYPES = ("bfloat16-float32", "bfloat16", "float16", "int32")
 
 
@@ -74,11 +76,22 @@ class Workload:
 def suite(name: str, ops: Sequence[Op] = (), is_wanted: Callable[[str], bool] = bool) -> list[Workload]:
     """`catalogue` is each of `ops` at one large shape. The others are in workloads.yaml, by title."""
     if name == "catalogue":
-        return [fitted(op, *_data()["large"]) for op in ops if op.spec.semantics is not None]
+        return [_large(op) for op in ops if op.spec.semantics is not None]
     workloads = [_listed(title, **row) for title, row in _data()[name].items() if is_wanted(title)]
     for grid in _data()["grids"] if name == "shapes" else ():
         workloads += [fitted(load_op(op), *size) for op in grid["ops"] for size in grid["sizes"]]
     return workloads
+
+
+def _large(op: Op) -> Workload:
+    """An op of several steps has no rows and columns. It gets its listed workload, or else even axes."""
+    rows, columns = _data()["large"]
+    if not op.signature.steps:
+        return fitted(op, rows, columns)
+    for title, row in (_data()["serving"] | _data()["matrix"]).items():
+        if row["op"] == op.name and load_op(op.name).signature == op.signature:
+            return _listed(title, **row)
+    return evenly_fitted(op, rows * columns)
 
 
 def _listed(title: str, op: str, inputs: Sequence[Any], **fields: Any) -> Workload:
@@ -87,8 +100,7 @@ def _listed(title: str, op: str, inputs: Sequence[Any], **fields: Any) -> Worklo
 
 def fitted(op: Op, rows: int, columns: int) -> Workload:
     """A call of any op on about so many elements, in a model's usual dtype, reducing the last axis."""
-    labels = [variant.label for variant in op.variants]
-    variant = op.variant(next(label for label in (*_USUAL_DTYPES, labels[-1]) if label in labels))
+    variant = _usual_variant(op)
 
     def fit(rows: int, defaults: bool) -> Case:
         if case := Sketch((rows, columns), defaults=defaults).fit(op, variant):
@@ -109,6 +121,44 @@ def fitted(op: Op, rows: int, columns: int) -> Workload:
     ]
     attrs = {**plain.attrs, **{a.name: -1 for a in op.signature.attrs if a.type == "axis"}}
     return Workload(f"{op.name} {rows}x{columns}", op, inputs, attrs)
+
+
+def evenly_fitted(op: Op, elements: int) -> Workload:
+    """The axes double in turn, while no tensor has more than so many elements. The last one starts long."""
+    variant, signature = _usual_variant(op), op.signature
+    has_rest = any(dim.is_rest for operand in signature.inputs for dim in operand.shape)
+    named = [axis for axis in Sketch(()).axis_extents(signature) if not axis.startswith(REST)]
+    axes = list(Sketch((1,) * (len(named) + has_rest)).axis_extents(signature))
+    counts = {attribute.name for attribute in signature.attrs}  # as `k` or `num_groups`; these stay small
+
+    def fit(extents: Mapping[str, int]) -> Case | None:
+        case = Sketch(tuple(extents.values())).fit(op, variant)
+        fits = case and all(math.prod(view.shape) <= elements for view in case.plan.tensors.values())
+        return case if fits else None
+
+    extents = {**dict.fromkeys(axes, 8), **{axis: 64 for axis in axes[-1:] if axis not in counts}}
+    if not (case := fit(extents)):
+        raise ValueError(f"{op.name} takes no input with axes of {extents}")
+    growing = [axis for axis in reversed(axes) if axis not in counts]
+    while growing:
+        axis = growing.pop(0)
+        larger = fit({**extents, axis: 2 * extents[axis]})
+        is_modest = extents[axis] < _LONGEST_EVEN_AXIS and math.prod(extents.values()) < _MOST_POINTS
+        if is_modest and larger and larger.shapes != case.shapes:
+            case, extents[axis] = larger, 2 * extents[axis]
+            growing.append(axis)
+    inputs = [
+        None if shape is None else Input(variant.tensors[name], shape) for name, shape in case.shapes.items()
+    ]
+    title = " ".join(f"{axis.partition('-')[0]}={extent}" for axis, extent in case.plan.extents.items())
+    return Workload(f"{op.name} {title}", op, inputs, case.attrs)
+
+
+def _usual_variant(op: Op) -> Variant:
+    by_label = {variant.label: variant for variant in op.variants}
+    by_dtype = {variant.dtype: variant for variant in reversed(op.variants)}
+    usual = (by_label.get(label) or by_dtype.get(label) for label in _USUAL_DTYPES)
+    return next(filter(None, usual), op.variants[-1])
 
 
 load_op = cache(load)

@@ -30,3 +30,10 @@ def test_a_sweep_follows_from_its_seed():
 def test_any_op_is_fitted_to_the_same_number_of_elements(name):
     inputs = fitted(opreg.load(name), 8192, 4096).inputs
     assert max(math.prod(x.shape) for x in inputs if isinstance(x, Input)) == 8192 * 4096
+
+
+@pytest.mark.parametrize("name", ["bmm", "rope_qk", "grouped_matmul"])
+def test_an_op_of_several_steps_gets_even_axes(name):
+    (workload,) = suite("catalogue", [opreg.load(name)])
+    assert max(math.prod(view.shape) for view in workload.plan.tensors.values()) > 8192 * 4096 // 2
+    assert all(8 <= extent <= 8192 for extent in workload.plan.extents.values())
