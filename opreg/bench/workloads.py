@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from ruamel.yaml import YAML
 
 from opreg.op import Op, Variant, load
-from opreg.runtime.dispatch import ITEMSIZE, REST, Plan, View, bind, dense_strides
+from opreg.runtime.dispatch import ITEMSIZE, REST, Plan, View, bind, dense_strides, step_plans
 from opreg.testing.case import Case
 from opreg.testing.sketch import Sketch
 
 _LONGEST_EVEN_AXIS = 8192
-_MOST_POINTS = 2**40  # of all axes together, which bounds the work
+_MOST_POINTS = 2**37  # of one step, which bounds the work
 _USUAL_DTYPES = ("bfloat16-float32", "bfloat16", "float16", "int32")
 
 
@@ -133,8 +133,10 @@ def evenly_fitted(op: Op, elements: int) -> Workload:
 
     def fit(extents: Mapping[str, int]) -> Case | None:
         case = Sketch(tuple(extents.values())).fit(op, variant)
-        fits = case and all(math.prod(view.shape) <= elements for view in case.plan.tensors.values())
-        return case if fits else None
+        if not case or any(math.prod(view.shape) > elements for view in case.plan.tensors.values()):
+            return None
+        points = [math.prod(map(own.extent_of, own.groups)) for _, own in step_plans(signature, case.plan)]
+        return case if max(points, default=0) <= _MOST_POINTS else None
 
     extents = {**dict.fromkeys(axes, 8), **{axis: 64 for axis in axes[-1:] if axis not in counts}}
     if not (case := fit(extents)):
@@ -143,8 +145,7 @@ def evenly_fitted(op: Op, elements: int) -> Workload:
     while growing:
         axis = growing.pop(0)
         larger = fit({**extents, axis: 2 * extents[axis]})
-        is_modest = extents[axis] < _LONGEST_EVEN_AXIS and math.prod(extents.values()) < _MOST_POINTS
-        if is_modest and larger and larger.shapes != case.shapes:
+        if extents[axis] < _LONGEST_EVEN_AXIS and larger and larger.shapes != case.shapes:
             case, extents[axis] = larger, 2 * extents[axis]
             growing.append(axis)
     inputs = [
