@@ -11,7 +11,7 @@ from opreg.testing.values import drawn_range
 
 def draw(workload: Workload, device: str) -> dict[str, Any]:
     torch.manual_seed(0)
-    inputs = {}
+    inputs: dict[str, Any] = {}
     for operand, given in zip(workload.op.signature.inputs, workload.inputs, strict=False):
         name = operand.name
         inputs[name] = _tensor(workload, name, given, device) if isinstance(given, Input) else given

@@ -113,8 +113,9 @@ def call(
     """
     parameters = parameters_of(function, signature)
     copies = Copies(inputs, outputs, device)
-    leaves = {name: copies.inputs[name].requires_grad_() for name in backward.wanted} if backward else {}
-    given, targets = list(copies.inputs.values())[: parameters.inputs], copies.outputs
+    tensors: dict[str, Any] = copies.inputs
+    leaves = {name: tensors[name].requires_grad_() for name in backward.wanted} if backward else {}
+    given, targets = list(tensors.values())[: parameters.inputs], copies.outputs
     while len(given) > parameters.required and given[-1] is None:
         given.pop()
     keywords = {

@@ -45,7 +45,8 @@ def launcher_of(plan: dispatch.Plan, work: Work, machine: Machine, device: Any) 
     order = {name: k for k, name in enumerate(dtypes)}
     launches = []
     for launch in work.launches:
-        args, addresses = [], []
+        args: list[Any] = []
+        addresses = []
         for position, (name, arg) in enumerate(zip(launch.kernel.arg_names, launch.args, strict=True)):
             if isinstance(arg, Pointer):
                 offset = _specialised(arg.offset * dtypes[arg.tensor].itemsize)
@@ -62,7 +63,8 @@ def launcher_of(plan: dispatch.Plan, work: Work, machine: Machine, device: Any) 
 
 def dtypes_of(plan: dispatch.Plan, work: Work) -> dict[str, Any]:
     """Of the call's tensors, and then of the scratch."""
-    return {name: getattr(torch, each.dtype) for name, each in {**plan.tensors, **work.scratch}.items()}
+    dtypes = {name: getattr(torch, view.dtype) for name, view in plan.tensors.items()}
+    return dtypes | {name: getattr(torch, scratch.dtype) for name, scratch in work.scratch.items()}
 
 
 def options_of(launch: Launch, machine: Machine) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from torch._C import DispatchKey, DispatchKeySet
 
 from opreg.runtime import dispatch
 
-AUTOCAST_KEYS = (DispatchKey.AutocastCPU, DispatchKey.AutocastCUDA, DispatchKey.AutocastPrivateUse1)
-_KEYSET = reduce(operator.or_, map(DispatchKeySet, AUTOCAST_KEYS))
+AUTOCAST_KEYS = ("AutocastCPU", "AutocastCUDA", "AutocastPrivateUse1")  # the last is an NPU's
+_KEYSET = reduce(operator.or_, (DispatchKeySet(getattr(DispatchKey, key)) for key in AUTOCAST_KEYS))
 _FLOATS = {torch.float16: "float16", torch.bfloat16: "bfloat16", torch.float32: "float32"}
 
 

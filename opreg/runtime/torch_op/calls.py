@@ -30,7 +30,7 @@ class _Place(NamedTuple):
     """A device, with the quickest ways to use it."""
 
     device: Any
-    index: int | None
+    own_index: int | None
     current_index: Callable[[], int | None]
     empty: Callable[[Any, Any, Any], Any]  # from a shape, strides and a dtype, once the device is current
 
@@ -71,7 +71,8 @@ class Calls:
         if prepared is None:
             if len(self._prepared) >= _REMEMBERED_CALLS:
                 self._prepared.clear()
-            prepared = self._prepared[kind, numbers] = self._of_new_sizes(kind, numbers, inputs, attrs, given)
+            prepare = partial(self._prepare, inputs, attrs, given)
+            prepared = self._prepared[kind, numbers] = self._of_new_sizes(kind, numbers, prepare)
 
         launch, (device, index, current_index, empty), layouts, neighbours = prepared
         if current_index() != index:
@@ -87,8 +88,9 @@ class Calls:
             launch([*inputs, *outputs])
         return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
-    def _of_new_sizes(self, kind: tuple[Any, ...], numbers: tuple[int, ...], *arguments: Any) -> _Prepared:
-        prepare = partial(self._prepare, *arguments)
+    def _of_new_sizes(
+        self, kind: tuple[Any, ...], numbers: Sequence[int], prepare: Callable[[Sequence[Any]], _Prepared]
+    ) -> _Prepared:
         if regimes := self._regimes.get(kind):
             prepared: _Prepared = regimes.prepared(numbers, prepare)
             return prepared
@@ -108,7 +110,7 @@ class Calls:
         views = _views([*inputs, *given], numbers)
         plan = checks.bind(signature, views[: len(inputs)], attrs, views[len(inputs) :])
         try:
-            launch = self._prepare_launch(plan, device)
+            launch: Any = self._prepare_launch(plan, device)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{signature.name}: {error}") from None
         if not isinstance(launch, tuple) and any(isinstance(n, dispatch.Size) for n in numbers):
@@ -135,7 +137,8 @@ def _views(values: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
 @cache
 def _place_of(device: Any) -> _Place:
     if device.type == "cuda":  # as in the code that `torch.compile` writes
-        return _Place(device, device.index, torch._C._cuda_getDevice, guards._empty_strided_cuda)
+        allocators: Any = guards
+        return _Place(device, device.index, torch._C._cuda_getDevice, allocators._empty_strided_cuda)
 
     def empty(shape: Any, strides: Any, dtype: Any) -> Any:
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)

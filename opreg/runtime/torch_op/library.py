@@ -50,7 +50,7 @@ def define(namespace: str, name: str, signature: dispatch.Signature, schema: Sch
     library.impl(name, _untraced(keys.real), "CompositeExplicitAutograd")
     library.impl(name, _untraced(keys.autograd), "Autograd", with_keyset=True)
     for key in AUTOCAST_KEYS:
-        library.impl(name, _untraced(keys.autocast), key.name)
+        library.impl(name, _untraced(keys.autocast), key)
     # PyTorch would resolve a neg view with a `clone`, which Inductor compiles to a copy of its memory.
     library.impl(name, torch.library.fallthrough_kernel, "Negative")
     torch.library.register_fake(op, keys.fake, lib=library)

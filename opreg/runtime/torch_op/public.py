@@ -72,7 +72,7 @@ def _schema(signature: dispatch.Signature) -> Schema:
 
 def _parameters(signature: dispatch.Signature) -> list[str]:
     inputs = [_input(operand, tensor_type(signature, k)) for k, operand in enumerate(signature.inputs)]
-    names = [each.name for each in (*signature.inputs, *signature.attrs)]
+    names = [operand.name for operand in signature.inputs] + [attribute.name for attribute in signature.attrs]
     by_name = dict(zip(names, [*inputs, *map(_attribute, signature.attrs)], strict=True))
     declared = [by_name[name] for name in signature.parameters]
     # A default may not come before a parameter that has none.
