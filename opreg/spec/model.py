@@ -81,7 +81,7 @@ class Input(Strict):
     range: Annotated[list[int | float | Line], Field(min_length=2, max_length=2)] | None = None
     """The values that tests draw: from the first up to, but not including, the second. As in `[0, N + 1]`."""
     unique: bool = False
-    """Tests draw no value of `range` twice, unless it is negative."""
+    """Tests draw no value of `range` twice, unless it is negative or scatters into another row."""
     sorted: bool = False
     """Tests draw the values of `range` in rising order along the last axis."""
 

@@ -1,6 +1,7 @@
 """Sketches of small calls that differ in their arguments. `verify` and the generated tests share them."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from opreg.testing.sketch import Number, Sketch
 from opreg.testing.values import FLAW_KINDS, ROW_KINDS, Flaw, declared_range, index_inputs
 
 MOST_TAKERS = 4  # of an op's ports, those that get every kind of row
+LARGEST_WITH_DEFAULTS = 2**19  # elements in one input
 DEEP = (3, 4, 5, 7)  # no two axes are alike, so none can pass for another
 
 
@@ -48,11 +50,8 @@ def defaults(op: Op) -> Iterator[Sketch]:
     """Everything left out, and then each optional input given alone and left out alone."""
     optional = [operand.name for operand in op.signature.inputs if operand.default is not None]
     if optional or not all(attribute.required for attribute in op.signature.attrs):
-        yield Sketch(
-            (*DEEP[:2], 5, 23) if has_axis_attribute(op) and not op.forms else roomy(op).extents,
-            defaults=True,
-            data=roomy(op).data,
-        )
+        extents = (*DEEP[:2], 5, 23) if has_axis_attribute(op) and not op.forms else roomy(op).extents
+        yield _not_huge(op, Sketch(extents, defaults=True, data=roomy(op).data))
     choices = [(name,) for name in optional] + [tuple(n for n in optional if n != name) for name in optional]
     for left_out in dict.fromkeys(choices):
         if 0 < len(left_out) < len(optional):
@@ -106,6 +105,23 @@ def _roomy_with_forms(op: Op) -> Sketch:
         innermost = widest.windows[0].axes[-1]
         extents |= {own[0]: len(ROW_KINDS) + 2, innermost if innermost in own else own[-1]: 37}
     return Sketch(tuple(Sketch(tuple(extents.values())).axis_extents(op.signature).values()))
+
+
+def _not_huge(op: Op, sketch: Sketch) -> Sketch:
+    """A default may make an axis long, as a block size does. The others then shrink, outer ones first."""
+    for position in range(len(sketch.extents)):
+        extents = sketch.axis_extents(op.signature)
+        sizes = [
+            [n for axis, n in extents.items() if axis.partition("-")[0] in o.axes]
+            for o in op.signature.inputs
+        ]
+        if max(map(math.prod, sizes)) <= LARGEST_WITH_DEFAULTS:
+            break
+        sketch = replace(
+            sketch,
+            extents=(*(min(n, 2) for n in sketch.extents[: position + 1]), *sketch.extents[position + 1 :]),
+        )
+    return sketch
 
 
 def _is_narrow(op: Op, operand: Operand) -> bool:

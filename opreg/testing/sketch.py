@@ -10,11 +10,11 @@ import numpy as np
 
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import REST, Attribute, Operand, Signature, dims, rest_axes, shape_of
-from opreg.testing import attributes
+from opreg.testing import attributes, ranged
 from opreg.testing.aliasing import aliasings
 from opreg.testing.case import Case, Storage, seed
 from opreg.testing.dot_values import DATA
-from opreg.testing.values import FLAW_KINDS, OUTSIDE, Flaw
+from opreg.testing.values import FLAW_KINDS, INDEX_FLAWS, Flaw
 
 # Whether input k keeps an axis that it may broadcast along; axes count from the innermost, which is 0.
 BROADCASTS: Mapping[str, Callable[[int, int], bool]] = {
@@ -178,7 +178,7 @@ class Sketch:
             return {"left_out": (*self.left_out, name)}
         if kind in attributes.NUMBER_KINDS:
             return {"number": Number(name, kind)}
-        if kind in (*FLAW_KINDS, *OUTSIDE):
+        if kind in (*FLAW_KINDS, *INDEX_FLAWS):
             return {"flaw": Flaw(name, kind)}
         alone: dict[str, dict[str, Any]] = {
             "all": {"dim": None},
@@ -258,6 +258,6 @@ def _with_room_for_unique(op: Op, extents: dict[str, int]) -> dict[str, int]:
         declared = op.spec.inputs[operand.name]
         low, high = declared.range or (0, 0)
         if declared.unique and low == 0 and isinstance(high, str) and extents.get(high):
-            count = math.prod(n for axis, n in extents.items() if axis.partition("-")[0] in operand.axes)
+            count = ranged.count_unique(op, operand.name, extents)
             extents = {**extents, high: max(extents[high], count)}
     return extents

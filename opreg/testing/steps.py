@@ -77,9 +77,13 @@ def further_rows(op: Op, kinds: int) -> Iterator[Sketch]:
 
 
 def outside(op: Op) -> Iterator[Sketch]:
-    """Indices just out of range."""
+    """Indices just out of range, and equal ones where other cases have none."""
     for name in index_inputs(op):
-        yield from (replace(arguments.roomy(op), flaw=Flaw(name, kind)) for kind in ("below", "above"))
+        kinds = ["below", "above"]
+        # Of an op that reads the slots that it updates, `unique` is what a caller must promise.
+        if op.spec.inputs[name].unique and not {"gather", "updates"} <= op.forms:
+            kinds.append("repeated")
+        yield from (replace(arguments.roomy(op), flaw=Flaw(name, kind)) for kind in kinds)
 
 
 def _small(op: Op) -> Sketch:

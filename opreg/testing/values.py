@@ -12,8 +12,8 @@ from opreg.dtypes import INTEGER_RANGES, ITEMSIZE, Array, DType, float_info, num
 from opreg.ir import SCATTERS
 from opreg.op import Op
 from opreg.runtime.dispatch import Plan
-from opreg.spec.model import Input
 from opreg.spec.range_ends import value_of_end
+from opreg.testing import ranged
 from opreg.testing.frame import Frame
 
 _ORDINARY_ROWS = ("plain", "negative, peak last", "positive, trough last", "ties", "offset", "large", "small")
@@ -36,14 +36,14 @@ ROW_KINDS = tuple(
 )
 NOT_FINITE = {"nan": math.nan, "inf": math.inf, "neginf": -math.inf}
 FLAW_KINDS = (*NOT_FINITE, "extremes")
-OUTSIDE = ("below", "above")  # flaws of an index
+INDEX_FLAWS = ("below", "above", "repeated")
 
 
 class Flaw(NamedTuple):
     """Special values of one kind in one input. One NaN weight can spoil a whole case, so it gets its own."""
 
     input: str
-    kind: str  # one of FLAW_KINDS or OUTSIDE
+    kind: str  # one of FLAW_KINDS or INDEX_FLAWS
 
 
 def fill(
@@ -67,11 +67,10 @@ def fill(
             if flaw and flaw.input == name and flaw.kind in FLAW_KINDS:
                 _sprinkle(array, flaw.kind, rng)
             if (limits := drawn_range(op, plan, name)) and array.size:
-                array[...] = _within(*limits, array, op.spec.inputs[name], rng)
-                for attribute in _sentinels(op, name):
-                    array[rng.random(array.shape) < 0.2] = plan.scalars[attribute]
-                if flaw and flaw.input == name and flaw.kind in OUTSIDE:
-                    array[_some_places(array, rng)] = -1 if flaw.kind == "below" else limits[1]
+                ranged.fill(op, plan, name, array, limits, rng)
+                if flaw and flaw.input == name and flaw.kind in INDEX_FLAWS:
+                    wrong = {"below": -1, "above": limits[1], "repeated": array.max()}
+                    array[_some_places(array, rng)] = wrong[flaw.kind]
 
 
 def index_inputs(op: Op) -> dict[str, str]:
@@ -85,18 +84,6 @@ def index_inputs(op: Op) -> dict[str, str]:
             if index.op == "load":
                 found[op.port_tensors[index.value]] = node.at[0]
     return found
-
-
-def _sentinels(op: Op, name: str) -> list[str]:
-    """The int attributes that an index is tested against, as a target is against `ignore_index`."""
-    if not op.forms or name not in index_inputs(op):
-        return []
-    found = []
-    for node in (node for variant in op.variants for node in variant.graph.nodes if node.op == "eq"):
-        sides = {side.args[0].value if side.op == "cast" else side.value for side in node.args}
-        if name in sides:
-            found += [attribute.name for attribute in op.signature.attrs if attribute.name in sides]
-    return list(dict.fromkeys(found))
 
 
 def declared_range(op: Op, name: str) -> Sequence[float | str] | None:
@@ -123,8 +110,10 @@ def can_be_drawn(op: Op, plan: Plan, name: str) -> bool:
     low, high = limits
     if dtype not in INTEGER_RANGES:
         return low < high
-    first, last = _ends(low, high, dtype)
-    return last - first + 1 >= (math.prod(shape) if op.spec.inputs[name].unique and first >= 0 else 1)
+    first, last = ranged.integer_ends(low, high, dtype)
+    if op.spec.inputs[name].unique and first >= 0:
+        return last - first + 1 >= ranged.count_unique(op, name, plan.extents)
+    return first <= last
 
 
 def special_values(dtype: DType) -> Array:
@@ -294,46 +283,3 @@ def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Arr
         case "extremes":
             return np.asarray(rng.choice(special_values(dtype), shape))
     return values.astype(numpy_dtype(dtype))
-
-
-def _ends(low: float, high: float, dtype: DType) -> tuple[int, int]:
-    lowest, highest = INTEGER_RANGES[dtype]
-    return math.ceil(max(low, lowest)), math.ceil(min(high, highest + 1)) - 1
-
-
-def _within(low: float, high: float, like: Array, declared: Input, rng: Generator) -> Array:
-    if like.dtype.name not in INTEGER_RANGES:
-        values = _floats_within(low, high, like, rng)
-    elif declared.unique:
-        values = _unique_integers(*_ends(low, high, like.dtype.name), like.size, rng).reshape(like.shape)
-    else:
-        first, last = _ends(low, high, like.dtype.name)
-        values = rng.integers(first, last, like.size, endpoint=True)
-        marked = [last, first, min(max(0, first), last), last]  # both ends, 0 and a repeat
-        if like.size >= len(marked):
-            values[: len(marked)] = marked
-        else:  # a lone count of rows must not always be the greatest
-            values = np.where(rng.random(like.size) < 0.4, rng.choice(marked, like.size), values)
-        values = values.reshape(like.shape)
-    return np.sort(values) if declared.sorted and values.ndim else values
-
-
-def _unique_integers(first: int, last: int, count: int, rng: Generator) -> Array:
-    """Both ends are among them. Negative ones may repeat, and fill the places that are left."""
-    least = max(first, 0)
-    ends = list(dict.fromkeys([last, least])) if least <= last else []
-    wanted = count - count // 4 if first < 0 else count
-    between = max(last - least - 1, 0)
-    inner = least + 1 + rng.choice(between, min(max(wanted - len(ends), 0), between), replace=False)
-    values = np.concatenate([np.array(ends, np.int64), inner.astype(np.int64)])[:wanted]
-    if first < 0:
-        negative = rng.integers(first, min(last, -1), count - len(values), endpoint=True)
-        values = np.concatenate([values, negative])
-    return rng.permutation(values)
-
-
-def _floats_within(low: float, high: float, like: Array, rng: Generator) -> Array:
-    largest = float(float_info(like.dtype).max)
-    drawn = np.asarray(rng.uniform(max(low, -largest), min(high, largest), like.shape)).astype(like.dtype)
-    rounded = drawn.astype(float)
-    return np.where((low <= rounded) & (rounded < high), drawn, np.median(rounded).astype(like.dtype))

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from opreg.dtypes import FLOATS, Array
-from opreg.op import Op
+from opreg.ir import TOPK
+from opreg.op import Op, Variant
 from opreg.testing import Bounds, acceptance
 from opreg.testing.sketch import Sketch
 
@@ -28,20 +29,30 @@ def ill_conditioned(op: Op) -> Iterator[str]:
     variant = max(floating, key=lambda v: list(v.tensors.values()).count("float32"), default=None)
     if variant is None or (case := Sketch(SHAPE).fit(op, variant)) is None:
         return
-    inputs, rng, warned = case.draw(), np.random.default_rng(0), set()
+    inputs, rng, settled = case.draw(), np.random.default_rng(0), _choices(op, variant)
     # A dot's bound is a share of its products' size, so its tests draw no large ones that cancel.
     for description, probe in list(PROBES.items())[: 1 if "dot" in op.forms else None]:
         for name, array in inputs.items():
             if array is not None and array.dtype.name in FLOATS and not op.spec.inputs[name].range:
                 array[...] = probe(rng.standard_normal(array.shape))
         for name, bounds in acceptance(op, inputs, case.attrs).items():
-            if name not in warned and (share := _share_wide(bounds)) > MOST:
-                warned.add(name)
+            if name not in settled and (share := _share_wide(bounds)) > MOST:
+                settled.add(name)
                 yield (
                     f"`{name}` is ill-conditioned: on inputs {description}, {share:.0%} of its acceptance "
                     "intervals fix less than two digits, so its tests prove little. "
                     "Look for a difference of nearly equal values"
                 )
+
+
+def _choices(op: Op, variant: Variant) -> set[str]:
+    """The integer outputs that a top-k decides. Near ties leave them open, though no digit is lost."""
+    graph = variant.graph
+    return {
+        op.port_tensors[port]
+        for port, node in graph.stores.items()
+        if node.dtype not in FLOATS and any(each.op in TOPK for each in graph.needed_for([node]))
+    }
 
 
 def _share_wide(bounds: Bounds) -> float:
