@@ -7,10 +7,17 @@ that mean corrects both figures. It waits only for the first sum, as the squares
 
 from opreg.functions.table import Function
 
+_ROUGH = """
+    rough = mean(x)"""
+
+# This sum cannot overflow. The tiny terms that it loses would matter to a mean, but not to a variance.
+_ROUGH_OF_ANY_SIZE = """
+    small = mean(x * 2.0**-32)
+    rough = where(abs(small) < inf, clamp(small * 2.0**32, -3.4028233e38, 3.4028233e38), small)"""
+
 # A row that is not narrow needs nothing after `is_narrow`, so a backend may skip the rest for it.
 # Shrinking keeps the square of a huge mean's error finite.
 _CENTRE = """
-    rough = mean(x)
     plain_squares = sum(square(x - rough))
     is_narrow = (plain_squares <= rough * rough * (size() * 0.0625)) & (abs(rough) < inf)
     is_huge = abs(rough) > 2**50
@@ -37,8 +44,11 @@ _DEVIATIONS = """
     return where(is_narrow, where(corrected > noise, corrected, 0) * restore * restore, plain_squares)
 """
 
-CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_CENTRE + _MEAN, reduces=True)
-SQUARED_DEVIATIONS = Function("_squared_deviations(x)", floats=_CENTRE + _DEVIATIONS, reduces=True)
+CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_ROUGH + _CENTRE + _MEAN, reduces=True)
+SQUARED_DEVIATIONS = Function("_squared_deviations(x)", floats=_ROUGH + _CENTRE + _DEVIATIONS, reduces=True)
+LONE_SQUARED_DEVIATIONS = Function(
+    "_lone_squared_deviations(x)", floats=_ROUGH_OF_ANY_SIZE + _CENTRE + _DEVIATIONS, reduces=True
+)
 # The short way, for code that people will maintain. The squares wait for both sums, and stay plain.
 REFINED_MEAN = Function(
     "_refined_mean(x)",
@@ -51,4 +61,4 @@ REFINED_MEAN = Function(
     reduces=True,
 )
 
-FUNCTIONS = (CORRECTED_MEAN, SQUARED_DEVIATIONS, REFINED_MEAN)
+FUNCTIONS = (CORRECTED_MEAN, SQUARED_DEVIATIONS, LONE_SQUARED_DEVIATIONS, REFINED_MEAN)

@@ -1,6 +1,6 @@
 """Correct a mean that is subtracted from its own row, where its rounding error would be all that is left."""
 
-from opreg.functions.moments import CORRECTED_MEAN, REFINED_MEAN, SQUARED_DEVIATIONS
+from opreg.functions.moments import CORRECTED_MEAN, LONE_SQUARED_DEVIATIONS, REFINED_MEAN, SQUARED_DEVIATIONS
 from opreg.ir import Graph, Node
 from opreg.ir.builder import Builder
 from opreg.lower.carry import rebuild
@@ -25,7 +25,11 @@ def correct_means(graph: Graph, short: bool = False) -> Graph:
             builder.over = node.args[0].over
             new = builder.apply(REFINED_MEAN if short else CORRECTED_MEAN, [copies[rows[node]]])
         elif not short and (mean := _mean_within_squares(node)):
-            new = builder.apply(SQUARED_DEVIATIONS, [copies[rows[mean]]])
+            (squares,) = node.args
+            is_lone = [graph.uses[each] for each in (mean, squares.args[0], squares)] == [1, 2, 1]
+            new = builder.apply(
+                LONE_SQUARED_DEVIATIONS if is_lone else SQUARED_DEVIATIONS, [copies[rows[mean]]]
+            )
         else:
             new = builder.copy(node, args)
         copies[node] = new

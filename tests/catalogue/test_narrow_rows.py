@@ -45,6 +45,11 @@ def test_layer_norm_centres_on_the_nearest_float32(backend, length):
     np.testing.assert_allclose(opreg.load("layer_norm").run(x, backend=backend), expected, rtol=1e-5)
 
 
+def test_a_constant_row_whose_sum_overflows_has_no_variance(backend):
+    x = np.repeat(np.float32([[3e37], [-3.4028235e38], [1e-38], [np.inf]]), 768, axis=1)
+    np.testing.assert_array_equal(opreg.load("var").run(x, dim=-1, backend=backend), [0, 0, 0, np.nan])
+
+
 def test_one_long_constant_row_is_shared_among_cores(backend):
     x = np.full((1, 151_936), 1000.1, np.float32)
     assert not opreg.load("layer_norm").run(x, backend=backend).any()
