@@ -15,7 +15,7 @@ from opreg.functions import Function
 from opreg.ir.graph import Node
 from opreg.ir.syntax import FormulaError
 from opreg.runtime.dispatch.signature import Expression, axes_name
-from opreg.runtime.dispatch.wholes import OPERATIONS, Span, span_of, within_int32
+from opreg.runtime.dispatch.wholes import OPERATIONS, PARTIAL, Span, names_in, span_of, within_int32
 
 if TYPE_CHECKING:
     from opreg.ir.builder import Builder
@@ -52,6 +52,8 @@ class Wholes:
         self.bounds: dict[str, int] = {}  # by axis: the spec's
         self.derived: dict[tuple[DType, Expression], str] = {}  # the name of each scalar that the host gives
         self.checked: dict[Expression, None] = {}  # what each call must show to fit int32
+        self.partial: dict[Expression, None] = {}  # divisions and shifts that Python may refuse
+        self.tested: set[str] = set()  # the scalars that the formula compares, as in `k != 0`
         self.products: dict[str, tuple[str, ...]] = {}  # the axes behind each name in a size or an index
         self.summed: set[str] = set()  # axes that a span assumes to be no longer than LONGEST_AXIS
         self._nodes: dict[tuple[Whole, DType], Node] = {}
@@ -107,7 +109,11 @@ class Wholes:
                 f"this number takes over {LONGEST_EXPRESSION} steps from sizes, indices and attributes; "
                 "cast a part of it to int64 or float32"
             )
+        name = _SYNONYMS.get(function.name, function.name)
+        if name in PARTIAL and operands[-1].is_known:
+            self.partial[name, 1, operands[-1].expression] = None
         if function.result == "bool":
+            self.tested.update(names_in(expression) if whole.is_known else ())
             if whole.is_known and not all(operand.span for operand in operands):
                 return self._derived(whole, "bool")
             return self.builder.apply(function, [self.node(operand, "int32") for operand in operands])

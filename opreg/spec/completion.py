@@ -86,18 +86,24 @@ def _with_wholes(
 
     readers: dict[str, list[str]] = {}
     checkers: dict[Expression, list[str]] = {}
+    partial: dict[Expression, list[str]] = {}
     for variant, translation in by_variant.items():
         for node in translation.graph.nodes:
             if node.op in ("index", "scalar"):
                 readers.setdefault(node.value, []).append(variant)
         for expression in translation.wholes.checked:
             checkers.setdefault(expression, []).append(variant)
+        for expression in translation.wholes.partial:
+            # A formula that tests the attribute, as `n // k if k != 0 else 0` does, has seen to it.
+            read = set(names_in(expression)).intersection(signature.parameters)
+            if read and not read & translation.wholes.tested:
+                partial.setdefault(expression, []).append(variant)
     scalars = [
         Derived(name, dtype, expression, unless_all(readers.pop(name)))
         for (dtype, expression), name in derived.items()
         if name in readers
     ]
-    expressions = [*(each.expression for each in scalars), *checkers]
+    expressions = [*(each.expression for each in scalars), *checkers, *partial]
     on_host = [name for expression in expressions for name in names_in(expression)]
     sizes = _axes([*readers], "size_", "count_") | _axes(on_host, "size_", "index_")
     indexed = _axes([*readers], "index_")
@@ -114,6 +120,7 @@ def _with_wholes(
         sized=tuple(sizes),
         derived=tuple(scalars),
         checks=tuple(Check(expression, unless_all(variants)) for expression, variants in checkers.items()),
+        partial=tuple(Check(expression, unless_all(variants)) for expression, variants in partial.items()),
     )
 
 

@@ -156,3 +156,22 @@ def test_a_span_holds_every_value(name):
         values = [value for point in points if not math.isnan(value := apply(name, point))]
         if span := span_of(name, operands):
             assert all(span[0] <= value <= span[1] for value in values), operands
+
+
+@pytest.mark.parametrize(
+    ("formula", "n", "message"),
+    [
+        ("x * (7 // n)", 0, "n is 0, but the formula divides by it"),
+        ("x * (index(H) % (n - 2))", 2, r"sub\(n, 2\) is 0, but the formula divides by it"),
+        ("x * (1 << n)", -3, "n is -3, but the formula shifts by it"),
+        ("where(x > 0, 1.0 * (8 >> n), 0)", -1, "n is -1, but the formula shifts by it"),
+    ],
+)
+def test_a_call_is_refused_where_python_would_raise(formula, n, message):
+    with pytest.raises(ValueError, match=message):
+        op_of(formula).run(np.ones(3, np.float32), n=n)
+
+
+def test_a_formula_may_guard_its_own_division():
+    op = op_of("x * (7 // n if n != 0 else 5)")
+    assert [op.run(np.ones(1, np.float32), n=n).item() for n in (0, 2)] == [5, 3]

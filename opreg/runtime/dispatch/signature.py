@@ -172,7 +172,7 @@ class Derived(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What kernels work out in int32 for each element, though in some calls it would overflow."""
+    """What kernels work out in int32, though in some calls it would overflow or be undefined."""
 
     expression: Expression
     variants: tuple[str, ...] = ()
@@ -282,6 +282,7 @@ class Signature(NamedTuple):
     batch_invariant: bool = False  # no bit of a row's result may depend on how many other rows there are
     derived: tuple[Derived, ...] = ()
     checks: tuple[Check, ...] = ()
+    partial: tuple[Check, ...] = ()  # divisions and shifts by attributes, which some calls leave undefined
     broadcast_reductions: tuple[Reduction, ...] = ()
     has_dot: bool = False  # under autocast, its inputs become the half type
     steps: tuple[Step, ...] = ()  # none if the op is a single step over `groups`

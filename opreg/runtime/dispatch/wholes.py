@@ -52,6 +52,11 @@ OPERATIONS: Mapping[str, Callable[..., Any]] = {
 }
 
 
+# The operations that Python refuses for some values of their last operand.
+PARTIAL = dict.fromkeys(("floor_divide", "remainder", "quotient", "fmod"), "the formula divides by it")
+PARTIAL |= dict.fromkeys(("bitwise_left_shift", "bitwise_right_shift"), "the formula shifts by it")
+
+
 def apply(name: str, operands: Sequence[Any]) -> Any:
     """NaN where Python raises, as it does on a division by zero."""
     try:
@@ -68,6 +73,13 @@ def derive(signature: Signature, variant: str, scalars: Mapping[str, Any]) -> di
     for check in signature.checks:
         if not check.variants or variant in check.variants:
             _checked_span(check.expression, scalars)
+    for check in signature.partial:
+        assert isinstance(check.expression, tuple)
+        name, _, operand = check.expression
+        value = evaluate(operand, scalars)
+        is_undefined = value < 0 if "shift" in name else value == 0
+        if is_undefined and (not check.variants or variant in check.variants):
+            raise ValueError(f"{spell(operand)} is {value}, but {PARTIAL[name]}")
     values = {}
     for derived in signature.derived:
         is_read = not derived.variants or variant in derived.variants
@@ -86,7 +98,7 @@ def _value(derived: Derived, scalars: Mapping[str, Any]) -> Any:
     value = evaluate(derived.expression, scalars)
     if derived.dtype == "float32":
         return float(value)
-    if value != value:  # as in a kernel, a division by zero gives any value
+    if value != value:  # a division by zero that the formula guards, or that of an empty call
         value = 0
     low, high = INTEGER_RANGES[derived.dtype]
     if not low <= value <= high or value % 1:
