@@ -153,6 +153,17 @@ class Op:
         return self.spec.name
 
     @cached_property
+    def usual_dtypes(self) -> Mapping[str, str]:
+        """{"W": "T"} where W may be T, whatever T is. Code that takes both can then do with T alone."""
+        first = self.spec.dtypes[0]
+        follows = {variable: options[0] for variable, options in first.items() if options[0] in first}
+        return {
+            variable: leader
+            for variable, leader in follows.items()
+            if all(variant.dtypes[leader] in first[leader] for variant in self.variants)
+        }
+
+    @cached_property
     def port_tensors(self) -> Mapping[str, str]:
         """The tensor behind each port: inputs first, then outputs."""
         operands = (*self.signature.inputs, *self.signature.outputs)

@@ -69,6 +69,13 @@ class Kernel:
         declared |= self.step.temporaries
         return {port: self.type_of(declared[tensor]) for port, tensor in self.step.tensors.items()}
 
+    def template_parameters(self) -> list[str]:
+        usual = self.op.usual_dtypes
+        return [
+            f"{name} = {self.variables[usual[v]]}" if v in usual else name
+            for v, name in self.variables.items()
+        ]
+
     def notes(self) -> list[str]:
         """What a caller must know besides the parameters' names."""
         signature, names, notes = self.op.signature, self.names(), []
