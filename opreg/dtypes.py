@@ -1,10 +1,13 @@
 """The nine dtypes, and what the compiler needs to know about them."""
 
+import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from opreg.errors import suggest
 from opreg.runtime.dispatch import INTEGER_RANGES, ITEMSIZE
 
 __all__ = ["INTEGER_RANGES", "ITEMSIZE"]
@@ -29,12 +32,30 @@ _SPELLINGS = {
     "int64": ("i64",),
     "bool": (),
 }
+_UNSUPPORTED = {
+    r"float8|fp8|e4m3|e5m2|hif8": "float8 is not supported; quantise to int8, or decode it from uint8",
+    r"int4|[iu]4$": "int4 is not supported; pass pairs as uint8, and take them apart with `>>` and `&`",
+    r"float64|fp?64|double": "float64 is not supported; every float is computed in float32",
+    r"complex": "complex numbers are not supported; declare pairs, as in `T[..., (H, 2)]`",
+    r"uint(16|32|64)": "uint8 is the only unsigned dtype; view the tensor as a signed one",
+    r"tensor$": "write its dtype, such as `float32`, or a type variable such as `T` that `dtypes` defines",
+}
 _BY_SPELLING = {spelling: dtype for dtype, others in _SPELLINGS.items() for spelling in (dtype, *others)}
 
 
 def dtype_spelt(spelling: str) -> DType | None:
     """The dtype that `FP16`, `half` and the like stand for."""
     return _BY_SPELLING.get(spelling.lower())
+
+
+def dtype_advice(spelling: str, known: Iterable[str] = DTYPES) -> str:
+    """The end of a message about a dtype that is not one of ours."""
+    for pattern, advice in _UNSUPPORTED.items():
+        if re.search(pattern, spelling.lower()):
+            return f"; {advice}"
+    if dtype := dtype_spelt(spelling.rpartition(".")[2]):
+        return f"; write `{dtype}`"
+    return suggest(spelling, known)
 
 
 def kind_of(dtype: DType) -> Kind:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, Any
 
-from opreg.dtypes import DTYPES, DType, dtype_spelt
+from opreg.dtypes import DTYPES, DType, dtype_advice, dtype_spelt
 from opreg.errors import suggest
 from opreg.functions import Function
 from opreg.ir.graph import Node
@@ -146,7 +146,7 @@ class Interpreter:
 
     def dtype_named(self, name: str) -> DType:
         if not (dtype := self.dtypes.get(name) or dtype_spelt(name)):
-            raise FormulaError(f"unknown dtype `{name}`{suggest(name, [*DTYPES, *self.dtypes])}")
+            raise FormulaError(f"unknown dtype `{name}`{dtype_advice(name, [*DTYPES, *self.dtypes])}")
         return dtype
 
     def cast(self, value: Element, dtype: DType) -> Element:

@@ -10,6 +10,7 @@ from opreg.ir.builder import Builder
 from opreg.ir.calls import Caller, Library
 from opreg.ir.graph import Graph, Node
 from opreg.ir.language import Findings, own_axes
+from opreg.ir.respelling import respelt
 from opreg.ir.syntax import FormulaError, parse
 from opreg.ir.values import Element, Segments, Value, along_of, elements_of
 from opreg.ir.wholes import Wholes
@@ -126,7 +127,8 @@ class Frontend(Caller):
             ]
             lines |= dict.fromkeys(targets, statement.lineno)
             try:
-                self._statement(statement)
+                if advice := self._statement_or_respelt(statement):
+                    errors.append(FormulaError(advice, statement.lineno))
             except (FormulaError, _AlreadyReported) as error:
                 self.failed.update(targets)
                 if isinstance(error, FormulaError):
@@ -179,6 +181,18 @@ class Frontend(Caller):
             segments.setdefault(window.segment, []).append(load)
         values = [tuple(parts) if len(parts) > 1 else parts[0] for parts in segments.values()]
         return Segments(tuple(values)) if len(values) > 1 else values[0]
+
+    def _statement_or_respelt(self, statement: ast.stmt) -> str | None:
+        """If a line is written as for PyTorch, go on as if it were right, and return what to write."""
+        try:
+            self._statement(statement)
+        except FormulaError:
+            if not (found := respelt(statement, self)):
+                raise
+            better, reasons = found
+            self._statement(better)
+            return f"{reasons}. Write `{ast.unparse(better)}`"
+        return None
 
     def _statement(self, statement: ast.stmt) -> None:
         if not (isinstance(statement, ast.Assign) and len(statement.targets) == 1):

@@ -82,10 +82,8 @@ class Language(Interpreter):
                 return self._subscripted(tensor, index)
             case ast.Compare(ast.Name(name), [op], [other]) if self._is_choice(name):
                 return self._compare_choice(name, op, other)
-            case ast.Compare(other, [ast.Eq() | ast.NotEq() as op], [ast.Name(name)]) if self._is_choice(
-                name
-            ):
-                return self._compare_choice(name, op, other)
+            case ast.Compare(other, [ast.Eq() | ast.NotEq() as op], [ast.Name(n)]) if self._is_choice(n):
+                return self._compare_choice(n, op, other)
             case ast.Compare(value, [ast.Is() | ast.Eq()], [ast.Constant(None)]):
                 return self._is_none(value)
             case ast.Compare(value, [ast.IsNot() | ast.NotEq()], [ast.Constant(None)]):

@@ -113,4 +113,5 @@ class _Lowering(Builder):
 
     def _lacks(self, instruction: str) -> Unsupported:
         needed_by = f", which {self._expanding[0][0]} needs" if self._expanding else ""
-        return Unsupported(f"{self.target.name} has no {instruction}{needed_by}")
+        way_round = "; if the values fit, write `cast(x, int32)` first" if "int64" in instruction else ""
+        return Unsupported(f"{self.target.name} has no {instruction}{needed_by}{way_round}")

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, compute_dtype, dtype_spelt
+from opreg.dtypes import DTYPES, INTEGER_RANGES, DType, compute_dtype, dtype_advice, dtype_spelt
 from opreg.errors import suggest
 from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, Signature
 from opreg.runtime.dispatch.arguments import rounded
@@ -83,7 +83,7 @@ class _Declarations:
                 continue
             for k, option in enumerate(options):
                 if option not in DTYPES:
-                    message = f"unknown dtype `{option}`{suggest(option, DTYPES)}"
+                    message = f"unknown dtype `{option}`{dtype_advice(option)}"
                     self.document.report(("dtypes", position, variable, k), message)
             free[variable] = tuple(dict.fromkeys(o for o in options if o in DTYPES))
             self.usable &= bool(free[variable])
@@ -98,7 +98,7 @@ class _Declarations:
             try:
                 types[name] = parse_type(written)
                 if (dtype := types[name].dtype) not in (known := (*DTYPES, *self.variables)):
-                    raise ValueError(f"unknown dtype or type variable `{dtype}`{suggest(dtype, known)}")
+                    raise ValueError(f"unknown dtype or type variable `{dtype}`{dtype_advice(dtype, known)}")
             except ValueError as error:
                 self.fail(section, name, "type", message=str(error))
         return types

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from opreg.ir import Graph, Space
+from opreg.ir.axis_orders import axis_orders
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Group, Signature, Step
 from opreg.schedule.pieces import twin_of
 from opreg.schedule.steps import Cut, cut
 from opreg.spec.groups import step_groups
-from opreg.spec.outputs import axis_orders
 
 
 def with_dots_apart(op: Op) -> Op:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from opreg.dtypes import dtype_spelt
+from opreg.dtypes import dtype_advice, dtype_spelt
 from opreg.runtime.dispatch import MAX_RANK, Dim, Operand, dims, is_parts, spell_dims
 from opreg.spec.model import NAME_PATTERN
 
@@ -26,6 +26,10 @@ class TensorType(NamedTuple):
 def parse_type(text: str) -> TensorType:
     """Raises ValueError."""
     packed = re.sub(r"\s*([][(),|+@])\s*", r"\1", text.strip()[:LONGEST_TYPE])
+    if re.match(r"Optional\b|.*(\?|\|None)$", packed):
+        raise ValueError('an optional input has a default, as in `bias: {type: "T[H]", default: 0}`')
+    if prefixed := re.match(r"(torch|tl|np)\.\w+", packed):
+        raise ValueError(f"`{prefixed[0]}` is not a type{dtype_advice(prefixed[0])}")
     if not (found := _TYPE.fullmatch(packed)):
         raise ValueError(
             "a type is a dtype or type variable with optional axes, such as `T` or `T[N, C, ...]`"
@@ -35,6 +39,13 @@ def parse_type(text: str) -> TensorType:
         return TensorType(dtype, None)
     written = re.split(r",(?![^(]*\))", found["axes"]) if found["axes"] else []
     for dim in written:
+        if product := re.fullmatch(r"\w+(\s*\*\s*\w+)+", dim):
+            factors = re.split(r"\s*\*\s*", product[0])
+            raise ValueError(
+                f"`{dim}` is not an axis; write a product as `({', '.join(factors)})`, outer first"
+            )
+        if "/" in dim:
+            raise ValueError(f"`{dim}` is not an axis; name the smaller extent `H`, and the larger `(2, H)`")
         if not _DIM.fullmatch(dim):
             raise ValueError(f"`{dim}` is not an axis; write `C`, `C|1`, `...`, `C@dim`, `(2, H)` or `A + B`")
     shape = dims(found["axes"])

@@ -15,6 +15,9 @@ _SECTIONS: Mapping[Any, type[BaseModel]] = {
     "attrs": Attr,
     "tiling": Tiling,
 }
+_OTHER_NAMES = dict.fromkeys(("formula", "compute", "forward", "body", "expr"), "semantics")
+_OTHER_NAMES |= dict.fromkeys(("params", "parameters", "attributes", "args"), "attrs")
+_OTHER_NAMES |= {"reference": "oracle", "golden": "oracle", "description": "summary", "inplace": "updates"}
 _EXPECTED = {
     "dict_type": "`key: value` pairs",
     "model_type": "`key: value` pairs",
@@ -62,6 +65,12 @@ def _correct_key(document: Document, data: Any, location: Location) -> None:
         data = data[parent]
     fields = (_SECTIONS[parents[0]] if parents else Spec).model_fields
     advice, value = suggest(str(key), fields), data.pop(key)
+    if _OTHER_NAMES.get(str(key)) in fields:
+        advice = f"; did you mean `{_OTHER_NAMES[str(key)]}`?"
+    elif key in ("shape", "optional") and parents:
+        advice = (
+            '; write, for example, `{type: "T[N, H]", default: 0}`, where a default makes an input optional'
+        )
     document.report(location, f"unknown key `{key}`{advice}")
     for meant in (field for field in fields if f"`{field}`" in advice and field not in data):
         data[meant] = value
@@ -87,6 +96,11 @@ def _message(location: Location, error: Mapping[str, Any]) -> str:
         return str(error["ctx"]["error"])
     if location == ("format",):
         return f"this opreg reads format {FORMAT_VERSION}; upgrade it to read format {error['input']}"
+    if location[:1] == ("attrs",) and len(location) == 2 and isinstance(error["input"], int | float):
+        kind = type(error["input"]).__name__
+        return f"give {what} a type, as in `{location[1]}: {{type: {kind}, default: {error['input']}}}`"
+    if location[:1] == ("dtypes",) and error["type"] == "dict_type":
+        return "`dtypes` names a type variable, as in `dtypes: {T: [float16, float32]}`; inputs then use `T`"
     if error["type"] in _EXPECTED:
         return f"{what} must be {_EXPECTED[error['type']]}"
     return f"{what}: {error['msg'][0].lower()}{error['msg'][1:]}"

@@ -139,7 +139,7 @@ def test_a_call_finds_the_spec_beside_it_and_refuses_a_cycle(tmp_path):
         ("rms_norm(x)", r"say which axis its `H` is, as in `rms_norm\(..., H=D\)`"),
         ("rms_norm(x, epsilon=1, H=C)", "it has no parameter or axis `epsilon`"),
         ("rms_nrom(x)", "did you mean `rms_norm`"),
-        ("x[:, 1]", "there are no slices"),
+        ("x[:, 1:]", "there are no slices"),
         ("cummax(x, C)", r"name each, as in `values, indices = cummax\(x, axis\)`"),
         ("topk(x, C, 2) + 1", "this call has 2 results"),
         ("x; y, _ = topk(x, C, 4)", "make k an int attribute"),

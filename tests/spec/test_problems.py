@@ -57,7 +57,7 @@ def problems(text):
         ("y: T[..., H]", "y: int8[..., H]", 14, "write `cast(..., int8)`"),
         ("y = x * norm * weight", "y = norm", 11, "one value for each row"),
         ("y = x * norm * weight", "z = x", 13, "`y` is never assigned"),
-        ("y = x * norm * weight", "y = torch.exp(x)", 14, "write `exp(...)`"),
+        ("y = x * norm * weight", "y = torch.exp(x)", 14, "Write `y = exp(x)`"),
         ("y = x * norm * weight", "y = x[0]", 14, "name the first axis of `x`"),
         ("y = x * norm * weight", "y = exp(x, x)", 14, "do not fit `exp(x)`"),
         ("y = x * norm * weight", "y = where(x, x, 0)", 14, "compare it with 0"),
