@@ -2,7 +2,7 @@ name: cumsum
 summary: Running sums along an axis. Those of integers are int64.
 dtypes:
   - {T: [float16, bfloat16, float32], U: T}
-  - {T: [bool, int32, int64], U: int64}
+  - {T: [bool, uint8, int8, int16, int32, int64], U: int64}
 inputs:
   input: T[..., L@dim]
 attrs:

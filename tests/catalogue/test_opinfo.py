@@ -5,12 +5,14 @@ file by name to see how many ran, and why the others did not.
 """
 
 import functools
+import inspect
 import random
 from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional as F
 
 import opreg
 from opreg.dtypes import DTYPES, FLOATS, INTEGER_RANGES, numpy_dtype
@@ -25,6 +27,11 @@ ELSEWHERE = ("fused", "matmul", "attention")  # test_matmuls.py has the last two
 NAMES = [
     p.stem for p in spec_files(CATALOGUE) if p.parent.name not in ELSEWHERE and p.stem not in NOT_IN_PYTORCH
 ]
+
+
+WIDE_ONLY = ("index_add", "scatter_add", "cummax", "cummin", "topk")  # of the integers, int32 and int64
+# ATen's own schemas of these differ from what users call.
+FUNCTIONAL = ("embedding", "instance_norm", "cross_entropy", "nll_loss", "kl_div", "mse_loss")
 
 
 class LeftOut(Exception):
@@ -54,15 +61,43 @@ def arguments(op, sample):
         args[:2] = args[1], args[0]
     elif op.name in ("layer_norm", "rms_norm") and len(args.pop(1)) > 1:
         raise LeftOut("a norm over several axes")
-    elif op.name == "var" and ("unbiased" in keywords or isinstance(args[-1], bool)):
+    elif op.name == "instance_norm":
+        if not keywords.pop("use_input_stats", True):
+            raise LeftOut("running statistics")
+        keywords = {n: v for n, v in keywords.items() if n not in ("running_mean", "running_var", "momentum")}
+    elif op.name == "topk":
+        keywords |= {"largest": False} if args[3:4] == [False] else {}
+        del args[3:]  # sorted results serve `sorted=False` too
+    elif op.name == "embedding":
+        args[:2] = args[1], args[0]
+        keywords = {n: v for n, v in keywords.items() if n == "max_norm"}  # the others change only gradients
+    elif op.name in ("var", "std") and ("unbiased" in keywords or isinstance(args[-1], bool)):
         keywords["correction"] = int(keywords.pop("unbiased") if "unbiased" in keywords else args.pop())
-    names = [declared.name for declared in (*op.signature.inputs, *op.signature.attrs)]
+    names = op.signature.parameters
     for name in keywords.keys() - set(names):
         raise LeftOut(f"the parameter `{name}`")
     given = dict(zip(names[: len(args)], args, strict=True)) | keywords
+    if (given.get("eps") or 0) < 0:
+        raise LeftOut("a negative eps")
     if op.name == "prelu" and (given["x"].ndim < 2 or given["weight"].ndim < 1):
         raise LeftOut("prelu without a channel axis")
     return {name: value for name, value in given.items() if value is not None}
+
+
+def leave_out_other_shapes(op, given):
+    """PyTorch's indexing ops and losses also take some calls that one list of named axes cannot describe."""
+    tensors = {name: value for name, value in given.items() if torch.is_tensor(value)}
+    for operand in (operand for operand in op.signature.inputs if operand.name in tensors and op.forms):
+        if tensors[operand.name].ndim < sum(not dim.is_rest for dim in operand.shape):
+            raise LeftOut("a tensor that lacks a named axis")
+    if op.name in ("gather", "scatter", "scatter_add"):
+        if "src" in given and "src" not in tensors:
+            raise LeftOut("a number for src")
+        others = {tuple(np.delete(tensor.shape, given["dim"])) for tensor in tensors.values()}
+        if len(others) > 1 or given.get("src", given["index"]).shape != given["index"].shape:
+            raise LeftOut("an index that covers only a part of its tensors")
+    if op.name == "cross_entropy" and given["target"].is_floating_point():
+        raise LeftOut("probabilities as targets")
 
 
 def as_array(value, dtype):
@@ -89,15 +124,39 @@ def pytorchs_result(entry, sample, dtype):
     keywords = {name: widened(v) if torch.is_tensor(v) else v for name, v in sample.kwargs.items()}
     if entry.name.endswith("rms_norm"):
         keywords.setdefault("eps", torch.finfo(torch.float32).eps)
+    if entry.name == "topk":  # it leaves the order of ties open, so a stable sort says which comes first
+        k, dim = (*sample.args, -1)[:2]
+        ordered = widened(sample.input).sort(dim=dim, descending=True, stable=True)
+        return entry(widened(sample.input), k, dim).values, ordered.indices.narrow(dim, 0, k)
+    if entry.name.endswith("instance_norm"):
+        keywords |= {"running_mean": None, "running_var": None}
     if entry.name == "nan_to_num":
         return entry(sample.input, **keywords)  # its defaults are the narrow dtype's limits
     return entry(*map(widened, (sample.input, *sample.args)), **keywords)
+
+
+def variant_for(op, variant, given):
+    """A sample has its own index dtype and words."""
+    wanted = {a.name: given.get(a.name, a.default) for a in op.signature.attrs if a.type == "word"}
+    for index in (operand.name for operand in op.signature.inputs if operand.dtype == "I"):
+        wanted["I"] = str(given[index].dtype).removeprefix("torch.")
+    for each in op.variants:
+        if each.choices == {**variant.choices, **wanted}:
+            return each
+    raise LeftOut("an int32 index into a narrow integer type")
+
+
+def first_variants(op):
+    """One for each dtype of the first tensor."""
+    return list({variant.dtype: variant for variant in reversed(op.variants)}.values())[::-1]
 
 
 def check_sample(op, variant, entry, sample):
     attrs = arguments(op, sample)
     if not any(torch.is_tensor(value) for value in attrs.values()):
         raise LeftOut("no operand is a tensor")
+    leave_out_other_shapes(op, attrs)
+    variant = variant_for(op, variant, attrs)
     inputs = {n: as_array(attrs.pop(n), variant.tensors[n]) if n in attrs else None for n in op.spec.inputs}
     for name in (name for name in attrs if op.spec.attrs[name].type == "T"):
         rounded = as_array(attrs[name], variant.dtype).item()
@@ -106,20 +165,22 @@ def check_sample(op, variant, entry, sample):
 
     got = op.run(**inputs, **attrs, backend="triton")
 
-    ((strict,), (lenient,)) = (acceptance(op, inputs, attrs, doubles).values() for doubles in (False, True))
-    if expected.is_floating_point():
-        expected = expected.float().to(getattr(torch, variant.dtype))
-    expected = as_array(expected, variant.tensors["y"])
-    assert got.shape == expected.shape, sample
-    agrees = strict.accepts(got) & (lenient.accepts(expected) | lenient.out_of_range)
-    assert agrees.all(), f"got {got[~agrees]}, and PyTorch {expected[~agrees]}, for {sample}"
+    strict, lenient = (acceptance(op, inputs, attrs, doubles) for doubles in (False, True))
+    results = (each if isinstance(each, tuple) else [each] for each in (got, expected))
+    for name, ours, theirs in zip(op.spec.outputs, *results, strict=True):
+        if theirs.is_floating_point():
+            theirs = theirs.float().to(getattr(torch, variant.dtype))
+        theirs = as_array(theirs, variant.tensors[name])
+        assert ours.shape == theirs.shape, sample
+        agrees = strict[name].accepts(ours) & (lenient[name].accepts(theirs) | lenient[name].out_of_range)
+        assert agrees.all(), f"got {ours[~agrees]}, and PyTorch {theirs[~agrees]}, for {sample}"
 
 
 def quick_share(op):
     """Small samples in one dtype, spread over the dtypes and samples by the op's name."""
     rng = random.Random(op.name)
     variant = rng.choice(
-        [v for v in op.variants if entries(op.name)[0].supports_dtype(getattr(torch, v.dtype), "cpu")]
+        [v for v in first_variants(op) if entries(op.name)[0].supports_dtype(getattr(torch, v.dtype), "cpu")]
     )
     small = [
         (variant, entry, sample)
@@ -130,7 +191,7 @@ def quick_share(op):
 
 
 def everything(op):
-    return ((v, *pair) for v in op.variants for pair in samples(op.name, getattr(torch, v.dtype)))
+    return ((v, *pair) for v in first_variants(op) for pair in samples(op.name, getattr(torch, v.dtype)))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -151,16 +212,24 @@ def test_reference_inputs(name, record_property):
 @pytest.mark.parametrize("name", NAMES)
 def test_has_each_dtype_that_pytorch_does_not_promote(name):
     entry, ours = entries(name)[0], {variant.dtype for variant in opreg.load(name).variants}
+    ours.update(("bool", "uint8", "int8", "int16") if name in WIDE_ONLY else ())
     for dtype in (d for d in DTYPES if d not in ours and entry.supports_dtype(getattr(torch, d), "cpu")):
         sample = next(iter(entry.sample_inputs("cpu", getattr(torch, dtype))))
         assert dtype not in FLOATS
         assert entry(sample.input, *sample.args, **sample.kwargs).is_floating_point(), dtype
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("gelu_tanh", "softsign")])
+@pytest.mark.parametrize("name", FUNCTIONAL)
+def test_parameters_are_those_of_torch_nn_functional(name):
+    signature, theirs = opreg.load(name).signature, inspect.signature(getattr(F, name)).parameters
+    assert [parameter for parameter in theirs if parameter in signature.parameters] == signature.parameters
+    assert all(a.required or a.default == theirs[a.name].default for a in signature.attrs)
+
+
+@pytest.mark.parametrize("name", [n for n in NAMES if n not in ("gelu_tanh", "softsign", *FUNCTIONAL)])
 def test_parameters_have_pytorchs_names_order_and_defaults(name):
     signature, packet = opreg.load(name).signature, getattr(torch.ops.aten, name)
-    ours = [declared.name for declared in (*signature.inputs, *signature.attrs) if declared.name != "axis"]
+    ours = [parameter for parameter in signature.parameters if parameter != "axis"]
     ours = ["self" if parameter in ("input", "x") else parameter for parameter in ours]
     defaults = {attribute.name: attribute.default for attribute in signature.attrs}
 
