@@ -30,3 +30,4 @@ oracle: |
   loss = torch.nn.functional.cross_entropy(
       input, target, weight, ignore_index=ignore_index, reduction=reduction, label_smoothing=label_smoothing
   )
+backward: [input]
