@@ -19,6 +19,10 @@ from opreg.schedule.pieces import in_order
 from opreg.spec.declarations import declare
 from opreg.spec.document import Document
 
+# One pass over the rows and one sum across them can share their loads. More steps, or matmuls, would only
+# repeat the kernels that each gradient has anyway.
+MOST_STEPS_TOGETHER = 2
+
 
 @dataclass(frozen=True)
 class Derivation:
@@ -108,8 +112,8 @@ def _ops_for(stem: str, writer: SpecWriter) -> tuple[list[Op], Backward]:
     computed = [first for first, *_ in alike.values()]
     if _share_work(found, computed):
         add(f"{stem}_backward", computed, widens=False)
-        *apart, together = (sum(op.variants[0] in step.graphs for step in op.steps) for op in ops)
-        if "dot" in ops[-1].forms and together >= sum(apart):  # no backend fuses such steps
+        steps = [step for step in ops[-1].steps if ops[-1].variants[0] in step.graphs]
+        if len(steps) > MOST_STEPS_TOGETHER or any(step.has_dot for step in steps):
             del ops[-1], calls[-1]
 
     saved = tuple(operand.name for operand in writer.extra_outputs.values())

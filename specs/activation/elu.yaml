@@ -10,3 +10,4 @@ outputs:
   y: T
 semantics: y = elu(input, alpha)
 oracle: y = torch.nn.functional.elu(input, alpha)
+backward: [input]

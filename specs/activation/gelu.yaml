@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = gelu(input)
 oracle: y = torch.nn.functional.gelu(input)
+backward: [input]

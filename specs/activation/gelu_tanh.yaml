@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = gelu_tanh(input)
 oracle: y = torch.nn.functional.gelu(input, approximate="tanh")
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = hardsigmoid(input)
 oracle: y = torch.nn.functional.hardsigmoid(input)
+backward: [input]

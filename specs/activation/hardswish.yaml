@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = hardswish(input)
 oracle: y = torch.nn.functional.hardswish(input)
+backward: [input]

@@ -10,3 +10,4 @@ outputs:
   y: T
 semantics: y = leaky_relu(input, negative_slope)
 oracle: y = torch.nn.functional.leaky_relu(input, negative_slope)
+backward: [input]

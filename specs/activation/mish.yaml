@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = mish(input)
 oracle: y = torch.nn.functional.mish(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = relu(input)
 oracle: y = torch.relu(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = sigmoid(input)
 oracle: y = torch.sigmoid(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = silu(input)
 oracle: y = torch.nn.functional.silu(input)
+backward: [input]

@@ -11,3 +11,4 @@ outputs:
   y: T
 semantics: y = softplus(input, beta, threshold)
 oracle: y = torch.nn.functional.softplus(input, beta, threshold)
+backward: [input]

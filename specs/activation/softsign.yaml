@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = softsign(input)
 oracle: y = torch.nn.functional.softsign(input)
+backward: [input]

@@ -34,3 +34,4 @@ oracle: |
       pages = block_table[b, : -(-length // key_cache.shape[1])]
       k, v = (cache[pages].flatten(0, 1)[:length, head].transpose(0, 1) for cache in (key_cache, value_cache))
       y[b] = (torch.ops.aten._safe_softmax(query[b, :, None] @ k.mT * scale, -1) @ v)[:, 0]
+backward: [query, key_cache, value_cache]

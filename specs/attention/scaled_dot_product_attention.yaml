@@ -35,3 +35,4 @@ oracle: |
   if is_causal:
       scores = scores.masked_fill(torch.ones_like(scores, dtype=torch.bool).triu(1), -math.inf)
   y = torch.ops.aten._safe_softmax(scores, -1) @ value[..., head, :, :]
+backward: [query, key, value, attn_mask]

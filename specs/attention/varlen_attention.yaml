@@ -38,3 +38,4 @@ oracle: |
       head = torch.arange(len(q)) // (len(q) // len(k))
       scores = (q @ k[head].mT * scale).masked_fill(~seen, -math.inf)
       y[q0:q1] = (torch.ops.aten._safe_softmax(scores, -1) @ v[head]).transpose(0, 1)
+backward: [query, key, value]

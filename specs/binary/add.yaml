@@ -10,6 +10,7 @@ outputs:
 broadcast: axis
 semantics: y = input + other
 oracle: y = torch.add(input, other)
+backward: [input, other]
 cases:
   - {input: [100, 32], other: [100, 32]}
   - {input: [100, 32, 10], other: [32], axis: 1}

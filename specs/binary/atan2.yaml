@@ -10,3 +10,4 @@ outputs:
 broadcast: axis
 semantics: y = atan2(input, other)
 oracle: y = torch.atan2(input, other)
+backward: [input, other]

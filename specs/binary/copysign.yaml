@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = copysign(input, other)
 oracle: y = torch.copysign(input, other)
+backward: [input, other]

@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = input / other
 oracle: y = torch.div(input, other)
+backward: [input, other]

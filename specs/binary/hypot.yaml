@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = hypot(input, other)
 oracle: y = torch.hypot(input, other)
+backward: [input, other]

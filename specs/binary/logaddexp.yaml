@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = logaddexp(input, other)
 oracle: y = torch.logaddexp(input, other)
+backward: [input, other]

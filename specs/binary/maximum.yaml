@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = maximum(input, other)
 oracle: y = torch.maximum(input, other)
+backward: [input, other]

@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = minimum(input, other)
 oracle: y = torch.minimum(input, other)
+backward: [input, other]

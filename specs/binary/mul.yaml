@@ -10,3 +10,4 @@ outputs:
 broadcast: axis
 semantics: y = input * other
 oracle: y = torch.mul(input, other)
+backward: [input, other]

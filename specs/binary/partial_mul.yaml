@@ -16,5 +16,6 @@ semantics: y = where(valid(b), a * b, a)
 oracle: |
   y = a.clone()
   y[:valid_rows, :valid_cols] *= b[:valid_rows, :valid_cols]
+backward: [a, b]
 cases:
   - {a: [64, 64], b: [64, 64], valid_rows: 32, valid_cols: 32}

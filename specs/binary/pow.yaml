@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = pow(input, exponent)
 oracle: y = torch.pow(input, exponent)
+backward: [input, exponent]

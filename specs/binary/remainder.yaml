@@ -12,3 +12,4 @@ semantics: y = input % other
 oracle: |
   divisor = other if other.is_floating_point() else other.masked_fill(other == 0, 1)
   y = torch.remainder(input, divisor)
+backward: [input, other]

@@ -9,3 +9,4 @@ outputs:
   y: T
 semantics: y = xlogy(input, other)
 oracle: y = torch.xlogy(input, other)
+backward: [input, other]

@@ -21,3 +21,4 @@ oracle: |
   total = x + residual
   rstd = (total.square().mean(-1) + eps).rsqrt()
   y = torch.nn.functional.rms_norm(total, weight.shape, weight, eps)
+backward: [x, residual, weight]

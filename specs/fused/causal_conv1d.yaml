@@ -17,3 +17,4 @@ semantics: |
 oracle: |
   windows = torch.nn.functional.pad(x, (weight.shape[1] - 1, 0)).unfold(-1, weight.shape[1], 1)
   y = torch.nn.functional.silu((windows * weight[:, None]).sum(-1) + (0 if bias is None else bias[:, None]))
+backward: [x, weight, bias]

@@ -13,3 +13,4 @@ outputs:
   y: T
 semantics: y = (cast(q, float32) + offset) * scale
 oracle: y = (q if offset is None else q + offset) * scale
+backward: [scale, offset]

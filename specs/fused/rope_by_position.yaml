@@ -20,3 +20,4 @@ oracle: |
   cos, sin = cos_sin_cache[positions.long(), None].split((r, r), -1)
   low, high, rest = x.split((r, r, x.shape[-1] - 2 * r), -1)
   y = torch.cat((low * cos - high * sin, high * cos + low * sin, rest), -1)
+backward: [x, cos_sin_cache]

@@ -15,3 +15,4 @@ semantics: |
 oracle: |
   turned = torch.stack((-x[..., 1::2], x[..., ::2]), -1).flatten(-2)
   y = x * cos + turned * sin
+backward: [x, cos, sin]

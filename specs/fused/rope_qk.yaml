@@ -22,3 +22,4 @@ oracle: |
       low, high, rest = x.split((r, r, x.shape[-1] - 2 * r), -1)
       return torch.cat((low * cos - high * sin, high * cos + low * sin, rest), -1)
   turned_q, turned_k = turned(q), turned(k)
+backward: [q, k, cos_sin_cache]

@@ -15,3 +15,4 @@ semantics: |
   e = exp(scores - amax(scores, K))
   y = e / sum(e, K)
 oracle: y = torch.softmax((x * scale).masked_fill(mask, -10000), -1)
+backward: [x]

@@ -20,3 +20,4 @@ oracle: |
   best, chosen = (t[:, :k] for t in logits.sort(dim=-1, descending=True, stable=True))
   weights = best.softmax(-1) if softmax_over == "chosen" else logits.softmax(-1).gather(-1, chosen)
   experts = chosen.int()
+backward: [logits]

@@ -37,3 +37,4 @@ oracle: |
       low, high = torch.nn.functional.rms_norm(x, (d,), weight, eps).chunk(2, -1)
       return torch.cat((low * cos - high * sin, high * cos + low * sin), -1)
   q, k = turned(q, q_weight), turned(k, k_weight)
+backward: [qkv, q_weight, k_weight, cos_sin_cache]

@@ -13,3 +13,4 @@ semantics: |
 oracle: |
   gate, up = x.chunk(2, -1)
   y = torch.nn.functional.silu(gate) * up
+backward: [x]

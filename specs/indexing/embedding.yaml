@@ -10,3 +10,4 @@ outputs:
   y: T[..., D]
 semantics: y = weight[input]
 oracle: y = torch.nn.functional.embedding(input, weight)
+backward: [weight]

@@ -19,3 +19,4 @@ oracle: |
   if alpha == 0:  # BLAS would not read the matrices, so PyTorch's result on a NaN depends on their shapes
       rows, alpha = 0 * rows, 1
   y = torch.addmm(addend, rows, mat2, beta=beta, alpha=alpha).reshape(shape)
+backward: [input, mat1, mat2]

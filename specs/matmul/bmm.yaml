@@ -10,3 +10,4 @@ outputs:
   y: T[B, M, N]
 semantics: y = dot(input, mat2, K)
 oracle: y = torch.bmm(input, mat2)
+backward: [input, mat2]

@@ -16,3 +16,4 @@ semantics: |
 oracle: |
   gate, up = (torch.nn.functional.linear(x, weight) for weight in (gate_weight, up_weight))
   y = torch.nn.functional.silu(gate) * up
+backward: [x, gate_weight, up_weight]

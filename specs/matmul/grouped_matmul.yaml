@@ -17,3 +17,4 @@ oracle: |
   y = x.new_zeros(len(x), weight.shape[2])
   for g, (start, end) in enumerate(zip([0, *group_ends], group_ends)):
       y[start:end] = x[start:end] @ weight[g]
+backward: [x, weight]

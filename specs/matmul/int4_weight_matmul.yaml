@@ -20,3 +20,4 @@ oracle: |
   group = torch.arange(len(weight)) * len(scale) // max(len(weight), 1)
   columns = torch.stack([weight << 4 >> 4, weight >> 4], -1).flatten(-2)
   y = x @ (columns * scale[group])
+backward: [x, scale]

@@ -11,3 +11,4 @@ outputs:
   y: T[..., N]
 semantics: y = dot(input, weight, K) + bias
 oracle: y = torch.nn.functional.linear(input, weight, bias)
+backward: [input, weight, bias]

@@ -15,3 +15,4 @@ semantics: |
   hidden = dot(input, weight, K) + bias
   y = gelu(hidden) if activation == "gelu" else relu(hidden) if activation == "relu" else silu(hidden)
 oracle: y = getattr(torch.nn.functional, activation)(torch.nn.functional.linear(input, weight, bias))
+backward: [input, weight, bias]

@@ -10,3 +10,4 @@ outputs:
   y: T[..., M, N]
 semantics: y = dot(input, other, K)
 oracle: y = torch.matmul(input, other)
+backward: [input, other]

@@ -18,3 +18,4 @@ oracle: |
   group = torch.arange(len(weight)) * len(scale) // max(len(weight), 1)
   restored = (weight if offset is None else weight + offset[group]) * scale[group]
   y = torch.nn.functional.linear(x, restored.T, bias)
+backward: [x, scale, offset, bias]

@@ -12,3 +12,4 @@ semantics: |
   shifted = x - amax(x, dim)
   y = shifted - log(sum(exp(shifted), dim))
 oracle: y = torch.log_softmax(x, dim)
+backward: [x]

@@ -11,3 +11,4 @@ outputs:
   y: T
 semantics: y = amax(input, dim, keepdim)
 oracle: y = torch.amax(input, dim, keepdim)
+backward: [input]

@@ -11,3 +11,4 @@ outputs:
   y: T
 semantics: y = amin(input, dim, keepdim)
 oracle: y = torch.amin(input, dim, keepdim)
+backward: [input]

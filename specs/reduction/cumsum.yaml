@@ -11,3 +11,4 @@ outputs:
   y: U[..., L@dim]
 semantics: y = cumsum(cast(input, U), L)
 oracle: y = torch.cumsum(input, dim)
+backward: [input]

@@ -11,3 +11,4 @@ outputs:
   y: T
 semantics: y = logsumexp(input, dim, keepdim)
 oracle: y = torch.logsumexp(input, dim, keepdim)
+backward: [input]

@@ -11,3 +11,4 @@ outputs:
   y: T
 semantics: y = mean(input, dim, keepdim)
 oracle: y = torch.mean(input, dim, keepdim)
+backward: [input]

@@ -12,3 +12,4 @@ outputs:
   y: U
 semantics: y = sum(cast(input, U), dim, keepdim)
 oracle: y = torch.sum(input, dim, keepdim)
+backward: [input]

@@ -12,3 +12,4 @@ outputs:
   y: T
 semantics: y = var(input, dim, correction, keepdim)
 oracle: y = torch.var(input, dim, correction=correction, keepdim=keepdim)
+backward: [input]

@@ -12,3 +12,4 @@ outputs:
   y: T
 semantics: y = input + value * tensor1 * tensor2
 oracle: y = torch.addcmul(input, tensor1, tensor2, value=value)
+backward: [input, tensor1, tensor2]

@@ -11,3 +11,4 @@ outputs:
   y: U
 semantics: y = cast(input, U)
 oracle: y = input.to(dtype)
+backward: [input]

@@ -14,3 +14,4 @@ oracle: |
       min = torch.full_like(input, -math.inf) if min is None else min
       max = torch.full_like(input, math.inf) if max is None else max
   y = input if min is None and max is None else torch.clamp(input, min, max)
+backward: [input, min, max]

@@ -12,3 +12,4 @@ semantics: |
   span = end - input
   y = where(abs(weight) < 0.5, input + weight * span, end - (1 - weight) * span)
 oracle: y = torch.lerp(input, end, weight)
+backward: [input, end, weight]

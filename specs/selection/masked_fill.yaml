@@ -11,3 +11,4 @@ outputs:
   y: T
 semantics: y = where(mask, value, input)
 oracle: y = torch.masked_fill(input, mask, value)
+backward: [input]

@@ -10,3 +10,4 @@ outputs:
   y: T[..., R, C]
 semantics: y = where(index(C) - index(R) >= diagonal, input, 0)
 oracle: y = torch.triu(input, diagonal)
+backward: [input]

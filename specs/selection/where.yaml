@@ -10,3 +10,4 @@ outputs:
   y: T
 semantics: y = where(condition, input, other)
 oracle: y = torch.where(condition, input, other)
+backward: [input, other]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = abs(input)
 oracle: y = torch.abs(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = acos(input)
 oracle: y = torch.acos(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = acosh(input)
 oracle: y = torch.acosh(input)
+backward: [input]

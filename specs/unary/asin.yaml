@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = asin(input)
 oracle: y = torch.asin(input)
+backward: [input]

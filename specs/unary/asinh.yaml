@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = asinh(input)
 oracle: y = torch.asinh(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = atan(input)
 oracle: y = torch.atan(input)
+backward: [input]

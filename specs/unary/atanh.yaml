@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = atanh(input)
 oracle: y = torch.atanh(input)
+backward: [input]

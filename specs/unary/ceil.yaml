@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = ceil(input)
 oracle: y = torch.ceil(input)
+backward: [input]

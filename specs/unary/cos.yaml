@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = cos(input)
 oracle: y = torch.cos(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = cosh(input)
 oracle: y = torch.cosh(input)
+backward: [input]

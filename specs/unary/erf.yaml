@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = erf(input)
 oracle: y = torch.erf(input)
+backward: [input]

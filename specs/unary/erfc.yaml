@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = erfc(input)
 oracle: y = torch.erfc(input)
+backward: [input]

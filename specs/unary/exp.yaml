@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = exp(input)
 oracle: y = torch.exp(input)
+backward: [input]

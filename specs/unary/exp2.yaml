@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = exp2(input)
 oracle: y = torch.exp2(input)
+backward: [input]

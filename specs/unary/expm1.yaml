@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = expm1(input)
 oracle: y = torch.expm1(input)
+backward: [input]

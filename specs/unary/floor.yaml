@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = floor(input)
 oracle: y = torch.floor(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = log(input)
 oracle: y = torch.log(input)
+backward: [input]

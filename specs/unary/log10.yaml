@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = log10(input)
 oracle: y = torch.log10(input)
+backward: [input]

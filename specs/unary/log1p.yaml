@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = log1p(input)
 oracle: y = torch.log1p(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = log2(input)
 oracle: y = torch.log2(input)
+backward: [input]

@@ -17,3 +17,4 @@ oracle: |
   y = torch.nan_to_num(input.to(T)).to(input.dtype)
   for found, given in ((input.isnan(), nan), (input.isposinf(), posinf), (input.isneginf(), neginf)):
       y = y if given is None else torch.where(found, given, y)
+backward: [input, nan, posinf, neginf]

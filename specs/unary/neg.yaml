@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = -input
 oracle: y = torch.neg(input)
+backward: [input]

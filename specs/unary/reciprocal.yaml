@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = reciprocal(input)
 oracle: y = torch.reciprocal(input)
+backward: [input]

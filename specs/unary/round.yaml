@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = round(input)
 oracle: y = torch.round(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = rsqrt(input)
 oracle: y = torch.rsqrt(input)
+backward: [input]

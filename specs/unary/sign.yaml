@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = sign(input)
 oracle: y = torch.sign(input)
+backward: [input]

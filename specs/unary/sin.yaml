@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = sin(input)
 oracle: y = torch.sin(input)
+backward: [input]

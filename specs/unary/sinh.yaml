@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = sinh(input)
 oracle: y = torch.sinh(input)
+backward: [input]

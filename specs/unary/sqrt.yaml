@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = sqrt(input)
 oracle: y = torch.sqrt(input)
+backward: [input]

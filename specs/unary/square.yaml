@@ -9,3 +9,4 @@ outputs:
   y: U
 semantics: y = square(cast(input, U))
 oracle: y = torch.square(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = tan(input)
 oracle: y = torch.tan(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = tanh(input)
 oracle: y = torch.tanh(input)
+backward: [input]

@@ -8,3 +8,4 @@ outputs:
   y: T
 semantics: y = trunc(input)
 oracle: y = torch.trunc(input)
+backward: [input]
