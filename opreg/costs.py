@@ -9,7 +9,7 @@ from typing import NamedTuple
 from opreg.dtypes import ITEMSIZE
 from opreg.ir import LEAVES, Node
 from opreg.runtime.dispatch import Plan, collapse
-from opreg.schedule import Fold, Let, Loop, Program, Scan, Stage, Statement, Store
+from opreg.schedule import Fold, Let, Loop, Program, Scan, Stage, Statement, Store, flattened
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class Tiled:
     shares: int = 1
     copied: Collection[str] = ()  # ports that go through a dense copy, in a launch of its own
     in_stretches: bool = False  # each core takes as many tiles in a row, so 48 tiles keep 24 of 40 cores busy
-    joins_last_launch: bool = False  # it is fused with the step before
+    kept_tiles: int = 0  # how many of the tiles that it loaded last a core need not load again
+    joins_last_launch: bool = False  # its first stage is fused with the step before
+    at_hand: Collection[str] = ()  # ports whose tiles that step has loaded already
 
 
 class Launch(NamedTuple):
@@ -68,7 +70,9 @@ def costs(call: Plan, steps: Sequence[Tiled]) -> Costs:
         for stage in step.program.stages:
             counter = _StageCounter(step, stage)
             launch = counter.launch()
-            launches.append(_joined(launches.pop(), launch) if step.joins_last_launch else launch)
+            if step.joins_last_launch and stage is step.program.stages[0]:
+                launch = _joined(launches.pop(), launch)
+            launches.append(launch)
             for port, is_write, elements in counter.touches:
                 if (tensor := step.plan.ports[port].tensor) in call.tensors:
                     by_port = touched.setdefault((str(tensor), is_write), Counter())
@@ -122,25 +126,40 @@ class _StageCounter:
         self.cuts = list(_cuts(step, stage))
         self.bytes_moved = self.lane_operations = 0
         self.touches: list[_Touch] = []
+        self.reloads: dict[
+            str, int
+        ] = {}  # by port whose tiles are kept: the elements that are yet to be moved
         self.moving: dict[Node, frozenset[int]] = {}  # the positions of the cuts along which each varies
         for node in stage.graph.nodes:
             self.moving[node] = self._moving(node)
 
     def launch(self) -> Launch:
         grid = self._cuts_of(group.name for group in self.stage.grid)
-        tiles = math.prod(self.cuts[k].trips for k in grid)
+        tiles = self._trips(grid)
         busy = min(tiles, self.step.cores)
         if self.step.in_stretches and tiles:
             busy = math.ceil(tiles / math.ceil(tiles / self.step.cores))
+        self.reloads = self._reloads(grid, busy)
         self._count(self.stage.prologue, frozenset(), busy)
         self._count(self.stage.body, grid, 1)
         name = " ".join(dict.fromkeys([self.step.program.name, self.stage.name]))
         return Launch(name, self.bytes_moved, self.lane_operations, busy, self.step.cores)
 
+    def _reloads(self, grid: frozenset[int], busy: int) -> dict[str, int]:
+        """If all that a tile of the grid loads is kept, it is loaded once; and a weight once on each core."""
+        loads = [each.node for each in flattened(self.stage.body) if isinstance(each, Let)]
+        moving = {node.value: self.moving[node] for node in loads if node.op == "load" and not node.args}
+        if sum(self._trips(own - grid) for own in moving.values()) > self.step.kept_tiles:
+            return {}
+        return {
+            port: self._elements(own) * (self._trips(grid - own) if self._trips(own & grid) > 1 else busy)
+            for port, own in moving.items()
+        }
+
     def _count(self, statements: Iterable[Statement], loops: frozenset[int], repeats: int) -> None:
         def times(moving: frozenset[int]) -> int:
             """What stays put along a loop is done again in each of its trips."""
-            return repeats * self._elements(moving) * math.prod(self.cuts[k].trips for k in loops - moving)
+            return repeats * self._elements(moving) * self._trips(loops - moving)
 
         for statement in statements:
             match statement:
@@ -165,11 +184,15 @@ class _StageCounter:
         dtype = node.dtype
         if port in self.plan.ports:
             tensor = str(self.plan.ports[port].tensor)
-            if tensor in self.plan.constants:
+            if tensor in self.plan.constants or port in self.step.at_hand:
                 return
             dtype = self.plan.tensors[tensor].dtype
             self.touches.append(_Touch(port, is_write, self._elements(moving)))
-        self.bytes_moved += count * ITEMSIZE[dtype]
+        if port in self.reloads and not is_write:
+            self.bytes_moved += self.reloads[port] * ITEMSIZE[dtype]
+            self.reloads[port] = 0
+        else:
+            self.bytes_moved += count * ITEMSIZE[dtype]
         readers = [each for each in self.stage.graph.nodes if node in each.args]
         if dtype != node.dtype and (is_write or any(each.op != "dot" for each in readers)):
             self.lane_operations += count  # the conversion
@@ -193,6 +216,9 @@ class _StageCounter:
     def _cuts_of(self, groups: Iterable[str]) -> frozenset[int]:
         wanted = set(groups)
         return frozenset(k for k, cut in enumerate(self.cuts) if cut.groups & wanted)
+
+    def _trips(self, cuts: Iterable[int]) -> int:
+        return math.prod(self.cuts[k].trips for k in cuts)
 
     def _elements(self, moving: Iterable[int]) -> int:
         return math.prod(self.cuts[k].extent for k in moving)

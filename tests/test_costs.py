@@ -1,5 +1,7 @@
 """`opreg explain --shape`. The expected counts are worked out by hand."""
 
+import re
+
 import pytest
 from typer.testing import CliRunner
 
@@ -39,6 +41,14 @@ def test_a_streamed_row_is_read_in_each_loop_and_a_weight_for_each_tile_of_rows(
     assert (launch.bytes_moved, launch.busy_cores) == (3 * X + 6 * W, 4)
 
 
+def test_a_streamed_row_is_read_once_if_a_core_keeps_all_its_tiles():
+    def moved(kept):
+        found = counted(SCALED, ["6x1000"], "streamed", {("N",): 1, ("H",): 256}, cores=4, kept_tiles=kept)
+        return found.launches[0].bytes_moved
+
+    assert (moved(7), moved(8)) == (3 * X + 6 * W, 2 * X + 4 * W)
+
+
 def test_each_share_of_a_split_row_writes_one_result_and_reads_them_all():
     first, second = counted(
         SCALED, ["6x1000"], "split", {("N",): 1, ("H",): 256}, cores=40, shares=2
@@ -75,7 +85,6 @@ semantics: y = dot(a, b, K)
 @pytest.mark.parametrize(
     ("arguments", "status", "said"),
     [
-        ("--shape 4096x1024", 0, "x float16[4096, 1024], weight float16[1024]"),
         ("--shape 0x8", 0, "nothing is launched"),
         ("--shape 8,4", 2, "write it as 8x4096"),
         ("--shape y=8x4", 2, "no input `y`"),
@@ -87,3 +96,19 @@ semantics: y = dot(a, b, K)
 def test_the_command(arguments, status, said):
     result = CliRunner().invoke(app, f"explain rms_norm {arguments}")
     assert (result.exit_code, said in result.output) == (status, True), result.output
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "rms_norm --shape 4096x1024",
+        "embedding --shape input=4096 --shape weight=32000x1024",
+        "rms_norm_backward --shape 4096x1024",
+        "linear --shape input=512x512 --shape weight=512x512",
+    ],
+)
+def test_each_ascend_backend_counts_and_none_moves_less_than_the_least(call):
+    output = CliRunner().invoke(app, f"explain {call}", catch_exceptions=False).output
+    ratios = dict(re.findall(r"^(\S+): (\S+) times the least", output, re.MULTILINE))
+    assert ratios.keys() == {"triton", "pypto", "pto-isa"}
+    assert min(map(float, ratios.values())) >= 1

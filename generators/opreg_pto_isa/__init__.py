@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from opreg.backend import CUDA, Backend, ExportTarget, Report
-from opreg.board import Finding
+from opreg.board import Chip, Finding
+from opreg.costs import Tiled
 from opreg.dtypes import Array
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
+from opreg.runtime.dispatch import Plan
 from opreg.runtime.importing import import_generated
 from opreg_pto_isa import files, kernels
 
@@ -50,6 +52,11 @@ class PtoIsaBackend(Backend):
         from opreg_pto_isa.explain import explain
 
         return explain(op, variant, soc)
+
+    def tiled(self, op: Op, plan: Plan, chip: Chip) -> Sequence[Tiled]:
+        from opreg_pto_isa.costs import tiled
+
+        return tiled(op, plan, chip)
 
     def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:
         from opreg_pto_isa.export import export

@@ -44,14 +44,14 @@ class _Walk(NamedTuple):
 def tilings(launcher: Launcher, variant: Variant, plans: Sequence[Plan], cores: int) -> list[Tiling]:
     """One for each step. A launch that can have several says first whether they ran together."""
     steps, runs = list(zip(launcher.steps, plans, strict=True)), runs_of(plans)
-    prefix, walks = _prefix(launcher.namespace), [_walk(step, plan, runs, cores) for step, plan in steps]
+    prefix, walks = _prefix(launcher.namespace), [walk_of(step, plan, runs, cores) for step, plan in steps]
     (first, plan), chain = steps[0], launcher.chain
     if first.product and (cube := _cube(first, plan, runs, cores // 2)):
         return [cube._replace(program=prefix + cube.program)]
     if not first.is_fused:
         return [Tiling(prefix + walks[0].program(first.programs(variant)), walks[0].cuts)]
     together = [
-        _walk(step, plan, runs, cores, chain.owned if step.step.number in chain.linked else None)._replace(
+        walk_of(step, plan, runs, cores, chain.owned if step.step.number in chain.linked else None)._replace(
             shares=1
         )
         for step, plan in steps
@@ -133,7 +133,7 @@ def _cube(step: StepCode, plan: Plan, runs: Runs, cores: int) -> Tiling | None:
     )
 
 
-def _walk(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None = None) -> _Walk:
+def walk_of(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None = None) -> _Walk:
     """As `Space::Tiled`, or with an `owned` group, as `Space::Owned`."""
     groups, lanes, reduces = step.step.groups, step.lanes, step.reduces
     tensors = [name for name, port in plan.ports.items() if port.tensor]

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from opreg.backend import Backend, ExportTarget, Report
+from opreg.board import Chip
+from opreg.costs import Tiled
 from opreg.dtypes import Array
 from opreg.emit.triton_import import with_triton_from
 from opreg.op import FORMS, Op, Variant
+from opreg.runtime.dispatch import Plan
 from opreg_triton import source
 from opreg_triton.ascend import planner
 
@@ -70,6 +73,11 @@ class TritonBackend(Backend):
             *tiles,
             *source.bound_notes(op, variant, self.variants(op)),
         ]
+
+    def tiled(self, op: Op, plan: Plan, chip: Chip) -> Sequence[Tiled]:
+        from opreg_triton.costs import tiled
+
+        return tiled(op, plan, chip)
 
     def commands(self) -> Mapping[str, Callable[..., None]]:
         from opreg_triton.commands.compile import compile_

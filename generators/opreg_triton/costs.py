@@ -17,6 +17,8 @@ from opreg_triton.lowering import families_of
 from opreg_triton.nests import source as nests
 from opreg_triton.target import HELPERS, TRITON
 
+# One step's held kernel may carry the first stage of another's split sum.
+_RIDING = {"carrying": "held", "riding": "split"}
 # A helper such as `tanh` is one call in a kernel, and many instructions.
 _WITHOUT_HELPERS = replace(
     TRITON,
@@ -33,20 +35,22 @@ def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
     machine = import_generated(folder, "_machine").Machine("npu", chip.family.arch, chip.vector_cores)
     calls = operator.calls(plan, machine)
     is_fused = len(operator.work(plan, machine).launches) < len(calls)
+    hosts = [call for call in calls.values() if call.tiling.program == "carrying"]
     found: list[Tiled] = []
     for number, call in calls.items():
-        step = op.steps[number]
-        found.append(
-            Tiled(
-                _program(op, step, op.variant_of(plan), call.tiling.program),
-                call.plan,
-                _tiles(op, step, call),
-                chip.vector_cores // 2 if step.has_dot else chip.vector_cores,
-                call.tiling.shares,
-                in_stretches=not step.has_dot,
-                joins_last_launch=is_fused and bool(found),
-            )
+        step, name = op.steps[number], call.tiling.program
+        own = call.call if name in _RIDING else call
+        counted = Tiled(
+            _program(op, step, op.variant_of(plan), _RIDING.get(name, name)),
+            call.plan,
+            _tiles(op, step, own),
+            chip.vector_cores // 2 if step.has_dot else chip.vector_cores,
+            own.tile.shares if name in _RIDING else call.tiling.shares,
+            in_stretches=not step.has_dot,
+            joins_last_launch=bool(found) and (is_fused or name == "riding"),
+            at_hand=call.plan.ports.keys() & hosts[0].plan.ports.keys() if name == "riding" else (),
         )
+        found.append(counted)
     return found
 
 
@@ -55,7 +59,7 @@ def _program(op: Op, step: StepGraphs, variant: Variant, name: str) -> Program:
     if step.has_dot:
         programs = tuple(cube.programs_of(op, family))
     elif op.signature.steps:
-        programs = nests.programs_of(op, family.graph)
+        programs = nests.programs_of(op, family)
     else:
         programs = schedule(family.graph, online=True).programs()
     return next(program for program in programs if program.name == name)
