@@ -61,20 +61,20 @@ def check(trial: Trial, function: Callable[..., Any], request: pytest.FixtureReq
             updated = {*case.aliases, *case.aliases.values()}
             storage = {name: kind for name, kind in case.storage.items() if name not in updated}
             check_case(replace(case, storage=storage), kernel, repeat)
-    check_program(case, " + ".join(ran) or None)
+    check_program(case, " + ".join(" then ".join(names) for names in ran.values()) or None)
     if codegen and device.kind == "cpu":
         generated.parent.mkdir(parents=True, exist_ok=True)
         generated.touch()
 
 
 @contextmanager
-def _watched(function: Callable[..., Any]) -> Iterator[list[str]]:
-    """Gives the names of the kernels that are launched."""
-    call, ran = launcher_of(function).Call, []
+def _watched(function: Callable[..., Any]) -> Iterator[dict[Any, list[str]]]:
+    """Gives the names of the kernels that each step launches."""
+    call, ran = launcher_of(function).Call, dict[Any, list[str]]()
     run = call.run
 
     def watching(self: Any, stage: Any, tensors: Any) -> None:
-        ran.append(stage.kernel.__name__)
+        ran.setdefault(self, []).append(stage.kernel.__name__)
         run(self, stage, tensors)
 
     with patch.object(call, "run", watching):

@@ -45,4 +45,4 @@ def _tiling(fitting: Sequence[Programs], plan: Plan) -> Tiling:
 
 
 def _name(kernels: Sequence[Kernel | None]) -> str:
-    return " + ".join(kernel.name for kernel in kernels if kernel)
+    return " then ".join(kernel.name for kernel in kernels if kernel)

@@ -113,3 +113,13 @@ def test_tensors_are_put_in_the_kernels_order_of_axes(export, inputs, output, fo
     tensors = list(map(torch.randn, shapes))
     wanted = loads(spec).run(*(tensor.numpy() for tensor in tensors))
     torch.testing.assert_close(export(spec, "float32")["f"](*tensors), torch.from_numpy(wanted))
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("rope_by_position", "float16-int64"), ("store_kv_cache", "float32-int32"), ("linear", "bfloat16")],
+)
+def test_the_exported_test_of_an_op_with_steps_passes(export, name, label):
+    tests = export(name, label)
+    for case in list(tests["CASES"])[:2]:
+        tests[f"test_{name}"](case)
