@@ -10,7 +10,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,8 +27,7 @@ with patch.object(logging, "basicConfig"):  # importing pypto would turn on ever
 
 __all__ = ["SpillWarning", "cost_model", "pypto", "verifier"]
 
-LAST_PASS, BEFORE_SPILLING, NO_PASS = "CodegenPreproc", "InferParamIndex", "none"
-REPLAYS = ContextVar("replays", default=True)  # whether the graph after the passes is evaluated too
+LAST_PASS, BEFORE_SPILLING = "CodegenPreproc", "InferParamIndex"
 
 Launch = Callable[[Any, Sequence[torch.Tensor], Any], None]
 
@@ -55,8 +53,7 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
         program: Any, tensors: Sequence[torch.Tensor], declared: Any, after: str, folder: Path
     ) -> None:
         ctypes.CDLL(str(library), mode=ctypes.RTLD_GLOBAL)
-        checked = after if REPLAYS.get() else NO_PASS
-        pypto.set_verify_options(pass_verify_save_tensor_dir=str(folder), pass_verify_pass_filter=[checked])
+        pypto.set_verify_options(pass_verify_save_tensor_dir=str(folder), pass_verify_pass_filter=[after])
         if exact:
             pypto.set_verify_options(pass_verify_error_tol=[0.0, 0.0])
         if codegen:

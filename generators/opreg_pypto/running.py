@@ -20,7 +20,6 @@ from opreg_pypto import cpu
 from opreg_pypto.headers import provide_headers
 
 SLAB_TRIPS = 48
-REPLAYED_TRIPS = 256
 SLAB_BYTES = 64 << 20  # more trips may share a launch if they copy no more than this
 VIEW_BYTES = 64  # what the verifier keeps for each element of a view, roughly
 
@@ -68,14 +67,7 @@ def _in_slabs(call: Any, stage: Any, tensors: Mapping[str, Any], run: Callable[.
     grid = [axis for axis, count in enumerate(trips) if count > 1 and _can_be_halved(call, axis)]
     copied = sum(tensor.nbytes for tensor in tensors.values()) + VIEW_BYTES * math.prod(view)
     if not grid or math.prod(trips) <= max(SLAB_TRIPS, SLAB_BYTES // copied):
-        is_long_scatter = (
-            stage is call.kernels.held and call.kernels.targets and math.prod(trips) > REPLAYED_TRIPS
-        )
-        token = cpu.REPLAYS.set(not is_long_scatter)
-        try:
-            run(call, stage, tensors)
-        finally:
-            cpu.REPLAYS.reset(token)
+        run(call, stage, tensors)
         return
     axis = grid[0]
     middle = trips[axis] // 2 * view[axis]
