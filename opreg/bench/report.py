@@ -18,7 +18,9 @@ _COLOURS = {
 def table(run: Run, with_memory: bool = False) -> str:
     """Reads as well in a terminal as in a page."""
     header = ["Workload", "floor", *run.contestants, "floor / opreg", "opreg / best peer"]
-    lines = [_heading(run), "", *_grid([header, *(_row(run, result) for result in run.results)])]
+    lines = [_heading(run)]
+    if run.results:
+        lines += ["", *_grid([header, *(_row(run, result) for result in run.results)])]
     if with_memory:
         lines += ["", "Peak MiB beyond the inputs.", ""]
         lines += _grid([["Workload", *run.contestants], *(_memory_row(run, r) for r in run.results)])

@@ -71,11 +71,11 @@ def bench(
             run = session.start()
         except DeviceError as error:
             common.fail(error, common.CHECK_FAILED)
+        run.host = [session.host_times(workload) for workload in on_host]
         for position, workload in enumerate(workloads, 1):
             common.announce("timing", position, len(workloads), workload.name)
             run.results.append(session.measure(workload))
             _save(run, results, with_memory)
-        run.host = [session.host_times(workload) for workload in on_host]
     _save(run, results, with_memory)
     print(report.table(run, with_memory))
     if not find_spec("matplotlib"):

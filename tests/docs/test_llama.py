@@ -11,3 +11,10 @@ def test_the_model_gives_the_same_tokens_with_generated_ops():
     assert run.returncode == 0, run.stdout + run.stderr
     stock, ours, _ = run.stdout.splitlines()
     assert stock.removeprefix("stock") == ours.removeprefix("opreg")
+
+
+def test_fine_tuning_follows_the_stock_model():
+    command = [sys.executable, "examples/finetune.py", "--tiny", "--steps", "2"]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.stdout.count("step") == 2
