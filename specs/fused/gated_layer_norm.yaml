@@ -26,3 +26,4 @@ oracle: |
   gated = (x if norm_before_gate else x * F.silu(z)).unflatten(-1, (groups, -1))
   normed = (F.layer_norm if norm == "layer" else F.rms_norm)(gated, gated.shape[-1:], eps=eps).flatten(-2)
   y = (normed * weight + (0 if bias is None else bias)) * (F.silu(z) if norm_before_gate else 1)
+backward: [x, z, weight, bias]

@@ -36,3 +36,4 @@ oracle: |
   chosen = best(biased.masked_fill(~is_kept[..., None], -math.inf).flatten(1), k)
   own = scores.gather(1, chosen)
   weights, experts = own / (own.sum(-1, keepdim=True) + 1e-20) * routed_scaling_factor, chosen.int()
+backward: [logits, bias]

@@ -20,3 +20,4 @@ oracle: |
   is_empty = partial_lse == -math.inf
   y = (partial * partial_lse.softmax(0)[..., None]).masked_fill(is_empty[..., None], 0).sum(0)
   lse = partial_lse.logsumexp(0).masked_fill((partial_lse == math.inf).any(0), math.nan)
+backward: [partial, partial_lse]

@@ -12,3 +12,4 @@ outputs:
   y: T[N, H]
 semantics: y = sum(gather(permuted, M, rows, where=rows >= 0) * weights, K)
 oracle: y = (permuted[rows.long()].masked_fill(rows[..., None] < 0, 0) * weights[..., None]).sum(1)
+backward: [permuted, weights]

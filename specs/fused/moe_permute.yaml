@@ -13,3 +13,4 @@ outputs:
   permuted: T[M, H]
 semantics: permuted = tokens[cast(order, int32) // k]
 oracle: permuted = tokens.repeat_interleave(k, 0)[order.long()]
+backward: [tokens]

@@ -22,3 +22,4 @@ oracle: |
       pairs = torch.stack((even * cos - odd * sin, odd * cos + even * sin), -1)
       return torch.cat((pairs.flatten(-2), x[..., 2 * r :]), -1)
   turned_q, turned_k = turned(q), turned(k)
+backward: [q, k, cos_sin_cache]

@@ -17,3 +17,4 @@ semantics: |
 oracle: |
   token_ids = logits.sort(dim=-1, descending=True, stable=True).indices[:, :k]
   logprobs = logits.log_softmax(-1).gather(-1, token_ids)
+backward: [logits]

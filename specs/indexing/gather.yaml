@@ -12,3 +12,4 @@ outputs:
   y: T[..., M@dim]
 semantics: y = gather(input, A, index)
 oracle: y = torch.gather(input, dim, index.long())
+backward: [input]

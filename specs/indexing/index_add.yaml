@@ -14,3 +14,4 @@ outputs:
   y: T[..., A@dim]
 semantics: y = scatter_add(input, A, index, source * alpha)
 oracle: y = torch.index_add(input, dim, index, source * alpha)
+backward: [input, source]

@@ -13,3 +13,4 @@ outputs:
   y: T[..., A@dim]
 semantics: y = scatter(input, A, index, source)
 oracle: y = torch.index_copy(input, dim, index.long(), source)
+backward: [input, source]

@@ -12,3 +12,4 @@ outputs:
   y: T[..., M@dim]
 semantics: y = gather(input, A, index)
 oracle: y = torch.index_select(input, dim, index)
+backward: [input]

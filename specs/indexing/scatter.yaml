@@ -13,3 +13,4 @@ outputs:
   y: T[..., A@dim]
 semantics: y = scatter(input, A, index, src)
 oracle: y = torch.scatter(input, dim, index.long(), src)
+backward: [input, src]

@@ -13,3 +13,4 @@ outputs:
   y: T[..., A@dim]
 semantics: y = scatter_add(input, A, index, src)
 oracle: y = torch.scatter_add(input, dim, index.long(), src)
+backward: [input, src]

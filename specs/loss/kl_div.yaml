@@ -16,3 +16,4 @@ semantics: |
   average = total / size(N) if reduction == "batchmean" else mean(each, (N, ...))
   loss = each if reduction == "none" else total if reduction == "sum" else average
 oracle: loss = torch.nn.functional.kl_div(input, target, reduction=reduction, log_target=log_target)
+backward: [input, target]

@@ -13,3 +13,4 @@ semantics: |
   each = square(input - target)
   loss = each if reduction == "none" else sum(each) if reduction == "sum" else mean(each)
 oracle: loss = torch.nn.functional.mse_loss(input, target, reduction=reduction)
+backward: [input, target]

@@ -18,3 +18,4 @@ semantics: |
   total = sum(each, (N, ...))
   loss = each if reduction == "none" else total if reduction == "sum" else total / sum(share, (N, ...))
 oracle: loss = torch.nn.functional.nll_loss(input, target, weight, ignore_index=ignore_index, reduction=reduction)
+backward: [input]

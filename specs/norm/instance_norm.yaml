@@ -15,3 +15,4 @@ semantics: y = layer_norm(input, weight, bias, eps, H=...)
 oracle: |
   y = torch.nn.functional.layer_norm(input[..., None], (*input.shape[2:], 1), eps=eps)[..., 0].movedim(1, -1)
   y = (y * (1 if weight is None else weight) + (0 if bias is None else bias)).movedim(-1, 1)
+backward: [input, weight, bias]

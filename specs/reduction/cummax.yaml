@@ -11,3 +11,4 @@ outputs:
   indices: int64[..., L@dim]
 semantics: values, indices = cummax(input, L)
 oracle: values, indices = torch.cummax(input, dim)
+backward: [input]

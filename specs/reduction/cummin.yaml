@@ -11,3 +11,4 @@ outputs:
   indices: int64[..., L@dim]
 semantics: values, indices = cummin(input, L)
 oracle: values, indices = torch.cummin(input, dim)
+backward: [input]

@@ -12,3 +12,4 @@ outputs:
   y: T
 semantics: y = sqrt(var(input, dim, correction, keepdim))
 oracle: y = torch.std(input, dim, correction=correction, keepdim=keepdim)
+backward: [input]

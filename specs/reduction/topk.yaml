@@ -13,3 +13,4 @@ outputs:
 semantics: values, indices = topk(input, A, k)
 # torch.topk leaves the order of ties open.
 oracle: values, indices = (t.narrow(dim, 0, k) for t in input.sort(dim=dim, descending=True, stable=True))
+backward: [input]
