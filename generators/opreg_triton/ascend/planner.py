@@ -81,6 +81,8 @@ def longest_held(op: Op, variant: Variant) -> int:
     wide = max(4, *(ITEMSIZE[node.dtype] for node in variant.graph.nodes))
     live, width = _live_values(variant.graph)
     per_element = (live + _SCRATCH_VALUES) * width - 4 * wide + 6 * max(len(op.port_tensors) - 3, 0)
+    if variant.graph.leaves("amax") or variant.graph.leaves("amin"):  # to keep NaN takes two more tiles
+        per_element += 8
     single = 1 << (min(UB_BYTES.values()) // per_element).bit_length() >> 1
     return min(max(tiles["rows"], single), _LONGEST_ON_CUDA)
 
