@@ -152,4 +152,7 @@ def _cuda(problem: CubeProblem, machine: Machine) -> CubeTiling:
         elif not _halve(problem, blocks, (axes.depth, axes.rows, axes.columns)):
             stages = 1
             break
+    # On Hopper, Triton 3.6 miscompiles a product of 64 rows and fewer columns that follows a wider one.
+    if len(needs.products) > 1 and axes.rows and blocks[axes.rows] >= 64 and itemsize < 4:
+        blocks |= {axis: max(blocks[axis], 64) for axis in (*axes.nested, axes.columns) if axis}
     return CubeTiling(blocks, warps=warps, stages=stages)

@@ -1,0 +1,34 @@
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from opreg_triton.support._cube_axes import CubeAxes, Needs
+from opreg_triton.support._cube_schedule import CubeProblem, choose, overflow
+
+AXES = CubeAxes(("B",), "Q", "E", (), "K", ("D",))
+NEEDS = Needs(
+    (("Q", "D", "K"), ("Q", "K", "E")), (("D", "K"), ("K", "E")), (("Q", "D"),), (("Q", "K"), ("Q", "E"))
+)
+LENGTHS = list(itertools.product((1, 40, 4096), (1, 33, 128, 256), (1, 31, 64, 256)))
+
+
+def blocks_for(queries, key_width, value_width, arch, itemsize=2):
+    extents = {"B": 64, "Q": queries, "K": 4096, "D": key_width, "E": value_width}
+    machine = SimpleNamespace(arch=arch, cores=40, shared_memory=227 * 1024)
+    return choose(CubeProblem(AXES, NEEDS, extents, itemsize, True), machine, 2**17).blocks
+
+
+def test_on_cuda_a_second_product_of_64_rows_is_never_narrower():
+    """With 32 columns or fewer, an H200 gave values that were off by more than their own size."""
+    for lengths in LENGTHS:
+        blocks = blocks_for(*lengths, "cuda")
+        assert blocks["Q"] < 64 or blocks["E"] >= 64
+
+
+@pytest.mark.parametrize(("arch", "itemsize"), list(itertools.product(("a2a3", "a5"), (2, 4))))
+def test_on_ascend_tiles_fit_the_cube_however_large_the_budget(arch, itemsize):
+    for lengths in LENGTHS:
+        blocks = blocks_for(*lengths, arch, itemsize)
+        assert blocks["D"] >= lengths[1]
+        assert not overflow(NEEDS, blocks, itemsize, arch)
