@@ -36,7 +36,8 @@ class Arguments:
         """The tile's columns lie along the axis `last`. `row_length` is 0 if nothing is reduced."""
         self.axes, self.plan, self.tiling, self.last = axes, plan, tiling, last
         # Upstream's Triton compiles this into the kernel, as both do with None and 1.
-        self.zero = tl.constexpr(0) if machine.kind == "cuda" else 0
+        self.on_gpu = machine.kind == "cuda"
+        self.zero = tl.constexpr(0) if self.on_gpu else 0
         self.scratch: dict[str, Scratch] = {}
         self.spans = dict(axes.spans)
         # Those whose strides may be None: index ports too, and temporaries in the stages that read them.
@@ -78,7 +79,20 @@ class Arguments:
                 values[f"{name}_stride_{self.axes.all[k].label}"] = self._stride(name, runs, k)
             reach = max(reach, sum(abs(run.stride(name)) * run.extent for run in runs))
         reach = max([reach, *(scratch.size for scratch in self.scratch.values())])
+        values |= {name: tl.constexpr(dispatch.fixed(values[name])) for name in self._widths(values)}
         return {**values, "INDEX": tl.int64 if reach >= INT32_REACH else tl.int32}
+
+    def _widths(self, values: Mapping[str, Any]) -> list[str]:
+        """Triton widens a load only if 16 divides its extent and strides, or it knows their values.
+
+        Half a head, as in rope, may be a multiple of 4 alone. A model has few such widths to compile for.
+        """
+        parts = [value for name, value in self.common.items() if name.endswith("_stride_part")]
+        if not self.on_gpu or self.axes.reduces or not parts or parts[0] % 16 == 0 or parts[0] % 4:
+            return []
+        names = [name for name in values if "_stride_" in name or name == self.axes.all[-1].extent]
+        numbers = {name: values[name] for name in names if not isinstance(values[name], tl.constexpr | None)}
+        return [name for name, value in numbers.items() if 1 < value <= 2 * parts[0] and value % 16]
 
     def value(self, parameter: str, values: Mapping[str, Any], renamed: Mapping[str, str]) -> Any:
         return values[parameter] if parameter in values else number_for(self.plan, parameter, renamed)

@@ -136,26 +136,44 @@ def _cuda_reduction(problem: Problem, machine: Machine) -> Tiling:
             return _streamed(problem, Tiling(rows, 4096 // rows, axis=0, warps=4), shares(rows, 8))
         return _streamed(problem, Tiling(rows, 8192 // rows, axis=0, warps=32), shares(rows, 2))
 
+    is_aligned = problem.columns % 16 == 0  # otherwise each lane is loaded on its own
+    has_many_rows = problem.row_tiles(1) > 4 * machine.cores
     if can_hold and whole <= LONGEST_HELD:
         # With enough rows to fill the GPU, idle lanes may cost more than reading a row again from the cache:
         # where each lane is loaded on its own, or where many operands crowd the registers.
-        if not must_hold and whole > 2048 and problem.row_tiles(1) > 4 * machine.cores:
-            filled = problem.columns / whole
-            if problem.columns % 16 and filled < 0.7:
+        if not must_hold and whole > 2048 and has_many_rows:
+            if not is_aligned and 10 * problem.columns < 7 * whole:
                 columns = max(whole // 16, 512)
                 warps = columns // (128 if problem.reads > 1 else 256)
                 return _streamed(problem, Tiling(1, columns, warps=warps), 1)
-            if len(problem.itemsizes) > 3 and filled < 0.8:
-                columns = max(whole // 8, 1024)
-                return _streamed(problem, Tiling(1, columns, warps=columns // 256), 1)
-        return held(max((2048 if whole >= 16 else 1024) // whole, 1), whole)
+            if len(problem.itemsizes) > 3 and 10 * problem.columns < 8 * whole:
+                columns = 512 if whole < LONGEST_HELD else 2048
+                return _streamed(problem, Tiling(1, columns, warps=2 if whole < LONGEST_HELD else 4), 1)
+        if not is_aligned and 128 < whole <= 2048:  # a row's reductions then stay within a warp or two
+            rows = min(4096 // whole, 4)
+            return Tiling(rows, whole, warps=max(rows * whole // 1024, 2))
+        tiling = held(max((2048 if whole >= 16 else 1024) // whole, 1), whole)
+        if whole == 4096 and 10 * problem.columns < 7 * whole:  # half of the warps would be all but idle
+            return tiling._replace(warps=4)
+        return tiling
+    if problem.is_scattered:  # each run of a row is a share, and there are many
+        columns = min(whole, 1024)
+        rows = 1 if columns == 1024 else 2048 // columns
+        return _streamed(problem, Tiling(rows, columns, warps=4), shares(rows, 8))
 
     # A row that would be read again is held by several programs, if they can all run at once.
     share = power_of_two(ceil_div(problem.columns, min(machine.cores, MOST_SHARES)), 4096)
-    if can_hold and "cooperative" in problem.programs and share <= LONGEST_HELD:
+    if (
+        "cooperative" in problem.programs
+        and share <= LONGEST_HELD
+        and not (has_many_rows and problem.is_online)
+    ):
         # A thread has 32 elements. With one input and one output, that leaves room for more programs.
         registers = 72 if len(problem.itemsizes) == 2 and share == 4096 else None
         return Tiling(1, share, 1, "cooperative", ceil_div(problem.columns, share), share // 1024, registers)
-    columns = min(whole, 4096)
-    warps = 4 if problem.is_online else 16
-    return _streamed(problem, Tiling(4096 // columns, columns, warps=warps), shares(4096 // columns, 32))
+    # Every program of a later stage reads all the partial results, so those must be few.
+    wanted_shares = shares(1, 32 if problem.reads == 1 else 4)
+    if not problem.is_online:
+        return _streamed(problem, Tiling(1, 4096, warps=16), wanted_shares)
+    columns, warps = (2048, 4) if not is_aligned else (8192, 8) if problem.reads > 1 else (4096, 4)
+    return _streamed(problem, Tiling(1, columns, warps=warps), wanted_shares)
