@@ -30,6 +30,7 @@ def _kernels(kernels: Kernels, target: Chip) -> list[str]:
         f"tile: {lanes} elements, in rows of up to 32, 128, 512 or {lanes} as the call's shape suits; "
         f"shared among {target.vector_cores} vector cores",
         f"a kernel keeps within {USABLE_BYTES:,} bytes of the unified buffer, which every chip has free",
+        "further load buffers take what it leaves, and keep a streamed row for its next loop",
     ]
     for program in kernels.programs:
         for stage in program.stages:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from opreg.dtypes import HALVES, DType
+from opreg.dtypes import DType
 from opreg.emit.walker import Quotes, Walker
 from opreg.ir import SCANS, Node
 from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import REST
 from opreg.schedule import Carry, Gate, Let, Loop, Stage, Statement, Store, flattened
+from opreg_pto_isa.arithmetic import lane_by_lane
 from opreg_pto_isa.assembly import (
     Instruction,
     Line,
@@ -16,17 +17,15 @@ from opreg_pto_isa.assembly import (
     View,
     instructions,
     read,
-    updated,
     written,
 )
 from opreg_pto_isa.instructions import Emitter, Operand, Scalar, bank_of, constant
 from opreg_pto_isa.int64 import HIGH_WORD, JOINED
 from opreg_pto_isa.reductions import ROWS, Reductions
-from opreg_pto_isa.rewrite import AXPY, PARTIALS
+from opreg_pto_isa.rewrite import PARTIALS
 from opreg_pto_isa.scalars import on_scalars
 from opreg_pto_isa.spelling import element_type, scope
 from opreg_pto_isa.subscripts import Subscripts
-from opreg_pto_isa.target import ROUNDINGS
 from opreg_pto_isa.transfers import Transfers
 
 # Zero just where the row is empty, which the Online rule must know. No caller passes it.
@@ -275,48 +274,13 @@ class Selection(Walker[Line]):
             self.code.emit(f"const int32_t {self.counts[node]} = FirstLane({{}})", read(value))
         return self.counts[node]
 
-    def _type(self, node: Node) -> str:
-        return element_type(node.variable or node.dtype, self.op)
-
     def _function(self, node: Node) -> Value:
         if node.op in PARTIALS:
             return self._partial(node)
         if node.operand_dtype == "int64":
             return self._load(node.args[0], node.dtype, high=node.op == HIGH_WORD)
         args = [self._operand(arg) for arg in node.args]
-        if node.op == "wrap":
-            view = View("wrapping", f"BytesAs<Wrapping<{self._type(node)}>>({{}})")
-            spare_bits = f"kSpareBits<{self._type(node)}>"
-            raised = self.code.call("TSHLS", "int", self.code.vector(args[0]), spare_bits, view=view)
-            return self.code.call("TSHRS", "int", raised, spare_bits, view=view)
-        if node.op == AXPY:
-            term, factor = self.code.vector(args[1]), args[2]
-            assert isinstance(factor, Scalar)
-            result = self.code.spare_copy(self.code.vector(args[0]))
-            self.code.emit(f"TAXPY({{}}, {{}}, {factor.text})", updated(result), read(term))
-            return result
-        if node.op == "cast":
-            return self._cast(node, self.code.vector(args[0]))
-        if node.op in ROUNDINGS:
-            return self.code.convert(args[0], "int", ROUNDINGS[node.op])
-        if node.op == "where":
-            return self.code.select(*args)
-        if node.dtype == "bool" and node.operand_dtype != "bool":
-            return self.code.compare(node.op, *args)
-        return self.code.apply(node.op, *args)
-
-    def _cast(self, node: Node, source: Value) -> Value:
-        if node.dtype in HALVES:
-            narrow, result = self.code.new("float"), self.code.new("float")
-            view = View("narrow", f"LanesAs<{self._type(node)}>({{}})")
-            text = "TCVT({}, {}, RoundMode::CAST_RINT, SaturationMode::OFF)"
-            self.code.emit(text, written(narrow, view), read(source))
-            self.code.emit(text, written(result), read(narrow, view))
-            return result
-        if node.operand_dtype in HALVES or node.dtype == "int64":  # already rounded, or left to the store
-            return source
-        rounding = "CAST_TRUNC" if source.bank == "float" else "CAST_RINT"
-        return self.code.convert(source, bank_of(node.dtype), rounding)
+        return lane_by_lane(self.code, node, args, element_type(node.variable or node.dtype, self.op))
 
     def _partial(self, node: Node) -> Value:
         a, b = (self.code.vector(self._operand(arg)) for arg in node.args[:2])
