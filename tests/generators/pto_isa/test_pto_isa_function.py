@@ -54,8 +54,16 @@ def test_in_place_and_through_torch_ops(shares_of):
     torch.testing.assert_close(x, wanted)
 
 
-def test_an_update_is_refused_rather_than_written_to_a_new_tensor():
-    op = loads("name: bump\ninputs: {x: 'float32[N]'}\noutputs: {y: {updates: x}}\nsemantics: y = x + 1")
-    bump = backend.torch_function(cached_output([op], backend), "bump")
-    with pytest.raises(ValueError, match="updates"):
-        bump(torch.zeros(3))
+def test_an_update_is_made_in_place_by_steps_that_share_a_launch():
+    op = loads("""
+name: push
+inputs: {state: 'float32[S, D]', slots: 'int64[N]', x: 'float32[N, D]'}
+outputs: {new: {updates: state}, old: 'float32[N, D]'}
+semantics: old = state[slots]; new = scatter(state, S, slots, old + x)
+""")
+    push = backend.torch_function(cached_output([op], backend), "push")
+    buffer = torch.arange(15.0).reshape(3, 5)
+    state = buffer[:, 1:3]
+    new, old = push(state, torch.tensor([2, 0]), torch.full((2, 2), 100.0))
+    assert new is state and old.tolist() == [[11, 12], [1, 2]]
+    assert buffer.tolist() == [[0, 101, 102, 3, 4], [5, 6, 7, 8, 9], [10, 111, 112, 13, 14]]
