@@ -8,11 +8,12 @@ from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
 from opreg.testing import Leeway, Tiler, Tiling, gtest
 from opreg.testing.gtest.data import Argument
+from opreg_pto_isa.choosing import chosen, required_programs
 from opreg_pto_isa.files import folder_name
 from opreg_pto_isa.kernels import supported
 from opreg_pto_isa.launcher import Launcher, launchers
-from opreg_pto_isa.support._parameters import Value, calls_for, taken
-from opreg_pto_isa.tiling import SIMULATED_CORES, required_programs, tilings
+from opreg_pto_isa.support._parameters import Value, calls_for
+from opreg_pto_isa.tiling import SIMULATED_CORES
 
 SIMULATOR_PROGRAM = "testcases"
 CORES_FILE = "vector_cores.txt"
@@ -33,18 +34,16 @@ def write_cases(op: Op, build: Path) -> None:
     gtest.write_suite(build, gtest.suite_name(op), cases, program)
 
 
-def tiler(found: Sequence[Launcher], cores: int) -> Tiler:
-    signature, by_launch = found[0].op.signature, {launcher.launch: launcher for launcher in found}
-
+def tiler(found: Sequence[Launcher], cores: int, strided_outputs: bool = True) -> Tiler:
     def choose(variant: Variant, plan: Plan) -> Tiling | list[Tiling]:
-        chosen = []
-        for launch, plans in taken(signature, list(by_launch), plan):
-            chosen += tilings(by_launch[launch], variant, plans, cores)
-        return chosen if signature.steps else chosen[0]
+        tilings = [tiling for launch in chosen(found, variant, plan, cores) for tiling in launch.tilings]
+        return tilings if found[0].op.signature.steps else tilings[0]
 
     def programs(variant: Variant) -> list[str]:
         own = (launcher for launcher in found if variant in launcher.variants)
-        return [program for launcher in own for program in required_programs(launcher, variant)]
+        return [
+            program for launcher in own for program in required_programs(launcher, variant, strided_outputs)
+        ]
 
     return Tiler(choose, programs, Leeway(limited_domains=True))
 

@@ -9,13 +9,14 @@ from opreg.op import Op, Variant
 from opreg.runtime.dispatch import View, dense_strides
 from opreg.testing import Case, gtest
 from opreg.testing.standalone import written_out
+from opreg_pto_isa.choosing import chosen
 from opreg_pto_isa.data import tiler
 from opreg_pto_isa.files import HERE, NAMESPACE, TEMPLATES, folder_name, headers_of, kernel_source
 from opreg_pto_isa.instructions import constant
 from opreg_pto_isa.launcher import Launcher, launchers
 from opreg_pto_isa.spelling import element_type, scope
-from opreg_pto_isa.support._parameters import WORKSPACE, Parameter, Value, calls_for, taken
-from opreg_pto_isa.tiling import SIMULATED_CORES, tilings
+from opreg_pto_isa.support._parameters import WORKSPACE, Parameter, Value, calls_for
+from opreg_pto_isa.tiling import SIMULATED_CORES
 
 _OWN_NAMESPACE = "tiled"
 _SUPPORT = "tiling.h"
@@ -24,7 +25,7 @@ _INCLUDED_FIRST = ("walk.h", "nan.h", "tiles.h")
 
 def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     found, folder, suite = launchers(op, tuple(variants)), folder_name(op.name), gtest.suite_name(op)
-    tiles = tiler(found, SIMULATED_CORES)
+    tiles = tiler(found, SIMULATED_CORES, strided_outputs=False)
     written = written_out(op, variants, tiles, strided=True)
     cases = {_test_name(case): tiles.placed(_storable(case)) for case in written.cases}
     definitions = written.definitions
@@ -92,8 +93,7 @@ def _span(view: View) -> int:
 
 def _test(found: Sequence[Launcher], case: Case) -> Iterator[str]:
     op, plan, names = found[0].op, case.plan, scope()
-    by_launch = {launcher.launch: launcher for launcher in found}
-    calls, scratch = calls_for(op.signature, list(by_launch), plan)
+    calls, scratch = calls_for(op.signature, [launcher.launch for launcher in found], plan)
     updated = {output.name: output.updates for output in op.signature.outputs if output.updates}
     buffers = {name: names.fresh(name) for name in plan.tensors if name not in {*plan.constants, *updated}}
     for tensor, name in buffers.items():
@@ -111,14 +111,11 @@ def _test(found: Sequence[Launcher], case: Case) -> Iterator[str]:
         c_type = "char" if tensor == WORKSPACE else element_type(dtypes[tensor], op)
         yield f'Buffer<{c_type}> {name}("{name}", {size} / sizeof({c_type}), kOutput);'
         data[tensor] = f"{name}.data()"
-    for (launch, plans), (_, given) in zip(taken(op.signature, list(by_launch), plan), calls, strict=True):
-        launcher = by_launch[launch]
-        programs = " + ".join(
-            each.program for each in tilings(launcher, case.variant, plans, SIMULATED_CORES)
-        )
+    for launch, (_, given) in zip(chosen(found, case.variant, plan, SIMULATED_CORES), calls, strict=True):
+        launcher, programs = launch.launcher, " + ".join(tiling.program for tiling in launch.tilings)
         function = launcher.qualified(case.variant)
         arguments = ", ".join(_arguments(launcher, given, data))
-        programs = programs.removeprefix(f"{launch.name} ")
+        programs = programs.removeprefix(f"{launcher.namespace} ")
         yield f'Await({function}({arguments}, stream), "{programs}");'
         yield "if (IsSkipped() || HasFailure()) return;"
     for tensor in (tensor for tensor in plan.tensors if tensor in data and tensor not in updated.values()):

@@ -14,7 +14,7 @@ from opreg.schedule import Program, Schedule, Stage, schedule
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
 from opreg_pto_isa.rewrite import simplified, with_axpy, with_partials
 from opreg_pto_isa.selection import TRIPS, Selection
-from opreg_pto_isa.staging import is_product, staged
+from opreg_pto_isa.staging import staged
 from opreg_pto_isa.subscripts import Subscripts
 from opreg_pto_isa.target import lowered
 
@@ -90,7 +90,7 @@ def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[K
 def _programs(op: Op, step: StepGraphs, graph: Graph, lanes: int) -> tuple[Program, ...]:
     """A row with gaps between its elements is streamed however short it is, so no bound spares that."""
     programs = _schedule(op, graph).programs(shortest_split=(TRIPS_PER_LAUNCH - 1) * lanes + 1)
-    if is_product(step):
+    if step.has_dot:
         return programs[1:2]  # it only stands in for the cube
     row = next((group for group in step.groups if group.reduced), None)
     if row and row.name in Subscripts(op, step, graph).varying:

@@ -48,10 +48,6 @@ def staged(op: Op) -> Staged:
     return Staged(_regrouped(op, owned_axes, names), in_order)
 
 
-def is_product(step: StepGraphs) -> bool:
-    return any(graph.leaves("dot") for graph in step.graphs.values())
-
-
 def _fused(op: Op, steps: Sequence[StepGraphs]) -> Iterator[list[StepGraphs]]:
     chain = list(steps[:1])
     for step in steps[1:]:
@@ -66,7 +62,7 @@ def _fused(op: Op, steps: Sequence[StepGraphs]) -> Iterator[list[StepGraphs]]:
 
 def _stays_alone(step: StepGraphs) -> bool:
     """A product is for other cores. A `scatter_add` reads its output, so cannot run if that is empty."""
-    return is_product(step) or any(graph.leaves("scatter_add") for graph in step.graphs.values())
+    return step.has_dot or any(graph.leaves("scatter_add") for graph in step.graphs.values())
 
 
 def _links(op: Op, steps: Sequence[StepGraphs]) -> tuple[tuple[int, ...], list[str]]:

@@ -8,7 +8,6 @@ from opreg.runtime.dispatch import Group
 from opreg.schedule import Program, Stage
 from opreg_pto_isa.kernels import Kernels, kernels_for
 from opreg_pto_isa.spelling import camel_case, choice_type, element_type, scalar_type, template
-from opreg_pto_isa.staging import is_product
 from opreg_pto_isa.subscripts import Subscripts, Window
 
 _PURPOSES = {
@@ -50,7 +49,7 @@ class StepCode:
     @property
     def product(self) -> tuple[str, ...]:
         """The ports of a step that is a `dot`: its operands, and its result."""
-        if not is_product(self.step):
+        if not self.step.has_dot:
             return ()
         ((result, dot),) = self.step.graphs[self.variants[0]].stores.items()
         return *(operand.value for operand in dot.args), result

@@ -1,17 +1,13 @@
-"""The tiles and programs that the host code in `common/` gives a call. Each gtest checks that they agree."""
+"""The tiles that the host code in `common/` gives a call. Each gtest checks that they agree."""
 
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opreg.dtypes import ITEMSIZE
-from opreg.op import Variant
 from opreg.runtime.dispatch import Plan, Run
-from opreg.testing import Tiling
 from opreg_pto_isa.kernels import TRIPS_PER_LAUNCH, line_lanes
-from opreg_pto_isa.launcher import Launcher
 from opreg_pto_isa.step_code import StepCode
-from opreg_pto_isa.support._parameters import runs_of
 
 MIN_PITCH, WIDEST_DOWN, MOST_SHARERS = 32, 128, 128
 CUBE_ROWS, CUBE_COLS, CUBE_DEPTH_BYTES = 128, 256, 512
@@ -26,71 +22,19 @@ class _Axis(NamedTuple):
     strides: list[int]  # of the tensors
     by_row: bool = False  # it may not run along a tile's rows
     whole: int = 0  # its extent before it was cut into the cores' stretches
+    group: str = ""
 
 
-class _Walk(NamedTuple):
-    cuts: list[tuple[int, int]]
-    across: bool
-    tiles: int  # of the busiest core, times its turns
-    trips: int
-    shares: int
-
-    def program(self, programs: Sequence[str]) -> str:
-        if len(programs) == 1 or (programs[0] == "held" and self.across and self.trips == 1):
-            return programs[0]
-        return "split" if "split" in programs and self.shares > 1 else "streamed"
+class Walk(NamedTuple):
+    program: str
+    cuts: list[tuple[int, int]]  # as a `Tiling` has them
+    sizes: dict[str, int]  # the elements of a tile, by group
+    tiles: int = 0  # of the busiest core, times its turns
+    trips: int = 0
+    shares: int = 1
 
 
-def tilings(launcher: Launcher, variant: Variant, plans: Sequence[Plan], cores: int) -> list[Tiling]:
-    """One for each step. A launch that can have several says first whether they ran together."""
-    steps, runs = list(zip(launcher.steps, plans, strict=True)), runs_of(plans)
-    prefix, walks = _prefix(launcher.namespace), [walk_of(step, plan, runs, cores) for step, plan in steps]
-    (first, plan), chain = steps[0], launcher.chain
-    if first.product and (cube := _cube(first, plan, runs, cores // 2)):
-        return [cube._replace(program=prefix + cube.program)]
-    if not first.is_fused:
-        return [Tiling(prefix + walks[0].program(first.programs(variant)), walks[0].cuts)]
-    together = [
-        walk_of(step, plan, runs, cores, chain.owned if step.step.number in chain.linked else None)._replace(
-            shares=1
-        )
-        for step, plan in steps
-    ]
-    apart = TRIPS_PER_LAUNCH * (len(walks) - 1)
-    apart += sum(
-        walk.tiles * math.ceil(walk.trips / (walk.shares if launcher.temporaries else 1)) for walk in walks
-    )
-    is_together = sum(walk.tiles * walk.trips for walk in together) <= apart + apart // 8
-    found = [Tiling(prefix + ("together" if is_together else "apart"), [])]
-    for step, walk in zip(launcher.steps, together if is_together else walks, strict=True):
-        found.append(Tiling(f"{step.namespace} {walk.program(step.programs(variant))}", walk.cuts))
-    return found
-
-
-def required_programs(launcher: Launcher, variant: Variant) -> list[str]:
-    """Those that some case must take.
-
-    No case can choose how a temporary lies. A row worth splitting in a fused step may be too long.
-    """
-    found = [_prefix(launcher.namespace) + "together"] if launcher.steps[0].is_fused else []
-    for step in launcher.steps:
-        own, tensors = step.programs(variant), step.step.tensors
-        if step.product:
-            own = ["cube"] if step.ports[step.product[0]] != step.ports[step.product[1]] else own
-        elif "streamed" in own and any(
-            tensors[port] in step.step.temporaries for port in tensors.keys() - step.stores
-        ):
-            own = [name for name in own if name != "held"]
-        found += [_prefix(step.namespace) + name for name in own if name != "split" or not step.is_fused]
-    return found
-
-
-def _prefix(namespace: str) -> str:
-    """It tells the programs of several launches apart, as harness.h does from a call's key."""
-    return f"{namespace} " if namespace else ""
-
-
-def _cube(step: StepCode, plan: Plan, runs: Runs, cores: int) -> Tiling | None:
+def cube_walk(step: StepCode, plan: Plan, runs: Runs, cores: int) -> Walk | None:
     """As `ProductOf`. None if the product is left to the vector cores."""
     a, b, result = step.product
     spare = Run(1, dict.fromkeys(step.product, 0))
@@ -127,13 +71,16 @@ def _cube(step: StepCode, plan: Plan, runs: Runs, cores: int) -> Tiling | None:
     batches = math.prod(run.extent for run in grid) // (m.extent * n.extent)
     while steps[1] > 64 and batches * math.ceil(m.extent / steps[0]) * math.ceil(n.extent / steps[1]) < cores:
         steps[1] //= 2
-    return Tiling(
-        program,
-        [(run.extent, step) for run, step in zip(axes, steps, strict=True)] + [(k.extent, depth // 4)],
-    )
+    cuts = [(run.extent, size) for run, size in zip(axes, steps, strict=True)]
+    tiles = [
+        (name, size) for run, size in zip(axes, steps, strict=True) for name in runs if run in runs[name]
+    ]
+    return Walk(program, [*cuts, (k.extent, depth // 4)], dict(tiles))
 
 
-def walk_of(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None = None) -> _Walk:
+def vector_walk(
+    step: StepCode, plan: Plan, runs: Runs, cores: int, programs: Sequence[str], owned: str | None = None
+) -> Walk:
     """As `Space::Tiled`, or with an `owned` group, as `Space::Owned`."""
     groups, lanes, reduces = step.step.groups, step.lanes, step.reduces
     tensors = [name for name, port in plan.ports.items() if port.tensor]
@@ -148,9 +95,8 @@ def walk_of(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | Non
                 bool(subscripts) and (subscripts != {1} or run.extent < MIN_PITCH)
             )
             extent = math.ceil(run.extent / cores) if run is longest else run.extent
-            axes.append(
-                _Axis(extent, group.reduced, [run.strides[name] for name in tensors], by_row, run.extent)
-            )
+            strides = [run.strides[name] for name in tensors]
+            axes.append(_Axis(extent, group.reduced, strides, by_row, run.extent, group.name))
     cores = 1 if owned else cores
     axes += [_Axis(1, False, [0] * len(tensors)), _Axis(1, reduces, [0] * len(tensors))]
 
@@ -195,7 +141,16 @@ def walk_of(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | Non
     grid, trips, shares = count(reduced=False), count(reduced=True), 1
     if grid and trips >= TRIPS_PER_LAUNCH:
         shares = max(1, min(min(cores, MOST_SHARERS) // grid, trips // 2))
-    return _Walk(cuts, is_across, math.ceil(grid / cores) * turns, trips, shares)
+    program = "split" if "split" in programs and shares > 1 else "streamed"
+    if len(programs) == 1 or (programs[0] == "held" and is_across and trips == 1):
+        program = programs[0]
+    sizes = (
+        {column.group: across * tall}
+        if row.group == column.group
+        else {column.group: across, row.group: tall}
+    )
+    sizes.pop("", None)
+    return Walk(program, cuts, sizes, math.ceil(grid / cores) * turns, trips, shares)
 
 
 def _can_stack(column: _Axis, row: _Axis) -> bool:

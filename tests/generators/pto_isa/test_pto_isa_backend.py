@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 import opreg
-from opreg.board import Device
+from opreg.board import Device, chip
+from opreg.cli.counts import plan_of
+from opreg.costs import costs
 from opreg.emit.generate import render
 from opreg.emit.writer import write_files
 from opreg.errors import ToolchainError
@@ -139,6 +141,23 @@ def test_steps_share_a_launch_only_along_an_axis_that_all_keep_apart(formula, ow
     inputs = "{x: 'float32[R, C]', at: 'int32[M]'}"
     op = loads(f"name: steps\ninputs: {inputs}\noutputs: {{y: float32}}\nsemantics: {formula}")
     assert [chain.owned for chain in staged(op).chains] == owned
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "most", "launches"),
+    [
+        ("add_rms_norm", "4096x6144", 1.01, 1),
+        ("layer_norm", "4096x8192", 1.02, 1),
+        ("softmax", "512x150000", 1.5, 1),
+        ("rope_qk", "q=64x32x128 k=64x8x128 positions=64 cos_sin_cache=99x64", 1.5, 1),
+    ],
+)
+def test_what_a_call_costs(name, shape, most, launches):
+    op = opreg.load(name)
+    plan = plan_of(op, op.variants[0], shape.split(), {})
+    counted = costs(plan, backend.tiled(op, plan, chip()))
+    assert len(counted.launches) == launches
+    assert 1 <= sum(launch.bytes_moved for launch in counted.launches) / counted.least_bytes <= most
 
 
 def test_independent_instructions_have_no_barrier_between_them():
