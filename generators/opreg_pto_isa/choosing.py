@@ -50,7 +50,7 @@ def chosen(launchers: Sequence[Launcher], variant: Variant, call: Plan, cores: i
 def required_programs(launcher: Launcher, variant: Variant, strided_outputs: bool) -> list[str]:
     """Those that some case must take.
 
-    No case can choose how a temporary lies, so only a strided output surely makes its reader stream. And a row
+    No case can choose how a temporary lies, so only a strided output surely makes its reader stream. A row
     that is worth splitting in a fused step may be too long for a test.
     """
     found = [_named(launcher.namespace, "together")] if launcher.steps[0].is_fused else []
