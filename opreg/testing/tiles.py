@@ -136,7 +136,7 @@ class Probe:
         """The axis's tiles in one program. A tile may grow with the axis, so it counts once passed."""
         rungs = [rung for rung in self._rungs(sketch, axis) if rung in stretch]
         found: list[int] = []
-        for rung in rungs or [stretch[-1] // RUNGS[0] * RUNGS[0]]:
+        for rung in rungs or [max(stretch[-1] // RUNGS[0], 1) * RUNGS[0]]:
             found += self.tiles_at(sketch, axis, rung)[len(found) :]
         return found
 
