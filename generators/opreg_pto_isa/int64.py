@@ -58,8 +58,9 @@ def check_int64(graph: Graph, target: str) -> None:
     for nodes, allowed in ((stored, ("cast", JOINED)), (converted, ("load", "scalar"))):
         for node in nodes:
             if node.dtype == "int64" and node.op not in allowed:
+                missing = "TADD" if node.op == "scatter_add" else "TMOV"
                 raise Unsupported(
-                    f"{target} has no {'TADD' if node.op == 'scatter_add' else 'TMOV'} for int64"
+                    f"{target} has no {missing} for int64; if the values fit, write `cast(x, int32)` first"
                 )
 
 

@@ -116,6 +116,5 @@ def lowered(graph: Graph) -> Lowered:
         check_int64(result.graph, TARGET.name)
     except Unsupported as error:
         named = re.sub(r"(?<=has no )\w+", lambda found: _MNEMONICS.get(found[0], found[0]), str(error))
-        advice = "; where int32 holds the values, write `cast(x, int32)` first" if "int64" in named else ""
-        raise Unsupported(named + advice) from None
+        raise Unsupported(named) from None
     return result
