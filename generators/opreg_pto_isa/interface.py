@@ -122,6 +122,8 @@ class Interface:
     def _tensor_type(self, tensor: str) -> str:
         c_type = element_type(self.tensors[tensor], self.op)
         is_written = any(self._owners[port] == tensor for step in self.steps for port in step.stores)
+        if self.tensors[tensor] in self.op.usual_dtypes:
+            c_type = f"Given<{c_type}>"
         return f"{c_type} *" if is_written else f"Input<{c_type}>"
 
     def _bound(self, step: StepCode, port: str) -> str:

@@ -42,6 +42,8 @@ def line_lanes(lanes: int) -> int:
 
 
 def refusal(op: Op, variant: Variant) -> str | None:
+    if op.signature.batch_invariant and "dot" in op.forms:
+        return "a `dot` on PTO-ISA cannot be `batch_invariant`: one row alone may be loaded in other slices"
     try:
         op = staged(op).op
         for step in op.steps:
@@ -95,8 +97,9 @@ def _programs(op: Op, step: StepGraphs, graph: Graph, lanes: int) -> tuple[Progr
     row = next((group for group in step.groups if group.reduced), None)
     if row and row.name in Subscripts(op, step, graph).varying:
         programs = programs[1:]  # gathered elements mostly have gaps
-    if row and set(row.axes) <= dict(op.signature.selections).keys():
-        programs = programs[:2]  # beside the turns that chose them, a split would save nothing
+    # Beside the turns that chose them, a split of `topk`'s results would save nothing.
+    if op.signature.batch_invariant or (row and set(row.axes) <= dict(op.signature.selections).keys()):
+        programs = tuple(program for program in programs if program.name != "split")
     return programs
 
 

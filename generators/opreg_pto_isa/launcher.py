@@ -46,7 +46,6 @@ class Launcher:
         self.op, self.chain, self.steps, self.variants, self.namespace = op, chain, steps, variants, namespace
         self.interface = Interface(op, steps)
         self.temporaries = max(step.temporaries for step in steps)
-        self.template = template([f"typename {variable}" for variable in steps[0].variables])
 
     @property
     def launch(self) -> Launch:
@@ -56,10 +55,16 @@ class Launcher:
         parameters = tuple(self.interface.parameters)
         return Launch(self.namespace, self.chain.steps, parameters, self.temporaries, tuple(keys))
 
-    @property
-    def declaration(self) -> str:
+    def declaration(self, is_first: bool = True) -> str:
+        """C++ lets only the first have defaults. With `W = T`, a weight's dtype may be left out."""
+        usual = self.op.usual_dtypes if is_first else {}
+        variables = [
+            " = ".join(element_type(name, self.op) for name in (variable, usual.get(variable)) if name)
+            for variable in self.variants[0].choices
+        ]
         last = ["void *workspace", "void *stream"] if self.temporaries else ["void *stream"]
-        return f"{self.template}Status Launch({', '.join([*self.interface.parameters.values(), *last])})"
+        head = template([f"typename {variable}" for variable in variables])
+        return f"{head}Status Launch({', '.join([*self.interface.parameters.values(), *last])})"
 
     def comment(self) -> list[str]:
         signature = self.op.signature
@@ -150,7 +155,8 @@ class FusedLauncher(Launcher):
             )
             body += [f"using namespace {step.namespace};"]
             body += [*step.by_family(self.variants, partial(self._calls, step)), "}"]
-        head = f"{self.template}__global__ AICORE void {self._kernel}({', '.join(parameters)})"
+        head = template([f"typename {variable}" for variable in self.steps[0].variables])
+        head += f"__global__ AICORE void {self._kernel}({', '.join(parameters)})"
         yield [], head, "\n".join(body)
 
     def body(self) -> Iterator[str]:

@@ -30,6 +30,9 @@ class Subscripts:
         self.varying |= self.by_row
         for node in gathers:
             self.by_row |= self._groups(*node.args).difference(self._possible_window(node).groups)
+        if op.signature.batch_invariant and any(group.reduced for group in self.space.groups):
+            # Down columns, a tile's height and so the order of a sum would follow from the number of rows.
+            self.by_row |= {group.name for group in step.groups if not group.reduced}
         self.windows = sorted({window for node in gathers if (window := self.window(node))})
 
     def window(self, gather: Node) -> Window | None:

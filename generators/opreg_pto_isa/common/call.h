@@ -33,6 +33,10 @@ struct Input {
     bool is_number = false;
 };
 
+// For a type that a caller may leave to its default, and that no argument should decide.
+template <typename T>
+using Given = std::enable_if_t<true, T>;
+
 // Extents or strides for a run-time number of axes, outermost first: 64, or {8, 64}. Strides count elements.
 struct Dims {
     static constexpr int kMost = 8;

@@ -160,6 +160,32 @@ def test_what_a_call_costs(name, shape, most, launches):
     assert 1 <= sum(launch.bytes_moved for launch in counted.launches) / counted.least_bytes <= most
 
 
+def test_a_weights_dtype_may_be_left_out(tmp_path):
+    op = loads("""
+name: scaled
+dtypes: [{T: [float16, float32], W: T}, {T: [float16], W: [float32]}]
+inputs: {x: 'T[N]', weight: 'W[N]'}
+outputs: {y: 'T[N]'}
+semantics: y = x * weight
+""")
+    exported = backend.export(op, op.variants, chip())
+    assert "typename W = T" not in exported["scaled/scaled_kernel.cpp"]
+    call = "using namespace tiled; void f(Half *x) { scaled_op::Launch<Half>(x, x, x, 8, 1, 1, 1, nullptr); }"
+    source = exported["scaled/scaled_launch.h"] + call
+    subprocess.run(["c++", "-std=c++17", "-fsyntax-only", "-xc++", "-"], input=source, text=True, check=True)
+
+
+def test_the_order_of_an_invariant_sum_does_not_follow_the_batch():
+    text = "name: total\ninputs: {x: 'float32[H, N]'}\noutputs: {y: 'float32[N]'}\nsemantics: y = sum(x, H)\n"
+
+    def orders(op):
+        plans = [plan_of(op, op.variants[0], [f"x=9000x{rows}"], {}) for rows in (2, 70, 5000)]
+        return {(step.program.name, step.tiles["H",]) for p in plans for step in backend.tiled(op, p, chip())}
+
+    assert len(orders(loads(text))) > 1
+    assert len(orders(loads(text + "batch_invariant: true"))) == 1
+
+
 def test_independent_instructions_have_no_barrier_between_them():
     lines = kernel_text(spec("y = exp(x) / sqrt(x + 1) * x")).splitlines()
     barriers = {line.split("(")[0]: "BARRIER" in following for line, following in itertools.pairwise(lines)}
