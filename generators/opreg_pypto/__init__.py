@@ -30,7 +30,7 @@ class PyptoBackend(Backend):
             for step in op.steps:
                 if variant in step.graphs:
                     lowered(op, variant, step.number)
-            if op.forms & {"scatter", "nested"}:
+            if "nested" in op.forms:
                 programs_of(op, (variant,))
         except Unsupported as error:
             return str(error)

@@ -98,7 +98,7 @@ class Call:
     def _in_turn(self, kernels: Sequence[Kernel]) -> list[str]:
         lines = []
         for kernel in kernels:
-            if len(kernels) > 1:  # a scatter's targets are worked out in wider views
+            if self.programs.targets:  # a scatter's targets are worked out in wider views
                 lines += self._choosing_tiles(self.layout.by_one if kernel.by_one is None else kernel.by_one)
             lines.append(self._launching(kernel))
         return lines

@@ -125,7 +125,9 @@ class _Writer:
     def _programs(
         self, graph: Graph, axes: Sequence[Axis], layout: Layout, slopes: Collection[str], results: Frame = ()
     ) -> Programs:
-        graph, layout, targets, self.gathering_by_one = indexed(graph, axes, layout, self._updated(graph))
+        graph, layout, targets, self.first, self.first_by_one = indexed(
+            graph, axes, layout, self._updated(graph)
+        )
         graph = select(graph, slopes)
         scheduled = schedule(graph, online=True)
         split = None if targets or layout.frames else scheduled.split
@@ -166,7 +168,7 @@ class _Writer:
         used = {name for kernel in programs.kernels for name in kernel.tensors}
         temporaries = {name: (node.dtype, identity(node)) for name, node in partials.items()}
         temporaries |= {name: (node.dtype, identity(node)) for node, name in empties.items()}
-        temporaries |= dict.fromkeys(targets, ("int32", -1))
+        temporaries |= {port: (graph.stores[port].dtype, 0) for port in self.first if port not in dtypes}
         return replace(
             programs,
             layout=layout._replace(spans=_only(used, layout.spans), frames=_only(used, layout.frames)),
@@ -178,19 +180,20 @@ class _Writer:
     def _kernels(self, graph: Graph, name: str, purpose: str) -> list[Kernel]:
         """One kernel, after that of its scatters' targets if it has any."""
         setting, kernels = self.setting, []
-        if setting.targets:
-            part = storing(graph, setting.targets)
+        if (part := storing(graph, self.first)).stores:
             spanned = {axis for node in part.nodes for axis in spanning(setting.axes, node.along)}
             unused = [
                 axis for axis, each in enumerate(setting.axes) if axis not in spanned and not each.is_reduced
             ]
-            by_one = tuple(sorted({*self.gathering_by_one, *unused}))
+            by_one = tuple(sorted({*self.first_by_one, *unused}))
             own = replace(setting, layout=setting.layout._replace(by_one=by_one))
             title = "targets" if name == "kernel" else f"{name}_targets"
             kernel = self._kernel(self._stage(part), title, "The row that each value goes to, or -1.", own)
             kernels.append(replace(kernel, by_one=by_one))
-        rest = storing(graph, [port for port in graph.stores if port not in setting.targets])
-        return [*kernels, self._kernel(self._stage(rest), name, purpose, setting)]
+        rest = storing(graph, [port for port in graph.stores if port not in self.first])
+        if rest.stores:
+            kernels.append(self._kernel(self._stage(rest), name, purpose, setting))
+        return kernels
 
     def _stage(self, graph: Graph) -> Stage:
         if self.is_streamed and (streamed := schedule(graph, online=True).streamed):

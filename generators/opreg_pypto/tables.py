@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from opreg.emit import Names
-from opreg.errors import Unsupported
 from opreg.ir import SCATTERS, Graph, Node
 from opreg.ir.builder import Builder
 from opreg_pypto.layouts import Axis, spanning, subscripts_of
@@ -17,23 +16,21 @@ from opreg_pypto.support._layouts import Frame, Layout, Table
 
 
 class Indexed(NamedTuple):
-    """The graph also stores the `targets`. A scatter's subscript is a load of one of those."""
+    """A scatter's subscript is a load of one of the `targets`, which the graph also stores."""
 
     graph: Graph
     layout: Layout
-    targets: Sequence[str]
-    gathering_by_one: tuple[int, ...]  # the axes that a kernel without the scatters takes by one
+    targets: Sequence[str] = ()
+    first: Sequence[str] = ()  # all that the first kernel stores
+    first_by_one: tuple[int, ...] = ()  # the axes that it takes by one
 
 
 def indexed(
     graph: Graph, axes: Sequence[Axis], layout: Layout, updated: Mapping[str, Sequence[str]]
 ) -> Indexed:
-    """`updated` is the ports that may not be copied, each with the order of its axes.
-
-    Raises `Unsupported` if a scatter would take a reduced axis by one.
-    """
+    """`updated` is the ports that may not be copied, each with the order of its axes."""
     if not graph.space.subscripted:
-        return Indexed(graph, layout, (), layout.by_one)
+        return Indexed(graph, layout)
     return _Indexer(graph, axes, layout, updated).indexed()
 
 
@@ -61,9 +58,22 @@ class _Indexer:
                 builder.names.setdefault(copies[node], node.name)
         stores = {port: copies[node] for port, node in self.graph.stores.items()}
         stores |= {port: self._scatter(port, node) for port, node in stores.items() if node.op in SCATTERS}
+        first = dict(self.targets)
+        if any(self.axes[axis].is_reduced for axis in self.scattering):
+            # The scatters take the row by one, so whatever reduces it is left to the first kernel.
+            for port, node in list(stores.items()):
+                if node.op not in SCATTERS:
+                    first[port] = stores.pop(port)
+                elif (value := node.args[2]).args:
+                    name = self._tensor(f"{port}_values", spanning(self.axes, value.along), port)
+                    first[name] = value
+                    kept = builder.leaf("load", value.dtype, name, value.along)
+                    stores[port] = builder.copy(node, [*node.args[:2], kept])
         carried = {name: copies[node] for name, node in self.graph.carried.items()}
-        graph = builder.finish(stores | self.targets, carried)
-        outputs = (*graph.space.outputs, *((port, node.along) for port, node in self.targets.items()))
+        graph = builder.finish(stores | first, carried)
+        outputs = tuple(
+            ({port: node.along for port, node in first.items()} | dict(graph.space.outputs)).items()
+        )
         layout = self.layout._replace(
             spans=self.spans,
             by_one=tuple(sorted(self.gathering | self.scattering)),
@@ -72,7 +82,7 @@ class _Indexer:
             ports=self.ports,
         )
         graph = replace(graph, space=replace(graph.space, outputs=outputs))
-        return Indexed(graph, layout, list(self.targets), tuple(sorted(self.gathering)))
+        return Indexed(graph, layout, list(self.targets), list(first), tuple(sorted(self.gathering)))
 
     def _load(self, node: Node, args: list[Node]) -> Node:
         name = node.value
@@ -92,13 +102,7 @@ class _Indexer:
         builder, (subscript, condition, value) = self.builder, node.args
         builder.line = node.line
         moving, last = self._fold(port, node)
-        by_one = {axis for k in moving if (axis := self._frame(port)[k]) is not None}
-        if any(self.axes[axis].is_reduced for axis in by_one):
-            raise Unsupported(
-                "PyPTO has no scatter of single elements from a row that it reduces or scans; "
-                "make that row the output of one op, and scatter it in another"
-            )
-        self.scattering |= by_one
+        self.scattering |= {axis for k in moving if (axis := self._frame(port)[k]) is not None}
         one, zero = builder.const(1, "float32"), builder.const(0, "float32")
         flag = builder.convert(builder.node("where", "float32", [condition, one, zero]), "int32")
         row = self._row(port, node, [subscript], (last, last))

@@ -46,7 +46,7 @@ class ViewWalker(FormulaWalker):
         used = {axis for name in tensors for axis in layout.spans[name]}
         used.update(*(spanning(self.axes, node.over) for node in graph.nodes))
         self.whole = {
-            k: self._cut(k, axis, is_held=axis.is_reduced and k != looped)
+            k: self._cut(k, axis, is_held=axis.is_reduced and k != looped and k not in layout.by_one)
             for k, axis in enumerate(self.axes)
             if axis != ONE and (k in used or k == layout.reduced)
         }

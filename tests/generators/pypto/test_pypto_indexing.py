@@ -5,8 +5,6 @@ import math
 import pytest
 
 import opreg
-from opreg.op import loads
-from opreg_pypto import backend
 from opreg_pypto.kernels import programs_of
 
 torch = pytest.importorskip("torch")
@@ -77,12 +75,15 @@ def test_an_operand_too_wide_for_the_cube_unit_is_refused(generate, verifier):
         generate("bmm").bmm(torch.zeros(1, 1, 65536), torch.zeros(1, 65536, 1))
 
 
-def test_a_scatter_from_a_reduced_row_is_refused_by_name():
-    op = loads(
+def test_a_row_is_reduced_before_its_elements_are_scattered(generate, verifier):
+    module = generate(
         "name: a\ninputs: {x: 'float32[N, L]', i: 'int32[N, L]', base: 'float32[N, S]'}\n"
-        "outputs: {y: 'float32[N, S]'}\nsemantics: y = scatter(base, S, i, softmax(x, L))"
+        "outputs: {y: 'float32[N, S]', top: 'float32[N]'}\n"
+        "semantics: top = amax(x, L); y = scatter(base, S, i, x - top)"
     )
-    assert "no scatter of single elements from a row that it reduces" in backend.refusal(op, op.variants[0])
+    x, base, i = torch.randn(2, 3), torch.randn(2, 5), torch.tensor([[4, 0, 2], [1, 3, 0]])
+    y, top = module.a(x, i.int(), base)
+    assert torch.equal(top, x.amax(1)) and torch.equal(y, base.scatter(1, i, x - top[:, None]))
 
 
 @pytest.mark.parametrize(("name", "reads"), [("logsumexp", 1), ("softmax", 2), ("sum", 1)])
