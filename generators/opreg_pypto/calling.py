@@ -217,7 +217,10 @@ class Call:
         else:
             arguments = f"[{', '.join(extents)}], reduced={reduced}"
             interleaved = ", interleaved=True" if layout.is_interleaved else ""
-            lines = [f"{tile} = forms.tile_for({arguments}, elements={tiling.elements}{interleaved})"]
+            results = f", results={tiling.results}" if tiling.results else ""
+            lines = [
+                f"{tile} = forms.tile_for({arguments}, elements={tiling.elements}{interleaved}{results})"
+            ]
             lines.append(
                 f"{view} = forms.view_for({arguments}, tile={tile}{', held=True' if is_held else ''})"
             )

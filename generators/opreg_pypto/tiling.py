@@ -13,6 +13,7 @@ from opreg_pypto.support._forms import Tiling
 UB_BYTES = chip(DEFAULT_SOC).ub_bytes
 # The rest is for scratch, conversions and filled constants. Kernels spill from 136 KiB of live values on.
 LIVE_BYTES = 128 << 10
+ROW_VALUE_BYTES, FEWEST_RESULTS = 96 << 10, 256  # for all of them, though few are live at once
 FEWEST_ELEMENTS, MOST_ELEMENTS = 1024, 8192
 REDUCTION_BYTES = 64 << 10
 REDUCTION_ROWS = 255
@@ -26,11 +27,19 @@ def tiling_for(op: Op, variant: Variant, graph: Graph) -> Tiling:
     elements = min(max(1 << fitting.bit_length() - 1, FEWEST_ELEMENTS), MOST_ELEMENTS)
     chosen = op.spec.tiling.get("pypto")
     if chosen is None or not (tile := chosen.tile or chosen.view):
-        return Tiling(elements)
+        return Tiling(elements, results=_results(graph, elements))
     view = chosen.view or tile
     dtypes = {*variant.tensors.values(), *(node.dtype for node in graph.nodes)}
     _check(view, tile, min(ITEMSIZE[dtype] for dtype in dtypes), graph)
     return Tiling(math.prod(tile), tuple(view), tuple(tile))
+
+
+def _results(graph: Graph, elements: int) -> int:
+    """Where rows are short, the values that each has once fill the buffer too. 0 if they never do."""
+    row = {axis for node in graph.nodes for axis in node.over}
+    count = sum(bool(row and node.args and not row & node.along) for node in graph.nodes)
+    fitting = max(ROW_VALUE_BYTES // (4 * count), FEWEST_RESULTS) if count else elements
+    return 1 << fitting.bit_length() - 1 if fitting < elements else 0
 
 
 def live_bytes(graph: Graph) -> int:

@@ -21,6 +21,7 @@ class Tiling(NamedTuple):
     elements: int
     view: tuple[int, ...] = ()
     tile: tuple[int, ...] = ()
+    results: int = 0  # if a formula has many values for each row: the floats that one of those may take
 
 
 class Form(NamedTuple):
@@ -52,7 +53,7 @@ def fit(
         if reduced is not None:
             view[reduced] = view_along_row(extents[reduced], view[reduced], held)
     else:
-        tile = tile_for(extents, reduced, tiling.elements, interleaved)
+        tile = tile_for(extents, reduced, tiling.elements, interleaved, tiling.results)
         view = view_for(extents, reduced, tile, held)
     shares = 1 if reduced is None else cdiv(extents[reduced] or 1, view[reduced])
     if interleaved:
@@ -79,7 +80,7 @@ def tile_for_matrices(elements: int) -> list[int]:
 
 
 def tile_for(
-    extents: Sequence[int], reduced: int | None, elements: int, interleaved: bool = False
+    extents: Sequence[int], reduced: int | None, elements: int, interleaved: bool = False, results: int = 0
 ) -> list[int]:
     """Powers of two, from the last axis outward."""
     if interleaved:
@@ -98,6 +99,12 @@ def tile_for(
     tile: list[int] = []
     for limit in reversed(limits):
         tile.insert(0, min(limit, elements // math.prod(tile)))
+    if results and reduced is not None:
+        padding = BLOCK_FLOATS if interleaved or reduced == last else 1
+        for axis in range(len(tile)):
+            excess = cdiv(math.prod(tile) // tile[reduced] * padding, results)
+            if axis != reduced:
+                tile[axis] = max(tile[axis] // excess, ALIGNMENT if axis == last else 1)
     return tile
 
 
