@@ -7,6 +7,7 @@ an `sh` block is an opreg command. What needs tox, a device or the reader's own 
 
 import importlib
 import re
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -51,3 +52,12 @@ def test_examples(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readmes_kernel_is_the_one_that_its_spec_gives(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (_, spec), *_ = examples(ROOT / "README.md")
+    Path("shown.yaml").write_text(spec, encoding="utf-8")
+    assert CliRunner().invoke(app, "export shown.yaml --backend triton --out mine").exit_code == 0
+    (kernel,) = re.findall(r"^```py\n(.*?)^```$", (ROOT / "README.md").read_text("utf-8"), re.M | re.S)
+    assert textwrap.indent(kernel, "    ") in Path("mine/rms_norm.py").read_text(encoding="utf-8")
