@@ -25,10 +25,8 @@ class Session:
 
     def __init__(self, load: Loader, peers: Collection[str]) -> None:
         self._worker = _Worker(load, peers)
-        self._timer = _pool(1)
-        self._device = self._timer.submit(_accelerator)
-        self._timer.submit(self._worker.import_peers)
         self._checked: set[str] = set()
+        self._start_timer()
 
     def close(self) -> None:
         self._timer.shutdown(cancel_futures=True)
@@ -67,12 +65,17 @@ class Session:
     def host_times(self, workload: Workload) -> Result:
         return self._guarded(self._worker.host_times, workload)
 
+    def _start_timer(self) -> None:
+        self._timer = _pool(1)
+        self._device = self._timer.submit(_accelerator)
+        self._timer.submit(self._worker.import_peers)
+
     def _guarded(self, task: Callable[..., Result], workload: Workload, *args: Any) -> Result:
         try:
             return self._timer.submit(task, workload, *args).result()
         except Exception as error:  # the worker crashed, or its device context is lost
             self.close()
-            self._timer = _pool(1)
+            self._start_timer()
             result = Result(workload.name)
             result.record(OURS, error)
             return result
