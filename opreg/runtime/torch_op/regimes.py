@@ -10,6 +10,9 @@ from typing import Any
 from opreg.runtime import dispatch
 
 _MOST_REGIMES = 64
+# A trace costs about as much as planning this often. An optimizer, whose attributes change at each step,
+# has only a few shapes for each.
+_MISSES_BEFORE_TRACING = 8
 
 
 class Regimes:
@@ -19,6 +22,7 @@ class Regimes:
         self._first = numbers
         self._varies = [False] * len(numbers)
         self._functions: list[Callable[..., Any]] = []  # the last one used comes first
+        self._misses = 0
         self._is_traceable = True
 
     def prepared(self, numbers: Sequence[int], prepare: Callable[[Sequence[Any]], Any]) -> Any:
@@ -31,7 +35,8 @@ class Regimes:
                 return found
         # Without symbols first, so that a call which is refused gets its own error.
         found = prepare(numbers)
-        if self._is_traceable and len(functions) < _MOST_REGIMES:
+        self._misses += 1
+        if self._is_traceable and self._misses >= _MISSES_BEFORE_TRACING and len(functions) < _MOST_REGIMES:
             self._trace(numbers, prepare)
         return found
 

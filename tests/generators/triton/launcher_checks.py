@@ -294,7 +294,7 @@ def test_new_token_counts_seldom_need_planning(ops, name, monkeypatch):
     }
     for tokens in range(20, 60):
         torch.testing.assert_close(calls[name](ops, x[:tokens]), calls[name](stock, x[:tokens]))
-    assert 0 < len(planned) < 20
+    assert 0 < len(planned) < 25
 
 
 @on_a_gpu
