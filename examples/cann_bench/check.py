@@ -1,0 +1,71 @@
+"""Judge the operators with CANN Bench's own evaluator, on the CPU, in Triton's interpreter.
+
+    python check.py CHECKOUT [OPERATOR ...] [--cases shrunk|smallest]
+
+Run build.sh first. The cases, the goldens and the comparator are all read from CHECKOUT.
+"""
+
+import argparse
+import contextlib
+import gc
+import importlib
+import io
+import math
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from shrinking import shapes_in, shrunk
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("checkout", type=Path, help="of github.com/hicann/cann-bench")
+    parser.add_argument("operators", nargs="*", help="by default, all that there are wrappers for")
+    parser.add_argument(
+        "--cases",
+        choices=["shrunk", "smallest"],
+        default="shrunk",
+        help="all 20 shrunk, or the three smallest as they are",
+    )
+    arguments = parser.parse_args()
+    if not (arguments.checkout / "src" / "kernel_eval").is_dir():
+        parser.error(f"{arguments.checkout} has no src/kernel_eval, so it is no checkout of CANN Bench")
+
+    os.environ["TRITON_INTERPRET"] = "1"
+    submission, evaluator = importlib.import_module("cann_bench"), _evaluator(arguments.checkout)
+    if unknown := sorted(set(arguments.operators) - set(submission.__all__)):
+        parser.error(f"there is no wrapper for {unknown[0]}")
+    gc.freeze()  # the evaluator collects after every case
+
+    failed = []
+    for name in (names := arguments.operators or submission.__all__):
+        (task,) = (arguments.checkout / "tasks").glob(f"level*/{name}")
+        cases = evaluator.case_loader.scan_by_rel_path(f"{task.parent.name}/{name}")
+        if arguments.cases == "shrunk":
+            cases = [shrunk(name, case) for case in cases]
+        else:
+            cases = sorted(cases, key=lambda case: sum(map(math.prod, shapes_in(case.input_shapes))))[:3]
+        with contextlib.redirect_stdout(io.StringIO()):
+            results = [evaluator.evaluate_case(case, ai_op_func=getattr(submission, name)) for case in cases]
+        print(f"{name}: {sum(result.success for result in results)} of {len(cases)}", flush=True)
+        for case, result in zip(cases, results, strict=True):
+            if not result.success:
+                print(f"  case {case.case_num} {case.input_shapes}: {result.error_msg[:400]}")
+                failed.append(name)
+    print(f"{len(names) - len(set(failed))} of {len(names)} operators pass")
+    return bool(failed)
+
+
+def _evaluator(checkout: Path) -> Any:
+    sys.path.insert(0, str(checkout / "src"))
+    importlib.import_module("kernel_eval.benches")  # it registers the benchmark's loaders
+    settings = importlib.import_module("kernel_eval.config")
+    config = settings.Config(tasks_root=str(checkout / "tasks"), device_type="cpu", enable_profiler=False)
+    settings.set_config(config)
+    return importlib.import_module("kernel_eval.eval.evaluator").Evaluator(config)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
