@@ -10,6 +10,7 @@ import contextlib
 import gc
 import importlib
 import io
+import logging
 import math
 import os
 import sys
@@ -37,12 +38,14 @@ def main() -> int:
     submission, evaluator = importlib.import_module("cann_bench"), _evaluator(arguments.checkout)
     if unknown := sorted(set(arguments.operators) - set(submission.__all__)):
         parser.error(f"there is no wrapper for {unknown[0]}")
+    logging.disable(logging.WARNING)  # of cases that are all NaN
     gc.freeze()  # the evaluator collects after every case
 
-    failed = []
+    public, failed = evaluator.case_loader.scan_all(), []
     for name in (names := arguments.operators or submission.__all__):
-        (task,) = (arguments.checkout / "tasks").glob(f"level*/{name}")
-        cases = evaluator.case_loader.scan_by_rel_path(f"{task.parent.name}/{name}")
+        cases = [case for case in public if Path(case.rel_path).name == name]
+        if not cases:
+            parser.error(f"{arguments.checkout} has no cases for {name}")
         if arguments.cases == "shrunk":
             cases = [shrunk(name, case) for case in cases]
         else:

@@ -132,9 +132,11 @@ def _strided_slice(old: Any, case: Any, scale: Scale) -> None:
 
 
 def _heads(old: Any, case: Any, scale: Scale, keys: int = 1) -> None:
+    """The interpreter takes one head at a time, so there are few. The inputs before `keys` are queries."""
     axis = 1 if case.attrs.get("inputLayout") == "BNSD" else 2
-    for query in case.input_shapes[:keys]:
-        query[axis] = case.input_shapes[keys][axis] * scale(old[0][axis] // old[keys][axis])
+    for position, shape in enumerate(case.input_shapes):
+        sharing = min(old[0][axis] // old[keys][axis], 2) if position < keys else 1
+        shape[0], shape[axis] = min(shape[0], 2), min(old[keys][axis], 2) * sharing
 
 
 def _mla_prolog(old: Any, case: Any, scale: Scale) -> None:
@@ -169,6 +171,7 @@ _RULES: dict[str, Callable[[Any, Any, Scale], None]] = {
     "moe_re_routing": _re_routing,
     "strided_slice": _strided_slice,
     "gqa": _heads,
+    "mha": _heads,
     "sparse_flash_attention": _heads,
     "mla": lambda old, case, scale: _heads(old, case, scale, keys=2),
     "mla_prolog": _mla_prolog,
