@@ -16,10 +16,10 @@ class Guarded(NamedTuple):
 def guarded(graph: Graph, loop: Loop) -> Guarded:
     """An index is checked before the guards, since one out of range must raise in a skipped trip too."""
     computed = {statement.node for statement in loop.body if isinstance(statement, Let)}
-    guards = [(limit.gate, *limit.unless) for limit in loop.skip.limits]
+    guards = [(limit.gate, *limit.unless) for limit in (*loop.skip.limits, *loop.skip.inner_limits)]
     guards += [(gate,) for gate in loop.skip.only_where]
     inner = {axis for each in loop.body if isinstance(each, Loop) for axis in each.group.axes}
-    guards = [gates for gates in guards if gates[0].condition.along.isdisjoint(inner)]
+    guards = [gates for gates in dict.fromkeys(guards) if gates[0].condition.along.isdisjoint(inner)]
     checks = [node for node in graph.nodes if node.op in (IN_RANGE.name, IN_RANGE_WHERE.name)]
     early = set(graph.needed_for([*checks, *(gates[0].condition for gates in guards)]))
     in_trip = [node for node in early if node.along.intersection(loop.group.axes)]

@@ -71,11 +71,7 @@ class CppWalker(InfixWalker):
         ports = [port for port in self._ports_in(self.stage.body) if self.columns in self.stage.ports[port]]
         names = [self.names[port] for port in ports]
         parameters = ["const Axes& columns", *(f"auto {name}" for name in names)]
-        return [
-            f"ForEachBlock({', '.join(['columns', *names])})([&]({', '.join(parameters)}) {{",
-            *rows,
-            "});",
-        ]
+        return _loop("ForEachBlock", ["columns", *names], parameters, rows)
 
     def loop(self, loop: Loop) -> list[str]:
         graph = self.stage.graph
@@ -116,9 +112,9 @@ class CppWalker(InfixWalker):
 
     def start(self, reduction: Node) -> list[str]:
         kind = f"{spelling.ACCUMULATORS[reduction.op]}<{self.type_name(reduction)}>"
-        return [
-            f"{f'Block<{kind}>' if self._is_by_column(reduction) else kind} {self.accumulator(reduction)};"
-        ]
+        if self._is_by_column(reduction):
+            kind = f"Block<{kind}>"
+        return [f"{kind} {self.accumulator(reduction)};"]
 
     def fold(self, reduction: Node) -> list[str]:
         return [f"{self.accumulator(reduction)}.Add({self._term(reduction).code});"]
@@ -155,11 +151,7 @@ class CppWalker(InfixWalker):
             parameters.append(f"{c_type if is_element else 'auto'} {name}")
         blocks = self._blocks_in(body) if extents == "columns" else []
         parameters += [f"auto& {block}" for block in blocks]
-        return [
-            f"ForEach({', '.join([extents, *views, *blocks])})([&]({', '.join(parameters)}) {{",
-            *lines,
-            "});",
-        ]
+        return _loop("ForEach", [extents, *views, *blocks], parameters, lines)
 
     def _inner_groups(self, port: str) -> list[Group]:
         """In the order of their loops."""
@@ -170,10 +162,9 @@ class CppWalker(InfixWalker):
         """The running values that have an element for each column."""
         leaves = [node for statement in body for node in reads(statement) if node.op == "carried"]
         leaves += [statement.leaf for statement in body if isinstance(statement, Carry)]
-        totals = [self.accumulator(s.node) for s in body if isinstance(s, Fold | Finish)]
-        return list(
-            dict.fromkeys([*(self.name(leaf) for leaf in leaves if self._is_by_column(leaf)), *totals])
-        )
+        names = [self.name(leaf) for leaf in leaves if self._is_by_column(leaf)]
+        names += [self.accumulator(each.node) for each in body if isinstance(each, Fold | Finish)]
+        return list(dict.fromkeys(names))
 
     def _ports_in(self, body: Sequence[Statement]) -> dict[str, tuple[str, str, bool]]:
         """For each: its name inside a loop, the type of its element, and whether it is subscripted."""
@@ -185,6 +176,12 @@ class CppWalker(InfixWalker):
                 case Store(port, _, subscript):
                     ports[port] = self.outputs[port], f"{self.tensor_types[port]}&", subscript is not None
         return ports
+
+
+def _loop(
+    function: str, arguments: Sequence[str], parameters: Sequence[str], body: Sequence[str]
+) -> list[str]:
+    return [f"{function}({', '.join(arguments)})([&]({', '.join(parameters)}) {{", *body, "});"]
 
 
 def _walk(port: str, levels: Sequence[str]) -> str:

@@ -28,7 +28,8 @@ def _by_group(variant: Variant, plan: Plan) -> Tiling:
 
 
 def _by_axis(variant: Variant, plan: Plan) -> Tiling:
-    return Tiling("whole", [(extent, 32) for extent in plan.extents.values()])
+    tile = 64 if variant.graph.leaves("dot") else 32  # C++ takes a dot's columns 64 at a time
+    return Tiling("whole", [(extent, tile) for extent in plan.extents.values()])
 
 
 # For the host backends, which have no tiles. Their cases still need some sizes.
