@@ -1,17 +1,28 @@
 """Shrink a public case until Triton's interpreter runs it at once. Dtypes, ranks and options stay.
 
-Every extent above 8 goes through one rising function, so equal extents stay equal. An operator's own rule
+Every long extent goes through one rising function, so equal extents stay equal. An operator's own rule
 then restores its other relations, such as a width that must be even.
 """
 
 import copy
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-KEPT = 8  # filters, coordinates and most batches are no longer than this
-MOST_ELEMENTS = 6000  # of an input, if extents of 9 or more allow it
 Scale = Callable[[int], int]
+
+
+class Limits(NamedTuple):
+    kept: int = 8  # extents up to this stay, as a filter's must
+    elements: int = 6000  # of an input, as far as the kept extents allow
+
+
+# The interpreter takes these an element, a row or a window at a time.
+_SLOW = dict.fromkeys(
+    ["cummin", "top_k", "unsorted_segment_sum", "gcd", "moe_gating_top_k_softmax"], Limits(3, 600)
+)
+_SLOW |= dict.fromkeys(["adaptive_avg_pool_3d", "grid_sampler_3d", "conv_3d_backprop_filter"], Limits(3, 600))
+_SLOW |= dict.fromkeys(["roi_align", "depthwise_conv_2d", "mhc_sinkhorn"], Limits(5, 600))
 
 
 def shapes_in(shapes: Any) -> list[list[int]]:
@@ -22,10 +33,11 @@ def shapes_in(shapes: Any) -> list[list[int]]:
 
 
 def shrunk(operator: str, case: Any) -> Any:
-    scales = (_scale(power / 20) for power in range(20, 0, -1))
+    limits = _SLOW.get(operator, Limits())
+    scales = (_scale(limits.kept, power / 20) for power in range(20, 0, -1))
     shapes = shapes_in(case.input_shapes)
-    fitting = (s for s in scales if all(math.prod(map(s, shape)) <= MOST_ELEMENTS for shape in shapes))
-    scale, new = next(fitting, _scale(1 / 20)), copy.deepcopy(case)
+    fitting = (s for s in scales if all(math.prod(map(s, shape)) <= limits.elements for shape in shapes))
+    scale, new = next(fitting, _scale(limits.kept, 1 / 20)), copy.deepcopy(case)
     new.input_shapes = _mapped(case.input_shapes, scale)
     for name in _SCALED_ATTRIBUTES & new.attrs.keys():
         new.attrs[name] = _mapped(new.attrs[name], scale)
@@ -34,8 +46,8 @@ def shrunk(operator: str, case: Any) -> Any:
     return new
 
 
-def _scale(power: float) -> Scale:
-    return lambda extent: extent if extent <= KEPT else math.ceil(KEPT * (extent / KEPT) ** power)
+def _scale(kept: int, power: float) -> Scale:
+    return lambda extent: extent if extent <= kept else math.ceil(kept * (extent / kept) ** power)
 
 
 def _mapped(value: Any, scale: Scale) -> Any:
