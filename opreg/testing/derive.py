@@ -19,6 +19,7 @@ from opreg.testing.tiles import Probe, Tiler, Tiling
 from opreg.testing.values import ROW_KINDS
 
 FIRST_KINDS = 6  # of rows; they hold a NaN, a run of -inf, and rows on either side of zero
+MOST_TRIPS_TO_AN_EDGE = 256  # in a broad run
 VOCABULARY_ROW = 151_936
 MOST_ELEMENTS = {"quick": 2**18, "full": 2**21}  # of a case that only looks for a tile's edge
 
@@ -58,6 +59,9 @@ def derive_cases(
         wanted = _with_forms(op, probes, full)
     else:
         wanted = _full_tier(op, probes) if full else _quick_tier(op, probes)
+    if op.forms and "dot" not in op.forms and not full:
+        by_variant = {probe.variant: probe for probe in probes}
+        wanted = [(variant, steps.trimmed(by_variant[variant], sketch)) for variant, sketch in wanted]
     derived = _distinct((sketch, sketch.fit(op, variant)) for variant, sketch in wanted)
     cases = [*(case for variant in chosen for case in spec_cases(op, variant)), *derived]
     if tiler is None:
@@ -121,16 +125,23 @@ def _with_forms(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[V
     for probe in probes:
         key = probe if full else (probe.variant.graph, *probe.tiler.programs(probe.variant))
         by_graph.setdefault(key, []).append(probe)
-    for alike in by_graph.values():
+    kinds = [_kinds(alike[-1]) for alike in by_graph.values()]
+    for position, alike in enumerate(by_graph.values()):
+        share = slice(None)
+        if not full and sharing.is_broad():  # graphs that differ only in their widths have the same loops
+            share = slice(kinds[:position].count(kinds[position]), None, kinds.count(kinds[position]))
         yield from ((probe.variant, arguments.roomy(op)) for probe in alike)
-        yield from ((alike[-1].variant, sketch) for sketch in steps.strided(alike[-1]))
+        yield from ((alike[-1].variant, sketch) for sketch in steps.strided(alike[-1])[share])
         own = [*steps.outside(op), *steps.further_rows(op, len(ROW_KINDS) if full else FIRST_KINDS)]
-        yield from zip(itertools.cycle(probe.variant for probe in alike), own, strict=False)
+        yield from list(zip(itertools.cycle(probe.variant for probe in alike), own, strict=False))[share]
 
     for sharers in [[probe] for probe in probes] if full else [list(probes)]:
         variants = [probe.variant for probe in sharers]
         yield from _own_arguments(op, variants)
-        sketches = [*steps.odd_calls(op), *steps.edges(sharers[0])]
+        edges = list(steps.edges(sharers[0]))
+        if not full and sharing.is_broad():
+            edges = [edge for edge in edges if sharers[0].trips(edge) <= MOST_TRIPS_TO_AN_EDGE]
+        sketches = [*steps.odd_calls(op), *edges]
         turn = sharing.Turn(0, 1) if full else sharing.turn_with_forms(op, variants)
         yield from list(zip(itertools.cycle(variants), sketches, strict=False))[turn.position :: turn.among]
 
@@ -166,8 +177,7 @@ def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
     """
     by_kinds: dict[object, dict[Graph, list[Probe]]] = {}
     for probe in probes:
-        kinds = (*map(kind_of, probe.variant.tensors.values()), *probe.tiler.programs(probe.variant))
-        by_kinds.setdefault(kinds, {}).setdefault(probe.variant.graph, []).append(probe)
+        by_kinds.setdefault(_kinds(probe), {}).setdefault(probe.variant.graph, []).append(probe)
     for by_graph in by_kinds.values():
         turns = [itertools.cycle(alike) for alike in by_graph.values()]
         finest = max(next(iter(by_graph.values())), key=lambda probe: _fineness(probe.variant))
@@ -177,6 +187,11 @@ def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
                 sketches = addressing.strided(probe, program)
                 yield probe.variant, sketches[k % len(sketches)]
             yield from ((finest.variant, s) for s in addressing.further_rows(finest, program, FIRST_KINDS))
+
+
+def _kinds(probe: Probe) -> tuple[str, ...]:
+    variant = probe.variant
+    return *map(kind_of, variant.tensors.values()), *variant.words.values(), *probe.tiler.programs(variant)
 
 
 def _each_aliasing(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:

@@ -80,9 +80,9 @@ def turn_with_forms(op: Op, variants: Sequence[Variant]) -> Turn:
 def stand_ins(op: Op, tested: Mapping[Op, Sequence[Variant]]) -> list[Op]:
     """The ops that test addressing for this one."""
     assigned = _assigned(tested)
-    alike = [other for other in tested if assigned.get(other.name) and other.forms == op.forms]
+    alike = [other for other in tested if assigned.get(other.name) and bool(other.forms) == bool(op.forms)]
     if op.forms:
-        return alike[:MOST_SHARERS]
+        return [other for other in alike if _addressing_forms(other) == _addressing_forms(op)][:MOST_SHARERS]
     return [other for other in alike if _port_signature(other) == _port_signature(op)]
 
 
@@ -102,12 +102,16 @@ def _assigned(tested: Mapping[Op, Sequence[Variant]]) -> dict[str, dict[str, Tur
     for by_itemsize in chosen.values():
         for position, (op, variant) in enumerate(by_itemsize.values()):
             assigned[op.name][variant.label] = Turn(position, len(by_itemsize))
-    for forms in {op.forms for op in tested if op.forms}:
-        alike = [op for op in tested if op.forms == forms and tested[op]]
+    for forms in {_addressing_forms(op) for op in tested if op.forms}:
+        alike = [op for op in tested if op.forms and _addressing_forms(op) == forms and tested[op]]
         among = min(len(alike), MOST_SHARERS)
         for position, op in enumerate(alike):
             assigned[op.name] = {variant.label: Turn(position % among, among) for variant in op.variants}
     return assigned
+
+
+def _addressing_forms(op: Op) -> frozenset[str]:
+    return op.forms - {"words", "updates"}
 
 
 def _port_signature(op: Op) -> Hashable:

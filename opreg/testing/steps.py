@@ -14,7 +14,7 @@ from opreg.testing import arguments
 from opreg.testing.frame import row_axes
 from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
 from opreg.testing.tiles import TAIL, Probe, stretched
-from opreg.testing.values import Flaw, index_inputs
+from opreg.testing.values import ROW_KINDS, Flaw, index_inputs
 
 LENGTHS = tuple(2**k + TAIL for k in range(5, 19))
 MANY_ROWS = (9, 65, 513)  # for a program that a long axis alone does not reach
@@ -47,6 +47,21 @@ def strided(probe: Probe, small: Sketch | None = None, given: Sequence[Sketch] =
             f"no case of {probe.op.name} in {probe.variant.label} takes its {missing[0][0]} program"
         )
     return chosen or [small]
+
+
+def trimmed(probe: Probe, sketch: Sketch) -> Sketch:
+    """A backend that takes some axes by one has thousands of trips in a roomy case, and needs only a few."""
+    roomy, axes = arguments.roomy(probe.op), range(len(sketch.extents))
+    if sketch.extents == roomy.extents:
+        spare = [axis for axis in axes if roomy.extents[axis] != len(ROW_KINDS) + 2]  # that one has the kinds
+        return replace(sketch, extents=probe.trimmed(roomy, spare).extents)
+    if sketch.strided_outputs:
+        return probe.trimmed(sketch, axes)
+    usual = _small(probe.op).extents
+    others = [
+        axis for axis, (own, plain) in enumerate(zip(sketch.extents, usual, strict=False)) if own == plain
+    ]
+    return probe.trimmed(sketch, others)  # not the one that the case is about
 
 
 def edges(probe: Probe) -> Iterator[Sketch]:

@@ -13,6 +13,7 @@ from opreg.testing.sketch import Sketch
 
 RUNGS = tuple(8 * 4**k for k in range(9))  # the lengths at which an axis is probed
 TAIL = 5
+FEW_TRIPS = 64
 
 
 class Tiling(NamedTuple):
@@ -92,6 +93,27 @@ class Probe:
                 if extent % tile:
                     found.add((program, position, "tail"))
         return found
+
+    def trips(self, sketch: Sketch) -> int:
+        """About how often the innermost loops turn. A simulator's time goes by this."""
+        return sum(
+            math.prod(math.ceil(extent / tile) for extent, tile in cuts) for _, cuts in self.tilings(sketch)
+        )
+
+    def trimmed(self, sketch: Sketch, axes: Sequence[int]) -> Sketch:
+        """Shorter along these axes, until it has few trips or would lose one of its `features`."""
+        program, wanted = self.program(sketch), self.features(sketch)
+        while self.trips(sketch) > FEW_TRIPS:
+            lengths = [(axis, sketch.extents[axis]) for axis in axes if sketch.extents[axis] > 2]
+            shorter = [stretched(sketch, axis, 2 if n == 3 else n // 2 | 1) for axis, n in lengths]
+            able = [
+                each for each in shorter if self.program(each) == program and self.features(each) >= wanted
+            ]
+            best = min(able, key=self.trips, default=sketch)
+            if self.trips(best) >= self.trips(sketch):
+                break
+            sketch = best
+        return sketch
 
     def crossing(self, sketch: Sketch, axes: Iterable[int]) -> Sketch:
         """Grown until these axes have a whole tile and a tail, as far as its program and the size allow."""

@@ -156,6 +156,22 @@ def test_in_a_broad_run_a_derived_op_has_its_golden_one_other_backend_and_each_p
     assert {case.program for case in thin} >= {"held", "streamed", "split"}
 
 
+def test_where_axes_go_by_one_a_quick_case_has_few_trips_and_still_every_kind_of_row():
+    def by_one(variant, plan):
+        *outer, last = plan.extents.values()
+        return Tiling("whole", [*((extent, 1) for extent in outer), (last, 32)])
+
+    op = loads("""
+name: scan
+inputs: {x: "float32[A, B, C, L]"}
+outputs: {y: "float32[A, B, C, L]"}
+semantics: y = cumsum(x, L)
+""")
+    tiler = Tiler(by_one, lambda variant: ["whole"])
+    quick, full = (derive_cases(op, tiler=tiler, full=full)[0].shapes["x"] for full in (False, True))
+    assert (quick, full) == ((29, 2, 2, 37), (29, 5, 7, 37))
+
+
 def golden_fails(name, **changed_defaults):
     op = opreg.load(name)
 
