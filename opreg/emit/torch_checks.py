@@ -38,7 +38,7 @@ class Checks:
     def __init__(self, op: Op, variants: Sequence[Variant], reserved: Iterable[str] = ()) -> None:
         """`reserved` is the globals that the rest of the function reads."""
         self.signature = signature = op.signature
-        self.variants = variants
+        self.variants, self._usual_dtypes = variants, op.usual_dtypes
         given = [*signature.parameters, *(output.name for output in signature.outputs)]
         self.names = Names([*PYTHON_RESERVED, "torch", "math", *reserved, *given])  # for further variables
         self.lines: list[str] = []
@@ -159,6 +159,16 @@ class Checks:
         sure = [operand.name for operand in operands if self._is_tensor(operand)]
         return sure[0] if sure else f"_first_tensor({', '.join(operand.name for operand in operands)})"
 
+    def _dtype_among(self, operands: Sequence[Operand]) -> str:
+        """That of inputs which share a type variable. If all are left out, it has its usual one."""
+        if any(operand.default is None for operand in operands):
+            return self.dtype_of(self._tensor_among(operands))
+        variable = operands[0].dtype
+        leader = self._usual_dtypes.get(variable)
+        usual = self.dtypes[leader] if leader else self.spelt(self.variants[0].dtypes[variable])
+        given = self._tensor_among(operands) if operands[1:] else operands[0].name
+        return f"{usual} if {' and '.join(f'{o.name} is None' for o in operands)} else {self.dtype_of(given)}"
+
     def _types(self) -> None:
         signature, options, implied = self.signature, {}, []
         if self.on(self.device):
@@ -180,7 +190,7 @@ class Checks:
                 implied.append(variable)
                 continue
             if not setter:
-                self.lines.append(f"{name} = {self.dtype_of(self._tensor_among(typed))}")
+                self.lines.append(f"{name} = {self._dtype_among(typed)}")
             options[variable], listed = found, ", ".join(found)
             plain = ", ".join(dict.fromkeys(variant.dtypes[variable] for variant in self.variants))
             message = f"{setter or typed[0].name} is {{{name}}}, but must be one of {plain}"

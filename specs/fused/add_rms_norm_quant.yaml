@@ -2,11 +2,12 @@ name: add_rms_norm_quant
 summary: Residual add, RMS norm and per-token int8 quantisation in one kernel.
 source: torch_npu.npu_add_rms_norm_dynamic_quant, with one quantised output
 dtypes:
-  T: [float16, bfloat16, float32]
+  - {T: [float16, bfloat16, float32], W: T}
+  - {T: [float16, bfloat16], W: float32}
 inputs:
   x: T[..., H]
   residual: T[..., H]
-  weight: T[H]
+  weight: W[H]
 attrs:
   eps: {type: float, default: 1e-6, min: 0}
 outputs:

@@ -1,11 +1,12 @@
 name: layer_norm
 summary: Normalise the last axis to mean zero and variance one, then scale and shift.
 dtypes:
-  T: [float16, bfloat16, float32]
+  - {T: [float16, bfloat16, float32], W: T}
+  - {T: [float16, bfloat16], W: float32}
 inputs:
   x: T[..., H]
-  weight: {type: "T[H]", default: 1}
-  bias: {type: "T[H]", default: 0}
+  weight: {type: "W[H]", default: 1}
+  bias: {type: "W[H]", default: 0}
 attrs:
   eps: {type: float, default: 1e-5, min: 0}
 outputs:

@@ -48,6 +48,13 @@ def test_an_optional_input_may_have_a_dtype_of_its_own():
     assert op.run(x, 1, np.float32([1e5]), np.float32([1e5]), eps=0).tolist() == [[[0, np.inf]]]
 
 
+@pytest.mark.parametrize("name", ["rms_norm", "layer_norm"])
+def test_a_norm_takes_a_float32_weight_beside_half_inputs(run, name):
+    x, weight = np.float16([[0.5, -0.5] * 3 + [4, -4]]), np.float32([1e5] * 6 + [1, 1])  # past float16
+    expected = x.astype(np.float32) / np.sqrt(4.1875) * weight
+    np.testing.assert_allclose(run(opreg.load(name), x, weight, eps=0), expected, rtol=1e-3)
+
+
 COUNTED = """
 name: counted
 inputs:
