@@ -97,6 +97,13 @@ def _mend_language(interpreter: Any, tl: Any) -> None:
     interpreter._patch_lang = patch_imports
 
     tl.tensor.__index__ = lambda scalar: scalar.handle.data.item()  # NumPy 2.4 has no int() of a 1-D array
+    stock_store = tl.semantic._store_legacy
+
+    def store(pointer: Any, value: Any, mask: Any, *options: Any) -> Any:
+        """The stock code takes a mask of one false element for no mask at all, and stores."""
+        return None if mask is not None and not mask else stock_store(pointer, value, mask, *options)
+
+    tl.semantic._store_legacy = store
     builder.get_int1_ty = lambda: tl.int1
     builder.get_all_ones_value = lambda dtype: interpreter.TensorHandle(
         ~np.zeros(1, interpreter._get_np_dtype(dtype)), dtype.scalar

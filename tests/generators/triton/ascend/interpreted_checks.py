@@ -91,3 +91,15 @@ def test_an_access_past_a_tensor_stops_the_launch(short, verb):
     tensors[short] = tensors[short][:7]
     with pytest.raises(triton.InterpreterError, match=verb):
         elementwise[(1,)](*tensors, 8, 0.0, lambda a, b, _: a + b)
+
+
+@triton.jit
+def store_if_positive(x_ptr, y_ptr):
+    x = tl.load(x_ptr + tl.program_id(0))
+    tl.store(y_ptr + tl.program_id(0), x, x > 0)
+
+
+def test_a_mask_of_one_false_element_stores_nothing():
+    y = torch.zeros(2)
+    store_if_positive[(2,)](torch.tensor([-1.0, 2.0]), y)
+    assert y.tolist() == [0, 2]
