@@ -40,6 +40,12 @@ class Variant:
     tensors: Mapping[str, DType]  # by input and output
     formula: Graph | None  # None if the spec has only an oracle
     words: Mapping[str, str] = field(default_factory=dict)  # by attribute
+    long_label: str = ""  # "float16-float16", if the label leaves out a dtype that follows another
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names by which a user or a tuning file may ask for it."""
+        return tuple(dict.fromkeys([self.label, self.long_label or self.label]))
 
     @property
     def choices(self) -> Mapping[str, str]:
@@ -170,7 +176,7 @@ class Op:
         return {port: operand.name for operand in operands for port in operand.ports}
 
     def variant(self, label: str) -> Variant:
-        return {variant.label: variant for variant in self.variants}[label]
+        return {name: variant for variant in self.variants for name in variant.labels}[label]
 
     def variant_of(self, plan: Plan) -> Variant:
         return next(variant for variant in self.variants if variant.key == plan.variant)

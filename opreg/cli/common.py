@@ -156,7 +156,7 @@ def select_variants(op: Op, dtypes: Sequence[str] | None) -> list[Variant]:
     chosen = set()
     for word in dtypes or ():
         label = "-".join(dtype_spelt(part) or part for part in word.split("-"))
-        matches = [variant for variant in op.variants if label in (variant.dtype, variant.label)]
+        matches = [variant for variant in op.variants if label in (variant.dtype, *variant.labels)]
         if not matches:
             fail(f"{op.name} has no dtype `{word}`{suggest(word, (v.label for v in op.variants))}")
         chosen.update(matches)

@@ -89,10 +89,12 @@ def _variants(signature: Signature, spec: Spec) -> list[Variant]:
     variants = []
     for dtypes in choices:
         tensors = {o.name: dtypes.get(o.dtype, o.dtype) for o in (*signature.inputs, *signature.outputs)}
-        shown = [d for v, d in list(dtypes.items())[:length] if dtypes.get(leaders.get(v, "")) != d]
-        stem = shown or [signature.inputs[0].dtype]
+        telling = list(dtypes.values())[:length] or [signature.inputs[0].dtype]
+        repeats = any(dtypes[variable] == dtypes[leader] for variable, leader in leaders.items())
+        stem = telling[:-1] if repeats else telling
         for words in word_choices(signature):
-            variants.append(Variant("-".join([*stem, *words.values()]), dtypes, tensors, None, words))
+            label, long_label = ("-".join([*each, *words.values()]) for each in (stem, telling))
+            variants.append(Variant(label, dtypes, tensors, None, words, long_label))
     return variants
 
 

@@ -97,11 +97,11 @@ class Claims:
 def variants_named(op: Op, dtypes: Sequence[str]) -> list[Variant]:
     """A dtype stands for every variant whose label starts with it."""
     wanted = ["-".join(dtype_spelt(part) or part for part in text.split("-")) for text in dtypes]
-    known = {name for variant in op.variants for name in (variant.label, variant.dtype)}
+    known = {name for variant in op.variants for name in (*variant.labels, variant.dtype)}
     for name in wanted:
         if name not in known:
             raise ValueError(f"{op.name} has no dtype `{name}`{suggest(name, known)}")
-    return [variant for variant in op.variants if not wanted or {variant.label, variant.dtype} & {*wanted}]
+    return [variant for variant in op.variants if not wanted or {*variant.labels, variant.dtype} & {*wanted}]
 
 
 def parse_axes(op: Op, pairs: Sequence[str]) -> dict[str, Sequence[int]]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import opreg
+from opreg.cli.common import select_variants
 from opreg.op import loads
 from opreg.testing import derive_cases
 
@@ -43,6 +44,7 @@ def test_leading_axes_that_broadcast_may_be_left_out():
 def test_an_optional_input_may_have_a_dtype_of_its_own():
     op = opreg.load("group_norm")
     assert [variant.label for variant in op.variants][2:4] == ["float32", "float16-float32"]
+    assert select_variants(op, ["fp16-fp16"]) == [op.variant("float16-float16")] == [op.variant("float16")]
     x = np.float16([[[-1, 1]]])
     assert op.run(x, 1, eps=0).tolist() == [[[-1, 1]]]
     assert op.run(x, 1, np.float32([1e5]), np.float32([1e5]), eps=0).tolist() == [[[0, np.inf]]]

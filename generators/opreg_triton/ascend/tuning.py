@@ -88,9 +88,10 @@ def record(op: Op, arch: str, tiles: Mapping[str, dict[str, Tile]], compilers: S
 
 def _entries(op: Op, variant: Variant, arch: str) -> Iterator[Entry]:
     for path in (PROJECT_FILE, CATALOGUE / FILE_NAME):
-        entry = read(path).get(key_of(op, variant))
-        if entry and arch in entry.tiles:
-            yield entry
+        for label in variant.labels:
+            entry = read(path).get(f"{op.name} {label}")
+            if entry and arch in entry.tiles:
+                yield entry
 
 
 def _holding(op: Op, variant: Variant, arch: str) -> Iterator[Entry]:

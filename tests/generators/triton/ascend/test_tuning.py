@@ -41,6 +41,13 @@ def redefine(monkeypatch, name, **definitions):
     fingerprint._of_definition.cache_clear()
 
 
+def test_an_entry_applies_under_the_long_label_that_version_1_wrote():
+    text = tuning.PROJECT_FILE.read_text()
+    tuning.PROJECT_FILE.write_text(text.replace('"rms_norm float16"', '"rms_norm float16-float16"'))
+    assert "rms_norm float16" not in tuning.read(tuning.PROJECT_FILE)
+    assert applies("rms_norm float16")
+
+
 def test_a_file_of_version_1_applies_however_graphs_are_printed(monkeypatch):
     monkeypatch.setattr(Graph, "__str__", lambda graph: "another printing")
     assert {key for key in tuning.read(VERSION_1) if not applies(key)} == CHANGED
