@@ -36,17 +36,25 @@ def run(
         common.fail(f"{target} holds the inputs; choose another file for the outputs")
     attributes = [attribute.name for attribute in loaded.signature.attrs]
     known = loaded.signature.parameters
+
+    def value(name: str, text: str) -> Any:
+        return text.strip('"') if name in loaded.variants[0].words else _value(text)
+
     try:
         check_suffix(target)
         arrays, metadata = read_tensors(source)
-        arguments: dict[str, Any] = {name: _value(metadata[name]) for name in attributes if name in metadata}
+        arguments: dict[str, Any] = {
+            name: value(name, metadata[name]) for name in attributes if name in metadata
+        }
         arguments |= {name: x.tolist() if name in attributes else x for name, x in arrays.items()}
-        arguments |= {name: _value(text) for name, _, text in (pair.partition("=") for pair in attr or ())}
+        arguments |= {
+            name: value(name, text) for name, _, text in (pair.partition("=") for pair in attr or ())
+        }
         for name in arguments:
             if name not in known:
                 raise ValueError(f"{loaded.name} has no input or attribute `{name}`{suggest(name, known)}")
         results = loaded.run(backend=backend, **arguments)
-    except (TypeError, ValueError) as error:
+    except (IndexError, TypeError, ValueError) as error:
         common.fail(error)
     outputs = dict(
         zip(loaded.spec.outputs, results if isinstance(results, tuple) else [results], strict=True)

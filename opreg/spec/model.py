@@ -86,7 +86,14 @@ class Input(Strict):
     """Tests draw the values of `range` in rising order along the last axis."""
 
 
+def _type_or_words(schema: dict[str, Any]) -> None:
+    del schema["required"]
+    schema["anyOf"] = [{"required": ["type"]}, {"required": ["choices"]}]
+
+
 class Attr(Strict):
+    model_config = ConfigDict(json_schema_extra=_type_or_words)
+
     type: str
     """float, int, bool, axis, dtype, word, or a type variable. Words in `choices` imply word."""
     default: Any = None

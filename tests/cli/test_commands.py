@@ -20,6 +20,15 @@ def test_run_reads_and_writes_both_formats(opreg_cli, suffix):
     assert (y.dtype, y.tolist()) == (ml_dtypes.bfloat16, [[4, 6]])
 
 
+def test_run_takes_words_and_names_an_index_out_of_range(opreg_cli):
+    scores = np.float32([[1, 2], [3, 4]])
+    write_tensors(Path("in.npz"), {"input": scores, "target": np.int64([1, 0])})
+    opreg_cli("run nll_loss in.npz out.npz --attr reduction=none")
+    assert read_tensors(Path("out.npz"))[0]["loss"].tolist() == [-2, -3]
+    write_tensors(Path("in.npz"), {"input": scores, "target": np.int64([1, 2])})
+    assert "index 2 is out of range" in opreg_cli("run nll_loss in.npz out.npz", 2)
+
+
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
