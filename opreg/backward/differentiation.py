@@ -79,10 +79,10 @@ def differentiate(op: Op, formula: Formula, variant: Variant, wanted: Sequence[s
 
     saved = {}
     for node in to_save(algebra, forward, [n for nodes in gradients.values() for n in nodes], signature):
-        axes = ", ".join(axis for axis in axis_order(signature) if axis in node.along)
+        spelt = ", ".join(axis for axis in axis_order(signature) if axis in node.along)
         noun = noun_for(algebra, node)
         name = names.fresh(description_of(algebra, node) if noun in op.spec.outputs else noun)
-        saved[node] = stored.get(node) or Operand(name, node.dtype, dims("...|1" if is_bare else axes))
+        saved[node] = stored.get(node) or Operand(name, node.dtype, dims("...|1" if is_bare else spelt))
     return Differentiation(algebra, forward, signature, is_bare, incoming, gradients, saved, names)
 
 

@@ -100,7 +100,9 @@ class Printer:
         roots = [node for values in outputs.values() for node in values]
         nodes = list(in_order(roots, self._operands))
         uses = Counter([*roots, *(arg for node in nodes for arg in self._operands(node))])
-        whole = {values[0]: output.name for output, values in reversed(outputs.items()) if len(values) == 1}
+        whole = {
+            values[0]: output.name for output, values in reversed([*outputs.items()]) if len(values) == 1
+        }
         self._unpack([node for node in nodes if node.op == "load" and node not in self.given])
         for node in nodes:
             text = self._texts[node] = self._text(node)

@@ -10,16 +10,16 @@ import numpy as np
 
 from opreg.dtypes import Array, numpy_dtype
 from opreg.op import Op
-from opreg.run import gradients_by
+from opreg.run import gradients_by, run
 from opreg.runtime.arrays import bind_arrays
 from opreg.runtime.dispatch import View, arguments_of, broadcast_dims
 from opreg.testing import moving
 from opreg.testing.acceptance import Bounds, acceptance, has_index_outside, stored
 from opreg.testing.case import Case, seed
-from opreg.testing.derive import tier
 from opreg.testing.frame import Input
 from opreg.testing.interval import Interval
 from opreg.testing.oracle import run_autograd
+from opreg.testing.tiers import tier
 
 Grads = Mapping[str, Array | None]  # by float output
 # Autograd takes the slope of expm1(-60) as expm1(-60) + 1, which even float64 rounds to 0.
@@ -85,7 +85,7 @@ def gradient_bounds(
         formula = op.backward.wholes[table]()
     else:  # the spec's own, which may read the outputs
         formula = op.derived[0]
-        outputs = op.run(**inputs, **attrs)
+        outputs = run(op, "numpy", (), {**inputs, **attrs}, None)
         values |= zip(op.spec.outputs, outputs if isinstance(outputs, tuple) else [outputs], strict=True)
     known = arguments_of(op.signature, table, plan, values, grads)
     own_attrs = {a.name: known[a.name] for a in formula.signature.attrs if a.name in known}
@@ -145,7 +145,7 @@ def _summed(bounds: Bounds, dims: tuple[int, ...], view: View) -> Bounds:
     if dims and bounds.lower.shape != view.shape:
         with np.errstate(all="ignore"):
             value = moving.reduced("sum", value, dims, bounds.lower.shape)
-        out_of_range = (out_of_range | np.isinf(bounds.lower) | np.isinf(bounds.upper)).any(dims)
+        out_of_range = np.asarray((out_of_range | np.isinf(bounds.lower) | np.isinf(bounds.upper)).any(dims))
     value, better = stored(value, numpy_dtype(view.dtype)), bounds.better
     lower, upper, nan, flags = (
         np.reshape(each, view.shape) for each in (value.low, value.high, value.nan, out_of_range)

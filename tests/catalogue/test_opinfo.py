@@ -18,6 +18,7 @@ import opreg
 from opreg.dtypes import DTYPES, FLOATS, INTEGER_RANGES, numpy_dtype
 from opreg.spec.catalogue import CATALOGUE, spec_files
 from opreg.testing import acceptance, tier
+from opreg.testing.gradients import gradient_bounds
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -45,10 +46,10 @@ def entries(name):
     return [e for e in op_db if e.name.removeprefix("nn.functional.") == name.replace("gelu_tanh", "gelu")]
 
 
-def samples(name, dtype):
+def samples(name, dtype, kind="reference_inputs"):
     """Each entry with each of its inputs. The two GELUs share one entry."""
     for entry in (e for e in entries(name) if e.supports_dtype(dtype, "cpu")):
-        for sample in entry.reference_inputs("cpu", dtype):
+        for sample in getattr(entry, kind)("cpu", dtype):
             if (sample.kwargs.get("approximate") == "tanh") == (name == "gelu_tanh"):
                 yield entry, sample
 
@@ -151,7 +152,7 @@ def first_variants(op):
     return list({variant.dtype: variant for variant in reversed(op.variants)}.values())[::-1]
 
 
-def check_sample(op, variant, entry, sample):
+def call_for(op, variant, sample):
     attrs = arguments(op, sample)
     if not any(torch.is_tensor(value) for value in attrs.values()):
         raise LeftOut("no operand is a tensor")
@@ -161,6 +162,11 @@ def check_sample(op, variant, entry, sample):
     for name in (name for name in attrs if op.spec.attrs[name].type == "T"):
         rounded = as_array(attrs[name], variant.dtype).item()
         attrs[name] = attrs[name] if isinstance(attrs[name], float) else rounded  # halves take a float32
+    return variant, inputs, attrs
+
+
+def check_sample(op, variant, entry, sample):
+    variant, inputs, attrs = call_for(op, variant, sample)
     expected = pytorchs_result(entry, sample, getattr(torch, variant.dtype))
 
     got = op.run(**inputs, **attrs, backend="triton")
@@ -207,6 +213,57 @@ def test_reference_inputs(name, record_property):
             break
     record_property("opinfo", dict(counts))
     assert counts["run"]
+
+
+def check_gradients_of(op, variant, entry, sample, backend):
+    """PyTorch's gradients lie in the derived formula's intervals, and so do a backend's, if one is given."""
+    if sample.kwargs.keys() & {"padding_idx", "scale_grad_by_freq", "sparse"}:
+        raise LeftOut("a parameter that changes only gradients")
+    variant, inputs, attrs = call_for(op, variant, sample)
+    wide = sample.transform(lambda t: t.double() if torch.is_tensor(t) and t.is_floating_point() else t)
+    leaves = {
+        n: t.requires_grad_()
+        for n, t in arguments(op, wide).items()
+        if n in op.spec.backward and torch.is_tensor(t)
+    }
+    result = pytorchs_result(entry, wide, getattr(torch, variant.dtype))
+    result = result[0] if isinstance(result, tuple) else result
+    grad = torch.randn(result.shape, generator=torch.Generator().manual_seed(0)).to(
+        getattr(torch, variant.dtype)
+    )
+    expected = torch.autograd.grad(result, list(leaves.values()), grad.double(), materialize_grads=True)
+
+    grads = {next(iter(op.spec.outputs)): as_array(grad, variant.dtype)}
+    lenient = gradient_bounds(op, inputs, grads, attrs, doubles=True)
+    for name, theirs in zip(leaves, expected, strict=True):
+        array = as_array(theirs.float().to(getattr(torch, variant.tensors[name])), variant.tensors[name])
+        agrees = lenient[name].accepts(array) | lenient[name].out_of_range
+        assert agrees.all(), (
+            f"{name}: {lenient[name].lower[~agrees]}, and PyTorch {array[~agrees]}, for {sample}"
+        )
+    if backend:
+        strict = gradient_bounds(op, inputs, grads, attrs)
+        found = op.vjp(tuple(inputs.values()), tuple(grads.values()), backend=backend, **attrs)
+        for name, ours in zip(op.spec.backward, found, strict=True):
+            assert ours is None or strict[name].accepts(ours).all(), f"{name} for {sample}"
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if opreg.load(name).spec.backward])
+def test_gradients_on_sample_inputs(name, record_property):
+    op, counts, is_full = opreg.load(name), Counter(), tier() == "full"
+    backend = "triton" if is_full or name in ("layer_norm", "cross_entropy", "pow") else None
+    for variant in (v for v in first_variants(op) if v.dtype in (FLOATS if is_full else ["float32"])):
+        found = list(samples(name, getattr(torch, variant.dtype), "sample_inputs"))
+        for entry, sample in random.Random(name).sample(found, len(found)):
+            try:
+                check_gradients_of(op, variant, entry, sample, backend)
+                counts["run for gradients"] += 1
+            except LeftOut as reason:
+                counts[f"left out of gradients for {reason}"] += 1
+            if not is_full and counts["run for gradients"] == QUICK_SAMPLES:
+                break
+    record_property("opinfo", dict(counts))
+    assert counts["run for gradients"]
 
 
 @pytest.mark.parametrize("name", NAMES)
