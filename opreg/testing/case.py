@@ -103,10 +103,14 @@ class Case:
 
     @property
     def _is_plain(self) -> bool:
-        """A weight's gradient sums across the rows, so one row with a NaN would leave nothing to judge."""
-        if self.data or self.first_kind or not self.op.forward:
+        """In a gradient that sums across rows, or reads what a row gave, one NaN leaves little to judge."""
+        forward = self.op.forward
+        if self.data or self.first_kind or not forward:
             return self.data == "plain"
-        return bool(self.op.signature.steps)
+        if forward.spec.outputs.keys() <= self.op.spec.outputs.keys():  # it saves, and is no gradient
+            return False
+        is_flat = forward.signature.reduced and not self.op.signature.reduced
+        return bool(self.op.signature.steps or is_flat)
 
     def _guarded(self, name: str) -> Array:
         return guarded(self.plan.tensors[name], misaligned=self.storage.get(name) == "pitched")

@@ -10,8 +10,9 @@ outputs:
   y: T
 semantics: y = clamp(input, min, max)
 oracle: |
+  low, high = min, max
   if input.requires_grad:  # a bound that is left out is infinite, which shows where the other is too
-      min = torch.full_like(input, -math.inf) if min is None else min
-      max = torch.full_like(input, math.inf) if max is None else max
-  y = input if min is None and max is None else torch.clamp(input, min, max)
+      low = torch.full_like(input, -math.inf) if min is None else min
+      high = torch.full_like(input, math.inf) if max is None else max
+  y = input if low is None and high is None else torch.clamp(input, low, high)
 backward: [input, min, max]
