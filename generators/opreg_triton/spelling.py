@@ -88,6 +88,8 @@ class Speller(InfixWalker):
             return str(value)
         if not math.isfinite(value):
             return f'float("{value}")'
+        if abs(value) == float(np.finfo("float32").max):  # its shortest digits would be a float64 to Triton
+            return repr(float(value))
         fraction, exponent = math.frexp(value)
         if fraction == 0.5 and not -10 < exponent < 20:
             return f"2.0**{exponent - 1}"
