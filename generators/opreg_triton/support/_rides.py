@@ -12,8 +12,9 @@ from ._nests import NestCall
 from ._schedule import ceil_div
 from ._step_axes import SHARE
 
-_SHARES_PER_CORE = 2  # on CUDA
-_COMBINED = 32, 128  # likewise: a tile of results by partial sums. A narrow one gives more programs
+# On CUDA a thread has 16 elements of each operand and of each sum. A multiprocessor has room for 16 such warps.
+_PER_WARP, _REGISTERS, _WARPS_PER_CORE = 512, 128, 16
+_COMBINED = 32, 128  # on CUDA: a tile of results by partial sums. A narrow one gives more programs
 
 
 class Ride(NamedTuple):
@@ -30,6 +31,8 @@ class Ride(NamedTuple):
                 return calls
         host, rider = calls[self.host[0]], copy.copy(calls[self.rider[0]])
         if next(iter(host.tile.blocks), None) not in host.axes.row:
+            return calls
+        if host.machine.arch == "cuda" and _warps(host) > _WARPS_PER_CORE:
             return calls
         rider.tile = rider.tile._replace(shares=_shares(host))
         if host.machine.arch == "cuda" and len(rider.tile.blocks) == 2:
@@ -56,6 +59,8 @@ class _Host(_Rider):
     def __init__(self, kernel: Any, call: NestCall, rider: NestCall) -> None:
         super().__init__(call)
         self.kernel, self.rider, self.tiling = kernel, rider, call.tiling._replace(program="carrying")
+        if call.machine.arch == "cuda":
+            self.tiling = self.tiling._replace(warps=_warps(call))
 
     def work(self) -> Work:
         work, shares = self.call.work(), self.rider.tile.shares
@@ -65,11 +70,18 @@ class _Host(_Rider):
         each = self.call.dealt(shares)
         values |= {SHARE.extent: shares, "tiles_each": each}
         args = tuple(values[name] for name in self.kernel.arg_names)
-        return work._replace(launches=[Launch(self.kernel, ceil_div(shares, each), self.tiling, args)])
+        options = {"maxnreg": _REGISTERS} if self.machine.kind == self.machine.arch == "cuda" else {}
+        return work._replace(
+            launches=[Launch(self.kernel, ceil_div(shares, each), self.tiling, args, options)]
+        )
+
+
+def _warps(host: NestCall) -> int:
+    return ceil_div(host.tile.elements, _PER_WARP)
 
 
 def _shares(host: NestCall) -> int:
     """A share is sqrt(n) tiles at most, which bounds the error of a sum."""
     trips, rows = host.tile.trips(host.extents, host.grid), math.prod(host.extents[a] for a in host.grid)
-    wanted = host.machine.cores * (_SHARES_PER_CORE if host.machine.arch == "cuda" else 1)
+    wanted = host.machine.cores * (_WARPS_PER_CORE // _warps(host) if host.machine.arch == "cuda" else 1)
     return ceil_div(trips, min(ceil_div(trips, wanted), dispatch.isqrt(rows)))
