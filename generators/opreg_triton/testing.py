@@ -50,6 +50,8 @@ def _reachable(op: Op, step: int, programs: list[str]) -> list[str]:
     """Those that some case must take. Whether a bounded row ever outgrows a tile depends on the machine."""
     if "atomic" in programs:
         return ["atomic"]
+    if "cooperative" in programs and op.forms:  # only rows far longer than such an op's cases are split
+        return [program for program in programs if program != "split"]
     is_bounded = any(group.reduced and group.bound for group in op.steps[step].groups)
     return programs[:1] if op.signature.steps and is_bounded else programs
 

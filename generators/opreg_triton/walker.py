@@ -188,7 +188,8 @@ class KernelWalker(Speller):
     def gated(self, let: Let, mask: str) -> str:
         """A tile wholly past a count of rows is not read. Ascend would drop any finer mask."""
         behind = self.stage.graph.needed_for([let.gate.condition]) if let.gate else ()
-        if let.gate is None or not any(node.op == "load" for node in behind):
+        is_largest = not any(node.along > let.node.along for node in self.stage.graph.leaves("load"))
+        if let.gate is None or not is_largest or not any(node.op == "load" for node in behind):
             return mask
         is_open = (
             self.value(let.gate.condition)

@@ -18,8 +18,11 @@ _ROUGH_OF_ANY_SIZE = """
 # A row that is not narrow needs nothing after `is_narrow`, so a backend may skip the rest for it.
 # Shrinking keeps the square of a huge mean's error finite.
 _CENTRE = """
-    plain_squares = sum(square(x - rough))
-    is_narrow = (plain_squares <= rough * rough * (size() * 0.0625)) & (abs(rough) < inf)
+    deviation = x - rough
+    plain_squares = sum(square(deviation))
+    mean_squared = rough * rough
+    narrow_share = size() * 0.0625
+    is_narrow = (plain_squares <= mean_squared * narrow_share) & (abs(rough) < inf)
     is_huge = abs(rough) > 2**50
     shrink = where(is_huge, 2.0**-84, 1.0)
     restore = where(is_huge, 2.0**84, 1.0)
@@ -29,7 +32,8 @@ _CENTRE = """
     refined = rough + mean_offset * restore"""
 
 _MEAN = """
-    return where(is_narrow, refined, rough)
+    centre = where(is_narrow, refined, rough)
+    return centre
 """
 
 # This is squares - drift**2 / n, in an order that is exact when the offsets are a few ULP each. In a long
@@ -40,8 +44,11 @@ _DEVIATIONS = """
     drift_left = drift - size() * step
     corrected = squares - step * drift - mean_offset * drift_left
     is_balanced = abs(drift_left) <= abs(drift) * 2.0**-20
-    noise = where(is_balanced, squares * ((sqrt(size()) + 8) * 2.0**-23), 0)
-    return where(is_narrow, where(corrected > noise, corrected, 0) * restore * restore, plain_squares)
+    relative_error = (sqrt(size()) + 8) * 2.0**-23
+    noise = where(is_balanced, squares * relative_error, 0)
+    narrow_squares = where(corrected > noise, corrected, 0) * restore * restore
+    sum_of_squares = where(is_narrow, narrow_squares, plain_squares)
+    return sum_of_squares
 """
 
 CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_ROUGH + _CENTRE + _MEAN, reduces=True)
@@ -55,7 +62,8 @@ REFINED_MEAN = Function(
     floats="""
         rough = mean(x)
         drift = mean(x - rough)
-        refined = where(abs(rough) < inf, rough + drift, rough)
+        is_finite = abs(rough) < inf
+        refined = where(is_finite, rough + drift, rough)
         return refined
     """,
     reduces=True,

@@ -52,6 +52,9 @@ class StepWalker(NestWalker):
         turned = ("[:, None]", "[None, :]")[self.tiled.index(axis)] if len(self.tiled) > 1 else ""
         return f"tl.arange(0, {self.block_length(axis)}){turned}"
 
+    def prefetching(self, bounds: str) -> str:
+        return f"range({bounds})"
+
     def widened(self, index: str) -> str:
         return index
 

@@ -57,6 +57,7 @@ class NestWalker(KernelWalker):
             "RANK",
             "INDEX",
             "ROW_INDEX",
+            "STAGES",
             *(f"DTYPE_{name}" for name in family.variants[0].dtypes),
         ]
         offered = [name for port in self.sources for name in self._address_parameters(port)]
@@ -152,7 +153,15 @@ class NestWalker(KernelWalker):
         axes, trip = self.of_groups([loop.group]), self.local("turn" if loop.group.by_one else "trip")
         is_shared = loop.group == self.stage.shared
         bounds = f"{self.local('begin')}, {self.local('end')}" if is_shared else self.trips(axes)
-        return [f"for {trip} in range({bounds}):", *self.finding(trip, axes)]
+        is_plain = loop.group.by_one or axes == [PARTIAL]
+        return [
+            f"for {trip} in {f'range({bounds})' if is_plain else self.prefetching(bounds)}:",
+            *self.finding(trip, axes),
+        ]
+
+    def prefetching(self, bounds: str) -> str:
+        """A range over which CUDA may load ahead."""
+        return f"tl.range({bounds}, num_stages=STAGES)"
 
     def define(self, node: Node, value: Text) -> list[str]:
         if node in self._subscripts:  # an address takes it as one term

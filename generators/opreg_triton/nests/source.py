@@ -73,6 +73,7 @@ def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple
         "temporaries": temporaries,
         "indexed": indexed_axes(family.graph),
         "optional": optional_inputs(op, step),
+        "is_online": any(stage.graph.carried for stage in programs[-1].stages) and not family.graph.carried,
         "renamed": renamed,
         "tiles": budgets_of(op, family.variants, [step_layout(step), "strided"]),
     }

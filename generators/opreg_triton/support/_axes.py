@@ -24,6 +24,7 @@ _TAKEN = {
     "INDEX",
     "AXIS",
     "RANK",
+    "STAGES",
     "ROW_INDEX",
     "None",
     "True",

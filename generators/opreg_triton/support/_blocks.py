@@ -12,6 +12,12 @@ from ._schedule import LONGEST_HELD, NARROWEST, ceil_div, power_of_two
 
 _SHORT_ROW = 32  # CUDA loops over one of these an element at a time, if memory runs along another axis
 _LINE = 128  # elements along memory that a tile keeps, if it must span a row too
+# On CUDA, the elements of a tile and its warps.
+_STREAMED = 4096, 8
+_ONLINE = 2048, 2
+_BY_ROW = 4096, 4  # where each tile first works out much that holds for a whole row
+_STAGES, _PREFETCHED_BYTES = 3, 2**15  # trips in flight, and the most shared memory that one may take
+_FEW_WARPS = 16  # on each multiprocessor. With fewer, rows are split
 
 
 class Loops(NamedTuple):
@@ -21,9 +27,11 @@ class Loops(NamedTuple):
     grid: Sequence[Axis]
     row: Sequence[Axis]
     order: Sequence[Axis]  # those that a tile may span, with the one along which most memory runs first
-    is_transposed: bool  # nearly as much runs along the second
-    itemsize: int  # of the narrowest among the largest tensors
     programs: Collection[str]
+    is_transposed: bool = False  # nearly as much runs along the second
+    itemsize: int = 4  # of the narrowest among the largest tensors
+    widths: Sequence[int] = ()  # of each tensor that is read; 0 if it is the same all along the first axis
+    is_online: bool = False  # as in `Nest`
     is_invariant: bool = False  # the number of rows must not bear on how many cores share one
 
 
@@ -50,6 +58,8 @@ def on_ascend(loops: Loops, machine: Machine, budget: int) -> Tile:
 
 def on_cuda(loops: Loops, machine: Machine) -> Tile:
     wanted = 4096 if loops.is_transposed else min(4096 // loops.itemsize, 2048)
+    if _works_by_row(loops):
+        wanted, _ = _BY_ROW
     blocks = _holding(loops, rank=3, longest=LONGEST_HELD, wanted=2048 if loops.row else wanted, narrowest=1)
     if blocks is not None:
         tile = Tile(blocks, "held")
@@ -57,17 +67,36 @@ def on_cuda(loops: Loops, machine: Machine) -> Tile:
         along_grid = [axis for axis in loops.order if axis in loops.grid]
         tile = _streaming(loops._replace(order=along_grid), 3, wanted, 1)
     else:
-        tile = _streaming(loops, 3, 4096, 1)
+        elements, _ = _ONLINE if loops.is_online else _STREAMED
+        tile = _streaming(loops, 3, elements, 1)
     tile = _spread(loops, tile, machine.cores, 32, fewest=512)
-    tiles = tile.trips(loops.extents, loops.grid)
-    is_worth_a_launch = tiles < 2 * machine.cores and tile.trips(loops.extents, loops.row) > 5
-    return _shared(loops, tile, 8 * machine.cores // tiles if is_worth_a_launch else 1)
+    warps = tile.trips(loops.extents, loops.grid) * warps_for(tile, loops)
+    is_long = tile.trips(loops.extents, loops.row) > (10 if loops.is_online else 5)
+    is_worth_a_launch = warps < _FEW_WARPS * machine.cores and is_long
+    return _shared(loops, tile, 64 * machine.cores // warps if is_worth_a_launch else 1)
 
 
-def warps_for(tile: Tile) -> int:
-    if tile.program == "held" and tile.elements > 2048:
+def warps_for(tile: Tile, loops: Loops) -> int:
+    if _works_by_row(loops):
+        _, most = _BY_ROW
+    elif tile.program != "held" and loops.is_online:
+        _, most = _ONLINE
+    elif tile.elements <= 2048:
+        most = 4
+    elif tile.program == "held":
         return max(tile.elements // 1024, 8)
-    return power_of_two(tile.elements // 256, 1, 4 if tile.elements <= 2048 else 8)
+    else:
+        _, most = _STREAMED
+    return power_of_two(tile.elements // 256, 1, most)
+
+
+def stages_for(tile: Tile, loops: Loops) -> int | None:
+    """How many trips of a loop CUDA has in flight, if their loads fit its shared memory."""
+    return _STAGES if 0 < tile.elements * sum(loops.widths) <= _PREFETCHED_BYTES else None
+
+
+def _works_by_row(loops: Loops) -> bool:
+    return not loops.row and not loops.is_transposed and list(loops.widths).count(0) > 3
 
 
 def _holding(loops: Loops, rank: int, longest: int, wanted: int, narrowest: int) -> dict[Axis, int] | None:

@@ -33,6 +33,7 @@ class Nest(NamedTuple):
     temporaries: Mapping[str, str] = {}  # between those stages: the dtype or type variable of each
     atomic: Any = None  # on CUDA alone, from the op's module in `_cuda`
     indexed: tuple[str, ...] = ()  # the axes along which a subscript varies. Ascend takes these by one
+    is_online: bool = False  # its loops reduce each trip's tile, which few warps do sooner than many
     optional: Mapping[str, float] = {}  # the inputs whose pointer may be None, and their value then
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
 
@@ -75,8 +76,15 @@ class NestCall:
             tile = tile._replace(program="split")
         self.tile = tile._replace(program="atomic") if is_atomic else tile
         self.tiling = Tiling(
-            None, tile.elements, 1, self.tile.program, tile.shares, _blocks.warps_for(tile), layout=layout
+            None,
+            tile.elements,
+            1,
+            self.tile.program,
+            tile.shares,
+            _blocks.warps_for(tile, loops),
+            layout=layout,
         )
+        self.stages = _blocks.stages_for(tile, loops) if machine.kind == machine.arch == "cuda" else None
         self.kernels = nest.programs[self.tile.program]
         self.tiles_each = self.dealt(tile.trips(self.extents, self.grid))
 
@@ -173,8 +181,25 @@ class NestCall:
         others = [axis for axis in axes if axis not in rivals]
         others.sort(key=lambda axis: (not self.runs[axis].stride(leader), self.runs[axis].stride(leader)))
         programs = self.nest.programs.keys() - ({"held"} if self._is_scattered() else set())
+        order = [*rivals, *others]
+        # By read, the bytes from one element of a tile to the next: 0 if it does not vary along the tile.
+        widths = [
+            dispatch.ITEMSIZE[self.plan.tensors[port.tensor].dtype]
+            if order and self.runs[order[0]].stride(self.axes.owners[name])
+            else 0
+            for name, port in self.plan.ports.items()
+            if port.tensor and self.axes.accesses[name] in self.axes.step.reads
+        ]
         return _blocks.Loops(
-            self.extents, self.grid, self.axes.row, [*rivals, *others], len(rivals) > 1, itemsize, programs
+            self.extents,
+            self.grid,
+            self.axes.row,
+            order,
+            programs,
+            len(rivals) > 1,
+            itemsize,
+            widths,
+            self.nest.is_online,
         )
 
     def _invariant_loops(self) -> _blocks.Loops:
@@ -183,7 +208,7 @@ class NestCall:
         spanned = [axis for axis in free if axis in self.axes.row] or [a for a in free if a in self.grid]
         order = [axis for axis in reversed(spanned) if self.extents[axis] > 1]
         programs = self.nest.programs.keys() - ({"held"} if self._is_scattered() else set())
-        return _blocks.Loops(self.extents, self.grid, self.axes.row, order, False, 4, programs, True)
+        return _blocks.Loops(self.extents, self.grid, self.axes.row, order, programs, is_invariant=True)
 
     def _is_dense(self, axis: Axis) -> bool:
         """Whether each tensor that the kernels move along an axis steps by one element there."""
@@ -276,6 +301,7 @@ class NestCall:
             n_tiles *= self.tile.shares
             tiles_each = self.dealt(n_tiles)
         values: dict[str, Any] = {**dtype_constants(self.plan), "tiles_each": tiles_each, "RANK": len(blocks)}
+        values["STAGES"] = self.stages
         places = {axis: len(blocks) - 1 - k for k, axis in enumerate(blocks)}
         if partials_like and (block := power_of_two(runs[PARTIAL].extent, 2, blocks[partials_like])):
             is_innermost = self.machine.arch != "cuda" and places[partials_like] == len(blocks) - 1

@@ -85,7 +85,7 @@ class Operator:
         self, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int] | None = None
     ) -> Mapping[int, Any]:
         """By step, for those that have work to do."""
-        steps = dispatch.step_plans(self.signature, plan)
+        steps = dispatch.step_plans(self.signature, plan, like_operands=True)
         return self._riding({step: self.call(own, machine, budgets, step) for step, own in steps})
 
     def _riding(self, calls: Mapping[int, Any]) -> Mapping[int, Any]:
@@ -120,7 +120,7 @@ class Operator:
 
     def _prepare(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         machine = machine_of(device)
-        steps = dispatch.step_plans(self.signature, plan)
+        steps = dispatch.step_plans(self.signature, plan, like_operands=True)
         calls = {step: self.fitting_call(own, machine, step) for step, own in steps}
         if any(call.needs_dense_rows for call in calls.values()):
             return self._through_copies(plan, device)

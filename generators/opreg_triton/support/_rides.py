@@ -48,7 +48,8 @@ class _Rider:
 
     def __init__(self, call: NestCall) -> None:
         self.call, self.plan, self.machine, self.cuts = call, call.plan, call.machine, call.cuts
-        self.tiling = call.tiling._replace(program="riding")
+        self.tile, self.extents = call.tile, call.extents
+        self.tiling = call.tiling._replace(program="riding", shares=call.tile.shares)
 
     def work(self) -> Work:
         work = self.call.work()
@@ -68,7 +69,7 @@ class _Host(_Rider):
         for launch in (self.rider.work().launches[0], work.launches[0]):
             values |= zip(launch.kernel.arg_names, launch.args, strict=True)
         each = self.call.dealt(shares)
-        values |= {SHARE.extent: shares, "tiles_each": each}
+        values |= {SHARE.extent: shares, "STAGES": self.call.stages, "tiles_each": each}
         args = tuple(values[name] for name in self.kernel.arg_names)
         options = {"maxnreg": _REGISTERS} if self.machine.kind == self.machine.arch == "cuda" else {}
         return work._replace(

@@ -51,7 +51,7 @@ def place_of(axis: Axis) -> str:
 
 def fused_name(parameter: str, step: int) -> str:
     """In a kernel that calls those of several steps, each has a tile of its own."""
-    is_own = parameter in ("tiles_each", "RANK", "INDEX", "ROW_INDEX") or parameter.startswith(
+    is_own = parameter in ("tiles_each", "RANK", "INDEX", "ROW_INDEX", "STAGES") or parameter.startswith(
         ("AXIS_", "BLOCK_")
     )
     return f"{parameter}_{step + 1}" if is_own else parameter
