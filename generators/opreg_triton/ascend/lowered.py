@@ -102,6 +102,7 @@ def _spell_out(ir: str) -> str:
         r"%ones_\1 = arith.constant dense<-1> : \3\n%\1 = arith.xori \2, %ones_\1 : \3",
         ir,
     )
+    ir = re.sub(r"^.*\b(gpu\.barrier|pipe_barrier)\b.*\n", "", ir, flags=re.MULTILINE)  # loops run in order
     # The chip's maximum and minimum keep a NaN: the compiler adds selects where it must be dropped.
     ir = re.sub(
         r"hfusion\.elemwise_binary \{fun = #hfusion\.binary_fn<(max|min)f>\} (ins.* outs\(.*?\)) ->",

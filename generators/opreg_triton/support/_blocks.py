@@ -90,9 +90,9 @@ def warps_for(tile: Tile, loops: Loops) -> int:
     return power_of_two(tile.elements // 256, 1, most)
 
 
-def stages_for(tile: Tile, loops: Loops) -> int | None:
+def stages_for(tile: Tile, loops: Loops) -> int:
     """How many trips of a loop CUDA has in flight, if their loads fit its shared memory."""
-    return _STAGES if 0 < tile.elements * sum(loops.widths) <= _PREFETCHED_BYTES else None
+    return _STAGES if 0 < tile.elements * sum(loops.widths) <= _PREFETCHED_BYTES else 1
 
 
 def _works_by_row(loops: Loops) -> bool:

@@ -84,7 +84,7 @@ class NestCall:
             _blocks.warps_for(tile, loops),
             layout=layout,
         )
-        self.stages = _blocks.stages_for(tile, loops) if machine.kind == machine.arch == "cuda" else None
+        self.stages = _blocks.stages_for(tile, loops) if machine.kind == machine.arch == "cuda" else 1
         self.kernels = nest.programs[self.tile.program]
         self.tiles_each = self.dealt(tile.trips(self.extents, self.grid))
 

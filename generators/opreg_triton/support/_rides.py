@@ -12,7 +12,7 @@ from ._nests import NestCall
 from ._schedule import ceil_div
 from ._step_axes import SHARE
 
-# On CUDA a thread has 16 elements of each operand and of each sum. A multiprocessor has room for 16 such warps.
+# On CUDA a thread has 16 elements of each operand and of each sum. A multiprocessor holds 16 such warps.
 _PER_WARP, _REGISTERS, _WARPS_PER_CORE = 512, 128, 16
 _COMBINED = 32, 128  # on CUDA: a tile of results by partial sums. A narrow one gives more programs
 

@@ -9,7 +9,9 @@ import opreg
 from opreg.cli.common import select
 from opreg.op import loads
 from opreg.testing import tier
+from opreg.testing.arguments import roomy
 from opreg.testing.sketch import Sketch
+from opreg.testing.steps import outside
 from opreg_triton.ascend import lowered, replay
 from opreg_triton.ascend.compilers import release
 from opreg_triton.ascend.workers import for_each_op
@@ -73,6 +75,37 @@ def test_whole_reducing_ops_held_streamed_and_split():
     assert_right(
         [*map(opreg.load, names)], [Sketch((64, 61)), Sketch((3, 9001)), Sketch((1, 40001))], ["bfloat16"]
     )
+
+
+def indexing_cases(op):
+    """Tails along each axis, with indices in range, just below it and just past it."""
+    return [roomy(op), *outside(op)]
+
+
+def test_no_subscript_leaves_its_tensor():
+    """Every tensor lies against a guard page, first at its start and then at its end."""
+    names = ["embedding", "store_kv_cache", "causal_conv1d", "nll_loss"]
+    if tier() == "full":
+        names += ["gather", "scatter", "index_add", "rope_qk", "causal_conv1d_update", "softmax_router"]
+    ops = [*map(opreg.load, names)]
+    job = partial(first_variants_faults, folder=generated_folder(ops))
+    for cases in for_each_op(job, ops):
+        assert cases and not any(cases.values()), "\n".join(cases.values())
+
+
+def first_variants_faults(op, folder):
+    return replay.faults(op, folder, release("1.2.0"), indexing_cases(op), [op.variants[0].label])
+
+
+def test_a_guard_page_catches_a_load_that_drops_its_mask(tmp_path):
+    op = opreg.load("embedding")
+    folder = shutil.copytree(generated_folder([op]), tmp_path / "triton_ops")
+    launcher = folder / "embedding.py"
+    launcher.write_text(
+        launcher.read_text().replace('indexed=("...",)', "indexed=()")
+    )  # a tile of subscripts
+    (cases,) = faults_in(folder, [op], [roomy(op)], [op.variants[0].label])
+    assert all("touched memory" in fault for fault in cases.values()), cases
 
 
 @pytest.mark.skipif(tier() != "full", reason="takes about 20 minutes")
