@@ -49,5 +49,5 @@ def _in_stretches(calls: Mapping[int, NestCall], along: str) -> dict[int, NestCa
     stretch = block if machine.arch == "cuda" else block * ceil_div(ceil_div(extent, block), machine.cores)
     found = {step: call.in_stretches(axis, block, stretch) for step, call in calls.items()}
     is_idle = ceil_div(extent, stretch) < machine.cores and not heaviest.axes.signature.batch_invariant
-    waits = [call.tiles_each > max(_LONGEST_WAIT, calls[step].tiles_each) for step, call in found.items()]
+    waits = [call.tiles_each > max(_LONGEST_WAIT, 2 * calls[step].tiles_each) for step, call in found.items()]
     return {} if is_idle and any(waits) else found
