@@ -83,7 +83,13 @@ class _Call:
         for attribute in signature.attrs:
             if attribute.type not in ("axis", "dtype", "word"):
                 inner.scope[attribute.name] = self._number(attribute, dtypes, inner.axes)
-        inner.execute(parse(self.callee.semantics))
+        try:
+            inner.execute(parse(self.callee.semantics))
+        except FormulaError as error:
+            left_out = [o.name for o in signature.inputs if o.name not in inputs]
+            if left_out and "does not vary along" in str(error):
+                raise FormulaError(f"{error}; give `{left_out[0]}`, which is otherwise a number") from None
+            raise
         results = [
             self._as(compute_dtype(dtypes.get(o.dtype, o.dtype)), inner.scope[o.name])
             for o in signature.outputs

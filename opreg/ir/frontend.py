@@ -64,6 +64,8 @@ def translate(formula: Formula, dtypes: Mapping[str, DType], words: Mapping[str,
     try:
         return Frontend(formula, dtypes, words, Builder()).translate(parse(formula.semantics))
     except FormulaError as error:
+        if "\n" not in formula.semantics.strip() and formula.semantics.count(" = ") > 1:
+            error = FormulaError(f"{error}; YAML joins lines unless you write `semantics: |`", error.line)
         raise FormulaErrors([error]) from None
 
 

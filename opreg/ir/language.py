@@ -186,7 +186,11 @@ class Language(Interpreter):
                 findings.needs_elements[axis] = None
             for element in elements_of(operand):
                 if not (isinstance(element, Node | Whole) and axis in element.along):
-                    raise FormulaError(f"the operand of `{function.name}` does not vary along `{axis}`")
+                    is_number = any(a.name == axis and a.type == "int" for a in self.signature.attrs)
+                    advice = "; an attribute that chooses an axis has `type: axis`" if is_number else ""
+                    raise FormulaError(
+                        f"the operand of `{function.name}` does not vary along `{axis}`{advice}"
+                    )
                 if inputs := self._broadcast_inputs(element, axis):
                     findings.broadcast_reductions[Reduction(function.name, axis, inputs, function.counts)] = (
                         None
@@ -310,6 +314,7 @@ class Language(Interpreter):
 
     def _gather(self, x: ast.expr, axis: ast.expr, index: ast.expr, where: ast.expr = _TRUE) -> Value:
         axes = self.axis(axis)
+        _refuse_negative(index, axis)
         if REST in axes:
             raise FormulaError("`gather` takes named axes, and not `...`")
 
@@ -328,6 +333,7 @@ class Language(Interpreter):
         where: ast.expr = _TRUE,
     ) -> Value:
         name = self._one_axis(op, axis)
+        _refuse_negative(index, axis)
 
         def scatter(old: Element, position: Element, new: Element, condition: Element) -> Element:
             return indexing.scatter(self.builder, op, old, name, position, new, condition)
@@ -355,6 +361,14 @@ class Language(Interpreter):
         values = each_part(lambda part: function(part)[0], operand)
         indices = each_part(lambda part: function(part)[1], operand)
         return Results((values, indices), _USAGES[op])
+
+
+def _refuse_negative(index: ast.expr, axis: ast.expr) -> None:
+    match index:
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(back))) if back:
+            raise FormulaError(
+                f"a negative index does not count from the end; write `size({ast.unparse(axis)}) - {back}`"
+            )
 
 
 def own_axes(signature: Signature, chooses_axes: bool) -> dict[str, Axes]:

@@ -6,54 +6,25 @@
 import ast
 import copy
 import re
-from typing import Any
+from typing import Any, TypeGuard
 
 from opreg.dtypes import dtype_advice, dtype_spelt
+from opreg.errors import suggest
 from opreg.ir.axis_orders import axis_orders
 from opreg.ir.calls import Caller
+from opreg.ir.counterparts import CALLS, CASTS, LINING_UP, MODULES, SLICES, STATEMENTS, SYNONYMS, TRANSPOSING
 from opreg.ir.formula import CONSTANTS
 from opreg.ir.graph import Node
 from opreg.ir.syntax import FormulaError
 from opreg.ir.values import elements_of
 from opreg.runtime.dispatch import REST
 
-_MODULES = ("torch", "F", "nn", "np", "numpy", "tl", "math", "jnp", "libdevice")
-_SYNONYMS = {"clip": "clamp", "power": "pow", "absolute": "abs", "swish": "silu", "expit": "sigmoid"}
-_SYNONYMS |= {"concat": "cat", "concatenate": "cat", "clamp_min": "maximum", "clamp_max": "minimum"}
-_CASTS = {"float": "float32", "half": "float16", "bfloat16": "bfloat16", "int": "int32", "long": "int64"}
-_CASTS |= {"bool": "bool"}
-_LINING_UP = ("unsqueeze", "squeeze", "expand", "expand_as", "broadcast_to", "contiguous", "clone")
-_LINING_UP += ("t", "T", "mT", "transpose", "permute", "trans")
 _WITH_AXIS = ("cumsum", "cummax", "cummin", "gather", "scatter", "scatter_add", "topk")
 
 _PLAIN = "functions have no prefix, and are not methods"
 _BY_NAME = "operands line up by the names of their axes"
 _NAMED = "axes go by name"
-_IN_TYPES = "there is no reshaping; a type splits an axis, as in `T[..., (G, D)]`, and an output's joins it"
-_PARTS = (
-    "declare halves as `T[..., (2, H)]` or pairs as `T[..., (H, 2)]`, and write `a, b = unbind(x)`; "
-    "or segments as `T[..., A + B]`, with `a, b = split(x)`. To shift, write `gather(x, L, index(L) + 1)`"
-)
-# By call: what to write in its place.
-_ADVICE = {
-    **dict.fromkeys(("view", "reshape", "flatten", "unflatten"), _IN_TYPES),
-    **dict.fromkeys(("chunk", "narrow"), f"there are no slices; {_PARTS}"),
-    **dict.fromkeys(("sort", "argsort"), "sorting is not supported; `topk(x, H, k)` gives the k largest"),
-    **dict.fromkeys(("prod", "cumprod"), "products are not supported; for positive x, `exp(sum(log(x), H))`"),
-    **dict.fromkeys(
-        ("rand", "randn", "rand_like", "randn_like", "dropout"),
-        "random numbers are not supported; pass them as an input",
-    ),
-    **dict.fromkeys(
-        ("nonzero", "unique", "masked_select"), "shapes that depend on data are not supported; use `where`"
-    ),
-    "einsum": "there is no `einsum`; the types name the axes, so write `dot(a, b, K)` or `sum(a * b, K)`",
-    "norm": "there is no `norm`; write `sqrt(sum(x * x, H))`",
-}
-_STATEMENTS: dict[type, str] = {
-    ast.If: "a formula has no `if` statement; write `y = a if condition else b`",
-    ast.For: "a formula has no loops; a reduction such as `sum(x, H)` or a scan goes along an axis",
-}
+_SUMMED = "a matrix product names the axis that it sums"
 
 
 def respelt(statement: ast.stmt, language: Caller) -> tuple[ast.stmt, str] | None:
@@ -61,7 +32,7 @@ def respelt(statement: ast.stmt, language: Caller) -> tuple[ast.stmt, str] | Non
 
     Raises FormulaError where the line alone cannot be mended.
     """
-    if advice := _STATEMENTS.get(type(statement)):
+    if advice := STATEMENTS.get(type(statement)):
         raise FormulaError(advice)
     respelling = _Respelling(language)
     better = ast.fix_missing_locations(respelling.visit(copy.deepcopy(statement)))
@@ -74,6 +45,14 @@ def _call(name: str, *args: ast.expr) -> ast.Call:
 
 def _name(text: str) -> ast.expr:
     return ast.Constant(...) if text == REST else ast.Name(text, ast.Load())
+
+
+def _is_call(node: ast.expr, *names: str) -> TypeGuard[ast.Call]:
+    return isinstance(node, ast.Call) and ast.unparse(node.func) in names
+
+
+def _is_transposed(node: ast.expr) -> bool:
+    return any(isinstance(each, ast.Attribute) and each.attr in TRANSPOSING for each in ast.walk(node))
 
 
 def _literal(node: ast.expr | None) -> Any:
@@ -98,6 +77,23 @@ class _Respelling(ast.NodeTransformer):
         line = ast.Assign([target], self.visit(node.value) if node.value else _name(REST), lineno=node.lineno)
         return self.because("outputs are assigned by name", line)
 
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        match node.targets[0]:
+            case ast.Subscript(ast.Name(old)) if old in self.signature.parameters:
+                raise FormulaError(
+                    f"to write into `{old}`, declare the output `new: {{updates: {old}}}`, and write "
+                    f"`new = scatter({old}, axis, index, value)`"
+                )
+        self.generic_visit(node)
+        match node.targets[0]:
+            case ast.Tuple([values, _]) if _is_call(node.value, "amax", "amin"):
+                extreme = ast.unparse(node.value)
+                reason = f"it gives only the values, and `arg{extreme[1:]}` the indices"
+                return self.because(reason, ast.Assign([values], node.value, lineno=node.lineno))
+            case ast.Tuple() if isinstance(node.value, ast.Attribute) and node.value.attr == "shape":
+                raise FormulaError("an input's type names its axes, and `size(H)` is the extent of one")
+        return node
+
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         old = ast.unparse(node.target)
         if old in self.signature.parameters:
@@ -111,25 +107,25 @@ class _Respelling(ast.NodeTransformer):
         )
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        self.generic_visit(node)
-        return self._dot(node.left, node.right) if isinstance(node.op, ast.MatMult) else node
+        if isinstance(node.op, ast.MatMult):
+            return self._dot(node.left, node.right)
+        node.left, node.right = self._value(node.left), self._value(node.right)
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         if self._is_module(node.value) and (
-            node.attr in CONSTANTS or dtype_spelt(node.attr) or node.attr in _CASTS
+            node.attr in CONSTANTS or dtype_spelt(node.attr) or node.attr in CASTS
         ):
-            return self.because(
-                "constants and dtypes have no prefix", _name(_CASTS.get(node.attr, node.attr))
-            )
+            return self.because("constants and dtypes have no prefix", _name(CASTS.get(node.attr, node.attr)))
         if self._is_module(node.value) and re.match(r"b?float|double|complex|u?int", node.attr):
             raise FormulaError(f"unknown dtype `{node.attr}`{dtype_advice(node.attr)}")
         if node.attr == "dtype":
             return self._dtype_of(node.value) or node
-        if node.attr in _LINING_UP:
+        if node.attr in LINING_UP:
             return self.because(_BY_NAME, self.visit(node.value))
         value = self.visit(node.value)
-        if node.attr == "values" and ast.unparse(value).startswith(("amax(", "amin(")):
-            return value
+        if node.attr in ("values", "indices") and (member := self._of_pair(value, node.attr == "indices")):
+            return member
         node.value = value
         return node
 
@@ -137,6 +133,10 @@ class _Respelling(ast.NodeTransformer):
         if isinstance(node.ctx, ast.Store):
             return node
         self.generic_visit(node)
+        if _literal(node.slice) in (0, 1) and (
+            member := self._of_pair(node.value, _literal(node.slice) == 1)
+        ):
+            return member
         match node.value:
             case ast.Attribute(tensor, "shape") if isinstance(number := _literal(node.slice), int):
                 return self.because(_NAMED, _call("size", self._axis(tensor, number)))
@@ -145,11 +145,17 @@ class _Respelling(ast.NodeTransformer):
         if not real:
             return self.because(_BY_NAME, node.value)
         if any(isinstance(item, ast.Slice) for item in real):
-            raise FormulaError(f"there are no slices; {_PARTS}")
+            raise FormulaError(SLICES)
         if len(real) == 1 and len(items) > 1 and (position := items.index(real[0])):
             number = position - len(items) if ast.unparse(items[0]) == REST else position
-            gather = _call("gather", node.value, self._axis(node.value, number), real[0])
-            return self.because("`x[i]` gathers along the first axis only", gather)
+            axis, index = self._axis(node.value, number), real[0]
+            if isinstance(back := _literal(index), int) and back < 0:
+                index = ast.BinOp(_call("size", axis), ast.Sub(), ast.Constant(-back))
+            return self.because(
+                "`x[i]` gathers along the first axis only", _call("gather", node.value, axis, index)
+            )
+        if len(real) > 1:
+            raise FormulaError("`x[i]` takes one index; for two, write `gather(x[i], axis, j)`")
         return node
 
     def visit_Call(self, node: ast.Call) -> Any:
@@ -164,23 +170,34 @@ class _Respelling(ast.NodeTransformer):
             case ast.Attribute(owner, name):
                 self.reasons[_PLAIN] = None
                 args = node.args if self._is_module(owner) else [owner, *node.args]
+                name = name.removesuffix("_")  # PyTorch's in-place twin
+                if name in ("max", "min") and len(args) > 1 and type(_literal(args[1])) is int:
+                    name = self.because(f"`{name}` is `a{name}` here", _name(f"a{name}")).id
             case ast.Name(name):
                 args = node.args
             case _:
                 return node
-        if name in _ADVICE and self.language.unknown_function(name):
-            raise FormulaError(_ADVICE[name])
+        if name in CALLS and self.language.unknown_function(name):
+            raise FormulaError(CALLS[name])
+        if name in ("mm", "matmul", "bmm", "dot") and len(args) == 2 and not node.keywords:
+            return self._dot(*args)
+        if name in ("layer_norm", "rms_norm") and len(args) > 1 and self._is_one_extent(args[1]):
+            args = [self.because("it takes no shape, and goes along the axis `H`", args[0]), *args[2:]]
         keywords = {str(keyword.arg): self.visit(keyword.value) for keyword in node.keywords}
-        return self._called(name, [self.visit(arg) for arg in args], keywords)
+        visit = self._value if name in ("sqrt", "rsqrt", "log") else self.visit
+        better = self._called(name, [visit(arg) for arg in args], keywords)
+        is_foreign = isinstance(node.func, ast.Attribute)
+        if is_foreign and _is_call(better, name) and self.language.unknown_function(name):
+            nearest = suggest(name, self.language.known_calls())
+            raise FormulaError(f"`{name}` is not supported{nearest or '; build it from simpler functions'}")
+        return better
 
     def _called(self, name: str, args: list[ast.expr], keywords: dict[str, ast.expr]) -> Any:
-        if name in ("mm", "matmul", "bmm") and len(args) == 2:
-            return self._dot(*args)
         if args and self.language.unknown_function(name):
             if other := self._other_form(name, args, keywords):
                 return other
             is_reduction = len(args) == 1 or self._is_axis(args[1])
-            synonyms = {**_SYNONYMS, **{e: f"a{e}" if is_reduction else f"{e}imum" for e in ("max", "min")}}
+            synonyms = {**SYNONYMS, **{e: f"a{e}" if is_reduction else f"{e}imum" for e in ("max", "min")}}
             if name in synonyms:
                 name = self.because(f"`{name}` is `{synonyms[name]}` here", _name(synonyms[name])).id
         if name == "size" and len(args) == 2 and isinstance(number := _literal(args[1]), int):
@@ -203,10 +220,10 @@ class _Respelling(ast.NodeTransformer):
     def _other_form(self, name: str, args: list[ast.expr], keywords: dict[str, ast.expr]) -> Any:
         """For a call that a formula says in another way altogether."""
         x, *others = [*args, *keywords.values()]
-        if name in _LINING_UP:
+        if name in LINING_UP:
             return self.because(_BY_NAME, x)
-        if name in _CASTS:
-            return self.because("`cast` converts", _call("cast", x, _name(_CASTS[name])))
+        if name in CASTS:
+            return self.because("`cast` converts", _call("cast", x, _name(CASTS[name])))
         if name in ("to", "astype", "type", "type_as") and others:
             return self.because("`cast` converts", _call("cast", x, self._dtype_of(others[0]) or others[0]))
         if name == "len":
@@ -247,17 +264,45 @@ class _Respelling(ast.NodeTransformer):
         elif isinstance(numbers, tuple | list) and all(isinstance(number, int) for number in numbers):
             args[1] = self.because(_NAMED, ast.Tuple([self._axis(args[0], n) for n in numbers], ast.Load()))
 
-    def _dot(self, a: ast.expr, b: ast.expr) -> Any:
-        shared = set(self._axes_of(a)) & set(self._axes_of(b)) - {REST}
+    def _dot(self, left: ast.expr, right: ast.expr) -> Any:
+        a, b = self.visit(copy.deepcopy(left)), self.visit(right)
+        a_axes, b_axes = self._axes_of(a), self._axes_of(b)
+        shared = set(a_axes) & set(b_axes) - {REST}
         summed = shared - {axis for o in self.signature.outputs if not o.bare for axis in o.axes}
+        if len(summed) != 1 and not _is_transposed(left):
+            summed = shared.intersection(a_axes[-1:])
         if len(summed) != 1:
+            raise FormulaError(f"{_SUMMED}: with `a: T[M, K]` and `b: T[K, N]`, write `dot(a, b, K)`")
+        if len(shared) > 1 and set(a_axes) == set(b_axes):
             raise FormulaError(
-                "a matrix product names the axis that it sums: with `a: T[M, K]` and `b: T[K, N]`, "
-                "write `dot(a, b, K)`"
+                f"{_SUMMED}, and its rows and columns need names of their own: with `q: T[..., Q, D]` and "
+                "`k: T[..., K, D]`, write `dot(q, k, D)`"
             )
-        return self.because(
-            "a matrix product names the axis that it sums", _call("dot", a, b, _name(*summed))
-        )
+        return self.because(_SUMMED, _call("dot", a, b, _name(*summed)))
+
+    def _value(self, node: ast.expr) -> Any:
+        """Where an axis cannot stand, its name is taken to mean its extent."""
+        if (
+            isinstance(node, ast.Name)
+            and node.id in self.language.axes
+            and node.id not in self.language.scope
+        ):
+            return self.because(f"`{node.id}` is an axis, and no value", _call("size", node))
+        return self.visit(node)
+
+    def _of_pair(self, call: ast.expr, wants_indices: bool) -> Any:
+        """One of the values and indices that PyTorch would return."""
+        if _is_call(call, "topk", "cummax", "cummin"):
+            raise FormulaError(f"name both results, as in `values, indices = {ast.unparse(call)}`")
+        if not _is_call(call, "amax", "amin"):
+            return None
+        return _call(f"arg{ast.unparse(call.func)[1:]}", *call.args) if wants_indices else call
+
+    def _is_one_extent(self, node: ast.expr) -> bool:
+        """As the `normalized_shape` of PyTorch's norms over the last axis."""
+        if isinstance(node, ast.Tuple | ast.List):
+            return len(node.elts) == 1
+        return ast.unparse(node).endswith((".shape[-1:]", ".shape"))
 
     def _axis(self, value: ast.expr, number: int) -> ast.expr:
         axes = self._axes_of(value)
@@ -279,7 +324,7 @@ class _Respelling(ast.NodeTransformer):
 
     def _is_module(self, node: ast.expr) -> bool:
         first = ast.unparse(node).partition(".")[0]
-        return first in _MODULES and first not in self.language.scope and "(" not in ast.unparse(node)
+        return first in MODULES and first not in self.language.scope and "(" not in ast.unparse(node)
 
     def _is_axis(self, node: ast.expr) -> bool:
         """In `max(x, -1)` it is, and in `max(x, 0)` it is taken for a number."""

@@ -98,7 +98,10 @@ class _Declarations:
             try:
                 types[name] = parse_type(written)
                 if (dtype := types[name].dtype) not in (known := (*DTYPES, *self.variables)):
-                    raise ValueError(f"unknown dtype or type variable `{dtype}`{dtype_advice(dtype, known)}")
+                    advice = dtype_advice(dtype, known)
+                    if len(dtype) == 1 and not self.variables:
+                        advice = f"; declare it, as in `dtypes: {{{dtype}: [float16, float32]}}`"
+                    raise ValueError(f"unknown dtype or type variable `{dtype}`{advice}")
             except ValueError as error:
                 self.fail(section, name, "type", message=str(error))
         return types
@@ -154,7 +157,9 @@ class _Declarations:
         return []
 
     def attribute(self, name: str, attr: Attr) -> Attribute:
-        if attr.type not in (known := (*ATTRIBUTE_TYPES, *self.variables)):
+        if attr.type in ("str", "string"):
+            self.fail("attrs", name, "type", message="list the words that it may be: `choices: [mean, sum]`")
+        elif attr.type not in (known := (*ATTRIBUTE_TYPES, *self.variables)):
             self.fail("attrs", name, "type", message=f"unknown type `{attr.type}`{suggest(attr.type, known)}")
         if (attr.type == "dtype") != (attr.sets in self.variables) or (attr.sets and attr.type != "dtype"):
             self.fail("attrs", name, message="type `dtype` goes with `sets`, which names a type variable")
@@ -176,7 +181,9 @@ class _Declarations:
             if isinstance(bound, str) and bound not in self.axes:
                 self.fail("attrs", name, key, message=f"unknown axis `{bound}`{suggest(bound, self.axes)}")
         required = "default" not in attr.model_fields_set
-        if not required and not _fits(attr):
+        if attr.default == "None" and attr.type in ("float", "axis"):
+            self.fail("attrs", name, "default", message="YAML spells None as `null`")
+        elif not required and attr.type in (*ATTRIBUTE_TYPES, *self.variables) and not _fits(attr):
             self.fail(
                 "attrs", name, "default", message=f"`{attr.default}` is not a value of type {attr.type}"
             )
@@ -215,7 +222,10 @@ class _Declarations:
                     section, name, message=f"names that start with `{name.split('_')[0]}_` are reserved"
                 )
             for clash in names & taken.keys():
-                self.fail(section, name, message=f"`{clash}` is {taken[clash]}; choose another name")
+                message = f"`{clash}` is {taken[clash]}; choose another name"
+                if section == "outputs" and clash in self.spec.inputs:
+                    message += f". To write in place, declare `new_{clash}: {{updates: {clash}}}`"
+                self.fail(section, name, message=message)
             taken |= dict.fromkeys(names, f"already in `{section}`")
         if ALL_AXES in self.axes:
             self.fail("inputs", message=f"`{ALL_AXES}` is reserved; call the axis something else")
@@ -263,6 +273,8 @@ class _Declarations:
             for operand, dim in ((o, dim) for o in operands for dim in o.shape):
                 for axis in unknown_in(dim):
                     message = f"no required input has axis `{axis}`{suggest(axis, known)}"
+                    if section == "outputs":
+                        message += f" (an int attribute `{axis}` can give a new extent, but the data cannot)"
                     self.fail(section, operand.name, message=message)
                 if section == "outputs" and dim.broadcasts:
                     self.fail(section, operand.name, message="only an input's axis may be `|1`")

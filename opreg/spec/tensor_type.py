@@ -61,7 +61,7 @@ def parse_type(text: str) -> TensorType:
         factors = [factor for dim in window.shape for factor in dim.factors if factor != 1]
         for factor in factors:
             if factors.count(factor) > 1:
-                raise ValueError(f"`{factor}` appears twice in one type")
+                raise ValueError(f"`{factor}` appears twice in one type; give each axis a name of its own")
     if len(shape) > MAX_RANK:
         raise ValueError(f"this type has {len(shape)} axes, and the limit is {MAX_RANK}")
     return TensorType(dtype, shape)

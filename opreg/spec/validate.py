@@ -25,6 +25,12 @@ _EXPECTED = {
     "string_type": "text",
     "int_type": "a whole number",
 }
+_EXAMPLES: Mapping[Any, str] = {
+    **dict.fromkeys(("inputs", "outputs"), "`key: value` pairs with no dashes, such as `x: float32[N, H]`"),
+    "attrs": "`key: value` pairs with no dashes, such as `eps: float`",
+    "semantics": "text; for several lines write `semantics: |`, and indent them below it",
+    "backward": "a list of the inputs that need gradients, such as `[x, weight]`",
+}
 
 
 def validate(document: Document) -> Spec:
@@ -101,6 +107,10 @@ def _message(location: Location, error: Mapping[str, Any]) -> str:
         return f"give {what} a type, as in `{location[1]}: {{type: {kind}, default: {error['input']}}}`"
     if location[:1] == ("dtypes",) and error["type"] == "dict_type":
         return "`dtypes` names a type variable, as in `dtypes: {T: [float16, float32]}`; inputs then use `T`"
+    if location[:1] == ("tiling",) and error["type"] == "model_type":
+        return "`tiling` goes by backend, as in `tiling: {triton: {tile: [1024]}}`; without it, opreg chooses"
+    if len(location) == 1 and location[0] in _EXAMPLES and error["type"] in _EXPECTED:
+        return f"{what} must be {_EXAMPLES[location[0]]}"
     if error["type"] in _EXPECTED:
         return f"{what} must be {_EXPECTED[error['type']]}"
     return f"{what}: {error['msg'][0].lower()}{error['msg'][1:]}"

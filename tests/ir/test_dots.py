@@ -55,7 +55,7 @@ def test_the_matrix_unit_takes_the_dtype_that_rounds_no_input(formula, dtype):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("dot(a, b)", "do not fit `dot(a, b, axis)`"),
+        ("dot(a, b)", "Write `y = dot(a, b, K)`"),
         ("dot(a, scale, K)", "both operands of `dot` must vary along `K`"),
         ("dot(a, 2, K)", "both operands of `dot` must vary along `K`"),
         ("dot(a, small, K)", "not a float and int8"),

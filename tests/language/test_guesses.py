@@ -34,7 +34,7 @@ def assert_as_pytorch(text, guess):
         for each in op.signature.inputs
     }
     scope = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    exec(guess.replace("return ", "y = "), {"torch": torch, "F": F, "math": math}, scope)
+    exec(guess.replace("return ", "y = "), {"torch": torch, "F": F, "math": math, **EXTENTS}, scope)
     np.testing.assert_allclose(op.run(**arrays), scope["y"].numpy(), rtol=1e-5, atol=1e-6)
 
 
@@ -61,6 +61,14 @@ RESPELT = [
     ("y = x.cumsum(1) * torch.arange(x.size(1))", "y = cumsum(x, H) * index(H)"),
     ("y = x * w\ny += math.pi", "y = y + pi"),
     ("return x * w.unsqueeze(0)", "y = x * w"),
+    ("y = x - torch.amax(x, 1)[:, None]", "y = x - amax(x, H)"),
+    ("y = x - torch.max(x, 0)[0]", "y = x - amax(x, N)"),
+    ("y = x.max(1).indices.float()", "y = cast(argmax(x, H), float32)"),
+    ("y, _ = x.min(dim=-1)", "y = amin(x, H)"),
+    ("y = x[:, -2]", "y = gather(x, H, size(H) - 2)"),
+    ("y = x / math.sqrt(H) + 1 / N", "y = x / sqrt(size(H)) + 1 / size(N)"),
+    ("y = x.clone().mul_(2)", "y = mul(x, 2)"),
+    ("y = F.layer_norm(x, x.shape[-1:], w)", "y = layer_norm(x, w)"),
     ("y = a @ b.T", "y = dot(a, b, K)"),
     ("y = torch.matmul(a, b.transpose(0, 1)).relu()", "y = relu(dot(a, b, K))"),
 ]
@@ -72,6 +80,27 @@ def test_the_error_shows_a_line_that_gives_pytorchs_result(guess, right):
     (problem,) = problems(spec(guess, inputs))
     assert problem.message.endswith(f"Write `{right}`")
     assert_as_pytorch(spec("\n".join([*guess.splitlines()[:-1], right]), inputs), guess)
+
+
+def test_attention_is_respelt_with_the_axes_that_pytorch_sums():
+    guess = "s = q @ k.transpose(-1, -2) * H ** -0.5\ny = s.softmax(dim=-1) @ k"
+    inputs, output = 'q: "float32[N, H]", k: "float32[K, H]"', "float32[N, H]"
+    written = [re.search("Write `(.*)`", each.message)[1] for each in problems(spec(guess, inputs, output))]
+    assert written == ["s = dot(q, k, H) * size(H) ** (-0.5)", "y = dot(softmax(s, K), k, K)"]
+    assert_as_pytorch(spec("\n".join(written), inputs, output), guess)
+
+
+@pytest.mark.parametrize(
+    ("call", "torchs"),
+    [
+        ("flip(-1)", "y = x.flip(-1)"),
+        ("roll(3)", "y = x.roll(3, -1)"),
+        ("normalize()", "y = F.normalize(x, dim=-1)"),
+    ],
+)
+def test_a_formula_that_is_advised_gives_pytorchs_result(call, torchs):
+    advised = re.search("write `(.*)`", problems(spec(f"y = x.{call}"))[0].message)[1]
+    assert_as_pytorch(spec(f"shift = 3\ny = {advised}"), torchs)
 
 
 def test_each_line_gets_its_own_spelling():
@@ -91,6 +120,19 @@ ADVISED = [
     (spec("if w is not None:\n  y = x + w"), "`y = a if condition else b`"),
     (spec("x *= w\ny = x"), "`new: {updates: x}`"),
     (spec("y = x\ny[0] = 0"), "`where` or `scatter`"),
+    (spec("x[0] = w\ny = x"), "`new = scatter(x, axis, index, value)`"),
+    (spec("y = x[-1]"), "write `size(N) - 1`"),
+    (spec("y = scatter(x, N, -1, w)"), "write `size(N) - 1`"),
+    (spec("y = x[0, 1]"), "`gather(x[i], axis, j)`"),
+    (spec("y = x @ x.T"), "need names of their own"),
+    (spec("y = x.topk(9).values"), "`values, indices = topk(x, H, 9)`"),
+    (spec("n, h = x.shape\ny = x"), "`size(H)`"),
+    (spec("y = x.sum(dim)", more="attrs: {dim: int}"), "`type: axis`"),
+    (spec("y = cross_entropy(x, t, C=H)", ROWS + ', t: "int64[N]"'), "give `weight`"),
+    (spec("y = x + torch.zeros(3)"), "write just the number"),
+    (spec("y = tl.load(x)"), "no pointers"),
+    (spec("y = torch.fft.fft(x)"), "`fft` is not supported"),
+    (spec("import torch\ny = x"), "needs no imports"),
     (spec("y = F.dropout(x, 0.1)"), "random numbers are not supported"),
     (spec("y = x.sort(-1)"), "sorting is not supported"),
     (spec("y = x.to(torch.float8_e4m3fn)"), "float8 is not supported"),
@@ -105,6 +147,13 @@ ADVISED = [
     (spec("y = x + b", 'x: float32, b: "Optional[float32]"'), "default: 0"),
     (spec("y = x + b", "x: float32, b: {type: float32, optional: true}"), "default: 0"),
     (spec("y = x + eps", more="attrs: {eps: 1e-6}"), "`eps: {type: float, default: 1e-06}`"),
+    (spec("y = x", more="attrs: {eps: {type: float, default: None}}"), "`null`"),
+    (spec("y = x", more="attrs: {act: {type: str, default: relu}}"), "`choices: [mean, sum]`"),
+    (spec("y = x", more="backward: true"), "`[x, weight]`"),
+    (spec("y = x", more="tiling: {BLOCK_SIZE: 64}"), "`tiling: {triton: {tile: [1024]}}`"),
+    (spec("y = x", "x: T", "T"), "`dtypes: {T: [float16, float32]}`"),
+    (spec("y = y", "y: float32"), "`new_y: {updates: y}`"),
+    (spec("t = x\ny = t").replace(" |", ""), "`semantics: |`"),
     (spec("y = x").replace("semantics", "formula"), "did you mean `semantics`?"),
 ]
 

@@ -62,7 +62,7 @@ def problems(text):
         ("y = x * norm * weight", "y = exp(x, x)", 14, "do not fit `exp(x)`"),
         ("y = x * norm * weight", "y = where(x, x, 0)", 14, "compare it with 0"),
         ("y = x * norm * weight", "y = x * 9**9**9", 14, "not a finite number"),
-        ("y = x * norm * weight", "import os", 14, "one assignment"),
+        ("y = x * norm * weight", "import os", 14, "needs no imports"),
         ("y = x * norm * weight", "y = (x", 14, "never closed"),
         ("float16, float32", "float16, int32", 13, "when T is int32: `mean` does not take int32"),
         ("oracle: y = x", "oracle: z = x", 15, "never assigns output `y`"),
