@@ -54,6 +54,9 @@ class Body(torch_checks.Checks):
     def dtype_of(self, tensor: str) -> str:
         return f"{tensor}.dtype.name"
 
+    def dtype_or(self, value: str, otherwise: str) -> str:
+        return f'{self.dtype_of(value)} if hasattr({value}, "dtype") else {otherwise}'
+
     def count_of(self, tensor: str) -> str:
         return f"{tensor}.size"
 

@@ -33,7 +33,7 @@ class Checks:
     Raises `Unsupported` if one of the spec's names would hide a global that the function reads.
     """
 
-    module = "torch"  # an export for another library of arrays overrides this, and the four methods below
+    module = "torch"  # an export for another library of arrays overrides this, and the five methods below
 
     def __init__(self, op: Op, variants: Sequence[Variant], reserved: Iterable[str] = ()) -> None:
         """`reserved` is the globals that the rest of the function reads."""
@@ -68,6 +68,9 @@ class Checks:
 
     def dtype_of(self, tensor: str) -> str:
         return f"{tensor}.dtype"
+
+    def dtype_or(self, value: str, otherwise: str) -> str:
+        return f'getattr({value}, "dtype", {otherwise})'
 
     def count_of(self, tensor: str) -> str:
         return f"{tensor}.numel()"
@@ -162,15 +165,38 @@ class Checks:
     def _dtype_among(self, operands: Sequence[Operand]) -> str:
         """That of inputs which share a type variable. If all are left out, it has its usual one."""
         if any(operand.default is None for operand in operands):
-            return self.dtype_of(self._tensor_among(operands))
+            given = self._tensor_among(operands)
+            if given.isidentifier() and given != self._tensor_among(self.signature.inputs):
+                return self.dtype_or(given, '"no tensor"')  # nothing has checked it yet
+            return self.dtype_of(given)
         variable = operands[0].dtype
         leader = self._usual_dtypes.get(variable)
         usual = self.dtypes[leader] if leader else self.spelt(self.variants[0].dtypes[variable])
-        given = self._tensor_among(operands) if operands[1:] else operands[0].name
-        return f"{usual} if {' and '.join(f'{o.name} is None' for o in operands)} else {self.dtype_of(given)}"
+        for operand in reversed(operands):
+            usual = self.dtype_or(operand.name, usual)
+        return usual
+
+    def _leader_of(self, variable: str) -> str | None:
+        """The variable whose dtype this one has in any call, or else one of a fixed few, as a weight does."""
+        leader = self._usual_dtypes.get(variable)
+        if leader is None or not self.dtypes.get(leader, "").isidentifier():
+            return None
+        others, rest = self._beside(leader, variable), [v for v in self.variants[0].dtypes if v != variable]
+        exported = {(self._dtypes(variant, rest), variant.dtypes[variable]) for variant in self.variants}
+        admitted = {
+            (self._dtypes(variant, rest), own)
+            for variant in self.variants
+            for own in (variant.dtypes[leader], *others)
+        }
+        return leader if admitted == exported else None
+
+    def _beside(self, leader: str, variable: str) -> list[str]:
+        """The dtypes that a variable has where they are not its leader's."""
+        return sorted({v.dtypes[variable] for v in self.variants if v.dtypes[variable] != v.dtypes[leader]})
 
     def _types(self) -> None:
-        signature, options, implied = self.signature, {}, []
+        signature, options, implied = self.signature, [], []
+        independent: dict[str, int] = {}  # how many dtypes each variable may have that follows no other
         if self.on(self.device):
             first = self._tensor_among(signature.inputs)
             if first.isidentifier():  # a NumPy array has a device too, and would fail later, by its dtype
@@ -191,13 +217,19 @@ class Checks:
                 continue
             if not setter:
                 self.lines.append(f"{name} = {self._dtype_among(typed)}")
-            options[variable], listed = found, ", ".join(found)
-            plain = ", ".join(dict.fromkeys(variant.dtypes[variable] for variant in self.variants))
-            message = f"{setter or typed[0].name} is {{{name}}}, but must be one of {plain}"
-            self._require(f"{name} not in [{listed}]", "TypeError", message)
+            options.append(variable)
+            plain = list(dict.fromkeys(variant.dtypes[variable] for variant in self.variants))
+            if leader := self._leader_of(variable):
+                plain = self._beside(leader, variable)
+                found = [self.dtypes[leader], *map(self.spelt, plain)]
+                plain.insert(0, f"{{{found[0]}}}")
+            else:
+                independent[variable] = len(found)
+            message = f"{setter or typed[0].name} is {{{name}}}, but must be one of {', '.join(plain)}"
+            self._require(f"{name} not in [{', '.join(found)}]", "TypeError", message)
         chosen = f"({', '.join(self.dtypes[variable] for variable in options)})"
         rows = {f"({self._dtypes(variant, options)})": variant for variant in self.variants}
-        if math.prod(map(len, options.values())) > len(rows):
+        if math.prod(independent.values()) > len({self._dtypes(v, independent) for v in self.variants}):
             self._require(
                 f"{chosen} not in [{', '.join(rows)}]", "TypeError", f"there is no kernel for {{{chosen}}}"
             )

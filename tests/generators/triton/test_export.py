@@ -52,6 +52,7 @@ def test_bad_arguments():
         (TypeError, lambda: rms_norm(x.double())),
         (TypeError, lambda: rms_norm(x, x[0].half())),
         (TypeError, lambda: rms_norm(x, 2.0)),
+        (TypeError, lambda: rms_norm(x.half(), x[0].bfloat16())),
         (ValueError, lambda: rms_norm(x, x[0, :5])),
         (ValueError, lambda: softmax(x, 2)),
     ]:
