@@ -25,7 +25,7 @@ class Listing:
         self.registers = allocate(self.body)
         self.fenced = place_barriers(self.body, self.registers)
         self.steps = [step for step in instructions(self.body) if not is_idle(step, self.registers)]
-        self.labels = self._inherited(selection.labels)
+        self.labels = self._inherited(selection)
         self.types: dict[str, str] = {}  # the tile types that it names, with their definitions
         self._owners: dict[Register, tuple[str, Value]] = {}
         self._variables: dict[tuple[Register, Bank, str | None], str] = {}
@@ -76,11 +76,16 @@ class Listing:
             found.append({port: size // 2 for port, size, _ in moved if size} | tiles)
         return found
 
-    def _inherited(self, labels: dict[Value, str]) -> dict[Value, str]:
-        """The steps towards a named value take its name, where they work in its register."""
-        labels = dict(labels)
+    def _inherited(self, selection: Selection) -> dict[Value, str]:
+        """The steps towards a named value take its name, where they work in its register.
+
+        A value that leads to no such name is called after what it computes.
+        """
+        labels = dict(selection.labels)
         for step in reversed([step for step in instructions(self.body) if step.lane_by_lane]):
             result, *operands = step.values
+            if result not in labels and result in selection.described:
+                labels[result] = selection.name(selection.described[result])
             for operand in operands if result in labels else ():
                 if (self.registers[operand], operand.bank) == (self.registers[result], result.bank):
                     labels.setdefault(operand, labels[result])
@@ -122,7 +127,7 @@ class Listing:
         if label and label not in self._spelt:
             name = label
         else:
-            name = self.names.fresh(label or ("mask" if value.bank == "mask" else None))
+            name = self.names.fresh(label or ("mask" if value.bank == "mask" else "scratch"))
         self._spelt.add(name)
         alike = [other for (r, bank, _), other in self._variables.items() if (r, bank) == key[:2]]
         if alike:

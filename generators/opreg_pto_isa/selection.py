@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from opreg.dtypes import DType
 from opreg.emit.walker import Quotes, Walker
 from opreg.ir import SCANS, Node
+from opreg.ir.nouns import description_of
 from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import REST
 from opreg.schedule import Carry, Gate, Let, Loop, Stage, Statement, Store, flattened
@@ -34,7 +35,7 @@ _CORNER = View("corner", ROWS.text)
 
 
 class Selection(Walker[Line]):
-    """`labels` gets the formula's name for each value that has one.
+    """`labels` gets the formula's name for each value that has one, and `described` those with a noun.
 
     `spare` registers keep numbers that instructions need in every lane, from one tile to the next.
     """
@@ -51,6 +52,7 @@ class Selection(Walker[Line]):
         self.memory = Transfers(self.code, self.names, subscripts, groups)
         self.by_row_axes = {a for group in step.groups if group.name in subscripts.by_row for a in group.axes}
         self.labels = {self.memory.lane_numbers: "lane_numbers", self.code.select_scratch: "select_scratch"}
+        self.described: dict[Value, Node] = {}
         self.lines: dict[Node, Value] = {}
         self.tiles: dict[Node, Value] = {}
         self.scalars: dict[Node, Scalar] = {}
@@ -207,6 +209,8 @@ class Selection(Walker[Line]):
         (self.lines if value.is_line else self.tiles)[node] = value
         if node.name or node.reduces or node.op == "carried":
             self.labels.setdefault(value, self.name(node))
+        elif description_of(node):
+            self.described.setdefault(value, node)
 
     def _load_waiting(self) -> None:
         for node in self.waiting:

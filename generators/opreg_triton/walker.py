@@ -134,7 +134,7 @@ class KernelWalker(Speller):
         self._choices = guard.choices
         lines = self.block(guard.before)
         lines += [f"{self.name(choice)} = {self.value(choice.args[2])}" for choice in guard.choices]
-        lines.append(f"if {self.functions}anywhere({self.value(guard.condition)}):  # few tiles need this")
+        lines.append(f"if {self.functions}anywhere({self.value(guard.condition)}):")
         at_hand = dict(self._offsets)
         lines += indented(self.block(guard.guarded))
         self._offsets = at_hand
@@ -362,10 +362,19 @@ def _terms(total: str) -> list[str]:
 
 
 def quoting_once(lines: Sequence[str]) -> list[str]:
-    """Where the code turns to a line of the formula several times, it is quoted where it is completed."""
+    """Where the code turns to a line of the formula several times, it is quoted where it is completed.
+
+    A line that the code repeats word for word needs no quoting.
+    """
     last = {line.strip(): k for k, line in enumerate(lines)}
+
+    def is_needed(comment: str, k: int) -> bool:
+        return last[comment] == k and comment.removeprefix("# ") not in last
+
     return [
-        line for k, line in enumerate(lines) if not line.lstrip().startswith("#") or last[line.strip()] == k
+        line
+        for k, line in enumerate(lines)
+        if not line.lstrip().startswith("#") or is_needed(line.strip(), k)
     ]
 
 

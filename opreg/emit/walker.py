@@ -1,4 +1,4 @@
-"""The one walk over a stage. It owns order, names and the comments that quote the formula."""
+"""The one walk over a stage. It owns order, names and the comments, which quote the formula."""
 
 import ast
 from abc import ABC, abstractmethod
@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 from opreg.emit.names import Names
 from opreg.ir import LEAVES, Graph, Node
+from opreg.ir.nouns import noun_for
 from opreg.ir.syntax import parse
 from opreg.runtime.dispatch import Group
 from opreg.schedule import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, Statement, Store
@@ -14,8 +15,6 @@ from opreg.schedule import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, S
 Line = TypeVar("Line")  # text, or a backend's own instructions
 
 _Plain = Let | Start | Fold | Finish | Scan | Carry | Store
-_REDUCTION_NAMES = {"sum": "total", "amax": "highest", "amin": "lowest", "dot": "product"}
-_REDUCTION_NAMES |= {"cumsum": "total", "cummax": "highest", "cummin": "lowest"}
 
 
 class Quotes:
@@ -43,6 +42,7 @@ class Walker(ABC, Generic[Line]):
         self.open_loops: list[Group] = []  # around the statement that is being written, outermost first
         self._quoted = ""
         self._closing = quotes.closing
+        self._remarked: set[str] = set()
         # Inputs choose their names first, then the formula's other values, so that they stay as written.
         for node in sorted(stage.graph.nodes, key=lambda node: bool(node.args)):
             if node.name and node.op != "const":
@@ -59,7 +59,7 @@ class Walker(ABC, Generic[Line]):
                 lines += self.loop(statement)
                 self.open_loops.pop()
             elif written := self._statement(statement):
-                lines += map(self.comment, self._quotes_before(statement))
+                lines += map(self.comment, self._remark_before(statement) or self._quotes_before(statement))
                 lines += written
         return lines
 
@@ -69,11 +69,10 @@ class Walker(ABC, Generic[Line]):
             return self.names.of(node.value, node.value)
         if node.op == "load":
             return self.names.of(node, node.name or node.value)
-        return self.names.of(node, node.name or _REDUCTION_NAMES.get(node.op))
+        return self.names.of(node, noun_for(node, self.stage.graph))
 
     def accumulator(self, reduction: Node) -> str:
-        wanted = reduction.name or _REDUCTION_NAMES[reduction.op]
-        return self.names.of(("accumulator", reduction), f"running_{wanted}")
+        return self.names.of(("accumulator", reduction), f"running_{noun_for(reduction, self.stage.graph)}")
 
     @abstractmethod
     def comment(self, text: str) -> Line: ...
@@ -135,6 +134,14 @@ class Walker(ABC, Generic[Line]):
             case Finish(node):
                 return self.finish(node)
         return self.store(statement)
+
+    def _remark_before(self, statement: _Plain) -> list[str]:
+        """A definition's comment stands once in a stage, where its value is first complete."""
+        remark = statement.node.remark
+        if not remark or remark in self._remarked or not isinstance(statement, Let | Finish):
+            return []
+        self._remarked.add(remark)
+        return remark.split("\n")
 
     def _quotes_before(self, statement: _Plain) -> list[str]:
         """A line is quoted when the code turns to it. An accumulator's start is not yet that."""

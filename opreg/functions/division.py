@@ -25,7 +25,7 @@ _STEPS = (
     ),
     Function(
         "_near_fmod(a, b)",
-        # For abs(a / b) <= 2**44, which covers every pair of float16 values. Triton tries this first.
+        # For abs(a / b) <= 2**44, which covers every pair of float16 values.
         # Each step takes 12 bits of the quotient, so that both products and both differences are exact.
         # The scale keeps them clear of overflow and of subnormals.
         floats="""

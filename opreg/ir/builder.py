@@ -31,6 +31,7 @@ class Builder:
         self.line = ""
         self.names: dict[Node, str] = {}
         self.inner_names: dict[Node, str] = {}  # from definitions; the formula's own come first
+        self.remarks: dict[Node, str] = {}
         self.wholes = Wholes(self)
         self._nodes: dict[tuple[Any, ...], Node] = {}
 
@@ -39,7 +40,8 @@ class Builder:
         copies: dict[Node, Node] = {}
         for node in graph.needed_for(graph.roots):
             name = self.names.get(node) or self.inner_names.get(node)
-            copies[node] = replace(node, args=tuple(copies[arg] for arg in node.args), name=name)
+            args, remark = tuple(copies[arg] for arg in node.args), self.remarks.get(node, "")
+            copies[node] = replace(node, args=args, name=name, remark=remark)
         return graph.with_copies(copies)
 
     def reduce_along(self, axes: Sequence[str]) -> None:

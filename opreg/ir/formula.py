@@ -10,7 +10,7 @@ from opreg.dtypes import DTYPES, DType, dtype_advice, dtype_spelt
 from opreg.errors import suggest
 from opreg.functions import Function
 from opreg.ir.graph import Node
-from opreg.ir.syntax import FormulaError, parse
+from opreg.ir.syntax import FormulaError, comment_above, parse
 from opreg.ir.values import Element, Results, Value, each_part, elements_of
 from opreg.ir.wholes import Whole
 
@@ -62,10 +62,18 @@ class Interpreter:
 
     def run(self, definition: str) -> Element:
         *statements, last = parse(definition)
-        self.execute(statements)
+        for statement in statements:
+            self.execute([statement])
+            self._keep_remark(statement, comment_above(definition, statement.lineno))
         assert isinstance(last, ast.Return) and last.value, "a definition ends in `return`"
         (result,) = elements_of(self.evaluate(last.value))
         return result
+
+    def _keep_remark(self, statement: ast.stmt, remark: str) -> None:
+        match statement:
+            case ast.Assign([ast.Name(name)]) if remark:
+                if (node := self.node_of(self.scope[name])) and node.args:
+                    self.builder.remarks.setdefault(node, remark)
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:

@@ -42,6 +42,7 @@ class Node:
     at: tuple[str, ...] = ()  # the axes that it subscripts or scans
     name: str | None = None  # the formula's name for it; not unique, and not always a safe identifier
     line: str = ""  # the statement that it belongs to
+    remark: str = ""  # the comment that stands above it in a function's definition
     variable: str | None = None  # in code for a family of dtypes: the type variable that gives its dtype
     value_variable: str | None = None  # and the one that gives a dot's `value`
 

@@ -38,3 +38,13 @@ def parse(text: str) -> tuple[ast.stmt, ...]:
         if level:
             raise FormulaError(too_deep, statement.lineno)
     return tuple(statements)
+
+
+@lru_cache(maxsize=1024)
+def comment_above(text: str, number: int) -> str:
+    """The comment lines just before this line, which counts from 1, without their marks."""
+    above = [line.strip() for line in text.split("\n")[: number - 1]]
+    comments: list[str] = []
+    while above and above[-1].startswith("# "):
+        comments.insert(0, above.pop().removeprefix("# "))
+    return "\n".join(comments)

@@ -14,13 +14,15 @@ _STAY_IN_RANGE |= {"bitwise_and", "bitwise_or", "bitwise_xor", "cummax", "cummin
 
 
 def rebuild(graph: Graph, builder: Builder, copy: Callable[[Node, list[Node]], Node]) -> Graph:
-    """Replace each node by `copy(node, its new arguments)`, keeping names and formula lines."""
+    """Replace each node by `copy(node, its new arguments)`, keeping names, remarks and formula lines."""
     copies: dict[Node, Node] = {}
     for node in graph.nodes:
         builder.line, builder.over = node.line, node.over
         copies[node] = new = copy(node, [copies[arg] for arg in node.args])
         if node.name and new.op != "const":
             builder.names.setdefault(new, node.name)
+        if node.remark:
+            builder.remarks.setdefault(new, node.remark)
     return builder.finish(
         {port: copies[node] for port, node in graph.stores.items()},
         {name: copies[node] for name, node in graph.carried.items()},

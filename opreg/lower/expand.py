@@ -26,7 +26,7 @@ class Lowered:
 def lower(graph: Graph, target: Target) -> Lowered:
     """Raises `Unsupported` if neither a recipe nor a definition reaches the target's instructions."""
     # Equal graphs may differ in their names and comments, which the result keeps.
-    return _lower(graph, target, tuple((node.name, node.line) for node in graph.nodes))
+    return _lower(graph, target, tuple((node.name, node.line, node.remark) for node in graph.nodes))
 
 
 def lower_definition(name: str, dtype: DType, target: Target) -> Graph:

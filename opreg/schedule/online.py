@@ -64,7 +64,7 @@ def merged(partials: Mapping[Node, Node], over: frozenset[str]) -> dict[Node, No
     for peak in running:
         if peak.args[1] is not peak.args[2]:
             continue
-        found[peak] = whole = reduced(peak.value, partials[peak], over)
+        found[peak] = whole = replace(reduced(peak.value, partials[peak], over), name=peak.args[0].name)
         rescale = call("exp", call("sub", partials[peak], _finite(whole)), name="rescale")
         for node in running:
             if node is peak or node.args[2] is not peak.args[1]:
@@ -72,9 +72,10 @@ def merged(partials: Mapping[Node, Node], over: frozenset[str]) -> dict[Node, No
             if node.value == "amin":
                 no_position = const(INTEGER_RANGES[node.dtype][1], node)
                 position = call("where", _ties(partials[peak], whole), partials[node], no_position)
-                found[node] = reduced("amin", position, over)
+                combined = reduced("amin", position, over)
             else:
-                found[node] = reduced("sum", call("mul", partials[node], rescale), over)
+                combined = reduced("sum", call("mul", partials[node], rescale), over)
+            found[node] = replace(combined, name=node.args[0].name)
     return found
 
 

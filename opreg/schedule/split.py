@@ -3,15 +3,16 @@
 Each loop over the row becomes a stage, which leaves a partial result for each share. Later stages reduce
 those again, always in the same order. In softmax:
 
-    stage 1    amax(x) of a share                               -> partial_0
-    stage 2    sum(exp(x - amax(partial_0))) of a share         -> partial_1
-    stage 3    exp(x - amax(partial_0)) / sum(partial_1)        -> y
+    stage 1    amax(x) of a share                                       -> highest_by_share
+    stage 2    sum(exp(x - amax(highest_by_share))) of a share          -> total_by_share
+    stage 3    exp(x - amax(highest_by_share)) / sum(total_by_share)    -> y
 """
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from opreg.ir import Graph, Node, Space
+from opreg.ir.nouns import noun_for
 from opreg.runtime.dispatch import Group
 from opreg.schedule.online import LAST_TRIP, merged
 from opreg.schedule.pieces import in_order
@@ -56,8 +57,10 @@ class _Splitter:
             *self.graph.stores,
             *(node.value for node in self.graph.nodes if isinstance(node.value, str)),
         ]
-        first = len(self.temporaries)
-        stores = {_unused(f"partial_{k}", taken): node for k, node in enumerate(reductions, first)}
+        stores: dict[str, Node] = {}
+        for node in reductions:
+            wanted = f"{self._noun_for(node).strip('_') or 'result'}_by_share"
+            stores[_unused(wanted, [*taken, *self.temporaries.values(), *stores])] = node
         stage = self.stage(name, stores, is_shared=True)
         self.temporaries |= {node: port for port, node in stores.items()}
         return stage
@@ -70,8 +73,9 @@ class _Splitter:
         for node in needed:
             args = tuple(copies[arg] for arg in node.args)
             along = node.along.union(*(arg.along - node.over for arg in args))
-            # The formula's name belongs to the whole reduction, not to a share's.
-            copies[node] = replace(node, args=args, along=along, name=None if node.reduces else node.name)
+            copies[node] = replace(node, args=args, along=along)
+            if node.reduces:  # the formula's name belongs to the whole reduction, not to a share's
+                copies[node] = replace(copies[node], name=node.name and f"{node.name}_of_share", remark="")
             nodes.append(copies[node])
 
         if is_shared:
@@ -99,12 +103,17 @@ class _Splitter:
         }
         found = merged(loads, over)
         for node in reductions:
-            along = self._axes_of(node)
+            if node.op == LAST_TRIP:
+                continue
+            name, along = self._noun_for(node), self._axes_of(node)
+            found[node] = replace(node, args=(loads[node],), along=along, over=over, name=name)
             if node.op == "dot":
-                found[node] = replace(node, op="sum", value=None, args=(loads[node],), along=along, over=over)
-            elif node.op != LAST_TRIP:
-                found[node] = replace(node, args=(loads[node],), along=along, over=over)
+                found[node] = replace(found[node], op="sum", value=None)
         return {node: found[node] for node in reductions}
+
+    def _noun_for(self, reduction: Node) -> str:
+        """A running value has the name of its carried leaf."""
+        return noun_for(reduction.args[0] if reduction.op == LAST_TRIP else reduction, self.graph)
 
     def _axes_of(self, reduction: Node) -> frozenset[str]:
         """Those of its temporary. Beside a matrix product, a row's own results stay vectors."""

@@ -19,6 +19,9 @@ from opreg.schedule.rewriting import call, const, reduced, substituted
 # As `opreg.functions.moments` has it. A narrow row is always off centre.
 _IS_NARROW = "(squares <= mean * mean * (count * 0.0625)) & (abs(mean) < inf)"
 _LEAST_SQUARES = 2.0**-80  # below this, squares that underflowed may matter
+_WHY_CENTRED = """\
+Where the squared mean is under a third of the mean square, sum(x * x) - sum(x) * mean loses less
+than a bit, and needs no second loop. Below 2**-80, squares that underflowed might matter."""
 
 
 def in_one_loop(graph: Graph, row: frozenset[str]) -> Graph:
@@ -31,6 +34,7 @@ def in_one_loop(graph: Graph, row: frozenset[str]) -> Graph:
         least = call("add", call("mul", of_mean, const(3.0, x)), const(_LEAST_SQUARES, x))
         is_finite = call("lt", about_zero, const(math.inf, x))
         is_centred = call("bitwise_and", call("lt", least, about_zero), is_finite, name="is_centred")
+        is_centred = replace(is_centred, remark=_WHY_CENTRED)
         needed_anyway = needed_outside(graph, Gate(is_narrow, True))
         corrections = [n for n in graph.leaves("sum") if n.over == row and n not in needed_anyway]
         for node in (deviations, *corrections):

@@ -68,10 +68,10 @@ def test_a_split_row_stores_its_own_result_after_every_share_has_read_its_inputs
           for each tile of this share of H:
             load x
             amax
-          store partial_0
+          store highest_by_share
         for each tile of N, shares:
           for each tile of partials:
-            load partial_0
+            load highest_by_share
             amax
           load scale
           for each tile of this share of H:
@@ -79,7 +79,7 @@ def test_a_split_row_stores_its_own_result_after_every_share_has_read_its_inputs
             store y
         for each tile of N:
           for each tile of partials:
-            load partial_0
+            load highest_by_share
             amax
           load scale
           store s""")

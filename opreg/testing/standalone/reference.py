@@ -24,6 +24,7 @@ from opreg.emit.spelling import python_expression, python_literal
 from opreg.errors import Unsupported
 from opreg.functions import FUNCTIONS
 from opreg.ir import LEAVES, Node
+from opreg.ir.nouns import noun_for
 from opreg.op import Op, Variant
 from opreg.testing.standalone.axes import Axes
 from opreg.testing.standalone.stepped_axes import EXTENTS, SteppedAxes
@@ -75,7 +76,7 @@ def body(op: Op, variant: Variant) -> list[str]:
             continue
         texts[node] = value = _expression(node, [texts[arg] for arg in node.args], axes)
         if node.name or graph.uses[node] > 1 or len(value.code) > LONGEST_OPERAND:
-            texts[node] = Text(names.of(node, node.name))
+            texts[node] = Text(names.of(node, noun_for(node, graph)))
             lines.append(f"{texts[node].code} = {value.code}")
     results = []
     for output in signature.outputs:

@@ -34,7 +34,7 @@ add_subdirectory(${OP})
 
 # One build has them all, and the variable FAULT turns one on: the right text, and what replaces it.
 FAULTS = {
-    "no_eps": ("TADDS(t3, t3, eps)", "TADDS(t3, t3, $ ? 0.0f : eps)"),
+    "no_eps": ("root, eps)", "root, $ ? 0.0f : eps)"),
     "padded_count": ("Elements(H)", "$ ? CeilDiv(H, 64) * 64 : Elements(H)"),
     "dropped_tail": ("at < walk.tiles", "at < walk.tiles - $"),
     "dropped_trip": ("trip < walk.trips", "trip < walk.trips - $"),
