@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from opreg.dtypes import DType, compute_dtype
 from opreg.emit.families import Family, families
 from opreg.emit.walker import Quotes
 from opreg.errors import Unsupported
 from opreg.ir import Graph
+from opreg.ir.remembering import remembered
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, Schedule, Stage, schedule
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
@@ -41,6 +43,7 @@ def line_lanes(lanes: int) -> int:
     return min(lanes // 2, 1024)
 
 
+@lru_cache(maxsize=8192)  # a whole catalogue's: a run of its tests asks several times
 def refusal(op: Op, variant: Variant) -> str | None:
     if op.signature.batch_invariant and "dot" in op.forms:
         return "a `dot` on PTO-ISA cannot be `batch_invariant`: one row alone may be loaded in other slices"
@@ -61,9 +64,7 @@ def supported(op: Op) -> list[Variant]:
 def lanes_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> int:
     """Raises `Unsupported` if the target lacks an instruction, or no tile fits."""
     graphs = {_graph(op, step, variant) for variant in variants}
-    stages = [
-        (graph, stage) for graph in graphs for p in _schedule(op, graph).programs() for stage in p.stages
-    ]
+    stages = [(graph, stage) for graph in graphs for p in _schedule(graph).programs() for stage in p.stages]
     tiling = op.spec.tiling.get(BACKEND)
     sizes: Sequence[int] = LANES
     if tiling and tiling.tile:
@@ -91,7 +92,7 @@ def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[K
 
 def _programs(op: Op, step: StepGraphs, graph: Graph, lanes: int) -> tuple[Program, ...]:
     """A row with gaps between its elements is streamed however short it is, so no bound spares that."""
-    programs = _schedule(op, graph).programs(shortest_split=(TRIPS_PER_LAUNCH - 1) * lanes + 1)
+    programs = _schedule(graph).programs(shortest_split=(TRIPS_PER_LAUNCH - 1) * lanes + 1)
     if step.has_dot:
         return programs[1:2]  # it only stands in for the cube
     row = next((group for group in step.groups if group.reduced), None)
@@ -118,19 +119,19 @@ def bytes_used(listing: Listing, lanes: int) -> int:
 
 @lru_cache(maxsize=1024)
 def _graph(op: Op, step: StepGraphs, variant: Variant) -> Graph:
-    port_dtypes = {port: step.dtype_of(port, variant) for port in step.tensors}
-    named_axes = {axis for operand in op.signature.inputs for axis in operand.axes}
-    graph = simplified(lowered(step.graphs[variant]).graph, port_dtypes)
-    return with_axpy(with_partials(graph, named_axes))
+    graph = step.graphs[variant]
+    stored_as = tuple((port, compute_dtype(step.dtype_of(port, variant))) for port in graph.stores)
+    named_axes = frozenset(axis for operand in op.signature.inputs for axis in operand.axes)
+    return _rewritten(graph, stored_as, named_axes)
 
 
-def _schedule(op: Op, graph: Graph) -> Schedule:
-    return _cached_schedule(op, graph, tuple(node.variable for node in graph.nodes))
+@remembered
+def _rewritten(graph: Graph, stored_as: tuple[tuple[str, DType], ...], named_axes: frozenset[str]) -> Graph:
+    return with_axpy(with_partials(simplified(lowered(graph).graph, dict(stored_as)), named_axes))
 
 
-@lru_cache(maxsize=256)
-def _cached_schedule(_op: Op, graph: Graph, _variables: object) -> Schedule:
-    """Equal graphs may differ in their names and type variables, which a listing shows."""
+@remembered
+def _schedule(graph: Graph) -> Schedule:
     return schedule(graph, online=True, length=TRIPS)
 
 

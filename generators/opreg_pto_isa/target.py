@@ -14,6 +14,7 @@ from opreg.errors import Unsupported
 from opreg.functions import Function
 from opreg.functions.table import Value
 from opreg.ir import Graph
+from opreg.ir.remembering import remembered
 from opreg.lower import Lowered, Target, lower
 from opreg_pto_isa.int64 import HIGH_WORD, JOINED, check_int64, in_words
 from opreg_pto_isa.rewrite import dots_as_sums
@@ -109,6 +110,7 @@ _MNEMONICS = {name: mnemonic for name, (mnemonic, _, _) in INSTRUCTIONS.items()}
 _MNEMONICS |= {"bitwise_xor": "TXOR", "neg": "TNEG", "quotient": "TDIV"}
 
 
+@remembered
 def lowered(graph: Graph) -> Lowered:
     """Raises `Unsupported`, with the instruction that is missing."""
     try:

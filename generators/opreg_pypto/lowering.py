@@ -6,6 +6,7 @@ from functools import lru_cache
 from opreg.errors import Unsupported
 from opreg.ir import Graph, Node
 from opreg.ir.builder import Builder
+from opreg.ir.remembering import remembered
 from opreg.lower import lower
 from opreg.lower.carry import rebuild
 from opreg.op import Op, StepGraphs, Variant
@@ -30,6 +31,13 @@ def lowered(op: Op, variant: Variant, step: int) -> Program:
     """Raises `Unsupported`."""
     graph = narrow(op.steps[step].graphs[variant])
     _check_indexing(op.steps[step], variant, graph)
+    written, instructions, notes = _written_and_expanded(graph)
+    written = _with_dtypes_of_tensors(op, op.steps[step], variant, written)
+    return Program(written, instructions, notes, tiling_for(op, variant, instructions))
+
+
+@remembered
+def _written_and_expanded(graph: Graph) -> tuple[Graph, Graph, tuple[str, ...]]:
     expanded = lower(graph, TARGET)
     if any(node.op == "const" and node.dtype == "int64" for node in expanded.graph.nodes):
         raise Unsupported("PyPTO has no full for int64")
@@ -38,8 +46,7 @@ def lowered(op: Op, variant: Variant, step: int) -> Program:
     arguments = (arg for node in written.nodes if node.op in HELPERS for arg in node.args)
     if confusable(instructions) or any(argument.op == "const" for argument in arguments):
         instructions = written = separate(instructions)
-    written = _with_dtypes_of_tensors(op, op.steps[step], variant, written)
-    return Program(written, instructions, expanded.notes, tiling_for(op, variant, instructions))
+    return written, instructions, expanded.notes
 
 
 def _check_indexing(step: StepGraphs, variant: Variant, graph: Graph) -> None:

@@ -6,6 +6,7 @@ from opreg.dtypes import INTEGER_RANGES
 from opreg.errors import Unsupported
 from opreg.ir import LEAVES, SCATTERS, Graph, Node
 from opreg.ir.builder import Builder
+from opreg.ir.remembering import remembered
 from opreg.lower.carry import rebuild
 
 Range = tuple[int, int]
@@ -22,6 +23,7 @@ _COMPARISONS = {
 _KEEP_LOW_WORDS = ("add", "sub", "mul", "neg", "where")
 
 
+@remembered
 def narrow(graph: Graph) -> Graph:
     """Raises `Unsupported` for a sum of integers other than 0 and 1, which float32 would not add exactly."""
     builder = Builder(graph.space)

@@ -2,11 +2,13 @@
 
 from opreg.ir import Graph, Node
 from opreg.ir.builder import Builder
+from opreg.ir.remembering import remembered
 from opreg.lower.carry import rebuild
 
 _NEUTRAL = {"add": 0, "sub": 0, "mul": 1}
 
 
+@remembered
 def simplify(graph: Graph) -> Graph:
     builder = Builder(graph.space)
     shorts: set[Node] = set()  # floats that int16 holds exactly

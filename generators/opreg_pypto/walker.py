@@ -271,5 +271,5 @@ class KernelWalker(ViewWalker):
 
 def mentions(lines: Sequence[str], name: str) -> bool:
     """Whether any statement reads a variable."""
-    statements = (line for line in lines if not line.lstrip().startswith("#"))
+    statements = (line for line in lines if name in line and not line.lstrip().startswith("#"))
     return any(re.search(rf'(?<![\w."]){name}\b(?!=)', line) for line in statements)

@@ -241,5 +241,5 @@ def _helpers_of(kernels: Sequence[Kernel]) -> dict[str, str]:
 
 
 def _calls(start: str, kernels: Iterable[Kernel]) -> bool:
-    lines = (line.partition("#")[0] for kernel in kernels for line in kernel.body)
+    lines = (line.partition("#")[0] for kernel in kernels for line in kernel.body if start in line)
     return any(re.search(rf"\b{re.escape(start)}", line) for line in lines)

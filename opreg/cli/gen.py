@@ -8,6 +8,7 @@ import typer
 
 from opreg.backend import Backend
 from opreg.cli import common
+from opreg.cli.cores import on_all_cores
 from opreg.cli.output import Output
 from opreg.emit.generate import Rendered
 from opreg.emit.writer import Changes, apply, locked
@@ -34,7 +35,7 @@ def gen(
         selection = output.with_those_generated(selection)
     if not selection.ops:
         selection.raise_problems()
-    rendered = output.render(selection, backends, by_name=not every)
+    rendered = output.render(selection, backends, by_name=not every, mapper=on_all_cores)
     for refusal in rendered.refusals:
         print(refusal)
     for op in (op for op in selection.ops if op.spec.semantics is None):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from opreg.backend import Backend, backend_names
 from opreg.cli import common
-from opreg.emit.generate import Rendered, render
+from opreg.cli.cores import on_one_core
+from opreg.emit.generate import Mapper, Rendered, render
 from opreg.emit.placement import Placement
 from opreg.emit.spec_copies import SPEC_COPIES, Origin, copy_of, origins_in
 from opreg.emit.writer import Changes, compare
@@ -40,13 +41,19 @@ class Output:
                 selection = selection.overlaid(common.load_all([spec], self.catalogue))
         return selection
 
-    def render(self, selection: common.Selection, backends: Sequence[Backend], by_name: bool) -> Rendered:
+    def render(
+        self,
+        selection: common.Selection,
+        backends: Sequence[Backend],
+        by_name: bool,
+        mapper: Mapper = on_one_core,
+    ) -> Rendered:
         own = {path.resolve() for path in self.catalogue.own}
         origins = {
             name: Origin() if spec.resolve() in own else self._origin(name, spec, by_name)
             for name, spec in selection.sources.items()
         }
-        return render(common.progress(selection.ops, "Generating"), backends, self.placement, origins)
+        return render(selection.ops, backends, self.placement, origins, mapper)
 
     def changes(
         self, rendered: Rendered, selection: common.Selection, backends: Sequence[Backend], prunes: bool

@@ -21,7 +21,7 @@ LINE_LENGTH = 110
 CPP_SUFFIXES = (".cpp", ".cc", ".h", ".hpp")
 _CPP_STYLE = f"{{BasedOnStyle: Google, IndentWidth: 4, ColumnLimit: {LINE_LENGTH}, SortIncludes: Never}}"
 _PYTHON_STYLE = ("--isolated", f"--line-length={LINE_LENGTH}", "--target-version=py39")
-_FILES_PER_PROCESS = 40
+_FILES_PER_PROCESS = 16
 
 
 def comment_mark(path: str) -> str:

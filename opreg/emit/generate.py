@@ -1,7 +1,10 @@
 """Render ops for backends into finished text. Nothing here touches the output folder."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import gc
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
 
 from opreg.backend import Backend
@@ -38,31 +41,42 @@ class Rendered:
     refusals: tuple[Refusal, ...]
 
 
+# Like `map`: it gives a job's answer for each op, in order.
+Mapper = Callable[[Callable[[Op], Rendered], Sequence[Op]], Iterable[Rendered]]
+
+
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """Graphs are many small objects. At Python's usual pace, collecting garbage takes a tenth of the time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_few_collections()
 def render(
     ops: Iterable[Op],
     backends: Sequence[Backend],
     placement: Placement | None = None,
     origins: Mapping[str, Origin] | None = None,
+    mapper: Mapper = map,
 ) -> Rendered:
     """With a `placement`, the files are those for a project: placed, and in the style of where they land.
 
     An op and those that are derived from it always come together.
     """
-    drafts, refusals = [], []
+    drafts: list[File] = []
+    refusals: list[Refusal] = []
     for backend in backends:
         shared = placement.shared_files(backend) if placement else backend.shared_files()
         drafts += [File(f"{backend.folder}/{path}", None, text) for path, text in shared.items()]
-    rendered: set[Op] = set()
-    for op in (op.forward or op for op in ops if op.spec.semantics is not None):
-        if op in rendered:
-            continue
-        rendered.add(op)
-        copies = copy_files(op, (origins or {}).get(op.name, Origin()))
-        drafts += [File(path, op.name, text) for path, text in copies.items()]
-        for backend in backends:
-            files, refused = _files_of(op, backend)
-            refusals += refused
-            drafts += [File(f"{backend.folder}/{path}", op.name, text) for path, text in files]
+    forwards = dict.fromkeys(op.forward or op for op in ops if op.spec.semantics is not None)
+    for drafted in mapper(partial(_drafts_of, backends=backends, origins=origins or {}), list(forwards)):
+        drafts += drafted.files
+        refusals += drafted.refusals
     _check_paths(drafts)
     header = backends[0].settings.license_header if backends else ""
     texts = formatted(
@@ -73,12 +87,24 @@ def render(
     return Rendered(finished, tuple(refusals))
 
 
+def _drafts_of(op: Op, backends: Sequence[Backend], origins: Mapping[str, Origin]) -> Rendered:
+    """Not yet formatted or stamped."""
+    copies = copy_files(op, origins.get(op.name, Origin()))
+    drafts, refusals = [File(path, op.name, text) for path, text in copies.items()], []
+    for backend in backends:
+        files, refused = _files_of(op, backend)
+        refusals += refused
+        drafts += [File(f"{backend.folder}/{path}", op.name, text) for path, text in files]
+    return Rendered(tuple(drafts), tuple(refusals))
+
+
 def _files_of(op: Op, backend: Backend) -> tuple[list[tuple[str, str]], list[Refusal]]:
     """Paths and texts. The files of the ops that are derived from an op belong to it."""
-    variants, refusals = sort_out(op, op.variants, backend)
+    forward = with_tables(op, backend)  # asked about and written as one object, so that it is lowered once
+    variants, refusals = sort_out(forward, op.variants, backend)
     if not variants:
         return [], refusals
-    files = list(backend.op_files(with_tables(op, backend), variants).items())
+    files = list(backend.op_files(forward, variants).items())
     for derived in op.derived:
         taken, refused = sort_out(derived, derived.variants, backend)
         refusals += refused

@@ -28,6 +28,7 @@ class Names:
         self._taken = set(reserved)
         self._given: dict[Hashable, str] = {}
         self._macros = macros
+        self._numbers = itertools.count()  # of names without a wish
 
     def __getitem__(self, thing: Hashable) -> str:
         return self._given[thing]
@@ -44,7 +45,7 @@ class Names:
     def fresh(self, wanted: str | None) -> str:
         """`wanted` if it is free, else with a number. Without a wish: t0, t1 and so on."""
         if wanted is None:
-            candidates: Iterable[str] = (f"t{k}" for k in itertools.count())
+            candidates: Iterable[str] = (f"t{k}" for k in self._numbers)
         else:
             stem = wanted.strip("_") or "t"
             if self._macros:

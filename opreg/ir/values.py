@@ -30,6 +30,7 @@ class Results:
 
 
 Value = Element | Parts | Segments | Results
+_COMPOSITE = (tuple, Segments, Results)
 
 
 def elements_of(value: Value) -> list[Element]:
@@ -46,6 +47,8 @@ def along_of(value: Value) -> frozenset[str]:
 
 def each_part(function: Callable[..., Element], *values: Value) -> Value:
     """Apply a function segment by segment, and part by part."""
+    if not any(isinstance(value, _COMPOSITE) for value in values):
+        return function(*values)
     for value in values:
         if isinstance(value, Results):
             raise value.misused()

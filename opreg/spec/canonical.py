@@ -1,6 +1,8 @@
 """Write a spec back as YAML, the same way however it was typed."""
 
 import io
+import pickle
+from functools import lru_cache
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -22,7 +24,13 @@ def canonical_yaml(spec: Spec) -> str:
             code = data[key].rstrip()
             is_plain = all(line.isprintable() for line in code.split("\n"))
             data[key] = LiteralScalarString(code + "\n") if "\n" in code and is_plain else code
+    return _as_yaml(pickle.dumps(data))
+
+
+@lru_cache(maxsize=64)
+def _as_yaml(pickled: bytes) -> str:
+    """Each backend asks for the same text, and the writer is slow. Pickling makes the data a key."""
     yaml, text = YAML(), io.StringIO()
     yaml.default_flow_style, yaml.width = None, 4096
-    yaml.dump(data, text)
+    yaml.dump(pickle.loads(pickled), text)
     return text.getvalue()

@@ -1,5 +1,6 @@
 """Find spec files by name or path."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,22 +18,25 @@ CATALOGUE = _PACKAGE.parent / "specs" if (_PACKAGE.parent / "generators").is_dir
 
 def spec_files(folder: Path) -> list[Path]:
     """At any depth and through links, each file once. A link that leads nowhere counts as a broken spec."""
-    return sorted(_walk(folder, set())) if folder.is_dir() else []
+    return sorted(_walk(folder, folder.resolve(), set())) if folder.is_dir() else []
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    seen.add(folder.resolve())
-    for path in sorted(folder.iterdir(), key=lambda path: (path.is_symlink(), path)):
-        if path.name.startswith("."):
+def _walk(folder: Path, real_folder: Path, seen: set[Path]) -> Iterator[Path]:
+    seen.add(real_folder)
+    for entry in sorted(os.scandir(folder), key=lambda entry: (entry.is_symlink(), entry.name)):
+        if entry.name.startswith("."):
             continue
-        if not path.exists():
+        path = folder / entry.name
+        if entry.is_symlink() and not path.exists():
             yield path
-        elif path.resolve() in seen:
             continue
-        elif path.is_dir():
-            yield from _walk(path, seen)
+        real = path.resolve() if entry.is_symlink() else real_folder / entry.name
+        if real in seen:
+            continue
+        if entry.is_dir():
+            yield from _walk(path, real, seen)
         elif path.suffix.lower() in SUFFIXES:
-            seen.add(path.resolve())
+            seen.add(real)
             yield path
 
 

@@ -195,3 +195,9 @@ def test_the_output_of_the_first_release_is_upgraded_without_force_or_leftovers(
     shutil.unpack_archive(Path(__file__).with_name("prelu-from-0.1.0.tar.xz"), "old")
     Path("new").mkdir()
     assert generated_in("old") == generated_in("new")
+
+
+def test_several_processes_write_what_one_does(opreg_cli, golden, monkeypatch):
+    monkeypatch.setattr("opreg.cli.cores._OPS_PER_PROCESS", 1)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert "is up to date" in opreg_cli(f"{GEN} --check")

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from opreg.cache import digest
@@ -19,6 +19,7 @@ _PRIMITIVES = Target("triton", {function.name: DTYPES for function in primitives
 _DEFINED = FUNCTIONS.keys() - _PRIMITIVES.native.keys()
 
 
+@lru_cache(maxsize=256)
 def of_formula(variant: Variant) -> str:
     """Corrected means take more room, so they count as part of the formula."""
     return digest(_stable_text(correct_means(variant.graph)), *variant.tensors.values())[:8]

@@ -88,8 +88,9 @@ def record(op: Op, arch: str, tiles: Mapping[str, dict[str, Tile]], compilers: S
 
 def _entries(op: Op, variant: Variant, arch: str) -> Iterator[Entry]:
     for path in (PROJECT_FILE, CATALOGUE / FILE_NAME):
+        entries = read(path)
         for label in variant.labels:
-            entry = read(path).get(f"{op.name} {label}")
+            entry = entries.get(f"{op.name} {label}")
             if entry and arch in entry.tiles:
                 yield entry
 
@@ -99,9 +100,10 @@ def _holding(op: Op, variant: Variant, arch: str) -> Iterator[Entry]:
 
 
 def read(path: Path) -> Mapping[str, Entry]:
-    if not path.exists():
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
         return {}
-    status = path.stat()
     return _parse(path.absolute(), (status.st_mtime_ns, status.st_ino, status.st_size))
 
 
