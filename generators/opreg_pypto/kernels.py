@@ -128,7 +128,7 @@ class _Writer:
         graph, layout, targets, self.first, self.first_by_one = indexed(
             graph, axes, layout, self._updated(graph)
         )
-        graph = select(graph, slopes)
+        graph = select(graph, tuple(slopes))
         scheduled = schedule(graph, online=True)
         split = None if targets or layout.frames else scheduled.split
         partials = {each.port: _plain(each.reduction) for each in split.temporaries} if split else {}

@@ -1,6 +1,7 @@
 """The files of the output folder."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from opreg.emit import Names, Templates, python_literal, python_package, python_parameters, signature_source
@@ -27,12 +28,15 @@ def shared_files(namespace: str) -> dict[str, str]:
     return {**python_package(docstring, SUPPORT, torch=True, namespace=namespace), "_functions.py": library()}
 
 
+@cache
 def library() -> str:
     functions = {}
     for name in HELPERS:
-        if not confusable(lower_definition(name, "float32", TARGET)):  # each kernel spells those out
-            graph = select(lower_definition(name, "float32", WITH_HELPERS))
-            lines = FunctionWalker(schedule(graph).held.stages[0], Quotes()).walk()
+        graph = lower_definition(name, "float32", WITH_HELPERS)
+        calls_others = any(node.op in HELPERS for node in graph.nodes)
+        expanded = lower_definition(name, "float32", TARGET) if calls_others else graph
+        if not confusable(expanded):  # each kernel spells those out
+            lines = FunctionWalker(schedule(select(graph)).held.stages[0], Quotes()).walk()
             functions[f"{name}({', '.join(FUNCTIONS[name].parameters)}, valid)"] = lines
     return TEMPLATES.render("functions.py.jinja", functions=functions).replace("functions.", "")
 

@@ -1,7 +1,6 @@
 """Which of PyPTO's instructions computes each node, and how it is written."""
 
 import math
-from collections.abc import Collection
 
 from opreg.dtypes import DType, kind_of
 from opreg.emit import float32_digits
@@ -9,6 +8,7 @@ from opreg.emit.forms import ARITHMETIC, Binding, Form, call, infix
 from opreg.functions import FUNCTIONS
 from opreg.ir import LEAVES, Graph, Node, match
 from opreg.ir.builder import Builder
+from opreg.ir.remembering import remembered
 from opreg.lower.carry import rebuild
 
 DTYPES = {
@@ -37,7 +37,8 @@ _NUMBER_SECOND |= {"bitwise_and", "bitwise_or", "bitwise_xor", "shift_left", "sh
 _MIRRORED = {"lt": "gt", "le": "ge", "ne": "ne"}
 
 
-def select(graph: Graph, slopes: Collection[str] = ()) -> Graph:
+@remembered
+def select(graph: Graph, slopes: tuple[str, ...] = ()) -> Graph:
     """Uses `ne`, `gt`, `ge` and `prelu`, and puts numbers on the right. `pypto.prelu` can take `slopes`."""
     builder = Builder(graph.space)
     copies: dict[Node, Node] = {}

@@ -1,3 +1,5 @@
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -27,6 +29,7 @@ def gen(
     force: Annotated[bool, typer.Option("--force", help="Overwrite files that were edited by hand.")] = False,
 ) -> None:
     """Generate kernels, goldens and tests."""
+    atexit.register(gc.freeze)  # or Python spends a twentieth of a short run on a last collection
     common.require_ops_or_all(ops, every)
     backends = common.project_backends(backend)
     output = Output(out, backends)

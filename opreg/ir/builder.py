@@ -17,6 +17,7 @@ from opreg.ir.wholes import WRAPPING, Whole, Wholes
 from opreg.runtime.dispatch import wholes as on_host
 
 MOST_NODES = 20_000
+_NO_AXES: frozenset[str] = frozenset()
 
 
 class Builder:
@@ -40,8 +41,8 @@ class Builder:
         copies: dict[Node, Node] = {}
         for node in graph.needed_for(graph.roots):
             name = self.names.get(node) or self.inner_names.get(node)
-            args, remark = tuple(copies[arg] for arg in node.args), self.remarks.get(node, "")
-            copies[node] = replace(node, args=args, name=name, remark=remark)
+            args = tuple(map(copies.__getitem__, node.args))
+            copies[node] = node.named(name, self.remarks.get(node, ""), args)
         return graph.with_copies(copies)
 
     def reduce_along(self, axes: Sequence[str]) -> None:
@@ -82,7 +83,7 @@ class Builder:
         over: frozenset[str] = frozenset(),
         value: Any = None,
     ) -> Node:
-        along = frozenset[str]().union(*(arg.along for arg in args)) - over
+        along = _NO_AXES.union(*[arg.along for arg in args]) - over
         return self._shared(Node(op, dtype, tuple(args), value, along, over, line=self.line))
 
     def leaf(self, op: str, dtype: DType, value: Any, along: frozenset[str] = frozenset()) -> Node:

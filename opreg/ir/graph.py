@@ -55,6 +55,17 @@ class Node:
         """The dtype that the work is done in: for a comparison, that of its operands."""
         return self.args[-1].dtype if self.args else self.dtype
 
+    @property
+    def labels(self) -> tuple[str | None, ...]:
+        """All in which the nodes of equal graphs may differ."""
+        return self.name, self.line, self.remark, self.variable, self.value_variable
+
+    def named(self, name: str | None, remark: str, args: tuple["Node", ...]) -> "Node":
+        """A copy. Every rewrite makes one of each node, and `dataclasses.replace` is slow."""
+        copy = object.__new__(Node)
+        vars(copy).update(vars(self), name=name, remark=remark, args=args)
+        return copy
+
     def __repr__(self) -> str:
         return f"<{self.name or self.op}: {self.dtype}>"
 

@@ -22,7 +22,6 @@ def remembered(
     @wraps(function)
     def lookup(graph: Graph, /, *args: Rest.args, **keywords: Rest.kwargs) -> Result:
         # Equal graphs may differ in their names, comments and type variables, which a result may show.
-        labels = tuple((node.name, node.line, node.variable, node.value_variable) for node in graph.nodes)
-        return cached(labels, graph, *args, **keywords)
+        return cached(tuple(node.labels for node in graph.nodes), graph, *args, **keywords)
 
     return lookup

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
 
 from opreg.dtypes import DType, kind_of
 from opreg.errors import Unsupported
@@ -11,6 +10,7 @@ from opreg.functions import FUNCTIONS, Function
 from opreg.functions.subscripts import IN_RANGE, IN_RANGE_WHERE
 from opreg.ir import LEAVES, SCANS, Graph, Node, Space
 from opreg.ir.builder import Builder
+from opreg.ir.remembering import remembered
 from opreg.lower.carry import WRAP, carry, rebuild
 from opreg.lower.centring import correct_means
 from opreg.lower.target import Target
@@ -23,10 +23,17 @@ class Lowered:
     notes: tuple[str, ...]  # what was widened or expanded, and why
 
 
+@remembered
 def lower(graph: Graph, target: Target) -> Lowered:
     """Raises `Unsupported` if neither a recipe nor a definition reaches the target's instructions."""
-    # Equal graphs may differ in their names and comments, which the result keeps.
-    return _lower(graph, target, tuple((node.name, node.line, node.remark) for node in graph.nodes))
+    lowering = _Lowering(target, graph.space)
+    for dtype in dict.fromkeys(node.dtype for node in graph.nodes if node.dtype in target.carriers):
+        lowering.notes[f"{dtype} is carried in {target.carriers[dtype]}, and wraps at its own width"] = None
+    if lowering.notes:
+        graph = carry(graph, target.carriers)
+    graph = correct_means(graph, target.short_means)
+    lowering.unfused = shared_products(graph)
+    return Lowered(rebuild(graph, lowering, lowering.lowered), tuple(lowering.notes))
 
 
 def lower_definition(name: str, dtype: DType, target: Target) -> Graph:
@@ -38,18 +45,6 @@ def lower_definition(name: str, dtype: DType, target: Target) -> Graph:
     args = [lowering.leaf("load", dtype, parameter) for parameter in function.parameters]
     text = target.recipes.get((name, dtype)) or function.definition(kind_of(dtype)) or ""
     return lowering.finish({"result": lowering.expand(function, text, args)})
-
-
-@lru_cache(maxsize=512)
-def _lower(graph: Graph, target: Target, _labels: object) -> Lowered:
-    lowering = _Lowering(target, graph.space)
-    for dtype in dict.fromkeys(node.dtype for node in graph.nodes if node.dtype in target.carriers):
-        lowering.notes[f"{dtype} is carried in {target.carriers[dtype]}, and wraps at its own width"] = None
-    if lowering.notes:
-        graph = carry(graph, target.carriers)
-    graph = correct_means(graph, target.short_means)
-    lowering.unfused = shared_products(graph)
-    return Lowered(rebuild(graph, lowering, lowering.lowered), tuple(lowering.notes))
 
 
 class _Lowering(Builder):
