@@ -16,7 +16,7 @@ from opreg.testing.sketch import Sketch
 
 _LONGEST_EVEN_AXIS = 8192
 _MOST_POINTS = 2**37  # of one step, which bounds the work
-_USUAL_DTYPES = ("bfloat16-float32", "bfloat16", "float16", "int32")
+_USUAL_DTYPES = ("bfloat16", "float16", "int32")
 
 
 class Input(NamedTuple):
@@ -158,7 +158,7 @@ def evenly_fitted(op: Op, elements: int) -> Workload:
 def _usual_variant(op: Op) -> Variant:
     by_label = {variant.label: variant for variant in op.variants}
     by_dtype = {variant.dtype: variant for variant in reversed(op.variants)}
-    usual = (by_label.get(label) or by_dtype.get(label) for label in _USUAL_DTYPES)
+    usual = [by_label.get("bfloat16"), by_label.get("bfloat16-float32"), *map(by_dtype.get, _USUAL_DTYPES)]
     return next(filter(None, usual), op.variants[-1])
 
 

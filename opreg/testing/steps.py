@@ -11,13 +11,15 @@ from dataclasses import replace
 
 from opreg.op import Op
 from opreg.testing import arguments
+from opreg.testing.addressing import MOST_ELEMENTS_TO_REACH
+from opreg.testing.case import Storage
 from opreg.testing.frame import row_axes
 from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
 from opreg.testing.tiles import TAIL, Probe, stretched
 from opreg.testing.values import ROW_KINDS, Flaw, index_inputs
 
 LENGTHS = tuple(2**k + TAIL for k in range(5, 19))
-MANY_ROWS = (9, 65, 513)  # for a program that a long axis alone does not reach
+MANY_ROWS = (9, 65, 513, 1025)  # for a program that a long axis alone does not reach
 
 
 def strided(probe: Probe, small: Sketch | None = None, given: Sequence[Sketch] = ()) -> list[Sketch]:
@@ -37,8 +39,13 @@ def strided(probe: Probe, small: Sketch | None = None, given: Sequence[Sketch] =
 
     axes = range(len(small.extents))
     others = [ones, *(stretched(ones, axis, rows) for rows in MANY_ROWS for axis in axes)]
-    for form, storage, axis in itertools.product(others, ("stepped", "dense"), axes):
-        for sketch in _longer(probe, replace(form, storage=storage), axis) if unmet - met else ():  # type: ignore[arg-type]
+    storages: tuple[Storage, ...] = ("stepped", "dense")
+    # On a device with many cores, some programs are only for large calls.
+    unlimited = Probe(probe.op, probe.variant, probe.tiler, MOST_ELEMENTS_TO_REACH)
+    for limited, form, storage, axis in itertools.product((probe, unlimited), others, storages, axes):
+        if unmet <= met:
+            break
+        for sketch in _longer(limited, replace(form, storage=storage), axis):
             if probe.features(sketch) & (unmet - met):
                 chosen.append(sketch)
                 met |= probe.features(sketch)

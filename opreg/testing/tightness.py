@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from opreg.dtypes import FLOATS, Array, float_info
+from opreg.dtypes import FLOATS, Array, float_info, numpy_dtype
 from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
 
@@ -29,14 +30,14 @@ class Tightness:
         return self.tight <= self.loose
 
 
-def tightness(bounds: Bounds) -> Tightness:
+def tightness(bounds: Bounds, narrowest: float = TIGHT) -> Tightness:
     with np.errstate(all="ignore"):
         lower, upper = bounds.lower.astype(np.float64), bounds.upper.astype(np.float64)
         is_fixed: Array = np.isnan(lower) | (
             (lower == upper) & ((lower == 0) | np.isinf(lower)) & ~bounds.nan
         )
         if bounds.lower.dtype.name in FLOATS:
-            width = max(TIGHT, 2 * float(float_info(bounds.lower.dtype).eps))
+            width = max(narrowest, _two_steps(bounds.lower.dtype))
             is_tight = (upper - lower <= width * np.minimum(abs(lower), abs(upper))) & ~bounds.nan
         else:
             is_tight = bounds.lower == bounds.upper
@@ -49,8 +50,20 @@ def measure(cases: Iterable[Case]) -> dict[str, Tightness]:
     totals: dict[str, Tightness] = {}
     for case in cases:
         for name, bounds in case.bounds(case.draw()).items():
-            totals[name] = totals.get(name, Tightness()) + tightness(bounds)
+            totals[name] = totals.get(name, Tightness()) + tightness(bounds, _narrowest(case))
     return totals
+
+
+def _narrowest(case: Case) -> float:
+    """A broadcast operand's gradient is float32 only until it is summed. Its products are of half types."""
+    if not case.op.forward or "dot" not in case.op.forms:
+        return TIGHT
+    floats = [dtype for dtype in case.variant.tensors.values() if dtype in FLOATS]
+    return max(TIGHT, *(_two_steps(numpy_dtype(dtype)) for dtype in floats))
+
+
+def _two_steps(dtype: np.dtype[Any]) -> float:
+    return 2 * float(float_info(dtype).eps)
 
 
 def check_tightness(cases: Iterable[Case]) -> None:

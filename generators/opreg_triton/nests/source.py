@@ -35,7 +35,8 @@ def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
     loops = schedule(graph)
     if loops.row is None or loops.streamed is None:
         return (loops.held,)
-    if set(loops.row.axes) <= {k for k, _ in op.signature.selections}:  # short, though it has no bound
+    selected = {k for k, _ in (op.forward or op).signature.selections}
+    if set(loops.row.axes) <= selected:  # short, though it has no bound
         return (loops.streamed,)
     if set(loops.row.axes) & set(indexed_axes(graph)):
         is_short = (loops.row.bound or SMALLEST_TILE + 1) <= SMALLEST_TILE
