@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan, step_plans
-from opreg.testing import Leeway, Tiler, Tiling
+from opreg.testing import Budget, Leeway, Tiler, Tiling
 from opreg_pypto.kernels import Kernel, Programs
 from opreg_pypto.support._forms import LONG_DEPTH
 from opreg_pypto.support._layouts import arrange, stages_for
+
+_BUDGET = Budget(nodes=5_000, trips_for_a_launch=15)  # the verifier is slower than most
 
 
 def tiler_for(op: Op, generated: Sequence[Programs]) -> Tiler:
@@ -27,7 +29,7 @@ def tiler_for(op: Op, generated: Sequence[Programs]) -> Tiler:
         ]
         return [tiling for tiling in tilings if tiling.program]
 
-    return Tiler(choose, programs, leeway=Leeway(limited_domains=True))
+    return Tiler(choose, programs, leeway=Leeway(limited_domains=True), budget=_BUDGET)
 
 
 def _tiling(fitting: Sequence[Programs], plan: Plan) -> Tiling:

@@ -10,10 +10,11 @@ from opreg.testing.oracle import check_oracle
 from opreg.testing.spec_copy import spec_of
 from opreg.testing.tiers import tier
 from opreg.testing.tightness import check_tightness
-from opreg.testing.tiles import Tiler, Tiling
+from opreg.testing.tiles import Budget, Tiler, Tiling
 
 __all__ = [
     "Bounds",
+    "Budget",
     "Case",
     "Leeway",
     "Tiler",

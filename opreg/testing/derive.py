@@ -10,6 +10,7 @@ from opreg.ir import Graph
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
 from opreg.testing import addressing, arguments, sharing, steps
+from opreg.testing.budget import affordable
 from opreg.testing.case import Case
 from opreg.testing.dot_cases import with_dots
 from opreg.testing.evaluation import Leeway
@@ -66,6 +67,8 @@ def derive_cases(
     cases = [*(case for variant in chosen for case in spec_cases(op, variant)), *derived]
     if tiler is None:
         return [replace(case, leeway=UNTILED.leeway) for case in cases]
+    if op.forms and not full and sharing.is_broad():
+        cases = affordable(op, cases, tiler)
     return [tiler.placed(case) for case in cases]
 
 

@@ -23,6 +23,13 @@ class Tiling(NamedTuple):
     cuts: Sequence[tuple[int, int]]  # the extent and the tile of each run that it cuts into tiles
 
 
+class Budget(NamedTuple):
+    """What a simulator may spend on one op with forms, in a broad run. The default is a few seconds."""
+
+    nodes: int = 18_000  # of the formula, counted again for each trip
+    trips_for_a_launch: int = 4  # those that take as long
+
+
 @dataclass(frozen=True)
 class Tiler:
     """What cases need to know of a backend. `choose` is best the launcher's own function."""
@@ -30,6 +37,7 @@ class Tiler:
     choose: Callable[[Variant, Plan], Tiling | list[Tiling]]  # for an op with steps, one for each that runs
     programs: Callable[[Variant], Sequence[str]]  # all that were generated; no two steps share a name
     leeway: Leeway = field(default_factory=Leeway)
+    budget: Budget = field(default_factory=Budget)
 
     def placed(self, case: Case) -> Case:
         """The case, with the program that it must take."""
@@ -83,22 +91,10 @@ class Probe:
         return next((each for each in longer if self.program(each) == program), None)
 
     def features(self, sketch: Sketch) -> set[tuple[str, int, str]]:
-        """Each program that runs, and for each of its cuts whether the loop turns again or needs its mask."""
-        found = set()
-        for program, cuts in self.tilings(sketch):
-            found.add((program, -1, "runs"))
-            for position, (extent, tile) in enumerate(cuts):
-                if extent > tile:
-                    found.add((program, position, "trips"))
-                if extent % tile:
-                    found.add((program, position, "tail"))
-        return found
+        return features_of(self.tilings(sketch))
 
     def trips(self, sketch: Sketch) -> int:
-        """About how often the innermost loops turn. A simulator's time goes by this."""
-        return sum(
-            math.prod(math.ceil(extent / tile) for extent, tile in cuts) for _, cuts in self.tilings(sketch)
-        )
+        return trips_of(self.tilings(sketch))
 
     def trimmed(self, sketch: Sketch, axes: Sequence[int]) -> Sketch:
         """Shorter along these axes, until it has few trips or would lose one of its `features`."""
@@ -171,6 +167,24 @@ class Probe:
         tilings = self.tilings(stretched(sketch, axis, length))
         cuts = [(extent, tile) for tiling in tilings for extent, tile in tiling.cuts if extent > tile]
         return sorted(math.ceil(tile * length / extent) for extent, tile in cuts if extent % length == 0)
+
+
+def features_of(tilings: Sequence[Tiling]) -> set[tuple[str, int, str]]:
+    """Each program that runs, and for each of its cuts whether the loop turns again or needs its mask."""
+    found = set()
+    for program, cuts in tilings:
+        found.add((program, -1, "runs"))
+        for position, (extent, tile) in enumerate(cuts):
+            if extent > tile:
+                found.add((program, position, "trips"))
+            if extent % tile:
+                found.add((program, position, "tail"))
+    return found
+
+
+def trips_of(tilings: Sequence[Tiling]) -> int:
+    """About how often the innermost loops turn. A simulator's time goes by this."""
+    return sum(math.prod(math.ceil(extent / tile) for extent, tile in cuts) for _, cuts in tilings)
 
 
 def _joined(tilings: Sequence[Tiling]) -> str | None:
