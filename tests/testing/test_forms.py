@@ -9,7 +9,17 @@ import pytest
 import opreg
 from opreg.op import loads
 from opreg.runtime.dispatch import step_plans
-from opreg.testing import Tiler, Tiling, acceptance, check_case, check_oracle, check_tightness, derive_cases
+from opreg.testing import (
+    Budget,
+    Tiler,
+    Tiling,
+    acceptance,
+    check_case,
+    check_oracle,
+    check_tightness,
+    derive_cases,
+    sharing,
+)
 
 SPECS = Path(__file__).with_name("forms")
 NAN = np.nan
@@ -163,3 +173,21 @@ def test_each_program_of_each_step_is_reached():
     assert {name for case in cases if case.program for name in case.program.split(" + ")} == set(programs)
     with pytest.raises(ValueError, match="takes its spare program"):
         derive_cases(op, tiler=Tiler(choose, lambda variant: [*programs, "spare"]))
+
+
+def test_a_broad_run_keeps_to_the_budget_and_still_runs_each_program(monkeypatch):
+    op = load("segments")
+
+    def choose(variant, plan):
+        extents = list(plan.extents.values())
+        return [Tiling("long" if max(extents) > 1000 else "short", [(extent, 64) for extent in extents])]
+
+    def cases_within(nodes):
+        return derive_cases(
+            op, tiler=Tiler(choose, lambda _: ["short", "long"], budget=Budget(nodes)), full=False
+        )
+
+    alone = cases_within(0)
+    monkeypatch.setenv(sharing.VARIABLE, '{"broad": true}')
+    assert sorted(case.program for case in cases_within(0)) == ["long", "short"]
+    assert 2 < len(cases_within(2000)) < len(cases_within(10**9)) <= len(alone)
