@@ -95,9 +95,10 @@ class Kernel:
                 f"{names[a.port]} is {a.source}, subscripted along {', '.join(a.subscripts)}."
                 for a in accesses
             ]
-        for attribute in (a for a in signature.attrs if a.type == "word"):
-            words = ", ".join(f"Word<{k}> for {word}" for k, word in enumerate(attribute.choices))
-            notes.append(f"{self.variables[attribute.name]} is {attribute.name}: {words}.")
+        for attribute in signature.attrs:
+            if attribute.type == "word":
+                words = ", ".join(f"Word<{k}> for {word}" for k, word in enumerate(attribute.choices))
+                notes.append(f"{self.variables[attribute.name]} is {attribute.name}: {words}.")
         derived = [each for each in signature.derived if each.name in self.parameters]
         return notes + [f"{names[each.name]} is {spell(each.expression)}." for each in derived]
 
@@ -163,11 +164,13 @@ class Kernel:
         types |= {f"index_{axis}": "Index" for axis in signature.indexed if f"index_{axis}" in indices}
         read = {node.value: node.dtype for graph in graphs for node in graph.leaves("scalar")}
         # A derived scalar's sources stay parameters, so that it cannot be taken for one of them.
-        for derived in (each for each in signature.derived if each.name in read):
-            read = {**dict.fromkeys(names_in(derived.expression), "int32"), **read}
-        for attribute in (a for a in signature.attrs if a.name in read):
-            variable, dtype = self.variables.get(attribute.type), read.pop(attribute.name)
-            types[attribute.name] = f"Wide<{variable}>" if variable else C_TYPES[dtype]
+        for derived in signature.derived:
+            if derived.name in read:
+                read = {**dict.fromkeys(names_in(derived.expression), "int32"), **read}
+        for attribute in signature.attrs:
+            if attribute.name in read:
+                variable, dtype = self.variables.get(attribute.type), read.pop(attribute.name)
+                types[attribute.name] = f"Wide<{variable}>" if variable else C_TYPES[dtype]
         return types | {size: C_TYPES[dtype] for size, dtype in read.items()}
 
     def _condition(self, family: Family, among: Sequence[Variant]) -> str:

@@ -106,8 +106,10 @@ def _misplaced(events: set[Event], ub_bytes: int) -> Iterator[Fault]:
                 yield Fault("oversized", f"{event} uses {tile.capacity} bytes at {offset:#x} of {buffer}")
             if tile.width > tile.pitch or tile.end > tile.address + tile.capacity:
                 yield Fault("oversized", f"{event} uses more of a tile than its type declares")
-        for target in (tile for tile in event.operands if tile.written):
-            for source in (tile for tile in event.operands if not tile.written):
+        targets = [tile for tile in event.operands if tile.written]
+        sources = [tile for tile in event.operands if not tile.written]
+        for target in targets:
+            for source in sources:
                 shifted = (source.address, source.pitch) != (target.address, target.pitch)
                 if shifted and source.overlaps(target) and event.name not in _MAY_SHIFT_IN_PLACE:
                     yield Fault("overlap", f"{event} writes over an operand that it is still reading")

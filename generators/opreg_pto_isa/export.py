@@ -118,7 +118,9 @@ def _test(found: Sequence[Launcher], case: Case) -> Iterator[str]:
         programs = programs.removeprefix(f"{launcher.namespace} ")
         yield f'Await({function}({arguments}, stream), "{programs}");'
         yield "if (IsSkipped() || HasFailure()) return;"
-    for tensor in (tensor for tensor in plan.tensors if tensor in data and tensor not in updated.values()):
+    for tensor in plan.tensors:
+        if tensor not in data or tensor in updated.values():
+            continue
         name = buffers[updated.get(tensor, tensor)]
         yield (
             f"{name}.ExpectUnchanged();"

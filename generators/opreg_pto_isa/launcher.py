@@ -216,11 +216,12 @@ class FusedLauncher(Launcher):
 
     def _calls(self, step: StepCode, kernels: Kernels) -> Iterator[str]:
         calls = []
-        for program in (program for program in kernels.programs if not program.temporaries):
-            (stage,) = program.stages
-            arguments = ", ".join(["walk", *self._arguments(step, kernels, stage)])
-            call = f"{step.instance(kernels, program, stage)}({arguments})"
-            calls.append(f"WITH_COLS(walk, {call});" if kernels.listings[stage].is_shaped else f"{call};")
+        for program in kernels.programs:
+            if not program.temporaries:
+                (stage,) = program.stages
+                arguments = ", ".join(["walk", *self._arguments(step, kernels, stage)])
+                call = f"{step.instance(kernels, program, stage)}({arguments})"
+                calls.append(f"WITH_COLS(walk, {call});" if kernels.listings[stage].is_shaped else f"{call};")
         yield from (
             (f"if ({_IS_HELD.format('walk')}) {{", calls[0], "} else {", calls[1], "}")
             if calls[1:]

@@ -86,7 +86,9 @@ def vector_walk(
     tensors = [name for name, port in plan.ports.items() if port.tensor]
     longest = max(reversed(runs[owned]), key=lambda run: run.extent) if owned else None
     axes = []
-    for group in (group for group in reversed(groups) if not group.by_one):
+    for group in reversed(groups):
+        if group.by_one:
+            continue
         subscripts = {
             plan.ports[port].subscripts[k] for port, k, along in step.windows if group.name in along
         }

@@ -18,11 +18,12 @@ def families_of(
 ) -> list[Family]:
     """Those of one step, by default the first."""
     graphs, step = {}, step or op.steps[0]
-    for variant in (variant for variant in variants if variant in step.graphs):
-        graph = step.graphs[variant]
-        stored_as = {port: step.dtype_of(port, variant) for port in graph.stores}
-        graph = _without_implied_casts(lower(graph, target).graph, stored_as)
-        graphs[variant] = with_plain_subscripts(graph) if op.signature.steps else graph
+    for variant in variants:
+        if variant in step.graphs:
+            graph = step.graphs[variant]
+            stored_as = {port: step.dtype_of(port, variant) for port in graph.stores}
+            graph = _without_implied_casts(lower(graph, target).graph, stored_as)
+            graphs[variant] = with_plain_subscripts(graph) if op.signature.steps else graph
     # An integer helper is written for one width.
     nodes = [node for graph in graphs.values() for node in graph.nodes]
     is_generic = not any((node.op, "int64") in HELPERS and node.dtype == "int64" for node in nodes)

@@ -13,7 +13,9 @@ _KEEP_ZERO = ("add", "sub", "mul", "unfused_mul", "abs", "cast")  # if all their
 def unmasked_sums(graph: Graph, is_zero_padded: Callable[[Node, Node], bool]) -> dict[Node, set[Node]]:
     """For each such sum, the loads that must give 0."""
     found = {}
-    for total in (node for node in graph.nodes if node.op == "sum"):
+    for total in graph.nodes:
+        if total.op != "sum":
+            continue
         behind = graph.needed_for(total.args)
         loads = {node for node in behind if node.op == "load" and is_zero_padded(node, total)}
         if all(node in loads or node.op in _KEEP_ZERO for node in behind):

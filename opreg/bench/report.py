@@ -88,9 +88,10 @@ def _summary(run: Run) -> list[str]:
         lines.append(f"Highest times against the best peer: {worst}.")
         within = (f"{sum(ratio <= limit for ratio, _ in ratios)} within {limit:.2f}" for limit in (1.03, 1.1))
         lines.append(f"Of {len(ratios)} workloads, {' and '.join(within)} times the best peer's time.")
-    for host in (host for host in run.host if host.times):
-        times = ", ".join(f"{name} {time:.1f}" for name, time in host.times.items())
-        lines.append(f"Host microseconds per call, {host.workload}: {times}.")
+    for host in run.host:
+        if host.times:
+            times = ", ".join(f"{name} {time:.1f}" for name, time in host.times.items())
+            lines.append(f"Host microseconds per call, {host.workload}: {times}.")
     for result in (*run.results, *run.host):
         lines += [f"{name} failed on {result.workload}: {error}" for name, error in result.errors.items()]
     return lines

@@ -51,7 +51,9 @@ class Run:
     def speedups(self) -> dict[str, tuple[float, int]]:
         """For each peer and the floor: the geometric mean of its time over ours, and of how many."""
         ratios: dict[str, list[float]] = {}
-        for result in (result for result in self.results if OURS in result.times):
+        for result in self.results:
+            if OURS not in result.times:
+                continue
             for name, time in {**result.times, "floor": self.floor(result)}.items():
                 ratios.setdefault(name, []).append(time / result.times[OURS])
         return {name: (statistics.geometric_mean(r), len(r)) for name, r in ratios.items() if name != OURS}

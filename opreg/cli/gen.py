@@ -41,8 +41,9 @@ def gen(
     rendered = output.render(selection, backends, by_name=not every, mapper=on_all_cores)
     for refusal in rendered.refusals:
         print(refusal)
-    for op in (op for op in selection.ops if op.spec.semantics is None):
-        print(f"{op.name}: no kernels, since the spec has no `semantics`")
+    for op in selection.ops:
+        if op.spec.semantics is None:
+            print(f"{op.name}: no kernels, since the spec has no `semantics`")
     if strict and rendered.refusals:
         selection.raise_problems()
         common.fail("a backend refused a dtype, so nothing was written", common.CHECK_FAILED)

@@ -49,7 +49,9 @@ class Lining:
     def laid_out(self, output: Operand, values: Sequence[str]) -> str:
         """An array of the output's shape, from the lined-up value of each of its ports."""
         segments = []
-        for first in (window for window in output.windows if window.part == 0):
+        for first in output.windows:
+            if first.part != 0:
+                continue
             own = [v for v, w in zip(values, output.windows, strict=True) if w.segment == first.segment]
             factors = _factors(first.shape)
             axes = [factor for factor in factors if not is_parts(factor)]

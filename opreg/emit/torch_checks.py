@@ -397,7 +397,9 @@ class Checks:
 
     def _outputs(self) -> None:
         reduced = self.signature.reduced or ""
-        for output in (each for each in self.signature.outputs if not each.updates):
+        for output in self.signature.outputs:
+            if output.updates:
+                continue
             shape, gone = self._placed_shape(output.shape), Dim((reduced,))
             if output.shapes:
                 table = ", ".join(f'"{words}": {self._placed_shape(dims)}' for words, dims in output.shapes)

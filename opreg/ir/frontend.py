@@ -135,7 +135,9 @@ class Frontend(Caller):
                 self.failed.update(targets)
                 if isinstance(error, FormulaError):
                     errors.append(FormulaError(str(error), statement.lineno))
-        for output in (o for o in self.signature.outputs if o.name not in self.failed):
+        for output in self.signature.outputs:
+            if output.name in self.failed:
+                continue
             try:
                 if output.name in lines:
                     stores |= self._stores(output)

@@ -133,10 +133,11 @@ def _check_cases(spec: Spec, signature: Signature, variant: Variant, document: D
 
 
 def _check_tiling(spec: Spec, document: Document) -> None:
-    for backend in (name for name in spec.tiling if name not in backend_names()):
-        document.report(
-            ("tiling", backend), f"unknown backend `{backend}`{suggest(backend, backend_names())}"
-        )
+    for backend in spec.tiling:
+        if backend not in backend_names():
+            document.report(
+                ("tiling", backend), f"unknown backend `{backend}`{suggest(backend, backend_names())}"
+            )
 
 
 def _check_oracle(spec: Spec, document: Document) -> None:
@@ -148,8 +149,9 @@ def _check_oracle(spec: Spec, document: Document) -> None:
         document.report(("oracle",), f"the oracle is not valid Python: {error}", error.line)
         return
     assigned = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    for name in (name for name in spec.outputs if name not in assigned):
-        document.report(("oracle",), f"the oracle never assigns output `{name}`")
+    for name in spec.outputs:
+        if name not in assigned:
+            document.report(("oracle",), f"the oracle never assigns output `{name}`")
 
 
 def _check_backward(spec: Spec, document: Document) -> None:

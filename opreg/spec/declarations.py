@@ -190,8 +190,10 @@ class _Declarations:
         low, high = attr.min, attr.max
         if name in self.axes and low is None:
             low = 1
-        for tensor in (t for t in self.spec.inputs.values() if name in t.valid):
-            low, high = low or 0, self.bounded_axis(tensor.type, tensor.valid, name) if high is None else high
+        for tensor in self.spec.inputs.values():
+            if name in tensor.valid:
+                low = low or 0
+                high = self.bounded_axis(tensor.type, tensor.valid, name) if high is None else high
         default = tuple(attr.default) if isinstance(attr.default, list) else attr.default
         if attr.after and attr.after not in self.spec.inputs:
             message = f"`{attr.after}` is not an input{suggest(attr.after, self.spec.inputs)}"
@@ -206,10 +208,11 @@ class _Declarations:
     def check_names(self, signature: Signature) -> None:
         taken = {"axis": "the keyword that `broadcast: axis` adds"} if signature.broadcast == "axis" else {}
         taken |= dict.fromkeys(RESERVED, "reserved") | dict.fromkeys(self.variables, "a type variable")
-        for variable in (v for v in self.variables if dtype_spelt(v) or v in ATTRIBUTE_TYPES):
-            self.fail(
-                "dtypes", 0, variable, message=f"`{variable}` is a type; call the variable something else"
-            )
+        for variable in self.variables:
+            if dtype_spelt(variable) or variable in ATTRIBUTE_TYPES:
+                self.fail(
+                    "dtypes", 0, variable, message=f"`{variable}` is a type; call the variable something else"
+                )
         operands = {"inputs": signature.inputs, "outputs": signature.outputs}
         declared = [(s, o.name, {o.name, *o.ports}) for s in operands for o in operands[s]]
         for section, name, names in [*declared, *(("attrs", name, {name}) for name in self.spec.attrs)]:
@@ -244,7 +247,9 @@ class _Declarations:
         seen: dict[tuple[DType, ...], dict[str, DType]] = {}
         for dtypes in combinations(signature):
             other = seen.setdefault(tuple(d for v, d in dtypes.items() if v in chosen), dtypes)
-            for variable in (v for v in dtypes if dtypes[v] != other[v]):
+            for variable in dtypes:
+                if dtypes[variable] == other[variable]:
+                    continue
                 message = (
                     f"no required input or dtype attribute tells a call which `{variable}` it wants; "
                     "for an optional input's, list rows that each give it one dtype"
@@ -298,10 +303,11 @@ class _Declarations:
         integers = [a.name for a in signature.attrs if a.type == "int"]
         for operand, tensor in zip(signature.inputs, self.spec.inputs.values(), strict=True):
             at = ("inputs", operand.name)
-            for bound in (b for b in tensor.valid if b not in integers):
-                self.fail(
-                    *at, "valid", message=f"`{bound}` is not an int attribute{suggest(bound, integers)}"
-                )
+            for bound in tensor.valid:
+                if bound not in integers:
+                    self.fail(
+                        *at, "valid", message=f"`{bound}` is not an int attribute{suggest(bound, integers)}"
+                    )
             last_dims = map(str, operand.shape[::-1][: len(tensor.valid)])
             if len(self.axes.intersection(last_dims)) < len(tensor.valid):
                 self.fail(

@@ -37,7 +37,9 @@ def step_groups(
 ) -> tuple[Group, ...]:
     """A step's grid, what it takes by one, and its row. Each set in `told_apart` is some port's axes."""
     found: list[list[str]] = []
-    for axis in (axis for axis in order if axis in frame.grid):
+    for axis in order:
+        if axis not in frame.grid:
+            continue
         outer = found[-1][-1] if found else None
         is_alike = all((outer in axes) == (axis in axes) for axes in told_apart)
         if outer and is_alike and outer not in indexed and axis not in indexed:

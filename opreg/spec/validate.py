@@ -78,9 +78,10 @@ def _correct_key(document: Document, data: Any, location: Location) -> None:
             '; write, for example, `{type: "T[N, H]", default: 0}`, where a default makes an input optional'
         )
     document.report(location, f"unknown key `{key}`{advice}")
-    for meant in (field for field in fields if f"`{field}`" in advice and field not in data):
-        data[meant] = value
-        document.alias((*parents, meant), location)
+    for meant in fields:
+        if f"`{meant}`" in advice and meant not in data:
+            data[meant] = value
+            document.alias((*parents, meant), location)
 
 
 def _in_data(data: Any, location: Location) -> Location:

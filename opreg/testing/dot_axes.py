@@ -34,7 +34,9 @@ def roles(op: Op) -> Roles:
     dims = [dim for operand in op.signature.inputs for dim in operand.shape]
     factors = {axis for dim in dims if len(dim.axes) > 1 for axis in dim.axes}
     paged = {axis for node in nodes if node.op == "gather" for axis in node.args[1].along}
-    for dot in (node for node in nodes if node.op == "dot"):
+    for dot in nodes:
+        if dot.op != "dot":
+            continue
         a, b = (arg.along for arg in dot.args)
         for side in (a - b, b - a, dot.over):
             long.update(positions(side - paged - factors or side - paged or side)[-1:])

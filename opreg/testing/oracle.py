@@ -88,7 +88,9 @@ def run_autograd(
     if outputs:
         torch.autograd.backward(outputs, incoming, inputs=leaves)
     found = {}
-    for operand in (operand for operand in op.signature.inputs if operand.name in wanted):
+    for operand in op.signature.inputs:
+        if operand.name not in wanted:
+            continue
         leaf, shape = values[operand.name], plan.tensors[operand.name].shape
         gradient = np.zeros(leaf.shape) if leaf.grad is None else leaf.grad.numpy()
         if folding.dims:  # which also broadcasts each input

@@ -117,10 +117,11 @@ class Sketch:
         for axis, most in signature.bounds:
             if axis in extents:
                 extents[axis] = min(extents[axis], most)
-        for attribute in (a for a in signature.attrs if a.name in extents):
-            is_left_out = self.defaults and not attribute.required
-            wanted = attribute.default if is_left_out else extents[attribute.name]
-            extents[attribute.name] = int(attributes.nearest_allowed(attribute, wanted, extents))
+        for attribute in signature.attrs:
+            if attribute.name in extents:
+                is_left_out = self.defaults and not attribute.required
+                wanted = attribute.default if is_left_out else extents[attribute.name]
+                extents[attribute.name] = int(attributes.nearest_allowed(attribute, wanted, extents))
         for count, source in signature.selections:
             if count in extents:
                 named = dict(signature.products).get(source, [source])

@@ -83,7 +83,9 @@ class Claims:
             raise ValueError(f"its parameters must be those of {self.op.name}({wanted})")
         if self.in_place and not parameters.takes_out:
             raise ValueError("--in-place needs a parameter `out`")
-        for attribute in (a for a in self.op.signature.attrs if a.name not in {*parameters.attrs, *held}):
+        for attribute in self.op.signature.attrs:
+            if attribute.name in {*parameters.attrs, *held}:
+                continue
             if attribute.required:
                 raise ValueError(
                     f"it takes no `{attribute.name}`; add that, or give --attr {attribute.name}=VALUE"

@@ -49,7 +49,9 @@ def shrink(failure: Verdict, claims: Claims, judge: Callable[[Trial], Verdict], 
         before = smallest
         for axis, extent in reversed(list(enumerate(smallest.trial.sketch.extents))):
             passes = 0
-            for rung in (rung for rung in LADDER if rung < extent):
+            for rung in LADDER:
+                if rung >= extent:
+                    continue
                 if fails_with(axis, rung):
                     extent = rung
                     break

@@ -28,8 +28,9 @@ def run_between_guard_pages(run: Callable[[Mapping[int, Array]], None], arrays: 
         side = "past the end" if is_at_end else "before the start"
         assert status >= 0, f"a kernel touched memory {side} of a tensor, or far from any (signal {-status})"
         assert status == 0, "the kernels could not be called"
-    for array in (array for array in arrays if array.flags.writeable):
-        _span(array)[...] = _span(copies[id(array)])
+    for array in arrays:
+        if array.flags.writeable:
+            _span(array)[...] = _span(copies[id(array)])
 
 
 def _guarded(array: Array, is_at_end: bool) -> Array:

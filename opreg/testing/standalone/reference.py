@@ -93,7 +93,9 @@ def _leaf(op: Op, node: Node, axes: Axes | SteppedAxes) -> Text:
         return Text(axes.port(node.value))
     if node.op == "index":
         return Text(axes.index(node.value.removeprefix("index_")))
-    for attribute in (each for each in op.signature.attrs if each.name == node.value):
+    for attribute in op.signature.attrs:
+        if attribute.name != node.value:
+            continue
         if attribute.may_be_none:
             return Text(axes.define(node.value, f"np.nan if {node.value} is None else {node.value}"))
         return Text(f"np.bool_({node.value})" if node.dtype == "bool" else node.value)  # ~True is -2
