@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from opreg.dtypes import INTEGERS, DType
 from opreg.emit import float32_digits
-from opreg.emit.forms import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, call, infix, prefix
-from opreg.functions import FUNCTIONS
+from opreg.emit.forms import ARITHMETIC, BITWISE, COMPARISONS, Binding, Form, call, calls, infix, prefix
 from opreg.ir import Node
 from opreg.ir.dots import MATRIX_DTYPES
 from opreg.lower import Target
@@ -15,10 +14,6 @@ C_TYPES = {"bool": "bool", "float16": "Float16", "bfloat16": "BFloat16", "float3
 C_TYPES |= {dtype: f"{dtype}_t" for dtype in INTEGERS}
 ACCUMULATORS = {"sum": "Sum", "amax": "Max", "amin": "Min", "cumsum": "Sum", "cummax": "Max", "cummin": "Min"}
 ACCUMULATORS["dot"] = "Sum"
-
-
-def _calls(namespace: str, functions: str) -> dict[str, Form]:
-    return {name: call(f"{namespace}::{name}", len(FUNCTIONS[name].parameters)) for name in functions.split()}
 
 
 _ANY_NUMBER = {
@@ -33,7 +28,7 @@ _BOOL = {
 }
 _INTEGER = {
     **_ANY_NUMBER,
-    **_calls("ints", "add sub mul neg abs maximum minimum quotient shift_left shift_right"),
+    **calls("ints::", "add sub mul neg abs maximum minimum quotient shift_left shift_right"),
     "in_range": call("in_range", 2),  # it throws where the other backends give false
     "in_range_where": Form(
         "{0} && in_range({1}, {2})", Binding.BITWISE, (Binding.PREFIX, Binding.CHOICE, Binding.CHOICE)
@@ -50,9 +45,9 @@ _FLOAT = {
     "div": infix("/", Binding.PRODUCT),
     "unfused_mul": call("f32::unfused_mul", 2),
     "round": call("std::nearbyint", 1),
-    **_calls("std", "abs sqrt floor ceil trunc copysign isnan fmod"),
-    **_calls("f32", "maximum minimum exp exp2 expm1 log log2 log10 log1p pow rsqrt hypot erf erfc"),
-    **_calls("f32", "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"),
+    **calls("std::", "abs sqrt floor ceil trunc copysign isnan fmod"),
+    **calls("f32::", "maximum minimum exp exp2 expm1 log log2 log10 log1p pow rsqrt hypot erf erfc"),
+    **calls("f32::", "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh"),
 }
 FORMS: Mapping[DType, Mapping[str, Form]] = {
     "bool": _BOOL,

@@ -7,7 +7,7 @@ from pathlib import Path
 from opreg.emit import lining, python_parameters, torch_checks
 from opreg.emit.excerpts import functions_for
 from opreg.op import Op, Variant
-from opreg.runtime.dispatch import REST, Operand, is_parts, scalar_dtypes
+from opreg.runtime.dispatch import REST, Operand, scalar_dtypes
 
 # Ours come last, and so replace those of the same name that need torch.
 _HELPERS = (
@@ -152,5 +152,4 @@ class Body(torch_checks.Checks):
 
 
 def _factors(operand: Operand) -> list[str]:
-    factors = [factor for dim in operand.shape for factor in dim.factors if factor != 1]
-    return [_PARTS if is_parts(factor) else str(factor) for factor in factors]
+    return [factor if isinstance(factor, str) else _PARTS for factor in lining.factors_of(operand.shape)]

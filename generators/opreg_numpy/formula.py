@@ -2,6 +2,7 @@
 
 from opreg.emit import Names
 from opreg.emit.forms import LONGEST_OPERAND, Text, call, literal_text
+from opreg.emit.spelling import numpy_literal
 from opreg.emit.walker import Quotes
 from opreg.ir import LEAVES, SCATTERS, Graph, Node
 from opreg.runtime.dispatch import axes_name
@@ -25,7 +26,7 @@ def formula_lines(graph: Graph, quotes: Quotes, names: Names) -> list[str]:
     quoted = ""
     for node in graph.nodes:
         if node.op == "const":
-            texts[node] = literal_text(spelling.literal(node))
+            texts[node] = literal_text(numpy_literal(node))
         elif node.op in LEAVES:
             texts[node] = Text(names[node.value])
         else:

@@ -22,7 +22,6 @@ SPAN = 2**24
 CUBE_BUFFERS = {"L1": 512 * 1024, "L0A": 64 * 1024, "L0B": 64 * 1024, "L0C": 128 * 1024}
 ALIGNMENT = 32
 EVENT_IDS = 8
-SYNCHRONISATION = ("set_flag", "wait_flag", "pipe_barrier")
 
 # These read each lane before they write it, or write only lanes that they no longer need.
 _MAY_SHIFT_IN_PLACE = ("TROWEXPAND", "TCOLEXPAND")

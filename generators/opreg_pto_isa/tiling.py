@@ -83,24 +83,8 @@ def vector_walk(
 ) -> Walk:
     """As `Space::Tiled`, or with an `owned` group, as `Space::Owned`."""
     groups, lanes, reduces = step.step.groups, step.lanes, step.reduces
-    tensors = [name for name, port in plan.ports.items() if port.tensor]
-    longest = max(reversed(runs[owned]), key=lambda run: run.extent) if owned else None
-    axes = []
-    for group in reversed(groups):
-        if group.by_one:
-            continue
-        subscripts = {
-            plan.ports[port].subscripts[k] for port, k, along in step.windows if group.name in along
-        }
-        for run in reversed(runs[group.name]):
-            by_row = group.name in step.by_row or (
-                bool(subscripts) and (subscripts != {1} or run.extent < MIN_PITCH)
-            )
-            extent = math.ceil(run.extent / cores) if run is longest else run.extent
-            strides = [run.strides[name] for name in tensors]
-            axes.append(_Axis(extent, group.reduced, strides, by_row, run.extent, group.name))
+    axes = _axes(step, plan, runs, cores, owned)
     cores = 1 if owned else cores
-    axes += [_Axis(1, False, [0] * len(tensors)), _Axis(1, reduces, [0] * len(tensors))]
 
     dense = [axis for axis in axes if set(axis.strides) <= {0, 1} and not axis.by_row]
     column = max(dense, key=lambda axis: (axis.reduced and axis.extent > 1, axis.extent))
@@ -153,6 +137,27 @@ def vector_walk(
     )
     sizes.pop("", None)
     return Walk(program, cuts, sizes, math.ceil(grid / cores) * turns, trips, shares)
+
+
+def _axes(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None) -> list[_Axis]:
+    """The runs that a tile may cover, innermost first, and two spare axes of one element."""
+    tensors = [name for name, port in plan.ports.items() if port.tensor]
+    longest = max(reversed(runs[owned]), key=lambda run: run.extent) if owned else None
+    axes = []
+    for group in reversed(step.step.groups):
+        if group.by_one:
+            continue
+        subscripts = {
+            plan.ports[port].subscripts[k] for port, k, along in step.windows if group.name in along
+        }
+        for run in reversed(runs[group.name]):
+            by_row = group.name in step.by_row or (
+                bool(subscripts) and (subscripts != {1} or run.extent < MIN_PITCH)
+            )
+            extent = math.ceil(run.extent / cores) if run is longest else run.extent
+            strides = [run.strides[name] for name in tensors]
+            axes.append(_Axis(extent, group.reduced, strides, by_row, run.extent, group.name))
+    return [*axes, _Axis(1, False, [0] * len(tensors)), _Axis(1, step.reduces, [0] * len(tensors))]
 
 
 def _can_stack(column: _Axis, row: _Axis) -> bool:

@@ -19,7 +19,7 @@ from opreg_pypto.tiling import tiling_for
 
 
 @dataclass(frozen=True)
-class Program:
+class LoweredStep:
     graph: Graph  # library functions are still calls
     expanded: Graph  # instructions only
     notes: tuple[str, ...]
@@ -27,13 +27,13 @@ class Program:
 
 
 @lru_cache(maxsize=256)
-def lowered(op: Op, variant: Variant, step: int) -> Program:
+def lowered(op: Op, variant: Variant, step: int) -> LoweredStep:
     """Raises `Unsupported`."""
     graph = narrow(op.steps[step].graphs[variant])
     _check_indexing(op.steps[step], variant, graph)
     written, instructions, notes = _written_and_expanded(graph)
     written = _with_dtypes_of_tensors(op, op.steps[step], variant, written)
-    return Program(written, instructions, notes, tiling_for(op, variant, instructions))
+    return LoweredStep(written, instructions, notes, tiling_for(op, variant, instructions))
 
 
 @remembered

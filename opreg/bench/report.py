@@ -66,7 +66,9 @@ def _heading(run: Run) -> str:
 
 def _row(run: Run, result: Result) -> list[str]:
     def time(name: str) -> str:
-        return f"{result.times[name]:.1f}" if name in result.times else "failed" * (name in result.errors)
+        if name in result.times:
+            return f"{result.times[name]:.1f}"
+        return "failed" if name in result.errors else ""
 
     share = f"{run.floor(result) / result.times[OURS]:.2f}" if OURS in result.times else ""
     ratio = f"{result.over_best_peer:.3f}" if result.over_best_peer else ""

@@ -38,7 +38,7 @@ def run(
     known = loaded.signature.parameters
 
     def value(name: str, text: str) -> Any:
-        return text.strip('"') if name in loaded.variants[0].words else _value(text)
+        return text.strip('"') if name in loaded.variants[0].words else parse_value(text)
 
     try:
         check_suffix(target)
@@ -63,7 +63,7 @@ def run(
     print(f"{target}: {', '.join(f'{name} {x.dtype}{list(x.shape)}' for name, x in outputs.items())}")
 
 
-def _value(text: str) -> Any:
+def parse_value(text: str) -> Any:
     """A dtype, or a value as JSON or Python writes it."""
     spelt = text.strip('"').lower().replace("none", "null").replace("inf", "Infinity").replace("nan", "NaN")
     try:

@@ -4,16 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from opreg.backend import backend_names, get_backend
 from opreg.cli import common
-from opreg.cli.run import _value
+from opreg.cli.run import parse_value
 from opreg.errors import suggest
 from opreg.op import Op
 from opreg.verify.claims import Claims, Layout, Values, parse_axes, parse_shape, variants_named
+
+if TYPE_CHECKING:
+    from opreg.verify.session import Session
 
 Names = list[str] | None
 NARROWING = "What the kernel claims (each may be repeated)"
@@ -69,11 +72,7 @@ def verify(
 
     loaded = common.select_one(op, specs)
     rule = Standard(standard or ("intervals" if loaded.spec.semantics else "cann"))
-    source, _, function = kernel.rpartition(":")
-    if not source or not function:
-        common.fail(f"--kernel is `{kernel}`, but must be FILE.py:FUNCTION")
-    if source.endswith(".py") and not Path(source).is_file():
-        common.fail(f"there is no file {source}")
+    _check_kernel(kernel)
     if rule == Standard.INTERVALS and loaded.spec.semantics is None:
         common.fail(f"{loaded.name} has no `semantics` to derive intervals from; use --standard cann")
     if backward and loaded.spec.backward is None:
@@ -133,21 +132,33 @@ def verify(
         command = shlex.join(["opreg", "verify", op, *words, *(["--backward"] if backward else [])])
         for text in session.explanations(command, out, shrink and case is None, plot):
             print(f"\n{text}", flush=True)
+    _conclude(session, isolated.place, is_one_case=bool(case))
 
+
+def _check_kernel(kernel: str) -> None:
+    source, _, function = kernel.rpartition(":")
+    if not source or not function:
+        common.fail(f"--kernel is `{kernel}`, but must be FILE.py:FUNCTION")
+    if source.endswith(".py") and not Path(source).is_file():
+        common.fail(f"there is no file {source}")
+
+
+def _conclude(session: "Session", place: str, is_one_case: bool) -> None:
+    """Print the totals, and fail unless they prove something."""
     ran, failed = session.ran.total(), session.failed.total()
     print("", *(session.table() if ran else []), *session.hints(), sep="\n")
     for reason, count in session.not_run.items():
         print(f"not run, {count}: {reason}")
-    print(f"{ran - failed} passed and {failed} failed {isolated.place}; {session.not_run.total()} not run")
+    print(f"{ran - failed} passed and {failed} failed {place}; {session.not_run.total()} not run")
     if failed:
         raise typer.Exit(common.CHECK_FAILED)
-    if not session.saw_values and not (case and ran):
+    if not session.saw_values and not (is_one_case and ran):
         common.fail("no case with elements was judged, so this run proves nothing")
 
 
 def parse_attributes(op: Op, pairs: Sequence[str]) -> dict[str, Any]:
     known = [attribute.name for attribute in op.signature.attrs]
-    attrs = {name: _value(text) for name, _, text in (pair.partition("=") for pair in pairs)}
+    attrs = {name: parse_value(text) for name, _, text in (pair.partition("=") for pair in pairs)}
     for name in attrs:
         if name not in known:
             raise ValueError(f"{op.name} has no attribute `{name}`{suggest(name, known)}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from opreg.functions import FUNCTIONS
 from opreg.ir import Node
 
 LONGEST_OPERAND = 60  # characters; a longer expression gets a variable
@@ -60,6 +61,11 @@ def prefix(symbol: str) -> Form:
 
 def call(function: str, arity: int) -> Form:
     return Form(f"{function}({', '.join(f'{{{k}}}' for k in range(arity))})")
+
+
+def calls(prefix: str, functions: str) -> dict[str, Form]:
+    """For functions that keep their names, after a prefix such as "np." or "std::"."""
+    return {name: call(prefix + name, len(FUNCTIONS[name].parameters)) for name in functions.split()}
 
 
 ARITHMETIC = {

@@ -42,7 +42,7 @@ class Lining:
                 ends = [" + ".join(map(self._extent, dim.segments[:k])) for k in range(1, len(dim.segments))]
                 place = declared_place(operand.shape, position)
                 array = f"np.split({array}, [{', '.join(ends)}], {place})[{window.segment}]"
-        factors = _factors(window.shape)
+        factors = factors_of(window.shape)
         part = f"[{window.part}]" if any(map(is_parts, factors)) else ""
         return f"_by_axes({array}, {factors}, {self.extents}){part}"
 
@@ -53,7 +53,7 @@ class Lining:
             if first.part != 0:
                 continue
             own = [v for v, w in zip(values, output.windows, strict=True) if w.segment == first.segment]
-            factors = _factors(first.shape)
+            factors = factors_of(first.shape)
             axes = [factor for factor in factors if not is_parts(factor)]
             parts = [f"_from_axes({value}, {axes}, {self.extents})" for value in own]
             whole = parts[0]
@@ -84,6 +84,7 @@ class Lining:
         return " * ".join(str(f) if isinstance(f, int) else self._entry(f) for f in dim.factors)
 
 
-def _factors(shape: Sequence[Dim]) -> list[str | int]:
+def factors_of(shape: Sequence[Dim]) -> list[str | int]:
+    """Its axes in order, and as an int the count of any parts: [2, "H"] for `(2, H)`."""
     factors = [factor for dim in shape for factor in dim.factors if factor != 1]
     return [factor if is_parts(factor) else str(factor) for factor in factors]

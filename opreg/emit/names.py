@@ -49,7 +49,8 @@ class Names:
         else:
             stem = wanted.strip("_") or "t"
             if self._macros:
-                stem = "_".join(filter(None, stem.lower().split("_"))) + "0" * stem.lower().endswith("_t")
+                stem = "_".join(filter(None, stem.lower().split("_")))
+                stem = f"{stem}0" if stem.endswith("_t") else stem
             stem = f"t{stem}" if stem[0].isdigit() else stem
             candidates = itertools.chain([stem], (f"{stem}_{k}" for k in itertools.count(2)))
         name = next(candidate for candidate in candidates if candidate not in self._taken)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from opreg.ir import Node
 from opreg.runtime import dispatch
 from opreg.runtime.dispatch.signature import Expression
 
@@ -77,3 +78,11 @@ def python_parameters(signature: dispatch.Signature) -> list[str]:
         is_bare = default is None and not any("=" in parameter for parameter in parameters)
         parameters.append(name if is_bare else f"{name}={default}")
     return parameters
+
+
+def numpy_literal(node: Node) -> str:
+    if node.dtype != "float32":
+        return repr(node.value)
+    if math.isfinite(node.value):
+        return float32_digits(node.value)
+    return f"{node.value}".replace("inf", "np.inf").replace("nan", "np.nan")

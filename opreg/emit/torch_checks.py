@@ -4,49 +4,38 @@ It does the dispatcher's work for one op, in the plain statements that its autho
 """
 
 import builtins
-import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opreg.emit.excerpts import functions_for
 from opreg.emit.lining import declared_place
-from opreg.emit.names import PYTHON_RESERVED, Names
-from opreg.emit.spelling import python_expression, python_literal, python_parameters
+from opreg.emit.spelling import python_parameters
+from opreg.emit.torch_dtypes import DtypeChecks
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, spell_dims
-from opreg.runtime.dispatch.arguments import default_of
 
 _HELPERS = Path(__file__).with_name("torch_helpers.py")
 
 
-class Checks:
+class Checks(DtypeChecks):
     """After `lines`:
 
     - each input is a tensor of its declared shape, with a stride of 0 where it broadcasts. A number has
       become one, in float32 if it is a float. An optional input with a declared shape may be None;
     - an axis written `@dim` lies where an input's type has it, and where `dim` says in an output;
     - each output is an empty row-major tensor under the spec's name, or else the input that it updates;
-    - the variables that the attributes below name are bound.
+    - the variables that `Terms` names are bound.
 
     Raises `Unsupported` if one of the spec's names would hide a global that the function reads.
     """
 
-    module = "torch"  # an export for another library of arrays overrides this, and the five methods below
-
     def __init__(self, op: Op, variants: Sequence[Variant], reserved: Iterable[str] = ()) -> None:
         """`reserved` is the globals that the rest of the function reads."""
-        self.signature = signature = op.signature
-        self.variants, self._usual_dtypes = variants, op.usual_dtypes
+        signature = op.signature
         given = [*signature.parameters, *(output.name for output in signature.outputs)]
-        self.names = Names([*PYTHON_RESERVED, "torch", "math", *reserved, *given])  # for further variables
-        self.lines: list[str] = []
-        self.dtypes: dict[str, str] = {}  # by type variable
-        self.extents: dict[str, str] = {}  # by named axis
-        self.rest = self.names.fresh("shape" if self._is_unnamed else "batch")  # the shape of `...`
-        self.chosen: dict[str, str] = {}  # by axis attribute, or ALL_AXES: positions in `rest`, ascending
-        self.device = self.names.fresh("device")
+        super().__init__(op, variants, [*reserved, *given])
 
         self._types()
         self._numbers()
@@ -62,22 +51,6 @@ class Checks:
         self._outputs()
         self._limits()
         self._refuse_shadowing([op.name, *given], reserved)
-
-    def spelt(self, dtype: str) -> str:
-        return f"torch.{dtype}"
-
-    def dtype_of(self, tensor: str) -> str:
-        return f"{tensor}.dtype"
-
-    def dtype_or(self, value: str, otherwise: str) -> str:
-        return f'getattr({value}, "dtype", {otherwise})'
-
-    def count_of(self, tensor: str) -> str:
-        return f"{tensor}.numel()"
-
-    def on(self, device: str) -> str:
-        """The argument, after others, that puts a tensor on a device."""
-        return f", {device}"
 
     @property
     def parameters(self) -> list[str]:
@@ -100,142 +73,6 @@ class Checks:
             self.lines.insert(0, f"{names} = _in_base_format({names})")
         else:
             self.lines.insert(0, f"{names} = [_in_base_format(each) for each in ({names})]")
-
-    def dtype(self, operand: Operand) -> str:
-        return self.dtypes.get(operand.dtype, self.spelt(operand.dtype))
-
-    def default(self, operand: Operand) -> str:
-        """An expression for the number that an optional input stands for."""
-        dtypes = dict.fromkeys(variant.tensors[operand.name] for variant in self.variants)
-        values = {dtype: _number(default_of(operand, dtype)) for dtype in dtypes}
-        if len(set(values.values())) == 1:
-            return next(iter(values.values()))
-        listed = ", ".join(f"{self.spelt(dtype)}: {value}" for dtype, value in values.items())
-        return f"{{{listed}}}[{self.dtype(operand)}]"
-
-    def size(self, axis: str) -> str:
-        """An expression for the elements along a named axis, or along those that are chosen at the call."""
-        if axis in self.chosen:
-            return f"math.prod([{self.rest}[_k] for _k in {self.chosen[axis]}])"
-        axes = dict(self.signature.products).get(axis, [axis])
-        counts = [f"math.prod({self.rest})" if each == REST else self.extents[each] for each in axes]
-        return counts[0] if len(counts) == 1 else f"({' * '.join(counts)})"
-
-    def has_words(self, variant: Variant) -> str:
-        """A condition that holds in the calls that choose this variant's words."""
-        return " and ".join(f'{name} == "{word}"' for name, word in variant.words.items())
-
-    def scalar(self, name: str) -> str:
-        """An expression for what a `scalar` node reads."""
-        for derived in self.signature.derived:
-            if derived.name == name:
-                value = python_expression(derived.expression)
-                value = re.sub(r"\bsize_\w+", lambda size: self.scalar(size[0]), value)
-                return f"float({value})" if derived.dtype == "float32" else value
-        for axis in self.signature.sized:
-            if name in (f"size_{axis}", f"count_{axis}"):
-                return self.size(axis) if name.startswith("size") else f"float({self.size(axis)})"
-        return name
-
-    def shape(self, dims: Sequence[Dim]) -> str:
-        """An expression for a declared shape."""
-        if len(dims) == 1 and dims[0].is_rest:
-            return self.rest
-        words = [f"*{self.rest}" if dim.is_rest else self._extent_of(dim) for dim in dims]
-        return f"({words[0]},)" if len(words) == 1 else f"({', '.join(words)})"
-
-    @property
-    def _is_unnamed(self) -> bool:
-        return all(operand.is_unnamed for operand in self.signature.inputs)
-
-    def _may_be_number(self, operand: Operand) -> bool:
-        return operand.bare and len(self.signature.inputs) > 1
-
-    def _is_tensor(self, operand: Operand) -> bool:
-        return operand.default is None and not self._may_be_number(operand)
-
-    def _require(self, unless: str, error: str, message: str) -> None:
-        prefix = "f" if "{" in message else ""
-        self.lines += [f"if {unless}:", f'    raise {error}({prefix}"{message}")']
-
-    def _tensor_among(self, operands: Sequence[Operand]) -> str:
-        sure = [operand.name for operand in operands if self._is_tensor(operand)]
-        return sure[0] if sure else f"_first_tensor({', '.join(operand.name for operand in operands)})"
-
-    def _dtype_among(self, operands: Sequence[Operand]) -> str:
-        """That of inputs which share a type variable. If all are left out, it has its usual one."""
-        if any(operand.default is None for operand in operands):
-            given = self._tensor_among(operands)
-            if given.isidentifier() and given != self._tensor_among(self.signature.inputs):
-                return self.dtype_or(given, '"no tensor"')  # nothing has checked it yet
-            return self.dtype_of(given)
-        variable = operands[0].dtype
-        leader = self._usual_dtypes.get(variable)
-        usual = self.dtypes[leader] if leader else self.spelt(self.variants[0].dtypes[variable])
-        for operand in reversed(operands):
-            usual = self.dtype_or(operand.name, usual)
-        return usual
-
-    def _leader_of(self, variable: str) -> str | None:
-        """The variable whose dtype this one has in any call, or else one of a fixed few, as a weight does."""
-        leader = self._usual_dtypes.get(variable)
-        if leader is None or not self.dtypes.get(leader, "").isidentifier():
-            return None
-        others, rest = self._beside(leader, variable), [v for v in self.variants[0].dtypes if v != variable]
-        exported = {(self._dtypes(variant, rest), variant.dtypes[variable]) for variant in self.variants}
-        admitted = {
-            (self._dtypes(variant, rest), own)
-            for variant in self.variants
-            for own in (variant.dtypes[leader], *others)
-        }
-        return leader if admitted == exported else None
-
-    def _beside(self, leader: str, variable: str) -> list[str]:
-        """The dtypes that a variable has where they are not its leader's."""
-        return sorted({v.dtypes[variable] for v in self.variants if v.dtypes[variable] != v.dtypes[leader]})
-
-    def _types(self) -> None:
-        signature, options, implied = self.signature, [], []
-        independent: dict[str, int] = {}  # how many dtypes each variable may have that follows no other
-        if self.on(self.device):
-            first = self._tensor_among(signature.inputs)
-            if first.isidentifier():  # a NumPy array has a device too, and would fail later, by its dtype
-                self._require(
-                    f"not isinstance({first}, torch.Tensor)", "TypeError", f"{first} must be a torch tensor"
-                )
-            self.lines.append(f"{self.device} = {first}.device")
-        for variable in self.variants[0].dtypes:
-            found = list(dict.fromkeys(self._dtypes(variant, [variable]) for variant in self.variants))
-            setter = next((a.name for a in signature.attrs if a.sets == variable), None)
-            typed = [operand for operand in signature.inputs if operand.dtype == variable]
-            if len(found) == 1 and not setter:
-                self.dtypes[variable] = found[0]
-                continue
-            self.dtypes[variable] = name = setter or self.names.fresh(variable)
-            if not (setter or typed):
-                implied.append(variable)
-                continue
-            if not setter:
-                self.lines.append(f"{name} = {self._dtype_among(typed)}")
-            options.append(variable)
-            plain = list(dict.fromkeys(variant.dtypes[variable] for variant in self.variants))
-            if leader := self._leader_of(variable):
-                plain = self._beside(leader, variable)
-                found = [self.dtypes[leader], *map(self.spelt, plain)]
-                plain.insert(0, f"{{{found[0]}}}")
-            else:
-                independent[variable] = len(found)
-            message = f"{setter or typed[0].name} is {{{name}}}, but must be one of {', '.join(plain)}"
-            self._require(f"{name} not in [{', '.join(found)}]", "TypeError", message)
-        chosen = f"({', '.join(self.dtypes[variable] for variable in options)})"
-        rows = {f"({self._dtypes(variant, options)})": variant for variant in self.variants}
-        if math.prod(independent.values()) > len({self._dtypes(v, independent) for v in self.variants}):
-            self._require(
-                f"{chosen} not in [{', '.join(rows)}]", "TypeError", f"there is no kernel for {{{chosen}}}"
-            )
-        for variable in implied:
-            table = ", ".join(f"{row}: {self._dtypes(variant, [variable])}" for row, variant in rows.items())
-            self.lines.append(f"{self.dtypes[variable]} = {{{table}}}[{chosen}]")
 
     def _numbers(self) -> None:
         for operand in filter(self._may_be_number, self.signature.inputs):
@@ -328,9 +165,6 @@ class Checks:
                 )
                 self.lines.append(f"{self.chosen[axis]} = {found}")
 
-    def _broadcasts(self, dim: Dim) -> bool:
-        return dim.broadcasts and len(self.signature.inputs) > 1
-
     def _bind(self, axis: str, value: str) -> None:
         self.extents[axis] = self.rest if axis == REST else self.names.fresh(axis)
         self.lines.append(f"{self.extents[axis]} = {value}")
@@ -368,12 +202,6 @@ class Checks:
         if is_positive and len(others) == 1:
             return f"{extent} // {divisor}"
         return f"{extent} // ({divisor}{'' if is_positive else ' or 1'})"
-
-    def _extent_of(self, dim: Dim) -> str:
-        return " + ".join(self._product(each.factors) for each in dim.segments or [dim])
-
-    def _product(self, factors: Sequence[str | int]) -> str:
-        return " * ".join(str(f) if isinstance(f, int) else self.extents[f] for f in factors)
 
     def _shapes(self) -> None:
         for operand in self.signature.inputs:
@@ -417,13 +245,6 @@ class Checks:
             arguments = f"{shape}, dtype={self.dtype(output)}" + self.on(f"device={self.device}")
             self.lines.append(f"{output.name} = {self.module}.empty({arguments})")
 
-    def _placed_shape(self, dims: Sequence[Dim]) -> str:
-        for dim in dims:
-            if dim.at:
-                others = self.shape([each for each in dims if each != dim])
-                return f"_with_axis({others}, {dim.at}, {self._extent_of(dim)})"
-        return self.shape(dims)
-
     def _limits(self) -> None:
         signature = self.signature
         for axis, most in signature.bounds:
@@ -449,9 +270,6 @@ class Checks:
                     f"the exported file needs the name `{name}` for itself; rename it in the spec"
                 )
 
-    def _dtypes(self, variant: Variant, variables: Iterable[str]) -> str:
-        return ", ".join(self.spelt(variant.dtypes[variable]) for variable in variables)
-
 
 def _alignment(operand: Operand) -> str:
     """The further arguments of `_expanded`."""
@@ -462,9 +280,3 @@ def _alignment(operand: Operand) -> str:
     exact = [k for k in exact if not operand.shape[k].is_rest]
     arguments = f", exact={exact}" if exact else ""
     return f"{arguments}, leading={rest}" if rest and not operand.bare else arguments
-
-
-def _number(value: float) -> str:
-    if isinstance(value, float) and math.isinf(value):
-        return "math.inf" if value > 0 else "-math.inf"
-    return python_literal(value)

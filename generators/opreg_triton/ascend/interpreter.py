@@ -54,6 +54,7 @@ def install() -> None:
     _mend_language(interpreter, tl)
     _mend_arithmetic(interpreter, tl)
     _mend_reductions(interpreter, tl)
+    _mend_scans(interpreter, tl)
     _mend_launches(interpreter, tl)
     add_extensions(interpreter, tl)
 
@@ -169,18 +170,13 @@ def _mend_arithmetic(interpreter: Any, tl: Any) -> None:
 def _mend_reductions(interpreter: Any, tl: Any) -> None:
     """Combine whole halves of a tile, as the chip does. The stock code calls `combine` once per element."""
 
-    def tensor(data: NDArray[Any], dtype: Any) -> Any:
-        kind = tl.block_type(dtype, list(data.shape)) if data.ndim else dtype
-        return tl.tensor(interpreter.TensorHandle(np.ascontiguousarray(data), dtype), kind)
-
-    def name(combine: Any) -> str:
-        return str(combine.__name__) if combine.fn.__module__.startswith("triton.") else ""
+    tensor = functools.partial(_tensor, interpreter, tl)
 
     def fold(rows: list[NDArray[Any]], dtypes: list[Any], combine: Any) -> list[NDArray[Any]]:
         while (length := len(rows[0])) > 1:
             half = length // 2
             low, high = [data[:half] for data in rows], [data[half : 2 * half] for data in rows]
-            ufunc = _STOCK_COMBINERS.get(name(combine))
+            ufunc = _STOCK_COMBINERS.get(_combiner_name(combine))
             if ufunc and not dtypes[0].is_bf16():
                 merged = [ufunc(low[0], high[0])]
             else:
@@ -191,9 +187,9 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
 
     def reduce(self: Any, tiles: tuple[Any, ...]) -> Any:
         # These two use Python's `and`, which means nothing on a tile.
-        if name(self.combine_fn).startswith("_argmax"):
+        if _combiner_name(self.combine_fn).startswith("_argmax"):
             return self.min_max(tiles[0], np.max, np.argmax)
-        if name(self.combine_fn).startswith("_argmin"):
+        if _combiner_name(self.combine_fn).startswith("_argmin"):
             return self.min_max(tiles[0], np.min, np.argmin)
         axis = tl.core._constexpr_to_value(self.axis)
         dtypes = [tile.dtype for tile in tiles]
@@ -206,6 +202,13 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
         results = tuple(map(tensor, folded, dtypes))
         return results if len(results) > 1 else results[0]
 
+    interpreter.ReduceOps.apply_impl = reduce
+
+
+def _mend_scans(interpreter: Any, tl: Any) -> None:
+    """As for reductions, combine whole slices of a tile."""
+    tensor = functools.partial(_tensor, interpreter, tl)
+
     def scan(self: Any, tiles: tuple[Any, ...]) -> Any:
         if any(tile.dtype.is_bf16() for tile in tiles):
             raise InterpreterGap.of("scans in bfloat16")  # it would add up their bits
@@ -213,7 +216,7 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
         order = slice(None, None, -1 if self.reverse else 1)
         arrays = [tile.handle.data.copy() for tile in tiles]
         rows = [np.moveaxis(data, axis, 0)[order] for data in arrays]
-        if name(self.combine_fn) == "_sum_combine":  # in order, as the 910B adds
+        if _combiner_name(self.combine_fn) == "_sum_combine":  # in order, as the 910B adds
             rows[0][...] = np.cumsum(rows[0], 0)
             return tensor(arrays[0], dtypes[0])
         for step in (2**level for level in range((len(rows[0]) - 1).bit_length())):
@@ -224,8 +227,17 @@ def _mend_reductions(interpreter: Any, tl: Any) -> None:
         results = tuple(map(tensor, arrays, dtypes))
         return results if len(results) > 1 else results[0]
 
-    interpreter.ReduceOps.apply_impl = reduce
     interpreter.ScanOps.apply_impl = scan
+
+
+def _tensor(interpreter: Any, tl: Any, data: NDArray[Any], dtype: Any) -> Any:
+    kind = tl.block_type(dtype, list(data.shape)) if data.ndim else dtype
+    return tl.tensor(interpreter.TensorHandle(np.ascontiguousarray(data), dtype), kind)
+
+
+def _combiner_name(combine: Any) -> str:
+    """Empty unless it is one of Triton's own."""
+    return str(combine.__name__) if combine.fn.__module__.startswith("triton.") else ""
 
 
 def _mend_launches(interpreter: Any, tl: Any) -> None:

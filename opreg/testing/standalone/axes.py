@@ -4,7 +4,8 @@ import string
 from collections.abc import Iterable, Sequence
 
 from opreg.emit import Names
-from opreg.runtime.dispatch import ALL_AXES, REST, Dim, Operand, Signature, is_parts
+from opreg.emit.lining import factors_of
+from opreg.runtime.dispatch import ALL_AXES, REST, Dim, Operand, Signature
 
 _PARTS = "#"  # stands among a tensor's axes where it has parts
 
@@ -131,8 +132,9 @@ class Axes:
         return [*subscript, str(part)] if left else subscript
 
     def _factors(self, operand: Operand) -> list[str]:
-        factors = [factor for dim in operand.shape for factor in dim.factors if factor != 1]
-        return [_PARTS if is_parts(f) else str(f) for f in factors if f not in self._skipped]
+        return [
+            f if isinstance(f, str) else _PARTS for f in factors_of(operand.shape) if f not in self._skipped
+        ]
 
     def _reordered(self, value: str, held: Sequence[str], wanted: Sequence[str], real: Sequence[str]) -> str:
         """Only the `real` axes have more than one element, so only their order counts."""

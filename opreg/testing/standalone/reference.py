@@ -1,12 +1,11 @@
 """A formula as a short NumPy function in float64. It follows the spec as written, not as lowered."""
 
 import keyword
-import math
 
 import numpy as np
 
 from opreg.dtypes import HALVES, kind_of
-from opreg.emit import Names, float32_digits
+from opreg.emit import Names
 from opreg.emit.forms import (
     ARITHMETIC,
     BITWISE,
@@ -20,7 +19,7 @@ from opreg.emit.forms import (
     literal_text,
     prefix,
 )
-from opreg.emit.spelling import python_expression, python_literal
+from opreg.emit.spelling import numpy_literal, python_expression, python_literal
 from opreg.errors import Unsupported
 from opreg.functions import FUNCTIONS
 from opreg.ir import LEAVES, Node
@@ -108,13 +107,7 @@ def _leaf(op: Op, node: Node, axes: Axes | SteppedAxes) -> Text:
 
 
 def _literal(node: Node) -> str:
-    if node.dtype == "bool":
-        return f"np.{node.value}_"
-    if node.dtype != "float32":
-        return repr(node.value)
-    if math.isfinite(node.value):
-        return float32_digits(node.value)
-    return f"{node.value}".replace("inf", "np.inf").replace("nan", "np.nan")
+    return f"np.{node.value}_" if node.dtype == "bool" else numpy_literal(node)
 
 
 def _expression(node: Node, operands: list[Text], axes: Axes | SteppedAxes) -> Text:

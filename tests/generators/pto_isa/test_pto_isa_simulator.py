@@ -18,6 +18,8 @@ from opreg_pto_isa.building import configured
 from opreg_pto_isa.files import folder_name
 from opreg_pto_isa.testing import SMALLEST_UB_BYTES, run_gtests, with_traces_checked
 
+SYNCHRONISATION = ("set_flag", "wait_flag", "pipe_barrier")
+
 SCALE = """
 inputs: {x: 'float32[N, C]', weight: 'float32[C]'}
 outputs: {y: 'float32[N, C]'}
@@ -257,14 +259,14 @@ def test_removing_any_one_flag_or_barrier_is_caught(results):
         lines_to_test[f"{name}_kernel.cpp"] = kernels.partition("Split")[0].count("\n")
     runs_by_site = defaultdict(list)
     for run in runs:
-        for site in {event.site for event in run if event.name in checker.SYNCHRONISATION}:
+        for site in {event.site for event in run if event.name in SYNCHRONISATION}:
             file, line = site.split(":")
             if file.endswith(".h") or int(line) < lines_to_test.get(file, 0):
                 runs_by_site[site].append(run)
 
     def is_missed(site):
         for run in runs_by_site[site]:
-            rest = [e for e in run if e.site != site or e.name not in checker.SYNCHRONISATION]
+            rest = [e for e in run if e.site != site or e.name not in SYNCHRONISATION]
             if checker.check(rest, SMALLEST_UB_BYTES):
                 return False
         return True
