@@ -7,6 +7,16 @@ from opreg_pto_isa.launcher import launchers
 from opreg_pto_isa.target import lowered
 from opreg_pto_isa.tiling import CUBE_COLS, CUBE_ROWS
 
+_REGION_USES = {
+    "tiles": "values with an element for each of the tile's",
+    "lines": "values with one element for each row or column",
+    "tile masks": "conditions, with a bit for each element",
+    "line masks": "conditions, with a bit for each row or column",
+    "TSEL scratch": "for the instruction behind `where`",
+    "load buffers": "one fills while the other is read",
+    "store buffers": "one drains while the other is written",
+}
+
 
 def explain(op: Op, variant: Variant, soc: str) -> list[str]:
     lines = []
@@ -16,7 +26,9 @@ def explain(op: Op, variant: Variant, soc: str) -> list[str]:
             if step is not launcher.steps[0]:
                 lines.append("in the same launch as the step before, unless a few rows hold much work")
             if step.product:
-                lines.append(f"on the cube cores, in tiles of {CUBE_ROWS} x {CUBE_COLS}; what they leave:")
+                lines.append(
+                    f"on the cube cores, in tiles of {CUBE_ROWS} x {CUBE_COLS}; calls that they cannot take:"
+                )
             lines += lowered(step.step.graphs[variant]).notes
             lines += _kernels(
                 next(each for each in step.families if variant in each.family.variants), chip(soc)
@@ -29,8 +41,8 @@ def _kernels(kernels: Kernels, target: Chip) -> list[str]:
     lines = [
         f"tile: {lanes} elements, in rows of up to 32, 128, 512 or {lanes} as the call's shape suits; "
         f"shared among {target.vector_cores} vector cores",
-        f"a kernel keeps within {USABLE_BYTES:,} bytes of the unified buffer, which every chip has free",
-        "further load buffers take what it leaves, and keep a streamed row for its next loop",
+        f"a kernel keeps within {USABLE_BYTES:,} bytes of the UB, which every chip has free",
+        "the rest of the UB keeps what was loaded, so that a second loop along a row need not read it again",
     ]
     for program in kernels.programs:
         for stage in program.stages:
@@ -40,6 +52,7 @@ def _kernels(kernels: Kernels, target: Chip) -> list[str]:
                 f"{len(listing.fenced)} barriers, {bytes_used(listing, lanes):,} of {target.ub_bytes:,} bytes"
             )
             lines += [
-                f"  {name:<15} {count:>2} x {size:>6,}" for name, count, size in regions(listing, lanes)
+                f"  {name:<15} {count:>2} x {size:>6,} bytes: {_REGION_USES[name]}"
+                for name, count, size in regions(listing, lanes)
             ]
     return lines

@@ -30,15 +30,19 @@ def _explain_step(op: Op, variant: Variant, step: int, soc: str) -> list[str]:
     lines = [
         *program.notes,
         f"instructions: {listed or 'copies only'}",
-        f"tile: {elements} elements ({origin}) x {per_element} live bytes = {elements * per_element}"
+        f"tile: {elements} elements ({origin}) x {per_element} bytes that each needs at once"
+        f" = {elements * per_element}"
         f" of the {target.ub_bytes} UB bytes of {target.name}; PyPTO assigns the addresses",
     ]
     if target.ub_bytes != UB_BYTES:
         lines.append("PyPTO 0.2.0 documents its vector instructions for the 910B and 910_93 only")
+    lines.append(
+        "by shape, the view that one turn of pypto.loop takes, and the tile that PyPTO cuts it into:"
+    )
     for each in [each for each in programs_of(op, (variant,)) if each.step == step]:
         layout = each.layout
         if any("pypto.prelu(" in line for line in each.held.body):
-            lines.append("pypto.prelu does the selection in two axes")
+            lines.append("  pypto.prelu does the selection in two axes")
         looped = [axis for axis, groups in enumerate(layout.groups) if groups]
         for extent in _EXTENTS if each.split else _EXTENTS[:1]:
             extents = [64 if axis in looped[-2:] else 1 for axis in range(len(layout.groups))]
@@ -46,5 +50,5 @@ def _explain_step(op: Op, variant: Variant, step: int, soc: str) -> list[str]:
                 extents[axis] = extent
             form = layout.form(extents, each.tiling, can_split=bool(each.split))
             shares = f", split in {form.shares} shares" if form.shares > 1 else ""
-            lines.append(f"{extents}: view {form.view}, tile {form.tile}{shares}")
+            lines.append(f"  {extents}: view {form.view}, tile {form.tile}{shares}")
     return lines

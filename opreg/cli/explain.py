@@ -4,6 +4,7 @@ import typer
 
 from opreg.board import DEFAULT_SOC, UnknownChip, chip
 from opreg.cli import common
+from opreg.cli.terms import Terms
 from opreg.dtypes import HALVES
 from opreg.op import Op
 from opreg.schedule import schedule
@@ -27,7 +28,7 @@ def explain(
     backend: common.BackendsOption = None,
     specs: common.SpecsOption = None,
 ) -> None:
-    """Show an op's formula, and each backend's lowering, tiles, buffer use and refusals."""
+    """Show an op's formula and loops, and each backend's tiles, memory use and refusals."""
     try:
         soc = chip(soc).name
     except UnknownChip as error:
@@ -41,7 +42,8 @@ def explain(
         return
     if attr:
         common.fail("--attr describes a call, so it needs --shape")
-    print("\n".join([*_formula(loaded), *_gradients(loaded)]))
+    terms = Terms()
+    print(*_formula(loaded, terms), *_gradients(loaded), sep="\n")
     for chosen in backends if loaded.spec.semantics else ():
         labels: dict[tuple[str, ...], list[str]] = {}
         for variant in variants:
@@ -49,14 +51,11 @@ def explain(
             lines = (f"refused: {refusal}",) if refusal else tuple(chosen.explain(loaded, variant, soc))
             labels.setdefault(lines, []).append(variant.label)
         for lines, alike in labels.items():
-            print(
-                f"\n{chosen.name}: {' '.join(alike)}",
-                *(f"  {line}" for line in lines or ["as written"]),
-                sep="\n",
-            )
+            paragraph = [f"  {line}" for line in lines or ["computes the formula as it is written"]]
+            print(f"\n{chosen.name}: {' '.join(alike)}", *terms.after(paragraph), sep="\n")
 
 
-def _formula(op: Op) -> list[str]:
+def _formula(op: Op, terms: Terms) -> list[str]:
     lines = [_heading(op), op.spec.summary, ""]
     if op.spec.semantics is None:
         return [*lines, "The spec has no `semantics`, so it has no kernels."]
@@ -75,8 +74,8 @@ def _formula(op: Op) -> list[str]:
             for program in schedule(step.graphs[variant], online=True).programs():
                 if step.has_dot and program.name == "held":  # a product always loops over its depth
                     continue
-                lines += ["", f"The {program.name} program{of_step}"]
-                lines += [f"  {line}" for line in str(program).splitlines()]
+                outline = [f"  {line}" for line in str(program).splitlines()]
+                lines += ["", *terms.after([f"The {program.name} program{of_step}", *outline])]
     return lines
 
 

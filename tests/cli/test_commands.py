@@ -62,6 +62,14 @@ def test_explain_shows_the_formula_the_lowering_and_the_refusals(opreg_cli):
     assert "refused: " in opreg_cli("explain mul --backend pypto --dtype i64")
 
 
+def test_explain_defines_a_term_once_below_its_first_use(opreg_cli):
+    paragraphs = opreg_cli("explain rms_norm --backend triton --dtype float32").split("\n\n")
+    for term in ("held", "streamed", "split", "tile", "UB"):
+        first, *others = [paragraph for paragraph in paragraphs if term in paragraph]
+        assert f"* {term}: " in first
+        assert not any(f"* {term}: " in other for other in others)
+
+
 def test_init_and_new_replace_nothing(opreg_cli):
     Path("tox.ini").write_text("mine")
     opreg_cli("init")

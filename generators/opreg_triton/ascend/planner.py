@@ -26,6 +26,13 @@ _SCRATCH_VALUES = 6  # for masks, and for the casts and broadcasts that the comp
 _SCAN_VALUES = 5  # for the positions that its levels gather from
 # What a tile of version 1 is divided by. Of the catalogue's, a few fit the 910B's oldest compiler only so.
 _VERSION_1_EXCESS = {"a2a3": 4, "a5": 2}
+_LAYOUT_USES = {
+    "flat": "for contiguous tensors of one shape",
+    "tiles": "for broadcasts, and views with contiguous rows",
+    "rows": "for the held program",
+    "chunks": "for the streamed and split programs",
+    "strided": "where the innermost axis has gaps",
+}
 
 
 def layouts_of(op: Op) -> tuple[str, ...]:
@@ -111,13 +118,14 @@ def explain(op: Op, variant: Variant, soc: str, layouts: Sequence[str] = ()) -> 
     target = chip(soc)
     arch = target.family.arch
     tuned = tuning.recorded(op, variant, arch)
-    lines = [f"at most {target.vector_cores} programs, each looping over its block of tiles"]
+    lines = [f"a grid of at most {target.vector_cores}: each core loops over its own range of tiles"]
     for layout in layouts or tuned or ("rows" if op.signature.reduced else "flat", "strided"):
         planned, elements = planned_tile(op, variant, layout, arch), tile_elements(op, variant, layout, arch)
         used = planned.ub_bytes * elements // planned.elements
         source = "scaled to the spec's tile" if elements < planned.elements else "from the compiler"
+        use = f" ({_LAYOUT_USES[layout]})" if layout in _LAYOUT_USES else ""
         lines.append(
-            f"{layout}: {elements:,} elements a tile, in {used:,} of {target.ub_bytes:,} UB bytes "
+            f"{layout}{use}: {elements:,} elements a tile, in {used:,} of {target.ub_bytes:,} UB bytes "
             f"({source if layout in tuned else 'estimated; `opreg tune` asks the compiler'})"
         )
     return lines
