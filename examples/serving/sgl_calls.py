@@ -132,3 +132,33 @@ def qkvzba_split_contiguous():
     yield dict(
         mixed_qkvz=normal(7, 160), mixed_ba=normal(7, 8), num_heads_qk=2, num_heads_v=4, head_qk=8, head_v=16
     )
+
+
+def halves(*shape):
+    return normal(*shape).bfloat16()
+
+
+def pages():
+    """The calls below have 16 heads for each key head, since the interpreter takes no smaller `tl.dot`."""
+    return torch.randperm(6, dtype=torch.int32).view(2, 3)
+
+
+@KERNELS.replacing("attention/decode_attention.py", "decode_gqa")
+def decode_gqa():
+    caches = dict(k_buffer=halves(6, 16, 2, 32), v_buffer=halves(6, 16, 2, 16), block_table=pages())
+    call = dict(caches, q=halves(2, 32, 32), att_out=halves(2, 32, 16), kv_seq_lens=ints(37, 5))
+    yield dict(call, sm_scale=0.3, page_size=16)
+
+
+@KERNELS.replacing("attention/decode_attention.py", "decode_mla")
+def decode_mla():
+    caches = dict(k_nope_buffer=halves(6, 16, 1, 32), k_rope_buffer=halves(6, 16, 1, 16), block_table=pages())
+    call = dict(caches, q=halves(2, 16, 48), att_out=halves(2, 16, 32), kv_seq_lens=ints(37, 5))
+    yield dict(call, sm_scale=0.3, page_size=16)
+
+
+@KERNELS.replacing("attention/sinks_attention.py", "attention_sinks_triton")
+def sinks_attention():
+    caches = dict(k_cache=halves(6, 16, 2, 16), v_cache=halves(6, 16, 2, 16), block_tables=pages())
+    call = dict(caches, query=halves(2, 512), sinks=halves(32) + 2, context_lens=ints(37, 5), scale=0.3)
+    yield from (dict(call, sliding_window_size=window, q_head_num=32, k_head_num=2) for window in (-1, 9))

@@ -281,3 +281,47 @@ def launch_scores(kernel, score, query_start_offsets, prefix_lengths, **counts):
 @KERNELS.replacing(MSA, "_prepare_prefill_topk_scores_kernel", launch_scores)
 def prepare_prefill_scores():
     yield dict(RAGGED, score=normal(2, 14, 7), init_block_count=1, local_block_count=2)
+
+
+@KERNELS.replacing("ops/triton/batch_invariant/matmul.py", "matmul_persistent")
+def steady_matmul():
+    yield dict(x=normal(5, 70), y=normal(70, 9) / 8)
+    yield dict(x=normal(5, 70), y=normal(70, 9) / 8, bias=normal(9))
+
+
+@KERNELS.replacing("worker/v2/sample/bad_words.py", "apply_bad_words")
+def ban_bad_words():
+    """Of two tokens, so that many words match. A word of one token always does."""
+    yield dict(
+        logits=normal(5, 9),
+        expanded_idx_mapping=ints(1, 1, 1, 0, 0),
+        bad_word_token_ids=torch.stack([ints(0, 2, 1, 1, 3, 4, 0, 0), ints(1, 5, 0, 1, 6, 1, 0, 7)]),
+        bad_word_offsets=torch.stack([ints(0, 2, 5, 6), ints(0, 2, 5, 8)]),
+        num_bad_words=ints(3, 3),
+        all_token_ids=torch.stack([ints(0, 1, 1, 0, 0), ints(1, 1, 0, 1, 0)]),
+        prompt_len=ints(2, 1),
+        total_len=ints(3, 4),
+        input_ids=ints(1, 0, 1, 1, 1),
+        expanded_local_pos=ints(0, 1, 2, 0, 1),
+        max_num_bad_words=3,
+    )
+
+
+@KERNELS.replacing("worker/v2/sample/penalties.py", "bincount")
+def request_bin_counts():
+    yield dict(
+        expanded_idx_mapping=ints(2, 0),
+        all_token_ids=between(28, 40, 3, 14),
+        prompt_len=ints(6, 3, 9),
+        prefill_len=ints(13, 5, 11),
+        prompt_bin_mask=between(0, 99, 3, 2),
+        output_bin_counts=between(0, 3, 3, 40),
+        max_prefill_len=13,
+    )
+
+
+@KERNELS.replacing("ops/triton/rope.py", "rope_forward_triton")
+def rope_in_place():
+    call = dict(q=normal(3, 2, 16), k=normal(3, 1, 16), positions=between(0, 9, 3, dtype=torch.int64))
+    yield dict(call, cos_sin_cache=normal(9, 16), rope_dim=16, is_neox_style=False)
+    yield dict(call, cos_sin_cache=normal(9, 8), rope_dim=8)
