@@ -78,7 +78,10 @@ def _adds_nothing(graph: Graph, body: Iterable[Statement], gate: Gate) -> bool:
 
 
 def _value(node: Node, args: Sequence[float | Node], gate: Gate) -> float | Node:
-    """A masked term counts as exactly 0, whatever it is multiplied by. The intervals allow for that."""
+    """A masked term stays 0 whatever multiplies it, and a masked score -inf whatever is added to it.
+
+    The intervals allow for both.
+    """
     if node.op == "const":
         return float(node.value)
     if node.op == "where" and node.args[0] is gate.condition:
@@ -89,8 +92,14 @@ def _value(node: Node, args: Sequence[float | Node], gate: Gate) -> float | Node
         return 1.0  # Online's rescale. If the peak moves, the trip is taken for that reason
     if (node.op in _PRODUCTS and 0 in args) or (node.op in _QUOTIENTS and args[0] == 0):
         return 0.0
-    if node.op == "sub" and args[0] == -math.inf:
+    if (node.op == "add" and -math.inf in args) or (node.op == "sub" and args[0] == -math.inf):
         return -math.inf
+    if node.op in ("mul", "unfused_mul") and -math.inf in args and any(map(_is_positive, args)):
+        return -math.inf
+    if node.op in _QUOTIENTS and args[0] == -math.inf and _is_positive(args[1]):
+        return -math.inf
+    if node.op == "sub" and args[1] == 0:
+        return args[0]
     if node.op == "exp" and args[0] == -math.inf:
         return 0.0
     if node.op in ("neg", "cast") and args[0] == 0:
@@ -101,6 +110,10 @@ def _value(node: Node, args: Sequence[float | Node], gate: Gate) -> float | Node
     if neutral in args:
         return args[1 - args.index(neutral)]
     return node
+
+
+def _is_positive(value: float | Node) -> bool:
+    return isinstance(value, float) and 0 < value < math.inf
 
 
 def _conjuncts(gate: Gate, unless: tuple[Gate, ...] = ()) -> Iterator[tuple[Gate, tuple[Gate, ...]]]:

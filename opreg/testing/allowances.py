@@ -53,29 +53,45 @@ def masks(graph: Graph) -> dict[Node, list[Mask]]:
     """For each operand of a sum or a dot, the conditions under which a kernel may take it as zero."""
     found: dict[Node, list[Mask]] = {}
     for operand in (arg for node in _float_sums(graph) for arg in node.args):
-        nodes = reached(operand, lambda node: () if node.reduces else node.args)
-        found[operand] = [mask for node in nodes for mask in _own_masks(node)]
+        nodes = list(reached(operand, lambda node: () if node.reduces else node.args))
+        found[operand] = [mask for node in nodes for mask in _own_masks(node, (0, -math.inf))]
+        found[operand] += [Mask(node.args[2], hides_where=False) for node in nodes if node.op == "gather"]
     return found
 
 
-def with_skipped(x: Interval, is_masked: Array) -> Interval:
-    """Skip leaves out a masked term, even one that the formula makes NaN, as `0 * inf`."""
+def masked_scores(graph: Graph) -> dict[Node, list[Mask]]:
+    """For each maximum, the conditions under which a score is -inf before something is added to it."""
+
+    def follow(node: Node) -> tuple[Node, ...]:
+        if node.op == "where":
+            return node.args[1:]
+        return node.args if node.op in ("add", "sub", "mul", "div") else ()
+
+    return {
+        peak: [mask for node in reached(peak.args[0], follow) for mask in _own_masks(node, (-math.inf,))]
+        for peak in graph.leaves("amax")
+    }
+
+
+def with_skipped(x: Interval, is_masked: Array, identity: float) -> Interval:
+    """Skip leaves out a masked term, even one that the formula makes NaN, as `0 * inf` or `-inf + inf`."""
     if not (skipped := x.nan & is_masked).any():
         return x
-    return x.replaced(skipped, hull([x, Interval.point(np.zeros(()))]))
+    return x.replaced(skipped, hull([x, Interval.point(np.array(identity))]))
 
 
 def _float_sums(graph: Graph) -> list[Node]:
     return [node for node in graph.nodes if node.op in ("sum", "dot") and node.dtype == "float32"]
 
 
-def _own_masks(node: Node) -> Iterator[Mask]:
-    if node.op == "gather":
-        yield Mask(node.args[2], hides_where=False)
-    if node.op == "where":
-        for branch, is_taken_where in zip(node.args[1:], (True, False), strict=True):
-            if branch.op == "const" and branch.value in (0, -math.inf):
-                yield Mask(node.args[0], is_taken_where)
+def _own_masks(node: Node, fillings: tuple[float, ...]) -> Iterator[Mask]:
+    if node.op != "where":
+        return
+    numbers = [branch.value if branch.op == "const" else None for branch in node.args[1:]]
+    for number, is_taken_where in zip(numbers, (True, False), strict=True):
+        is_neutral = number == 0 and -math.inf in numbers  # as in a mask that is added to scores
+        if number in fillings and not is_neutral:
+            yield Mask(node.args[0], is_taken_where)
 
 
 def _factors(term: Node) -> Iterator[Node]:

@@ -57,9 +57,10 @@ class Evaluation:
         self.unfused = set() if leeway.by_hand else shared_products(graph)
         self.corrected_means = {} if leeway.by_hand else subtracted_means(graph)
         self.rescaled = allowances.rescaled_terms(graph)
-        self.masks = allowances.masks(graph)
+        self.masks, self.masked_scores = allowances.masks(graph), allowances.masked_scores(graph)
         needed_later = {exp.args[0] for weights in self.rescaled.values() for exp in weights.values()}
-        needed_later |= {mask.condition for masks in self.masks.values() for mask in masks}
+        for masks in (*self.masks.values(), *self.masked_scores.values()):
+            needed_later |= {mask.condition for mask in masks}
         self.has_index_outside = False
         unread = dict(graph.uses)
         with np.errstate(all="ignore"):
@@ -86,6 +87,8 @@ class Evaluation:
             return self.cast(node, args[0])
         if node.op in ("sum", "dot"):
             args = [self._term(node, *pair) for pair in zip(node.args, args, strict=True)]
+        if masks := self.masked_scores.get(node):
+            args = [allowances.with_skipped(args[0], self._hidden_by(masks), -math.inf)]
         if node.op == "dot":
             total = self.dot(node, args)
             return interval.with_either_zero(self.with_error(node, total, [])) if total.is_float else total
@@ -145,10 +148,13 @@ class Evaluation:
         if exp := self.rescaled.get(reduction, {}).get(operand):
             terms = math.prod(self.leaves.shape[axis] for axis in self.leaves.positions(reduction.over))
             x = interval.loosened(x, allowances.rescaling_error(self.values[exp.args[0]], terms))
-        return allowances.with_skipped(x, self._is_masked(operand))
+        return allowances.with_skipped(x, self._is_masked(operand), 0.0)
 
     def _is_masked(self, operand: Node) -> Array:
-        hidden = (mask.hides(self.values[mask.condition]) for mask in self.masks.get(operand, ()))
+        return self._hidden_by(self.masks.get(operand, ()))
+
+    def _hidden_by(self, masks: Sequence[allowances.Mask]) -> Array:
+        hidden = (mask.hides(self.values[mask.condition]) for mask in masks)
         return reduce(np.logical_or, hidden, np.array(False))
 
     def _moved(self, node: Node, args: Sequence[Interval]) -> Interval:

@@ -95,6 +95,12 @@ def test_an_affine_mask_becomes_the_limits_of_the_loop(mask, expected):
         ("sum(where(index(H) < 3, x, 1) * w, H)", False),
         ("sum(where(index(H) < 3, x, 0), H) + sum(w, H)", False),
         ("amax(where(index(H) < 3, x * w, -inf), H)", True),
+        ("logsumexp(x + where(index(H) < 3, 0.0, -inf) + w, H)", True),
+        ("logsumexp(where(index(H) < 3, x * w, -inf) * 0.125, H)", True),
+        ("logsumexp(where(index(H) < 3, x * w, -inf) / 3, H)", True),
+        ("logsumexp(where(index(H) < 3, x * w, -inf) * -0.125, H)", False),
+        ("logsumexp(where(index(H) < 3, x, -inf) * w, H)", False),
+        ("sum(where(index(H) < 3, x, 0) - where(index(H) < 3, w, 0), H)", True),
         ("amin(where(index(H) < 3, x * w, -inf), H)", False),
     ],
 )
