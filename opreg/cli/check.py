@@ -4,7 +4,7 @@ from opreg.backend import backend_names
 from opreg.cli import common
 from opreg.errors import SpecError
 from opreg.settings import load_settings
-from opreg.spec.advice import hidden_matmuls
+from opreg.spec.advice import hidden_matmuls, stored_scores
 
 
 def check(ops: common.OpsArgument = None, specs: common.SpecsOption = None) -> None:
@@ -20,7 +20,7 @@ def check(ops: common.OpsArgument = None, specs: common.SpecsOption = None) -> N
         except SpecError as error:
             selection.problems.extend(error.problems)
             invalid += 1
-        for warning in (*hidden_matmuls(op), *ill_conditioned(op)):
+        for warning in (*hidden_matmuls(op), *stored_scores(op), *ill_conditioned(op)):
             print(f"warning: {op.name}: {warning}", file=sys.stderr)
     print(f"{len(selection.ops) - invalid} valid")
     selection.raise_problems()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from opreg.ir import Node
 from opreg.op import Op
+from opreg.runtime.dispatch import REST
+from opreg.schedule.pieces import LONGEST_NESTED
 
 
 def hidden_matmuls(op: Op) -> Iterator[str]:
@@ -18,6 +20,22 @@ def hidden_matmuls(op: Op) -> Iterator[str]:
             f"`{line}` has a matrix product, which runs on the vector unit as written; "
             f"`dot(a, b, {written})` is `sum(a * b, {written})` on the matrix unit"
         )
+
+
+def stored_scores(op: Op) -> Iterator[str]:
+    """A warning for each axis that keeps attention from being one loop, since nothing bounds it."""
+    bounded, axes = dict(op.signature.bounds), []
+    for graph in (variant.graph for variant in op.variants if variant.formula):
+        for weighted in graph.leaves("dot"):
+            peaks = [n for n in graph.needed_for([weighted]) if n.op == "amax" and n.over == weighted.over]
+            scores = [n for n in graph.needed_for(peaks) if n.op == "dot" and weighted.over <= n.along]
+            axes += [axis for dot in scores if len(dot.over) == 1 for axis in dot.over]
+    for axis in dict.fromkeys(axes):
+        if axis not in bounded and axis != REST:
+            yield (
+                f"the scores go through memory, since `{axis}` may have any length; "
+                f"`axes: {{{axis}: {{max: {LONGEST_NESTED}}}}}` or less makes attention one flash kernel"
+            )
 
 
 def _is_matmul(total: Node) -> bool:

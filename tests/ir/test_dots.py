@@ -6,7 +6,7 @@ from opreg.emit.families import families
 from opreg.errors import SpecError, Unsupported
 from opreg.lower import Target, lower
 from opreg.op import loads
-from opreg.spec.advice import hidden_matmuls
+from opreg.spec.advice import hidden_matmuls, stored_scores
 
 SPEC = """
 name: product
@@ -101,3 +101,22 @@ def test_check_points_from_a_sum_to_dot(formula, count):
     warnings = list(hidden_matmuls(loads(SPEC.format(formula))))
     assert len(warnings) == count
     assert all("`dot(a, b, K)`" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(
+    ("axes", "weights", "count"),
+    [("", "softmax(s, K)", 1), ("D: {max: 512}", "softmax(s, K)", 0), ("", "s", 0)],
+)
+def test_check_says_which_bound_attention_lacks(axes, weights, count):
+    op = loads(f"""
+        name: attention
+        axes: {{{axes}}}
+        inputs: {{q: "float16[Q, D]", k: "float16[K, D]", v: "float16[K, E]"}}
+        outputs: {{y: "float16[Q, E]"}}
+        semantics: |
+          s = dot(q, k, D)
+          y = dot({weights}, v, K)
+    """)
+    warnings = list(stored_scores(op))
+    assert len(warnings) == count
+    assert all("`axes: {D: {max: 256}}`" in warning for warning in warnings)
