@@ -5,15 +5,17 @@ from types import SimpleNamespace
 from typing import Any
 
 from opreg.board import Chip
-from opreg.dtypes import ITEMSIZE
+from opreg.dtypes import FLOATS, ITEMSIZE
 from opreg.emit.families import Family
 from opreg.emit.forms import Form, Text, call
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs
+from opreg.schedule import Stage
 from opreg_triton.ascend.planner import step_layout, tile_elements
 from opreg_triton.cube.axes import axes_of, needs_of
 from opreg_triton.cube.loops import CubeWalker
 from opreg_triton.cube.source import programs_of
+from opreg_triton.cube.values import taken_as
 from opreg_triton.export.dense import places_of
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.support._cube_axes import OUTER_REST, SHARES, CubeAxes
@@ -41,9 +43,38 @@ class ProductWalker(CubeWalker):
         self.extents |= {axis: f"n_{axis}" for axis in named if axis not in self.extents}
         self.places = places_of(signature, own, self.extents)
         self.helpers = helpers
+        self.grid_axes = [axis for axis in (*axes.batch, axes.rows, axes.columns) if axis]
+        while len(axes.batch) > 1 and self._is_one_run(stage, *axes.batch[:2]):
+            axes = axes._replace(batch=axes.batch[1:])
         pointers = [f"{tensor}_ptr" for tensor in dict.fromkeys(step.tensors.values())]
         super().__init__(op, step, family, stage, axes, [*pointers, *self.extents.values(), "libdevice"])
         self.addresses, self.sizes = pointers, [*self.extents.values(), "n_tiles"]
+        if axes.nested:  # the vector unit has the results anyway, so a test at run time costs nothing
+            self.n_terms = " * ".join(self.extents[axis] for axis in (*axes.outer, axes.depth))
+            self.has_terms = f"{self.n_terms} > 0"
+
+    def known_constants(self) -> dict[str, str]:
+        """A float type is that of a tensor."""
+        found: dict[str, str] = {}
+        for operand in (*self.op.signature.inputs, *self.op.signature.outputs):
+            is_float = all(variant.tensors[operand.name] in FLOATS for variant in self.family.variants)
+            is_always_given = operand.default is None and not operand.bare
+            if is_float and is_always_given and operand.name in self.step.tensors.values():
+                found.setdefault(f"DTYPE_{operand.dtype}", f"{operand.name}_ptr.dtype.element_ty")
+        return found
+
+    def _is_one_run(self, stage: Stage, outer: str, inner: str) -> bool:
+        """Whether an index along `inner` may run on through `outer`, as heads do through a batch."""
+        counted = {axis for node in stage.graph.leaves("index") for axis in node.along}
+        if counted & {outer, inner} or any({outer, inner} & {*a.subscripts} for a in self.accesses.values()):
+            return False
+        for place in self.places.values():
+            if outer in place.strides and inner in place.strides:
+                if [*place.strides[outer]] != [self.extents[inner], *place.strides[inner]]:
+                    return False
+            elif outer in place.strides or inner in place.strides:
+                return False
+        return True
 
     def tilings(self, chip: Chip | None) -> Mapping[int, CubeTiling]:
         """By the width of the nested axes' tile. Without such an axis there is one, for the width 0."""
@@ -58,10 +89,9 @@ class ProductWalker(CubeWalker):
         if width:
             extents |= dict.fromkeys([*axes.nested, *filter(None, [axes.columns])], width)
         dots = self.stage.graph.leaves("dot")
-        itemsize = max(
-            ITEMSIZE[v.dtypes.get(d.value_variable or "", d.value)] for v in variants for d in dots
-        )
-        problem = CubeProblem(axes, needs_of(axes, self.stage), extents, itemsize, may_split=False)
+        itemsizes = [ITEMSIZE[taken_as(dot, variant)] for variant in variants for dot in dots]
+        needs = needs_of(axes, self.stage)
+        problem = CubeProblem(axes, needs, extents, max(itemsizes), may_split=False, has_int8=1 in itemsizes)
         machine: Any = _ANY_GPU
         if chip is None:
             return choose(problem, machine, 0)
@@ -97,14 +127,17 @@ class ProductWalker(CubeWalker):
         return "tl.program_id(0), n_tiles, tl.num_programs(0)"
 
     def default(self, load: Node) -> float | None:
-        return None  # the function makes a tensor of it
+        return super().default(load) if may_stay_none(self.op, self.step.tensors[load.value]) else None
 
     def is_raw(self, node: Node) -> bool:
         return super().default(node) is None and super().is_raw(node)
 
+    def tensor_pointer(self, port: str) -> str:
+        return f"{self.step.tensors[port]}_ptr"
+
     def pointer(self, port: str) -> str:
-        place = self.places[self.accesses[port].source]
-        return " + ".join([f"{place.tensor}_ptr", *(" * ".join(each) or "1" for each in place.start)])
+        start = self.places[self.accesses[port].source].start
+        return " + ".join([self.tensor_pointer(port), *(" * ".join(each) or "1" for each in start)])
 
     def term(self, port: str, axis: str, index: str) -> str:
         return " * ".join([index, *self._stride(port, axis)])
@@ -126,6 +159,14 @@ class ProductWalker(CubeWalker):
         """A table may have no row at all, and then not even its first may be read."""
         has_rows = [f"({self.extents[axis]} > 0)" for axis in self.accesses[node.value].subscripts]
         return [*super().load_masks(node), *has_rows]
+
+
+def may_stay_none(op: Op, name: str) -> bool:
+    """Whether the kernels test if an input was left out. Otherwise the function fills a tensor for it."""
+    operand = next((each for each in op.signature.inputs if each.name == name), None)
+    if operand is None or operand.bare or not isinstance(operand.default, int | float):
+        return False
+    return all(step.has_dot for step in op.steps if name in step.tensors.values())
 
 
 def _with_one_rest(axes: CubeAxes) -> CubeAxes:

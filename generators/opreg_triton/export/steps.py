@@ -16,7 +16,7 @@ from opreg_triton.ascend.planner import SMALLEST_TILE, step_layout, tile_element
 from opreg_triton.export.dense import places_of
 from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, TARGET, Exported, Function
 from opreg_triton.export.helpers import Helpers
-from opreg_triton.export.products import ProductWalker
+from opreg_triton.export.products import ProductWalker, may_stay_none
 from opreg_triton.export.step_kernels import BLOCKS, StepWalker
 from opreg_triton.lowering import named_families
 from opreg_triton.nests.subscripts import indexed_axes, with_shifts
@@ -124,6 +124,7 @@ class _StepsFunction(Function):
         super().__init__(op, variants)
         self.extents = {**self.checks.extents, REST: f"{self.checks.rest}.numel()"}
         self._allocated: set[tuple[str, Variant]] = set()
+        self._none = {operand.name for operand in op.signature.inputs if may_stay_none(op, operand.name)}
         updated = {output.updates for output in op.signature.outputs}
         for operand in op.signature.inputs:
             if operand.name not in updated:
@@ -189,11 +190,11 @@ class _StepsFunction(Function):
             lines.append(f"{width} = {self.block(widest, min(table), max(table))}")
             lines.append(f"[{', '.join(blocks.values())}] = {table}[{width}]")
             blocks |= dict.fromkeys(axes.nested, width)
-        grid = [axis for axis in (*axes.batch, axes.rows, axes.columns) if axis]
+        grid = walker.grid_axes
         counts = [f"triton.cdiv({extents[a]}, {blocks[a]})" if a in blocks else extents[a] for a in grid]
         n_tiles, tensors = local("n_tiles", "n_tiles"), dict.fromkeys(product.step.tensors.values())
         pointers = {f"{tensor}_ptr": self._variable(product, tensor) for tensor in tensors}
-        index, size = local("index", "index"), " + ".join(f"{name}.numel()" for name in pointers.values())
+        index, size = local("index", "index"), " + ".join(map(self._size, pointers.values()))
         lines += [
             f"{n_tiles} = {' * '.join(counts) or 1}",
             f"{index} = tl.int32 if {size} < 2**30 else tl.int64",
@@ -212,8 +213,15 @@ class _StepsFunction(Function):
             f"{kernel.name}[({'VECTOR_CORES // 2' if chip else n_tiles},)]({', '.join(arguments)})",
         ]
 
+    def _size(self, tensor: str) -> str:
+        return (
+            f"(0 if {tensor} is None else {tensor}.numel())" if tensor in self._none else f"{tensor}.numel()"
+        )
+
     def _dense(self, operand: Operand) -> str:
         name, checks = operand.name, self.checks
+        if name in self._none:
+            return f"None if {name} is None else _dense({name})"
         if operand.default is None or (operand.bare and len(self.signature.inputs) > 1):
             return f"_dense({name})"
         is_float = all("float" in variant.tensors[name] for variant in self.variants)
