@@ -72,6 +72,15 @@ def strided(probe: Probe) -> list[Sketch]:
     return steps.strided(probe, small(probe.op), given=[past])
 
 
+def aligned(op: Op) -> list[Sketch]:
+    """Calls with tails, but whose rows all start on 16 bytes, as a GPU's copy engine needs."""
+    base = sized(op, dict(zip(roles(op).long, itertools.cycle((144, 208, 80, 48)), strict=False)), outer=(2,))
+    exact = replace(base, data="integers")
+    matrices = [operand.name for operand in op.signature.inputs if len(operand.shape) > 1]
+    turned = [replace(exact, storage="transposed", only=name) for name in matrices]
+    return [exact, replace(base, data="special"), *turned]
+
+
 def _odd_calls(op: Op) -> Iterator[Sketch]:
     base, found = roomy(op), roles(op)
     yield replace(base, data="special", storage="pitched")

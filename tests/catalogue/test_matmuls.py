@@ -126,3 +126,10 @@ def test_the_unused_part_of_a_paged_cache_may_hold_anything(backend):
         np.zeros((2, 1, 2), np.float16), cache, cache, table, lengths, 1
     )
     assert y.tolist() == [[[2, 2]], [[0, 0]]]
+
+
+def test_a_paged_cache_may_have_no_pages(backend):
+    query, cache = np.ones((2, 1, 2), np.float16), np.ones((0, 4, 1, 2), np.float16)
+    table, lengths = np.zeros((2, 3), np.int32), np.zeros(2, np.int32)
+    y = runner(load("paged_attention"), backend)(query, cache, cache, table, lengths, 1)
+    assert y.tolist() == [[[0, 0]], [[0, 0]]]

@@ -5,7 +5,7 @@ import pytest
 
 from opreg.backend import backend_names, get_backend
 from opreg.op import loads
-from opreg.testing import tier
+from opreg.testing import acceptance, tier
 
 EXTENTS = {"B": 2, "M": 37, "K": 70, "N": 19, "H": 21, "D": 24, "L": 45, "W": 3}
 BACKENDS = backend_names() if tier() == "full" else ["triton"]
@@ -116,3 +116,36 @@ def test_any_formula_may_surround_a_dot(name, backend):
     inputs = [rng.normal(size=[EXTENTS[axis] for axis in own]).astype("float32") for own in axes.values()]
     expected = FORMULAS[name][3](*(each.astype("float64") for each in inputs))
     np.testing.assert_allclose(op.run(*inputs, backend=backend), expected, rtol=1e-4, atol=2e-4)
+
+
+ATTENTION = """
+name: attention
+axes: {D: {max: 256}}
+inputs: {q: "float32[B, M, D]", k: "float32[B, K, D]", v: "float32[B, K, D]"}
+outputs: {y: %s}
+semantics: y = %s
+"""
+
+
+def queries_keys_and_values(queries, keys, width):
+    rng = np.random.default_rng(0)
+    return [rng.normal(size=(2, n, width)).astype("float32") / width**0.25 for n in (queries, keys, keys)]
+
+
+def test_a_second_loop_along_a_split_row_reads_what_every_share_left():
+    formula = "dot(softmax(dot(q, k, D), K) - 0.5 * softmax(-dot(q, k, D), K), v, K)"
+    q, k, v = queries_keys_and_values(3, 520, 8)
+    y = loads(ATTENTION % ('"float32[B, M, D]"', formula)).run(q, k, v, backend="triton")
+    np.testing.assert_allclose(y, (softmax(q @ k.mT) - 0.5 * softmax(-q @ k.mT)) @ v, atol=1e-6)
+
+
+def test_a_mask_that_is_added_hides_tiles_too():
+    formula = "dot(softmax(dot(q, k, D) + where(index(K) <= index(M), 0.0, -inf), K), v, K)"
+    op = loads(ATTENTION % ('"float32[B, M, D]"', formula))
+    q, k, v = queries_keys_and_values(3, 70, 8)
+    expected = softmax(np.where(np.tri(3, 70), q @ k.mT, -np.inf)) @ v
+    k[:, -1] = np.nan  # which only a kernel that visits the last tile can see
+    y = op.run(q, k, v, backend="triton")
+    np.testing.assert_allclose(y, expected, atol=1e-6)
+    allowed = acceptance(op, {"q": q, "k": k, "v": v}, {})["y"]
+    assert allowed.accepts(y).all() and not allowed.accepts(y + 0.001).any()

@@ -101,14 +101,16 @@ def _free_axes(graph: Graph, grid: Sequence[str], row: frozenset[str]) -> tuple[
     dot = next((node for node in dots if node.over == row), dots[0])
     has_scores = [any(node.op == "dot" for node in graph.needed_for([arg])) for arg in dot.args]
     a, b = dot.args[::-1] if has_scores[1] else dot.args
-    rows, columns = ([axis for axis in grid if axis in x.along - y.along][-1:] for x, y in ((a, b), (b, a)))
-    if len(dots) > 1 and any(has_scores):
-        return (*rows, None)[0], (*columns, None)[0]
-    # Columns are best the last axis of the output.
-    found = sorted([*rows, *columns], key=grid.index)
-    if len(found) == 1 and dot.over == row:
-        return None, found[0]
-    return (*found, None, None)[0], (*found, None, None)[1]
+    rows, columns = _last_of(grid, a.along - b.along), _last_of(grid, b.along - a.along)
+    if any(has_scores):  # the scores are the left operand, whatever the order of the output's axes
+        return rows, columns
+    if rows and columns:  # columns are best the last axis of the output
+        return (rows, columns) if grid.index(rows) < grid.index(columns) else (columns, rows)
+    return (None, rows or columns) if dot.over == row else (rows or columns, None)
+
+
+def _last_of(grid: Sequence[str], among: frozenset[str]) -> str | None:
+    return next((axis for axis in reversed(grid) if axis in among), None)
 
 
 def _spans(graph: Graph, axes: CubeAxes) -> list[frozenset[str]]:

@@ -9,7 +9,7 @@ from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.schedule import Carry, identity
 from opreg_triton.cube.axes import as_product, tiled_axes
-from opreg_triton.cube.values import ValueWalker
+from opreg_triton.cube.values import ValueWalker, taken_as
 
 
 class ReductionWalker(ValueWalker):
@@ -67,9 +67,10 @@ class ReductionWalker(ValueWalker):
         if not summed:  # the loop takes one element a trip
             return self.value(node.args[0])
         shape = self.shape(node.along | node.over)
-        value = " * ".join(self._padded(node, arg, shape).within(Binding.PREFIX) for arg in node.args)
-        if node.op != "dot":
-            value = self._padded(node, node.args[0], shape).code
+        operands = [self._padded(node, arg, shape) for arg in node.args]
+        value = operands[0].code
+        if node.op == "dot":
+            value = " * ".join(operand.within(Binding.PREFIX) for operand in operands)
         if node.op in ("sum", "dot"):
             return f"tl.sum({value}, {shape.index(summed[0])})"
         return f"tl.reduce({value}, {shape.index(summed[0])}, {self._extreme(node)})"  # tl.max drops NaN
@@ -88,9 +89,7 @@ class ReductionWalker(ValueWalker):
         arguments += [onto] if onto else []
         if dot.value == "int8":
             arguments.append("out_dtype=tl.int32")
-        elif "float32" in {
-            variant.dtypes.get(dot.value_variable or "", dot.value) for variant in self.family.variants
-        }:
+        elif any(taken_as(dot, variant) == "float32" for variant in self.family.variants):
             arguments.append('input_precision="ieee"')
         return f"tl.dot({', '.join(arguments)})"
 

@@ -1,6 +1,6 @@
 """A step's kernels, and their description for the launcher."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from opreg.emit.families import Family
 from opreg.ir import Node
@@ -8,7 +8,9 @@ from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, Stage, schedule
 from opreg_triton.ascend.planner import budgets_of, step_layout
 from opreg_triton.cube.axes import axes_of, needs_of, tiled_axes
+from opreg_triton.cube.descriptors import DescriptorWalker
 from opreg_triton.cube.loops import CubeWalker
+from opreg_triton.cube.values import owners_of
 from opreg_triton.lowering import named_families
 from opreg_triton.support._cube_axes import CubeAxes
 from opreg_triton.walker import Kernel, Written
@@ -22,12 +24,14 @@ _IMPORTS = (
 
 def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Written:
     kernels: list[Kernel] = []
-    descriptions = []
+    descriptions: list[str] = []
+    for_cuda: dict[str, Mapping[str, Kernel]] = {}
     for stem, family in named_families(op, step, variants).items():
-        own, description = _family_source(op, step, family, stem)
-        kernels += own
-        descriptions.append(description)
-    return Written(kernels, descriptions, list(_IMPORTS))
+        written = _family_source(op, step, family, stem)
+        kernels += written.kernels
+        descriptions += written.families
+        for_cuda |= written.for_cuda
+    return Written(kernels, descriptions, list(_IMPORTS), for_cuda)
 
 
 def programs_of(op: Op, family: Family) -> list[Program]:
@@ -40,7 +44,7 @@ def programs_of(op: Op, family: Family) -> list[Program]:
     return [programs.streamed]
 
 
-def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple[list[Kernel], str]:
+def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> Written:
     streamed, *others = programs_of(op, family)
     axes = axes_of(streamed.stages[0])
     dots = family.graph.leaves("dot")
@@ -66,7 +70,14 @@ def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple
         arguments.append(f"temporaries={_temporaries(split, axes)}")
     if renamed:
         arguments.append(f"renamed={renamed}")
-    return kernels, f"CubeFamily({', '.join(arguments)})"
+    if owners := owners_of(step):
+        arguments.append(f"owners={owners}")
+    for_cuda, fetching = {}, DescriptorWalker(op, step, family, streamed.stages[0], axes)
+    if fetching.described:
+        summary = "The copy engine fetches each operand that has a descriptor."
+        for_cuda[kernels[0].name] = {"streamed": fetching.written(kernels[0].name, summary)}
+        arguments.append(f"described={fetching.described}")
+    return Written(kernels, [f"CubeFamily({', '.join(arguments)})"], [], for_cuda)
 
 
 def _temporaries(split: Program, axes: CubeAxes) -> dict[str, tuple[str, tuple[str, ...]]]:

@@ -2,25 +2,38 @@
 
 from collections.abc import Iterable, Sequence
 
-from opreg.dtypes import HALVES, kind_of
+from opreg.dtypes import HALVES, DType, kind_of
 from opreg.emit import Names
 from opreg.emit.families import Family
 from opreg.emit.forms import Binding, Form, Text
 from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
-from opreg.op import Op, StepGraphs
+from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Let, Stage, Store
 from opreg_triton.cube.axes import as_product, tiled_axes, turned_matrices
 from opreg_triton.spelling import Speller
-from opreg_triton.support._cube_axes import HAS_TERMS, SHARES, CubeAxes, owners, with_outer_rest
+from opreg_triton.support._cube_axes import HAS_TERMS, SHARES, CubeAxes, with_outer_rest
 from opreg_triton.walker import RESERVED
 
 _LONGEST_STATEMENT = 92
 
 
+def taken_as(dot: Node, variant: Variant) -> DType:
+    """The dtype in which the matrix unit takes its operands."""
+    dtype: DType = variant.dtypes[dot.value_variable] if dot.value_variable else dot.value
+    return dtype
+
+
+def owners_of(step: StepGraphs) -> dict[str, str]:
+    """The ports whose parameters are named after their tensor, which has no other port."""
+    tensors = list(step.tensors.values())
+    return {port: name for port, name in step.tensors.items() if name != port and tensors.count(name) == 1}
+
+
 class ValueWalker(Speller):
     cube, tiles = "cube.", "tiles."  # the modules of the helpers
+    n_terms = has_terms = HAS_TERMS  # a number that is 0 if the sums are empty, and the test that it is not
 
     def __init__(
         self,
@@ -32,18 +45,19 @@ class ValueWalker(Speller):
         reserved: Sequence[str] = (),
     ) -> None:
         self.op, self.step, self.family, self.axes = op, step, family, axes
-        self.owners = {port: port for port in stage.ports} | owners(step.tensors)
+        self.owners = {port: port for port in stage.ports} | owners_of(step)
         stems = dict.fromkeys(self.owners[port] for port in stage.ports)
         self.addresses = [f"{stem}_ptr" for stem in stems]
+        most_subscripts = max((len(node.args) for node in stage.graph.leaves("load")), default=0) + 1
         for stem in stems:
             self.addresses += [f"{stem}_start", *(axes.stride(stem, axis) for axis in axes.all)]
-            self.addresses += [f"{stem}_step_{k}" for k in range(len(axes.all) + 8)]
+            self.addresses += [f"{stem}_step_{k}" for k in range(most_subscripts)]
         self.sizes = [*map(axes.extent, axes.all), "n_tiles"]
         dtypes = [f"DTYPE_{variable}" for variable in family.variants[0].dtypes]
         self.constants = [*map(axes.block, axes.tiled), HAS_TERMS, "INDEX", *dtypes]
         names = Names([*RESERVED, *reserved, *self.addresses, *self.sizes, *self.constants])
         for node in stage.graph.leaves("load"):
-            if node.value in step.tensors and self.owners[node.value] != node.value:
+            if self.owners[node.value] != node.value:
                 names.of(node if node.args else node.value, self.owners[node.value])
         super().__init__(stage, Quotes(op.spec.semantics, family.variants[0].graph), names)
         scalars = [node for node in stage.graph.leaves("scalar") if node.value]
@@ -64,7 +78,7 @@ class ValueWalker(Speller):
             self._readers[node].append(None)
 
     def name(self, node: Node) -> str:
-        return HAS_TERMS if node.op == "scalar" and node.value is None else super().name(node)
+        return self.n_terms if node.op == "scalar" and node.value is None else super().name(node)
 
     def local(self, wanted: str) -> str:
         return self.names.of(("local", wanted), wanted)
@@ -86,11 +100,9 @@ class ValueWalker(Speller):
 
     def full(self, shape: Sequence[str], value: str, dtype: str) -> str:
         blocks = ", ".join(map(self.axes.block, shape)) + ("," if len(shape) == 1 else "")
-        return (
-            f"tl.zeros(({blocks}), {dtype})"
-            if value == "0" and shape
-            else f"tl.full(({blocks}), {value}, {dtype})"
-        )
+        if value == "0" and shape:
+            return f"tl.zeros(({blocks}), {dtype})"
+        return f"tl.full(({blocks}), {value}, {dtype})"
 
     def lined_up(self, text: Text, own: Sequence[str], shape: Sequence[str]) -> Text:
         """A vector as a row or a column of a matrix."""
@@ -113,8 +125,12 @@ class ValueWalker(Speller):
         """The exponential whose result that product takes."""
         return Form(f"cube.weight({{0}}, {self.matrix_type(dot)})")
 
-    def pointer(self, port: str) -> str:
+    def tensor_pointer(self, port: str) -> str:
         return f"{self.owners[port]}_ptr"
+
+    def pointer(self, port: str) -> str:
+        """To the port's first element."""
+        return self.tensor_pointer(port)
 
     def term(self, port: str, axis: str, index: str) -> str:
         return f"{index} * {self.axes.stride(self.owners[port], axis)}"
@@ -132,9 +148,9 @@ class ValueWalker(Speller):
         return self._masks(self.shape_of(node))
 
     def matrix_type(self, dot: Node) -> str:
-        return (
-            f"DTYPE_{dot.value_variable}" if dot.value_variable and dot.value != "int8" else f"tl.{dot.value}"
-        )
+        if dot.value_variable and dot.value != "int8":
+            return f"DTYPE_{dot.value_variable}"
+        return f"tl.{dot.value}"
 
     def is_raw(self, node: Node) -> bool:
         """Whether a load goes to the matrix unit as it is, and nowhere else."""
@@ -147,8 +163,7 @@ class ValueWalker(Speller):
             if reader is None or reader.op != "dot" or not as_product(self.axes, reader):
                 return False
             for variant in self.family.variants:
-                taken = variant.dtypes[reader.value_variable] if reader.value_variable else reader.value
-                if self.step.dtype_of(node.value, variant) != taken:
+                if self.step.dtype_of(node.value, variant) != taken_as(reader, variant):
                     return False
         return True
 
@@ -161,7 +176,7 @@ class ValueWalker(Speller):
             return [] if is_typed else [f"{name} = {name}.to({self.type_name(node)})"]
         if node.op == "index":
             return self._index(node)
-        shape, owner = self.shape_of(node), self.owners[node.value]
+        shape = self.shape_of(node)
         strided = dict(self.stage.graph.space.subscripted).get(node.value, node.along)
         terms = self._terms(node.value, strided, node.args, shape)
         mask = f", {' & '.join(masks)}, other=0" if (masks := self.load_masks(node)) else ""
@@ -172,7 +187,7 @@ class ValueWalker(Speller):
             return lines
         number = float(default) if kind_of(node.dtype) == "float" else int(default)
         filled = self.full(shape, self.literal(Node("const", node.dtype, value=number)), self.type_name(node))
-        return [f"{name} = {filled}", f"if {owner}_ptr is not None:", *indented(lines)]
+        return [f"{name} = {filled}", f"if {self.tensor_pointer(node.value)} is not None:", *indented(lines)]
 
     def store(self, store: Store) -> list[str]:
         space = self.stage.graph.space
@@ -180,11 +195,11 @@ class ValueWalker(Speller):
         strided = dict(space.subscripted).get(store.port, space.axes_of(store.port))
         terms = self._terms(store.port, strided, [store.subscript] if store.subscript else [], shape)
         value = self.lined_up(self.typed(store.node), self.shape_of(store.node), shape).code
-        is_plain = self._stored_as(store.port) <= {*HALVES, "float32"} and store.node.dtype == "float32"
-        if not is_plain and not (
-            self._stored_as(store.port) <= {store.node.dtype} and not store.node.variable
-        ):
-            value = f"{self.tiles}cast_for({self.pointer(store.port).split()[0]}, {value})"
+        stored_as = self._stored_as(store.port)
+        is_float = stored_as <= {*HALVES, "float32"} and store.node.dtype == "float32"
+        is_same = stored_as <= {store.node.dtype} and not store.node.variable
+        if not is_float and not is_same:
+            value = f"{self.tiles}cast_for({self.tensor_pointer(store.port)}, {value})"
         masks = self._masks(shape)
         if store.only_where:
             only_where = self.lined_up(self.typed(store.only_where), self.shape_of(store.only_where), shape)
@@ -206,7 +221,7 @@ class ValueWalker(Speller):
     ) -> list[str]:
         """Those of an offset, the scalars first."""
         if SHARES in self.kernel_axes(strided):
-            return [self._place_of_partial(shape)]
+            return [self._place_of_partial(port, shape)]
         # On Ascend, a load by a vector of subscripts ignores its mask, so padding must stay in the tensor.
         is_indexed = any(self.shape_of(subscript) for subscript in subscripts)
         terms: list[tuple[int, str]] = []
@@ -221,15 +236,14 @@ class ValueWalker(Speller):
             terms.append((len(own), self.subscript_term(port, k, f"{position}.to(INDEX)")))
         return [text for _, text in sorted(terms, key=lambda term: term[0])]
 
-    def _place_of_partial(self, shape: Sequence[str]) -> str:
-        """A split program's temporary is dense, with a result for each share of each matrix."""
-        place = self.local("matrix")
-        if not self.stage.shared:
-            place = (
-                f"({place} * n_shares + {self.index_of(SHARES)})"
-                if self.axes.batch
-                else self.index_of(SHARES)
-            )
+    def _place_of_partial(self, port: str, shape: Sequence[str]) -> str:
+        """A split program's temporary is dense, with a result for each share of each matrix.
+
+        A program stores its own share's result, and loads each share's in turn.
+        """
+        place = self.index_of(SHARES) if port in self.stage.graph.stores else self.local("each_share")
+        if self.axes.batch:
+            place = f"({self.local('matrix')} * n_shares + {place})"
         for axis in shape:
             index = self.lined_up(Text(self.index_of(axis)), [axis], shape).code
             place = f"({place} * {self.axes.extent(axis)} + {index})"

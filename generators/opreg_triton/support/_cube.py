@@ -30,7 +30,8 @@ def find_tile(tile, n_rows, n_columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr
     """
     BAND: tl.constexpr = 8
     down, across = tl.cdiv(n_rows, ROWS), tl.cdiv(n_columns, COLUMNS)
-    matrix, place = tile // across // down, tile - tile // across // down * down * across
+    matrix = tile // across // down
+    place = tile - matrix * down * across
     top = place // (BAND * across) * BAND
     height = tl.minimum(down - top, BAND)
     place -= top * across
@@ -42,6 +43,15 @@ def share_of(share, n_shares, begin, end, STEP: tl.constexpr):
     """One core's part of a loop, in whole trips."""
     length = tl.cdiv(tl.cdiv(tl.maximum(end - begin, 0), STEP), n_shares) * STEP
     return begin + share * length, tl.minimum(begin + (share + 1) * length, end)
+
+
+@triton.jit
+def fetch(descriptor, matrix, first_row, first_column, IS_TURNED: tl.constexpr):
+    """A tile, by the GPU's copy engine, with zeros past the ends. `matrix` has the outer axes' indices."""
+    corner = [first_column, first_row] if IS_TURNED else [first_row, first_column]
+    tile = descriptor.load([tl.cast(index, tl.int32) for index in matrix + corner])
+    tile = tl.reshape(tile, tile.shape[len(matrix) :])
+    return tl.trans(tile) if IS_TURNED else tile
 
 
 @triton.jit

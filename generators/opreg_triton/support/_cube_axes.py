@@ -4,7 +4,7 @@ Each of its values is a scalar, a vector or a matrix. Up to three axes and the n
 tiles, and the rest are taken an element at a time.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from opreg.runtime import dispatch
@@ -76,7 +76,9 @@ def with_outer_rest(axes: Iterable[str]) -> list[str]:
     return [each for axis in axes for each in ([OUTER_REST, axis] if axis == dispatch.REST else [axis])]
 
 
-def owners(tensors: Mapping[str, str | None]) -> dict[str, str]:
-    """By port, the stem of its parameters' names: its tensor's, unless that has other ports too."""
-    every = list(tensors.values())
-    return {port: name if name and every.count(name) == 1 else port for port, name in tensors.items()}
+def descriptor_of(owner: str) -> str:
+    return f"{owner}_descriptor"
+
+
+def turn_of(owner: str) -> str:
+    return f"IS_TURNED_{owner}"

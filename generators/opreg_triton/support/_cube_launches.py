@@ -10,8 +10,9 @@ import triton.language as tl
 from opreg.runtime import dispatch
 
 from ._arguments import INT32_REACH, Pointer, Scratch, computed_in, dtype_constants, number_for
-from ._cube_axes import HAS_TERMS, OUTER_REST, CubeAxes, Needs, owners
+from ._cube_axes import HAS_TERMS, OUTER_REST, CubeAxes, Needs, descriptor_of, turn_of
 from ._cube_schedule import CubeProblem, choose, cores_of, count_tiles
+from ._descriptors import Side, matrices_of
 from ._launches import Launch, Work
 from ._machine import Machine
 from ._schedule import Tiling, ceil_div
@@ -30,14 +31,14 @@ class CubeFamily(NamedTuple):
     split: tuple[Any, ...] = ()  # one for each stage
     temporaries: Mapping[str, tuple[str, tuple[str, ...]]] = {}  # the dtype and the tiled axes of each
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
+    owners: Mapping[str, str] = {}  # by port, the stem of its parameters' names, if that is not the port's
+    described: Mapping[str, tuple[str, ...]] = {}  # by port that CUDA's copy engine may fetch, its axes
 
     @property
     def programs(self) -> dict[str, tuple[Any, ...]]:
-        return (
-            {"streamed": (self.streamed,), "split": self.split}
-            if self.split
-            else {"streamed": (self.streamed,)}
-        )
+        if self.split:
+            return {"streamed": (self.streamed,), "split": self.split}
+        return {"streamed": (self.streamed,)}
 
     def call(
         self, signature: dispatch.Signature, plan: dispatch.Plan, machine: Machine, budgets: Sequence[int]
@@ -61,10 +62,11 @@ class CubeCall:
         self.budgets = dict(zip((f"step {family.step + 1}", "strided"), budgets, strict=True))
         layout = "strided" if self._has_gaps() else next(iter(self.budgets))
         extents = {axis: run.extent for axis, run in self.runs.items()}
-        itemsize = max(dispatch.ITEMSIZE[plan.dtypes.get(dtype, dtype)] for dtype in family.matrix)
+        itemsizes = [dispatch.ITEMSIZE[plan.dtypes.get(dtype, dtype)] for dtype in family.matrix]
         self.has_terms = all(extents[axis] > 0 for axis in (*family.axes.outer, family.axes.depth))
+        may_split = bool(family.split) and self.has_terms
         self.problem = CubeProblem(
-            family.axes, family.needs, extents, itemsize, bool(family.split) and self.has_terms
+            family.axes, family.needs, extents, max(itemsizes), may_split, has_int8=1 in itemsizes
         )
         judged = self.problem
         if signature.batch_invariant:  # the order of a sum then follows from the row alone
@@ -87,6 +89,7 @@ class CubeCall:
             raise ValueError("a `dot` along `...` takes two runs of axes at most; expand what it broadcasts")
         scratch: dict[str, Scratch] = {}
         values = {**self._constants(), **self._ports(scratch), **self._temporaries(scratch)}
+        values |= self._descriptors(scratch)
         reach = [count_tiles(self.problem, self.tiling.blocks) * self.tiling.shares]
         reach += [each.size for each in scratch.values()]
         reach += [run.extent + 2 * self.tiling.blocks.get(axis, 1) for axis, run in self.runs.items()]
@@ -120,17 +123,34 @@ class CubeCall:
 
     def _ports(self, scratch: dict[str, Scratch]) -> dict[str, Any]:
         values: dict[str, Any] = {}
-        for name, owner in owners({name: port.tensor for name, port in self.plan.ports.items()}).items():
-            port = self.plan.ports[name]
+        for name, port in self.plan.ports.items():
+            owner = self.family.owners.get(name, name)
             values[f"{owner}_ptr"] = self._origin(port, scratch)
             values[f"{owner}_start"] = port.offset
             is_number = port.tensor in self.plan.constants
             for axis, run in self.runs.items():
-                values[self.family.axes.stride(owner, axis)] = self._stride(
-                    0 if is_number else run.strides[name]
-                )
+                stride = 0 if is_number else run.strides[name]
+                values[self.family.axes.stride(owner, axis)] = self._stride(stride)
             for k, stride in enumerate(port.subscripts):
                 values[f"{owner}_step_{k}"] = self._stride(0 if is_number else stride)
+        return values
+
+    def _descriptors(self, scratch: Mapping[str, Scratch]) -> dict[str, Any]:
+        """They pay where the tensor cores' widest instructions run: on narrow types, and from 64 rows up."""
+        blocks = self.tiling.blocks
+        pays = self.problem.itemsize < 4 and blocks.get(self.family.axes.rows or "", 1) >= 64
+        is_wanted = pays and self.machine.kind == self.machine.arch == "cuda" and not self.surplus
+        values: dict[str, Any] = {}
+        for name, axes in self.family.described.items():
+            port, owner = self.plan.ports[name], self.family.owners.get(name, name)
+            matrices = None
+            if is_wanted and port.tensor and f"_{port.tensor}" not in scratch:  # it is no number, nor empty
+                runs = {axis: self.runs[axis] for axis in axes}
+                sides = [Side(run.extent, run.strides[name], blocks.get(a, 1)) for a, run in runs.items()]
+                itemsize = dispatch.ITEMSIZE[self.plan.tensors[port.tensor].dtype]
+                matrices = matrices_of(Pointer(port.tensor, port.offset), sides, itemsize)
+            values[descriptor_of(owner)] = matrices
+            values[turn_of(owner)] = matrices is not None and matrices.is_turned
         return values
 
     def _origin(self, port: dispatch.Port, scratch: dict[str, Scratch]) -> Pointer | None:
@@ -159,27 +179,28 @@ class CubeCall:
 
     def _temporaries(self, scratch: dict[str, Scratch]) -> dict[str, Any]:
         """Each has a dense result for each share."""
+        if self.tiling.shares == 1:
+            return {}
         values: dict[str, Any] = {}
-        for port, (dtype, axes) in self.family.temporaries.items() if self.tiling.shares > 1 else ():
-            shape = [
-                self.tiling.shares,
-                *(self.runs[axis].extent for axis in (*self.family.axes.batch, *axes)),
-            ]
+        for port, (dtype, axes) in self.family.temporaries.items():
+            size = math.prod(self.runs[axis].extent for axis in (*self.family.axes.batch, *axes))
             name = f"_{port}_{self.family.step}"
-            scratch[name] = Scratch(computed_in(self.plan.dtypes.get(dtype, dtype)), math.prod(shape))
+            scratch[name] = Scratch(
+                computed_in(self.plan.dtypes.get(dtype, dtype)), self.tiling.shares * size
+            )
             values[f"{port}_ptr"] = Pointer(name, 0)
         return values
 
     def _shifted(self, values: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """The values for each point of the runs that the kernels have no axis for."""
-        stems = owners({name: port.tensor for name, port in self.plan.ports.items()})
         for point in itertools.product(*(range(run.extent) for run in self.surplus)):
             shifted = dict(values)
-            for name, owner in stems.items():
+            for name, port in self.plan.ports.items():
+                owner = self.family.owners.get(name, name)
                 shift = sum(index * run.strides[name] for index, run in zip(point, self.surplus, strict=True))
                 shifted[f"{owner}_start"] += shift
                 origin = values[f"{owner}_ptr"]
-                if origin and origin.tensor == self.plan.ports[name].tensor:
+                if origin and origin.tensor == port.tensor:
                     shifted[f"{owner}_ptr"] = origin._replace(offset=origin.offset + shift)
             yield shifted
 

@@ -23,6 +23,12 @@ class CubeProblem(NamedTuple):
     extents: Mapping[str, int]
     itemsize: int  # of the operands of a product
     may_split: bool
+    has_int8: bool = False  # in some product, as where only attention's scores are quantised
+
+    @property
+    def least_block(self) -> int:
+        """What a matrix unit takes along each axis."""
+        return 32 if self.has_int8 or self.itemsize == 1 else 16
 
 
 class CubeTiling(NamedTuple):
@@ -83,15 +89,15 @@ def overflow(needs: Needs, blocks: Mapping[str, int], itemsize: int, arch: str) 
 
 
 def _first_blocks(problem: CubeProblem, rows: int, depth: int, columns: int) -> dict[str, int]:
-    """As wanted, but no larger than the call. A matrix unit takes 16 along each axis, or 32 of int8."""
-    axes, least = problem.axes, 32 if problem.itemsize == 1 else 16
+    """As wanted, but no larger than the call."""
+    axes, least = problem.axes, problem.least_block
     wanted = {axes.rows: rows, axes.depth: depth, axes.columns: columns}
     return {axis: power_of_two(problem.extents[axis], least, wanted.get(axis, 2**30)) for axis in axes.tiled}
 
 
 def _halve(problem: CubeProblem, blocks: dict[str, int], among: Iterable[str | None]) -> bool:
     """Halve the longest of these that can be; the first of equals."""
-    least = 32 if problem.itemsize == 1 else 16
+    least = problem.least_block
     free = [axis for axis in among if axis and axis not in problem.axes.nested and blocks[axis] > least]
     if free:
         blocks[max(free, key=blocks.__getitem__)] //= 2
@@ -109,11 +115,9 @@ def _ascend(problem: CubeProblem, machine: Machine, budget: int) -> CubeTiling:
             axis for pair in problem.needs.computed if _elements([pair], blocks) > budget for axis in pair
         ]
         too_large += overflow(problem.needs, blocks, problem.itemsize, machine.arch)
-        if problem.axes.nested:  # narrower columns would work out the same scores again
-            is_halved = _halve(problem, blocks, (axis for axis in too_large if axis != problem.axes.columns))
-        else:
-            is_halved = False
-        if not (is_halved or _halve(problem, blocks, too_large)):
+        # In attention, narrower columns would work out the same scores again, so they come last.
+        first = [axis for axis in too_large if not problem.axes.nested or axis != problem.axes.columns]
+        if not (_halve(problem, blocks, first) or _halve(problem, blocks, too_large)):
             return CubeTiling(blocks, warps=8)
 
 

@@ -4,6 +4,7 @@ import copy
 import ctypes
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
@@ -12,16 +13,19 @@ import triton
 from opreg.runtime import dispatch
 
 from ._arguments import Pointer
+from ._descriptors import Matrices, checked_descriptor
 from ._launches import Launch, Work
 from ._machine import Machine, compile_options
 
 _Address = tuple[int, int, int]  # position among the arguments, index of the tensor, offset in bytes
+_Described = tuple[int, int, Matrices]  # position among the arguments, index of the tensor, its layout
 
 
 class Launcher(NamedTuple):
     """Runs one kind of call. As plain data, it can be rebuilt for other sizes, which share its `_Kernel`s."""
 
-    launches: list[tuple["_Kernel", int, list[Any], list[_Address]]]  # each with its programs and arguments
+    # Each with its programs and arguments.
+    launches: list[tuple["_Kernel", int, list[Any], list[_Address], list[_Described]]]
     scratch: list[tuple[Any, int, float | None]]  # dtype, size and fill
     device: Any
     programs: tuple[str, ...]  # as in `Work`
@@ -30,13 +34,15 @@ class Launcher(NamedTuple):
         for dtype, size, fill in self.scratch:
             scratch = torch.empty(size, dtype=dtype, device=self.device)
             tensors.append(scratch if fill is None else scratch.fill_(fill))
-        for kernel, programs, args, addresses in self.launches:
+        for kernel, programs, args, addresses, described in self.launches:
             args = args.copy()
             if kernel.replay is None:
-                kernel.launch_through_triton(programs, args, addresses, tensors)
+                kernel.launch_through_triton(programs, args, addresses, described, tensors)
                 continue
             for position, tensor, offset in addresses:
                 args[position] = tensors[tensor].data_ptr() + offset
+            for position, tensor, matrices in described:
+                args[position] = kernel.descriptor(position, tensors[tensor], matrices)
             kernel.replay(min(programs, kernel.most_programs), 1, 1, kernel.stream(), *kernel.binary, *args)
 
 
@@ -46,17 +52,20 @@ def launcher_of(plan: dispatch.Plan, work: Work, machine: Machine, device: Any) 
     launches = []
     for launch in work.launches:
         args: list[Any] = []
-        addresses = []
+        addresses, described = [], []
         for position, (name, arg) in enumerate(zip(launch.kernel.arg_names, launch.args, strict=True)):
             if isinstance(arg, Pointer):
                 offset = _specialised(arg.offset * dtypes[arg.tensor].itemsize)
                 addresses.append((position, order[arg.tensor], offset))
                 args.append(None)
+            elif isinstance(arg, Matrices):
+                described.append((position, order[arg.origin.tensor], arg))
+                args.append(None)
             elif "constexpr" in str(launch.kernel.fn.__annotations__.get(name)):
                 args.append(dispatch.fixed(arg))
             else:
                 args.append(_specialised(arg))
-        launches.append((_Kernel(launch, machine, device), launch.programs, args, addresses))
+        launches.append((_Kernel(launch, machine, device), launch.programs, args, addresses, described))
     scratch = [(dtypes[name], size, fill) for name, (_, size, fill) in work.scratch.items()]
     return Launcher(launches, scratch, device, work.programs)
 
@@ -91,14 +100,34 @@ class _Kernel:
             self.options |= {"launch_cooperative_grid": True, "maxnreg": launch.tiling.registers}
         self.replay: Callable[..., None] | None = None
         self.binary: Sequence[Any] = ()  # what `replay` takes between the stream and the kernel's arguments
+        self.descriptor_fields: dict[int, dict[str, Any]] = {}  # by position, those that all calls share
         if machine.kind == "cuda":
             self.stream = partial(triton.runtime.driver.active.get_current_stream, device.index)
 
+    def descriptor(self, position: int, tensor: Any, matrices: Matrices) -> Any:
+        """For a replay: the fields of a `TensorDescriptor`, without the time that its checks take."""
+        if (fields := self.descriptor_fields.get(position)) is None:
+            return None
+        base = _view(tensor, matrices.origin.offset) if matrices.origin.offset else tensor
+        return SimpleNamespace(**fields, base=base, shape=matrices.shape, strides=matrices.strides)
+
     def launch_through_triton(
-        self, programs: int, args: list[Any], addresses: Sequence[_Address], tensors: Sequence[Any]
+        self,
+        programs: int,
+        args: list[Any],
+        addresses: Sequence[_Address],
+        described: Sequence[_Described],
+        tensors: Sequence[Any],
     ) -> None:
         for position, tensor, offset in addresses:
             args[position] = _view(tensors[tensor], offset // tensors[tensor].itemsize)
+        for position, tensor, matrices in described:
+            args[position] = checked_descriptor(_view(tensors[tensor], matrices.origin.offset), matrices)
+            if args[position] is not None:
+                fields = vars(args[position]).items()
+                self.descriptor_fields[position] = {
+                    k: v for k, v in fields if k not in ("base", "shape", "strides")
+                }
         if self.shares:
             compiled = self.kernel.warmup(*args, grid=(1,), **self.options)
             room = self.machine.cores * _programs_per_core(compiled)

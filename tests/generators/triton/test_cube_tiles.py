@@ -32,3 +32,9 @@ def test_on_ascend_tiles_fit_the_cube_however_large_the_budget(arch, itemsize):
         blocks = blocks_for(*lengths, arch, itemsize)
         assert blocks["D"] >= lengths[1]
         assert not overflow(NEEDS, blocks, itemsize, arch)
+
+
+def test_scores_in_int8_get_the_32_elements_that_the_unit_takes():
+    extents = {"B": 64, "Q": 4096, "K": 4096, "D": 8, "E": 8}
+    problem = CubeProblem(AXES, NEEDS, extents, 2, True, has_int8=True)
+    assert min(choose(problem, SimpleNamespace(arch="a2a3", cores=40), 256).blocks.values()) == 32
