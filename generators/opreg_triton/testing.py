@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import cache
+from itertools import cycle
 from typing import Any
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
 from opreg.testing import Case, Tiler, Tiling, check_case, check_program, derive_cases, tier
+from opreg.testing.dot_cases import aligned
 from opreg.testing.sketch import Sketch
 from opreg.testing.tensors import torch_kernel
 from opreg_triton.loading import choose_device
@@ -40,6 +42,10 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
 
     tiler = Tiler(choose, programs)
     cases = derive_cases(op, variants, tiler)
+    if machine.kind == machine.arch == "cuda" and op.signature.has_dot:  # for the copy engine
+        narrow = cycle(variant for variant in variants if "float32" not in variant.dtypes.values())
+        fitted = (sketch.fit(op, variant) for sketch, variant in zip(aligned(op), narrow, strict=False))
+        cases += map(tiler.placed, filter(None, fitted))
     for turn, variant in enumerate(variants if machine.arch == "cuda" else ()):
         sketches = ALIGNED if tier() == "full" else [ALIGNED[turn % 2]]
         cases += map(tiler.placed, filter(None, (sketch.fit(op, variant) for sketch in sketches)))
