@@ -13,13 +13,15 @@ import pytest
 
 from opreg.cache import cache_root, digest
 from opreg.op import Op
-from opreg.testing import Case, check_case, check_program, derive_cases, tier
+from opreg.testing import Case, check_case, check_program, derive_cases, sharing, tier
 from opreg.testing.tensors import torch_kernel
 from opreg_pypto import backend
 from opreg_pypto.board_rules import board_rules
 from opreg_pypto.kernels import programs_of
 from opreg_pypto.running import device_for, launcher_of
 from opreg_pypto.tiler import tiler_for
+
+_OPS_TO_A_TURN = 3
 
 
 class Trial(NamedTuple):
@@ -30,12 +32,14 @@ class Trial(NamedTuple):
 def trials(op: Op) -> list[Any]:
     """Code generation takes most of a case's time, so one case for each program asks for it.
 
-    In the full tier that is one for each program and dtype.
+    In the full tier that is one for each program and dtype. In a broad run the ops take turns.
     """
+    generates_code = not sharing.is_broad() or sharing.own_number(op) % _OPS_TO_A_TURN == 0
     variants, seen, chosen = backend.variants(op), set(), []
     for case in derive_cases(op, variants, tiler_for(op, programs_of(op, tuple(variants)))):
         code = (case.program, case.variant.label if tier() == "full" else None)
-        chosen.append(pytest.param(Trial(case, case.program is not None and code not in seen), id=case.name))
+        is_first = case.program is not None and code not in seen
+        chosen.append(pytest.param(Trial(case, is_first and generates_code), id=case.name))
         seen.add(code)
     return chosen
 

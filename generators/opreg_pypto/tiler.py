@@ -9,7 +9,7 @@ from opreg_pypto.kernels import Kernel, Programs
 from opreg_pypto.support._forms import LONG_DEPTH
 from opreg_pypto.support._layouts import arrange, stages_for
 
-_BUDGET = Budget(nodes=5_000, trips_for_a_launch=15)  # the verifier is slower than most
+_BUDGET = Budget(nodes=1_800, trips_for_a_launch=15)  # the verifier is slower than most
 
 
 def tiler_for(op: Op, generated: Sequence[Programs]) -> Tiler:

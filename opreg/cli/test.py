@@ -18,6 +18,7 @@ from opreg.op import with_derived
 class _Result:
     report: Report = field(default_factory=Report)
     refused: int = 0  # combinations of dtypes
+    is_broad: bool = False
     left_to_others: int = 0  # derived ops
     foreign: list[str] = field(default_factory=list)  # files that are not what the spec generates, and why
 
@@ -41,6 +42,8 @@ def test(
     print(f"\nWhat ran where, for {len(selection.ops)} {'op' if len(selection.ops) == 1 else 'ops'}:")
     for name, result in results.items():
         _show(name, result)
+    if any(result.is_broad for result in results.values()):
+        print("So many ops share out their cases. For all of an op's, name fewer ops or pass --full.")
     has_failed = any(result.report.failed or result.foreign for result in results.values())
     if has_failed or not any(result.report.passed for result in results.values()):
         raise typer.Exit(common.CHECK_FAILED)
@@ -76,7 +79,8 @@ def _test(backend: Backend, selection: common.Selection, output: Output) -> _Res
     variants = {op: backend.variants(op) for op in ops}
     result = _Result(refused=sum(len(op.variants) - len(variants[op]) for op in ops))
     runnable = [op for op in ops if variants[op]]
-    if sharing.are_many(runnable):
+    result.is_broad = sharing.are_many(runnable)
+    if result.is_broad:
         own = [op for op in runnable if sharing.is_for(backend.name, op)]
         result.left_to_others, runnable = len(runnable) - len(own), own
     if not runnable:
@@ -112,10 +116,7 @@ def _show(name: str, result: _Result) -> None:
     for reason, count in report.not_run.items():
         print(f"    not run, {count:,}: {reason}")
     if result.left_to_others:
-        print(
-            f"    not run: {result.left_to_others:,} derived ops, which other backends take in a run this "
-            "broad. Name fewer ops, or pass --full"
-        )
+        print(f"    not run: {result.left_to_others:,} derived ops, which other backends take")
     for line in result.foreign:
         print(f"    FAILED: {line}")
     if result.foreign:

@@ -67,8 +67,8 @@ def derive_cases(
     cases = [*(case for variant in chosen for case in spec_cases(op, variant)), *derived]
     if tiler is None:
         return [replace(case, leeway=UNTILED.leeway) for case in cases]
-    if op.forms and not full and sharing.is_broad():
-        cases = affordable(op, cases, tiler)
+    if not full and (share := sharing.share_of_budget(op)):
+        cases = affordable(cases, tiler, share)
     return [tiler.placed(case) for case in cases]
 
 

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from opreg.backend import backend_names
+from opreg.board import usable_boards
 from opreg.dtypes import ITEMSIZE
 from opreg.op import Op, Variant
 from opreg.testing.tiers import tier
@@ -57,6 +58,15 @@ def is_for(backend: str, op: Op) -> bool:
     """In a broad run, a derived op's golden is tested, and its kernels for one other backend."""
     others = [name for name in backend_names() if name != GOLDEN]
     return not op.forward or backend not in others or backend == others[(own_number(op) >> 16) % len(others)]
+
+
+def share_of_budget(op: Op) -> float | None:
+    """None if there is no limit. An op that tests addressing for others gets more, and a derived op less."""
+    if not is_broad() or usable_boards():
+        return None
+    if op.forward:
+        return 1 / 3
+    return 3 if not op.forms and _shared().get("turns", {}).get(op.name) else 1
 
 
 def own_number(op: Op) -> int:

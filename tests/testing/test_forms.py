@@ -175,7 +175,7 @@ def test_each_program_of_each_step_is_reached():
         derive_cases(op, tiler=Tiler(choose, lambda variant: [*programs, "spare"]))
 
 
-def test_a_broad_run_keeps_to_the_budget_and_still_runs_each_program(monkeypatch):
+def test_a_broad_run_keeps_to_the_budget_and_spends_it_on_each_program_first(monkeypatch):
     op = load("segments")
 
     def choose(variant, plan):
@@ -189,5 +189,6 @@ def test_a_broad_run_keeps_to_the_budget_and_still_runs_each_program(monkeypatch
 
     alone = cases_within(0)
     monkeypatch.setenv(sharing.VARIABLE, '{"broad": true}')
-    assert sorted(case.program for case in cases_within(0)) == ["long", "short"]
-    assert 2 < len(cases_within(2000)) < len(cases_within(10**9)) <= len(alone)
+    assert len(cases_within(0)) == 1
+    assert {case.program for case in cases_within(3000)} >= {"long", "short"}
+    assert 2 < len(cases_within(3000)) < len(cases_within(10**9)) <= len(alone)
