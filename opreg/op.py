@@ -197,7 +197,7 @@ class Op:
 
         It runs the generated code on NumPy arrays. An input that is left out, or a number, gets None.
         """
-        from opreg.run import vjp
+        from opreg.vjp import vjp
 
         return vjp(self, backend, inputs, grads, attrs)
 

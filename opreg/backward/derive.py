@@ -86,42 +86,46 @@ def _derived(op: Op, wanted: Sequence[str]) -> Derivation:
 
 def _ops_for(stem: str, writer: SpecWriter) -> tuple[list[Op], Backward]:
     """Each gradient has an op, so that any may be left out. Where they share work, one more has them all."""
-    found = writer.found
-    ops, calls, gradients = [], [], {}
-
-    def add(name: str, inputs: Sequence[Operand], widens: bool) -> list[str]:
-        op, reads = writer.gradient_op(name, inputs, widens)
-        chooser = writer.dtype_attribute if writer.dtype_attribute in op.spec.attrs else None
-        known = {*op.spec.inputs, *found.signature.parameters}
-        takes = tuple(parameter for parameter in op.signature.parameters if parameter in known)
+    found, ops = writer.found, []
+    gradients = {operand: Gradient(operand.name, found.passed_on(operand)) for operand in found.gradients}
+    groups = _computed_alike(found)
+    for group in groups:
+        name = f"{stem}_backward_{group[0].name}" if len(groups) > 1 else f"{stem}_backward"
+        widens = any(_may_broadcast(operand, found.signature) for operand in group)
+        op, reads = writer.gradient_op(name, group[:1], widens)
         ops.append(op)
-        calls.append(Call(name, takes, tuple(op.spec.outputs), chooser))
-        return reads
-
-    alike: dict[object, list[Operand]] = {}
-    for operand, nodes in found.gradients.items():
-        if all(node.op == "const" for node in nodes) or found.passed_on(operand):
-            gradients[operand.name] = Gradient(operand.name, found.passed_on(operand))
-        else:
-            alike.setdefault((nodes, operand.dtype, full_shape(operand)), []).append(operand)
-    for first, *others in alike.values():
-        name = f"{stem}_backward_{first.name}" if len(alike) > 1 else f"{stem}_backward"
-        reads = add(name, [first], any(_may_broadcast(o, found.signature) for o in (first, *others)))
-        for operand in (first, *others):
-            gradients[operand.name] = Gradient(operand.name, writer.outputs[first], name, tuple(reads))
-    computed = [first for first, *_ in alike.values()]
+        for operand in group:
+            gradients[operand] = Gradient(operand.name, writer.outputs[group[0]], name, tuple(reads))
+    computed = [group[0] for group in groups]
     if _share_work(found, computed):
-        add(f"{stem}_backward", computed, widens=False)
-        steps = [step for step in ops[-1].steps if ops[-1].variants[0] in step.graphs]
-        if len(steps) > MOST_STEPS_TOGETHER or any(step.has_dot for step in steps):
-            del ops[-1], calls[-1]
+        together, _ = writer.gradient_op(f"{stem}_backward", computed)
+        steps = [step for step in together.steps if together.variants[0] in step.graphs]
+        if len(steps) <= MOST_STEPS_TOGETHER and not any(step.has_dot for step in steps):
+            ops.append(together)
 
-    saved = tuple(operand.name for operand in writer.extra_outputs.values())
-    if saved:
-        ops.insert(0, writer.saving_op(f"{stem}_forward"))
     incoming = tuple((output, grad.name) for output, grad in found.incoming.items())
-    in_order_given = tuple(gradients[operand.name] for operand in found.gradients)
-    return ops, Backward(in_order_given, incoming, tuple(calls), ops[0].name if saved else None, saved)
+    table = Backward(tuple(gradients.values()), incoming, tuple(_call_of(op, writer) for op in ops))
+    saved = tuple(operand.name for operand in writer.extra_outputs.values())
+    if not saved:
+        return ops, table
+    forward = writer.saving_op(f"{stem}_forward")
+    return [forward, *ops], table._replace(forward=forward.name, saved=saved)
+
+
+def _computed_alike(found: Differentiation) -> list[list[Operand]]:
+    """The inputs whose gradients are neither zero nor an incoming one. Equal gradients make a group."""
+    groups: dict[object, list[Operand]] = {}
+    for operand, nodes in found.gradients.items():
+        if not (all(node.op == "const" for node in nodes) or found.passed_on(operand)):
+            groups.setdefault((nodes, operand.dtype, full_shape(operand)), []).append(operand)
+    return list(groups.values())
+
+
+def _call_of(op: Op, writer: SpecWriter) -> Call:
+    known = {*op.spec.inputs, *writer.found.signature.parameters}
+    takes = tuple(parameter for parameter in op.signature.parameters if parameter in known)
+    dtype_attribute = writer.dtype_attribute if writer.dtype_attribute in op.spec.attrs else None
+    return Call(op.name, takes, tuple(op.spec.outputs), dtype_attribute)
 
 
 def _share_work(found: Differentiation, inputs: Sequence[Operand]) -> bool:

@@ -52,12 +52,12 @@ def differentiate(op: Op, formula: Formula, variant: Variant, wanted: Sequence[s
     incoming, loads, stored = {}, {}, {}
     for output in signature.outputs:
         as_input = _as_input(output, signature, is_bare)
-        along = [frozenset(window.axes) for window in as_input.windows]
+        along = [frozenset(window.axes) for window in as_input.windows]  # by port
         if is_bare:
             spanned = _every_axis(forward) if output.shape else frozenset()
             along = [spanned - {signature.reduced} if output.reduced else spanned]
         value, dtype = forward.stores[output.ports[0]], variant.tensors[output.name]
-        if [value.along] == along:
+        if [value.along] == along:  # the output holds just this value, which then needs no saving
             is_exact = dtype not in FLOATS or output.dtype == "float32"
             stored[value if is_exact else algebra.rounded(value, output.dtype)] = as_input
         if dtype in FLOATS:
@@ -68,12 +68,7 @@ def differentiate(op: Op, formula: Formula, variant: Variant, wanted: Sequence[s
 
     inputs = [next(o for o in signature.inputs if o.name == name) for name in wanted]
     adjoints = adjoints_of(algebra, forward, loads, {port for o in inputs for port in o.ports})
-    for node, adjoint in adjoints.items():
-        if adjoint.args:
-            nouns = algebra.inner_names if node in algebra.names and node.args else algebra.hints
-            nouns.setdefault(adjoint, f"grad_{noun_for(algebra, node)}")
-            if (within := algebra.unmasked(adjoint)[0]).args:
-                algebra.hints.setdefault(within, nouns[adjoint])
+    _name_adjoints(algebra, adjoints)
     by_port = {node.value: adjoint for node, adjoint in adjoints.items() if node.op == "load"}
     gradients = {o: tuple(by_port.get(port) or algebra.lifted(0.0) for port in o.ports) for o in inputs}
 
@@ -84,6 +79,17 @@ def differentiate(op: Op, formula: Formula, variant: Variant, wanted: Sequence[s
         name = names.fresh(description_of(algebra, node) if noun in op.spec.outputs else noun)
         saved[node] = stored.get(node) or Operand(name, node.dtype, dims("...|1" if is_bare else spelt))
     return Differentiation(algebra, forward, signature, is_bare, incoming, gradients, saved, names)
+
+
+def _name_adjoints(algebra: Algebra, adjoints: Mapping[Node, Node]) -> None:
+    """That of a value which the formula names gets a line. Any other has a name in case it needs one."""
+    for node, adjoint in adjoints.items():
+        if adjoint.args:
+            nouns = algebra.inner_names if node in algebra.names and node.args else algebra.hints
+            noun = nouns.setdefault(adjoint, f"grad_{noun_for(algebra, node)}")
+            within, _ = algebra.unmasked(adjoint)
+            if within.args:
+                algebra.hints.setdefault(within, noun)
 
 
 def axis_order(signature: Signature) -> list[str]:

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from opreg.backward.algebra import Algebra
-from opreg.backward.shifts import idle_shifts
+from opreg.backward.peaks import idle_peaks
+from opreg.backward.terms import Mask
 from opreg.backward.transposes import TRANSPOSES
 from opreg.functions import FUNCTIONS
 from opreg.ir import Graph, Node
@@ -20,12 +21,7 @@ def adjoints_of(
     """
     algebra.forward_nodes = graph.nodes
     algebra.adjoints.update(incoming.values())
-    active: set[Node] = set()
-    idle = idle_shifts(graph)
-    for node in (node for node in graph.nodes if node not in idle):
-        if node.dtype == "float32" and (node.value in ports if node.op == "load" else active & {*node.args}):
-            active.add(node)
-
+    active = _active(graph, ports)
     terms: dict[Node, list[Node]] = defaultdict(list)
     for port, grad in incoming.items():
         value = graph.stores[port]
@@ -43,11 +39,22 @@ def adjoints_of(
     return adjoints
 
 
+def _active(graph: Graph, ports: Collection[str]) -> set[Node]:
+    """The floats through which these input ports may reach an output."""
+    active: set[Node] = set()
+    idle = idle_peaks(graph)
+    for node in graph.nodes:
+        is_reached = node.value in ports if node.op == "load" else not active.isdisjoint(node.args)
+        if is_reached and node.dtype == "float32" and node not in idle:
+            active.add(node)
+    return active
+
+
 def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, position: int) -> Node | None:
     if call.op in TRANSPOSES:
         factor, rest = algebra.term(grad)
         moved = TRANSPOSES[call.op](algebra, call, rest, position)
-        return algebra.scaled(*algebra.term(moved, factor)) if moved in algebra.adjoints else None
+        return algebra.times(factor, moved) if moved and moved in algebra.adjoints else None
     if call.op == "convert":
         return grad
     if call.op == "div" and call.args[0].op == "dot":  # as attention's output, which is at hand anyway
@@ -56,6 +63,8 @@ def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, positio
     within, masks = algebra.unmasked(grad)
     grad = algebra.masked(within, [mask for mask in masks if mask.condition.along & call.over])
     masks = [mask for mask in masks if not mask.condition.along & call.over]
+    if _is_length(call):  # PyTorch's `norm` and `std` have the gradient 0 there, and not 0 / 0
+        masks.append(Mask(algebra.of("eq", result, 0), keeps=False))
     function = FUNCTIONS[call.op]
     text = function.derivatives[position]
     scope: dict[str, Element] = dict(zip(function.parameters, map(algebra.element, call.args), strict=True))
@@ -65,6 +74,16 @@ def _pulled_back(algebra: Algebra, call: Node, result: Node, grad: Node, positio
     if not (isinstance(term, Node) and term in algebra.adjoints):
         return None
     return algebra.summed(algebra.masked(term, masks), result.along - call.args[position].along)
+
+
+def _is_length(node: Node) -> bool:
+    """Whether it is the root of a variance or of summed squares."""
+    match node:
+        case Node("sqrt", _, (Node("var"),)) | Node("sqrt", _, (Node("sum" | "mean", _, (Node("square"),)),)):
+            return True
+        case Node("sqrt", _, (Node("sum" | "mean", _, (Node("mul", _, (a, b)),)),)):
+            return a is b
+    return False
 
 
 def _as_one_call(node: Node) -> Node | None:

@@ -1,81 +1,112 @@
-"""Find the shifts that only keep `exp` in range, as `peak` does in `exp(s - peak) / sum(exp(s - peak), K)`.
+"""A gather that shifts, mirrors, strides or rolls reads no element twice, so its gradient is a gather too."""
 
-No output depends on such a value, so its gradient is zero. Worked out, it would cancel only to rounding
-error, and take two more passes over the row.
-"""
-
-import math
 from typing import NamedTuple
 
-from opreg.ir import Graph, Node
-from opreg.schedule.pieces import in_order
+from opreg.backward.algebra import Algebra, Axes
+from opreg.backward.terms import Mask
+from opreg.ir import Node, indexing
+from opreg.ir.wholes import LONGEST_AXIS, Whole
+from opreg.runtime.dispatch import REST
+
+Signed = tuple[int, Node]  # 1 or -1, and a term
 
 
-class _Change(NamedTuple):
-    """A value when the shift grows by t: `value + adds * t`, or `value * exp(scales * t)`."""
+class Shift(NamedTuple):
+    """The index `sign * stride * index(moving) + offsets`, where no offset varies along `moving`."""
 
-    adds: int = 0
-    scales: int = 0
-
-
-_NONE = _Change()
-
-
-def idle_shifts(graph: Graph) -> set[Node]:
-    subtracted = {node.args[1] for node in graph.leaves("sub") if node.dtype == "float32"}
-    peaks = [
-        shift
-        for shift in subtracted
-        if any(node.op == "amax" for node in in_order([shift], lambda n: n.args))
-    ]
-    return {shift for shift in peaks if _cancels(graph, shift)}
+    moving: str
+    sign: int
+    stride: Node | None
+    offsets: list[Signed]
+    wraps: bool = False  # modulo the size of `moving`, which is then the axis that is read
 
 
-def _cancels(graph: Graph, shift: Node) -> bool:
-    changes: dict[Node, _Change | None] = {}
-    for node in graph.nodes:
-        operands = [changes[arg] for arg in node.args]
-        known = [change for change in operands if change is not None]
-        if node is shift:
-            changes[node] = _Change(adds=1)
-        elif len(known) < len(operands):
-            changes[node] = None
-        else:
-            changes[node] = _NONE if set(known) <= {_NONE} else _change_of(node, known, shift)
-    return all(changes[root] == _NONE for root in graph.roots)
+def shift_of(algebra: Algebra, index: Node, axis: str, kept: Axes) -> Shift | None:
+    """Of an index into `axis`, where the source has the axes `kept` as well."""
+    can_divide = index.dtype == "int32"  # not every backend divides int64
+    match index:
+        case Node("remainder", _, (unwrapped, Node("size") as size)) if size.value == (axis,) and can_divide:
+            shift = shift_of(algebra, unwrapped, axis, kept)
+            is_roll = shift and shift.moving == axis and not (shift.stride or shift.wraps)
+            return shift._replace(wraps=True) if shift and is_roll else None
+
+    terms, found = _signed_terms(index, 1), []
+    for k, (sign, term) in enumerate(terms):
+        stride, position = _without_stride(algebra, term) if can_divide else (None, term)
+        if position.op != "index" or len(position.along) != 1:
+            continue
+        (moving,), offsets = position.along, [*terms[:k], *terms[k + 1 :]]
+        if moving not in (*kept, REST) and all(o.along.isdisjoint({axis, moving}) for _, o in offsets):
+            found.append(Shift(moving, sign, stride, offsets))
+
+    def likely_length(shift: Shift) -> tuple[int, bool, bool]:
+        return algebra.wholes.bounds.get(shift.moving, LONGEST_AXIS), shift.moving == axis, bool(shift.stride)
+
+    # The axes that are not chosen are summed, so choose the longest.
+    return max(found, key=likely_length, default=None)
 
 
-def _change_of(node: Node, operands: list[_Change], shift: Node) -> _Change | None:
-    """None if it is of neither kind."""
-    if not shift.along.isdisjoint([*node.over, *node.at]):
+def shifted_back(algebra: Algebra, grad: Node, axis: str, brought: Axes, shift: Shift) -> Node | None:
+    """The gradient of the gather's source. `brought` is the axes that took the place of `axis`."""
+    value: Node | None = grad
+    if axis in brought and axis != shift.moving:
+        value = algebra.summed(grad, frozenset([axis]))
+    if value is None:
         return None
-    adds, scales = ([change[k] for change in operands] for k in range(2))
-    sign = -1 if node.op in ("sub", "div") else 1
-    match node.op:
-        case "add" | "sub" if not any(scales):
-            return _Change(adds=adds[0] + sign * adds[1])
-        case "add" | "sub" | "neg" | "sum" | "mean" if not any(adds) and len(set(scales)) == 1:
-            return operands[0]
-        case "mul" | "div" | "dot" if not any(adds):
-            return _Change(scales=scales[0] + sign * scales[1])
-        case "exp" if not scales[0]:
-            return _Change(scales=adds[0])
-        case "log" if not adds[0]:
-            return _Change(adds=scales[0])
-        case "gather" if set(operands[1:]) == {_NONE} and (not adds[0] or node.args[2].op == "const"):
-            return operands[0]
-        case "where" if operands[0] == _NONE:
-            return _of_branches(node, operands[1:], shift)
-    return None
+    reader, is_read = _reader(algebra, axis, shift)
+    algebra.inner_names.setdefault(reader, "reader")
+    algebra.inner_names.setdefault(is_read, "is_read")
+    if shift.moving in value.along:
+        value = indexing.gather(algebra, value, shift.moving, reader, is_read)
+    else:
+        value = algebra.masked(value, [Mask(is_read)])
+    return algebra.summed(value, brought - {shift.moving, axis})
 
 
-def _of_branches(node: Node, branches: list[_Change], shift: Node) -> _Change | None:
-    if shift.op == "where" and shift.args[0] is node.args[0]:  # where the shift is a constant, it stays
-        moving = [change for arg, change in zip(shift.args[1:], branches, strict=True) if arg.op != "const"]
-        if len(moving) == 1:
-            return moving[0]
-    for change, other in zip(branches, reversed(node.args[1:]), strict=True):
-        is_fixed = other.op == "const" and (math.isinf(other.value) or (other.value == 0 and not change.adds))
-        if is_fixed or len(set(branches)) == 1:
-            return change
-    return None
+def _reader(algebra: Algebra, axis: str, shift: Shift) -> tuple[Node, Node]:
+    """For each position of `axis`: the position of `moving` that reads it, and whether there is one."""
+    terms = [(shift.sign, algebra.lifted(algebra.wholes.index([axis])))]
+    terms += [(-shift.sign * sign, offset) for sign, offset in shift.offsets]
+    (first_sign, distance), *others = sorted(terms, key=lambda term: -term[0])
+    if first_sign < 0:
+        distance = algebra.of("neg", distance)
+    for sign, term in others:
+        distance = algebra.of("add" if sign > 0 else "sub", distance, term)
+
+    size = algebra.wholes.size([shift.moving])
+    if shift.wraps:
+        return algebra.of("remainder", distance, size), algebra.lifted(True)
+    reader = algebra.of("floor_divide", distance, shift.stride) if shift.stride else distance
+    is_read = algebra.of("lt", reader, size)
+    if not all(sign > 0 and _is_at_least(algebra, term, 0) for sign, term in terms):
+        is_read = algebra.of("bitwise_and", algebra.of("ge", reader, 0), is_read)
+    if shift.stride:
+        is_on_stride = algebra.of("eq", algebra.of("remainder", distance, shift.stride), 0)
+        is_read = algebra.of("bitwise_and", is_read, is_on_stride)
+    return reader, is_read
+
+
+def _signed_terms(node: Node, sign: int) -> list[Signed]:
+    if node.op == "neg":
+        return _signed_terms(node.args[0], -sign)
+    if node.op in ("add", "sub"):
+        second = sign if node.op == "add" else -sign
+        return [*_signed_terms(node.args[0], sign), *_signed_terms(node.args[1], second)]
+    return [(sign, node)]
+
+
+def _without_stride(algebra: Algebra, term: Node) -> tuple[Node | None, Node]:
+    """A factor that is surely positive, and the rest."""
+    if term.op == "mul":
+        for stride, rest in (term.args, term.args[::-1]):
+            if _is_at_least(algebra, stride, 1) and not stride.along:
+                return stride, rest
+    return None, term
+
+
+def _is_at_least(algebra: Algebra, node: Node, least: int) -> bool:
+    """By the spec's bounds."""
+    value = algebra.element(node)
+    if isinstance(value, Whole):
+        return value.span is not None and value.span[0] >= least
+    return isinstance(value, int) and value >= least

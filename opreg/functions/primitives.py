@@ -59,7 +59,7 @@ FUNCTIONS = (
     ),
     Function("neg(x)", np.negative, np.negative, signed=True, derivatives=("-grad",)),
     Function("abs(x)", np.abs, np.abs, bools="return x", signed=True, derivatives=("grad * sign(x)",)),
-    Function("sqrt(x)", np.sqrt, ulps=2, signed=True, derivatives=("grad / (2 * result)",)),
+    Function("sqrt(x)", np.sqrt, ulps=2, signed=True, derivatives=("0.5 * grad / result",)),
     Function("exp(x)", np.exp, ulps=4, derivatives=("grad * result",)),
     Function("log(x)", np.log, ulps=4, derivatives=("grad / x",)),
     Function("floor(x)", np.floor, integers="return x", signed=True, derivatives=("0",)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from opreg.dtypes import Array, numpy_dtype
 from opreg.op import Op
-from opreg.run import gradients_by, run
+from opreg.run import run
 from opreg.runtime.arrays import bind_arrays
 from opreg.runtime.dispatch import View, arguments_of, broadcast_dims
 from opreg.testing import moving
@@ -20,6 +20,7 @@ from opreg.testing.frame import Input
 from opreg.testing.interval import Interval
 from opreg.testing.oracle import run_autograd
 from opreg.testing.tiers import tier
+from opreg.vjp import gradients_by
 
 Grads = Mapping[str, Array | None]  # by float output
 # Autograd takes the slope of expm1(-60) as expm1(-60) + 1, which even float64 rounds to 0.

@@ -18,3 +18,4 @@ oracle: |
   y = (x.double() @ weight.double()) * scale
   y = y if pertoken_scale is None else y * pertoken_scale.unsqueeze(-1)
   y = y if bias is None else y + bias
+backward: [scale, pertoken_scale, bias]

@@ -15,7 +15,7 @@ from opreg.cli import app
 from opreg.emit.generate import render
 from opreg.errors import SpecError, Unsupported
 from opreg.op import loads
-from opreg.run import gradients_by
+from opreg.vjp import gradients_by
 
 LOSS = """
 name: loss
@@ -66,6 +66,21 @@ def test_explain_prints_the_formula_as_one_would_write_it():
     assert "sum(grad_y, ...)" in CliRunner().invoke(app, "explain layer_norm_backward_bias").output
 
 
+@pytest.mark.parametrize(
+    ("formula", "gradient"),
+    [
+        ("x ** 3", "grad_y * (x * x) * 3"),
+        ("0.5 * x * x", "grad_y * x"),
+        ("30 * sin(x / 30)", "grad_y * cos(x / 30)"),
+        ("sqrt(x * x + 1)", "grad_y / y * x"),
+        ("2 ** x", "grad_y * (y * 0.6931471805599453)"),
+    ],
+)
+def test_numbers_and_like_terms_are_collected(formula, gradient):
+    (backward,) = loads(spec(f"y = {formula}", "[x]")).derived
+    assert backward.spec.semantics.splitlines()[-1] == f"grad_x = {gradient}"
+
+
 def test_the_sums_of_a_norms_gradient_do_not_wait_for_each_other():
     graph = opreg.load("layer_norm_backward_x").variant("float32").graph
     sums = graph.leaves("sum")
@@ -86,6 +101,32 @@ def test_an_ignored_row_and_a_logit_of_minus_infinity_get_zero():
     logits = np.array([[1e4, 1e4, -np.inf], [5, 6, 7], [-np.inf] * 3], np.float32)
     (grad,) = loads(LOSS).vjp((logits, np.array([0, -1, -1])), (np.array(2, np.float32),))
     assert grad.tolist() == [[-1, 1, 0], [0, 0, 0], [0, 0, 0]]
+
+
+def test_a_formulas_own_test_of_an_index_may_pick_nothing():
+    formula = "z = sum(where(index(V) == i, w, 0), V); y = z + gather(x, V, i, where=i >= 0)"
+    inputs = '{x: "float32[N, V]", w: "float32[N]", i: "int64[N]"}'
+    op, ones = loads(spec(formula, "[x, w]", inputs, '{y: "float32[N]"}')), np.ones(2, np.float32)
+    assert op.vjp((floats(2, 3), ones, np.array([2, -1])), (ones,))[1].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("formula", ["sqrt(var(x, H))", "sqrt(sum(x * x, H))", "sqrt(mean(square(x), H))"])
+def test_a_length_of_zero_has_the_gradient_zero(formula):
+    op = loads(spec(f"y = {formula}", "[x]", '{x: "float32[N, H]"}', '{y: "float32[N]"}'))
+    assert op.vjp((np.zeros((1, 2), np.float32),), (floats(1),))[0].tolist() == [[0, 0]]
+
+
+def test_a_peak_gets_its_gradient_however_the_forward_rounded():
+    def call(op, arguments):
+        results = op.run(**arguments)
+        is_forward = op.name.endswith("forward")
+        return tuple(np.nextafter(result, np.inf) for result in results) if is_forward else results
+
+    inputs = '{x: "float32[N, D]", w: "float32[M, D]"}'
+    op = loads(spec("y = amax(dot(x, w, D), M)", "[x]", inputs, '{y: "float32[N]"}'))
+    x, w = np.array([[1, 2]], np.float32), np.array([[3, 4], [5, 6]], np.float32)
+    found = gradients_by(call, op, op.backward.tables[0], {"x": x, "w": w}, {"y": x[:, 0]}, {})
+    assert found["x"].tolist() == [[5, 6]]
 
 
 @pytest.mark.parametrize("name", ["causal_attention", "window_attention"])
@@ -207,6 +248,21 @@ def test_a_spec_may_give_its_own_backward(tmp_path, monkeypatch):
     Path("specs/fake_quant.yaml").write_text(QUANTISER.replace("backward: fake_quant_backward", ""))
     assert CliRunner().invoke(app, "gen fake_quant --backend numpy").exit_code == 0
     assert not Path("generated/numpy_ops/fake_quant_own_backward.py").exists()
+
+
+def test_what_an_own_backward_gives_must_fit_the_input(tmp_path):
+    def vjp(gradient_type):
+        inputs = '{x: "float16[N, K]", grad_y: "float16[N, K]"}'
+        own = spec("grad_x = 2 * grad_y", "null", inputs, f'{{grad_x: "{gradient_type}"}}')
+        (tmp_path / "twice.yaml").write_text(own.replace("name: op", "name: twice"))
+        (tmp_path / "op.yaml").write_text(spec("y = x", "twice", '{x: "float16[N, K]"}', "{y: float16}"))
+        x = np.arange(6, dtype=np.float16).reshape(2, 3)
+        return opreg.load(tmp_path / "op.yaml").vjp((x,), (x,))[0]
+
+    gradient = vjp("float32[N, K]")
+    assert (gradient.dtype, gradient.tolist()) == (np.float16, [[0, 2, 4], [6, 8, 10]])
+    with pytest.raises(ValueError, match=r"gives grad_x the shape \[3, 2\], but x has \[2, 3\]"):
+        vjp("float16[K, N]")
 
 
 def test_a_backend_that_refuses_one_gradient_gives_the_forward_and_the_others(monkeypatch):

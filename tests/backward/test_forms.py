@@ -44,6 +44,20 @@ FORMS = {
     "flip": Form(
         ROWS, "float32[N, A]", "y = gather(tanh(x), A, size(A) - 1 - index(A))", "y = x.tanh().flip(1)"
     ),
+    "roll": Form(
+        ROWS,
+        "float32[N, A]",
+        "y = gather(x, A, (index(A) - by) % size(A))",
+        "y = x.roll(by, 1)",
+        {"by": {"type": "int", "default": 2, "min": -9, "max": 9}},
+    ),
+    "strided_windows": Form(
+        {**ROWS, "w": "float32[W]"},
+        "float32[N, k]",
+        "at = index(W) + 2 * index(k)\ny = sum(gather(x, A, at, where=at < size(A)) * w, W)",
+        "y = torch.nn.functional.pad(x, (0, 2 * k + len(w))).unfold(1, len(w), 2)[:, :k] @ w",
+        {"k": {"type": "int", "default": 3, "min": 1, "max": 40}},
+    ),
     "first_few": Form(
         ROWS,
         "float32[N, k]",
@@ -117,6 +131,13 @@ FORMS = {
         "float32",
         "y = log(sum(exp(x - amax(x, dim)), dim, keepdim)) * 2",
         "y = (x - x.amax(dim, True)).exp().sum(dim, keepdim).log() * 2",
+        DIM,
+    ),
+    "peak_of_a_sum_of_products": Form(
+        {"x": "float32", "w": "float32"},
+        "float32",
+        "y = amax(x * w + x, dim, keepdim)",
+        "y = (x * w + x).amax(dim, keepdim)",
         DIM,
     ),
     "every_axis": Form({"x": "float32", "w": "float32"}, "float32", "y = mean(x * w)", "y = (x * w).mean()"),

@@ -120,6 +120,17 @@ def test_only_what_is_needed_is_saved_and_computed(ops, torch_function):
     assert torch_function.ran == ["norm_backward_x"]
 
 
+def test_only_what_a_backward_asks_for_is_computed(ops, torch_function):
+    x, weight = leaves((3, 5), (5,))
+    loss = ops.norm(x, 2 * weight)[0].sum()
+    expected = torch.autograd.grad(STOCK.norm(x, 2 * weight)[0].sum(), [x, weight])
+    torch_function.ran.clear()
+    (grad_x,) = torch.autograd.grad(loss, x, retain_graph=True)
+    loss.backward(inputs=[weight])
+    assert torch_function.ran == ["norm_backward_x", "norm_backward_weight"]
+    torch.testing.assert_close((grad_x, weight.grad), expected)
+
+
 def test_a_gradient_that_does_not_exist_is_named(ops):
     a, b = leaves((4, 4), (4, 4))
     with pytest.raises(RuntimeError, match="gate has no gradient for b"):

@@ -54,9 +54,17 @@ def gradients(
         dtype, shape, _ = plan.tensors[gradient.input]
         value = known[gradient.source] if gradient.source else None
         if value is None:
-            value = arrays.zeros(shape, dtype)
-        elif (summed[gradient.input] or gradient.source in widened) and _needs_total(value, shape, dtype):
-            value = arrays.total(value, summed[gradient.input], dtype)
+            found[gradient.input] = arrays.zeros(shape, dtype)
+            continue
+        # A spec's own backward may have summed already, and may give another float type.
+        dims = summed[gradient.input] if tuple(value.shape) != shape else ()
+        if dims or str(value.dtype).removeprefix("torch.") != dtype:
+            value = arrays.total(value, dims, dtype)
+        if [n for n in value.shape if n != 1] != [n for n in shape if n != 1]:
+            raise ValueError(
+                f"{gradient.op} gives {gradient.source} the shape {list(value.shape)}, "
+                f"but {gradient.input} has {list(shape)}"
+            )
         found[gradient.input] = _shaped(value, shape)
     return found
 
@@ -70,21 +78,21 @@ def arguments_of(
     if not signature.reduced:
         return known
 
-    # Among bare tensors, one value for each row lines up by keeping the reduced axes.
-    reduced, is_bare = plan.groups[signature.groups[-1].name], all(o.is_unnamed for o in signature.inputs)
-    incoming = dict(backward.incoming)
-    if is_bare:
+    reduced, incoming = plan.groups[signature.groups[-1].name], dict(backward.incoming)
+    outputs = [output for output in signature.outputs if output.reduced]
+    if all(operand.is_unnamed for operand in signature.inputs):
+        # Among bare tensors, one value for each row lines up by keeping the reduced axes.
         row = tuple(1 if axis in reduced else extent for axis, extent in plan.extents.items())
-        shapes = dict.fromkeys(backward.saved, row)
+        saved = [name for name in backward.saved if name in known and len(known[name].shape) < len(row)]
+        shapes = dict.fromkeys([*saved, *(output.name for output in outputs)], row)
     else:
-        shapes = {}
-    for output in (output for output in signature.outputs if output.reduced):
-        if not is_bare:
-            row = shape_of([dim for dim in output.shape if dim.axes != reduced], plan.extents, plan.scalars)
-        shapes |= {output.name: row, incoming.get(output.name, output.name): row}
-    return known | {
-        name: _shaped(known[name], row) for name, row in shapes.items() if known.get(name) is not None
-    }
+        kept = {output.name: [dim for dim in output.shape if dim.axes != reduced] for output in outputs}
+        shapes = {name: shape_of(dims, plan.extents, plan.scalars) for name, dims in kept.items()}
+    shapes |= {incoming[name]: shape for name, shape in shapes.items() if name in incoming}
+    for name, shape in shapes.items():
+        if known.get(name) is not None:
+            known[name] = _shaped(known[name], shape)
+    return known
 
 
 def broadcast_dims(signature: Signature, operand: Operand, plan: Plan) -> tuple[int, ...]:
@@ -113,11 +121,6 @@ def _calls_for(backward: Backward, asked: Sequence[Gradient], variant: str, apar
 def _dtype_for(call: Call, backward: Backward, plan: Plan, widened: Collection[str | None]) -> str:
     gradient = next(gradient for gradient in backward.gradients if gradient.op == call.op)
     return "float32" if gradient.source in widened else plan.tensors[gradient.input].dtype
-
-
-def _needs_total(value: Any, shape: tuple[int, ...], dtype: str) -> bool:
-    """A spec's own backward may have summed already."""
-    return tuple(value.shape) != shape or str(value.dtype).removeprefix("torch.") != dtype
 
 
 def _shaped(tensor: Any, shape: tuple[int, ...]) -> Any:

@@ -124,6 +124,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         if any(gradient is not None for gradient in incoming[len(signature.outputs) :]):
             raise RuntimeError(_second_derivative(signature))
 
+        wanted = _asked_for(ctx)
         values = ctx.numbers | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
         for name in {name for call in backward.calls for name in call.takes} & ctx.layouts.keys():
             if name not in values:  # only its shape is read
@@ -133,16 +134,34 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         tensors = _Tensors(autograd, given[0])
         reasons = {
             name: f"{signature.name} has no gradient for {name}. Detach it, or add it to `backward:`."
-            for name in ctx.wanted
+            for name in wanted
             if name not in backward.inputs
         }
         try:
-            found = dispatch.gradients(signature, backward, plan, values, by_output, ctx.wanted, tensors)
+            found = dispatch.gradients(signature, backward, plan, values, by_output, wanted, tensors)
         except NotImplementedError as refusal:  # the backend's. A compiled forward must still work
-            found, reasons = {}, dict.fromkeys(ctx.wanted, f"{signature.name}: {refusal}")
+            found, reasons = {}, dict.fromkeys(wanted, f"{signature.name}: {refusal}")
         for name, reason in reasons.items():
             found[name] = raising_gradient(given, reason, *ctx.layouts[name])
         return (None, None, *[found.get(operand.name) for operand in signature.inputs])
+
+
+def _asked_for(ctx: Any) -> list[str]:
+    """Of the inputs that require grad, `torch.autograd.grad` or `backward(inputs=...)` may ask for a few."""
+    wanted: list[str] = ctx.wanted
+    # Compiled autograd passes a stand-in for the node, and a hook may call a node of another graph.
+    if len(wanted) == 1 or not isinstance(ctx, torch.autograd.graph.Node) or not _is_awaited(ctx):
+        return wanted
+    # Autograd has an edge for each tensor among the inputs, and `layouts` begins with those.
+    nodes = {name: node for name, (node, _) in zip(ctx.layouts, ctx.next_functions, strict=False)}
+    return [name for name in wanted if _is_awaited(nodes[name])]
+
+
+def _is_awaited(node: Any) -> bool:
+    try:
+        return bool(torch._C._will_engine_execute_node(node))
+    except RuntimeError:  # PyTorch will not say for a leaf that `torch.autograd.grad` asks for
+        return True
 
 
 class _Tensors(NamedTuple):
@@ -168,7 +187,7 @@ class _Tensors(NamedTuple):
 
 
 def _second_derivative(signature: dispatch.Signature) -> str:
-    return f"{signature.name} has no second derivative. Where you need one, write the op in PyTorch's own."
+    return f"{signature.name} has no second derivative. Where you need one, use PyTorch's functions."
 
 
 def _may_be_float(signature: dispatch.Signature, operand: dispatch.Operand) -> bool:
