@@ -18,10 +18,11 @@ from opreg.runtime.dispatch import Backward, Call, Gradient, Operand, Signature
 from opreg.schedule.pieces import in_order
 from opreg.spec.declarations import declare
 from opreg.spec.document import Document
+from opreg.spec.model import Spec
 
-# One pass over the rows and one sum across them can share their loads. More steps, or matmuls, would only
+# One pass over the rows and one sum across them can share their loads. More passes, or matmuls, would only
 # repeat the kernels that each gradient has anyway.
-MOST_STEPS_TOGETHER = 2
+MOST_PASSES_TOGETHER = 2
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _derived(op: Op, wanted: Sequence[str]) -> Derivation:
     stems: Counter[str] = Counter()
     for first, *others in by_formula.values():
         floats = [name for name in wanted if name in _floats_of(first)]
-        rows = _rows(op.signature, [first, *others])
+        rows = _rows(op.spec, [first, *others])
         writer = SpecWriter(op, differentiate(op, formula, first, floats), rows)
         stem = "_".join([op.name, *first.words.values()])
         stems[stem] += 1
@@ -99,8 +100,7 @@ def _ops_for(stem: str, writer: SpecWriter) -> tuple[list[Op], Backward]:
     computed = [group[0] for group in groups]
     if _share_work(found, computed):
         together, _ = writer.gradient_op(f"{stem}_backward", computed)
-        steps = [step for step in together.steps if together.variants[0] in step.graphs]
-        if len(steps) <= MOST_STEPS_TOGETHER and not any(step.has_dot for step in steps):
+        if _is_worth_having(together):
             ops.append(together)
 
     incoming = tuple((output, grad.name) for output, grad in found.incoming.items())
@@ -148,6 +148,14 @@ def _share_work(found: Differentiation, inputs: Sequence[Operand]) -> bool:
     return is_shared
 
 
+def _is_worth_having(together: Op) -> bool:
+    """A step that only adds up an earlier one's sums is small, and counts as no pass."""
+    steps = [step for step in together.steps if together.variants[0] in step.graphs]
+    spans = [{axis for group in step.groups for axis in group.axes} for step in steps]
+    passes = [span for span in spans if not any(span < other for other in spans)]
+    return len(passes) <= MOST_PASSES_TOGETHER and not any(step.has_dot for step in steps)
+
+
 def _may_broadcast(operand: Operand, signature: Signature) -> bool:
     others = {axis for other in signature.inputs if other != operand for axis in other.axes}
     return any(dim.broadcasts and others.intersection(dim.axes) for dim in operand.shape)
@@ -167,11 +175,18 @@ def _floats_of(variant: Variant) -> frozenset[str]:
     return frozenset(name for name, dtype in variant.tensors.items() if dtype in FLOATS)
 
 
-def _rows(signature: Signature, variants: Sequence[Variant]) -> Rows:
-    """The op's rows of dtypes, in their order, cut down to these variants."""
+def _rows(spec: Spec, variants: Sequence[Variant]) -> Rows:
+    """The spec's rows of dtypes, cut down to these variants. A variable that follows another still does."""
     rows = []
-    for row in signature.dtypes:
-        own = [v.dtypes for v in variants if all(dtype in row[name] for name, dtype in v.dtypes.items())]
+    for row in spec.dtypes:
+        leaders = {name: options[0] for name, options in row.items() if options[0] in row}
+        own = [
+            variant.dtypes
+            for variant in variants
+            if all(variant.dtypes[name] in row[name] for name in row if name not in leaders)
+            and all(variant.dtypes[name] == variant.dtypes[leader] for name, leader in leaders.items())
+        ]
         if own:
-            rows.append({name: tuple(dict.fromkeys(dtypes[name] for dtypes in own)) for name in row})
+            cut = {name: list(dict.fromkeys(dtypes[name] for dtypes in own)) for name in row}
+            rows.append(cut | {name: [leader] for name, leader in leaders.items()})
     return rows

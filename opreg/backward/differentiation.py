@@ -7,6 +7,7 @@ from opreg.backward.algebra import Algebra
 from opreg.backward.printing import Names, description_of, noun_for
 from opreg.backward.reverse import adjoints_of
 from opreg.backward.saving import to_save
+from opreg.backward.shared_sums import with_shared_sums
 from opreg.backward.tracing import trace
 from opreg.dtypes import FLOATS
 from opreg.ir import Graph, Node
@@ -70,7 +71,8 @@ def differentiate(op: Op, formula: Formula, variant: Variant, wanted: Sequence[s
     adjoints = adjoints_of(algebra, forward, loads, {port for o in inputs for port in o.ports})
     _name_adjoints(algebra, adjoints)
     by_port = {node.value: adjoint for node, adjoint in adjoints.items() if node.op == "load"}
-    gradients = {o: tuple(by_port.get(port) or algebra.lifted(0.0) for port in o.ports) for o in inputs}
+    shared, zero = with_shared_sums(algebra, list(by_port.values())), algebra.lifted(0.0)
+    gradients = {o: tuple(shared[by_port[p]] if p in by_port else zero for p in o.ports) for o in inputs}
 
     saved = {}
     for node in to_save(algebra, forward, [n for nodes in gradients.values() for n in nodes], signature):

@@ -6,7 +6,7 @@ from typing import Any
 
 from opreg.backward.differentiation import Differentiation, axis_order, full_shape
 from opreg.backward.printing import Printer
-from opreg.dtypes import FLOATS, DType
+from opreg.dtypes import FLOATS
 from opreg.errors import SpecError
 from opreg.ir import Node
 from opreg.op import Op
@@ -16,7 +16,7 @@ from opreg.spec.assemble import assemble
 from opreg.spec.catalogue import CATALOGUE
 from opreg.spec.document import Document
 
-Rows = Sequence[Mapping[str, Sequence[DType]]]
+Rows = Sequence[Mapping[str, Sequence[str]]]  # as a spec has them
 MOST_VARIABLES = 4
 
 
@@ -161,12 +161,13 @@ def _axes_named_by(node: Node) -> set[str]:
     return set(node.value) if node.op in ("index", "size") else set(node.over)
 
 
-def _with_float32(rows: Rows, dtype: str, variable: str) -> list[dict[str, list[DType]]]:
+def _with_float32(rows: Rows, dtype: str, variable: str) -> list[dict[str, list[str]]]:
     """With a variable that is either `dtype` or float32."""
     widened = []
     for row in rows:
-        for option in row.get(dtype, [dtype]):
+        leader = row[dtype][0] if dtype in row and row[dtype][0] in row else dtype
+        for option in row.get(leader, [leader]):
             assert option in FLOATS
-            own = {name: [option] if name == dtype else list(options) for name, options in row.items()}
+            own = {name: [option] if name == leader else list(options) for name, options in row.items()}
             widened.append(own | {variable: list(dict.fromkeys([option, "float32"]))})
     return widened

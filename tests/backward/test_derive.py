@@ -88,6 +88,17 @@ def test_the_sums_of_a_norms_gradient_do_not_wait_for_each_other():
     assert all(sum(node.reduces for node in graph.needed_for([total])) == 1 for total in sums)
 
 
+def test_sums_along_axes_that_overlap_share_one_pass():
+    op = opreg.load("group_norm")
+    graphs = [step.graphs[op.derived[-1].variants[0]] for step in op.derived[-1].steps]
+    assert [len(graph.leaves("sum")) for graph in graphs if any("..." in n.along for n in graph.nodes)] == [
+        2,
+        0,
+    ]
+    empty = floats(2, 4, 0)
+    assert op.vjp((empty, floats(4), floats(4)), (empty,), num_groups=2)[1].tolist() == [0] * 4
+
+
 def test_a_loss_keeps_nothing_as_large_as_its_logits():
     op = loads(LOSS)
     forward, backward = op.derived
