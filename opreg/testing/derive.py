@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from opreg.collecting import few_collections
 from opreg.dtypes import FLOATS, ITEMSIZE, kind_of
 from opreg.ir import Graph
 from opreg.op import Op, Variant
@@ -38,6 +39,7 @@ def _by_axis(variant: Variant, plan: Plan) -> Tiling:
 UNTILED = Tiler(_by_group, lambda variant: ["whole"], Leeway(raises=True))
 
 
+@few_collections()
 def derive_cases(
     op: Op,
     variants: Iterable[Variant | str] | None = None,

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,8 @@ def fill(
                     array[_some_places(array, rng)] = wrong[flaw.kind]
 
 
-def index_inputs(op: Op) -> dict[str, str]:
+@lru_cache(maxsize=64)
+def index_inputs(op: Op) -> Mapping[str, str]:
     """The inputs whose elements are indices as they stand, each with the axis that it indexes."""
     found = {}
     for node in (node for variant in op.variants if variant.formula for node in variant.formula.nodes):

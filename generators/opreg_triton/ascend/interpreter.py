@@ -97,6 +97,15 @@ def _mend_language(interpreter: Any, tl: Any) -> None:
     interpreter._patch_builtin(tl.extra.ascend.libdevice, builder)
     interpreter._patch_lang = patch_imports
 
+    # The stock code builds its table of dtypes at each call. Pointers' types cannot be hashed.
+    stock_dtype = interpreter._get_np_dtype
+    of_number = functools.cache(stock_dtype)
+
+    def numpy_dtype(kind: Any) -> Any:
+        return stock_dtype(kind) if kind.scalar.is_ptr() else of_number(kind.scalar)
+
+    interpreter._get_np_dtype = numpy_dtype
+
     tl.tensor.__index__ = lambda scalar: scalar.handle.data.item()  # NumPy 2.4 has no int() of a 1-D array
     stock_store = tl.semantic._store_legacy
 

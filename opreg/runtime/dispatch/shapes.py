@@ -52,14 +52,11 @@ def shape_of(
 
 def in_solving_order(uses: Iterable[tuple[_Use, Dim]], known: Collection[str]) -> list[tuple[_Use, Dim]]:
     """A dim gives the extent of one of its axes once the others are known. One that may be 1 is last."""
-    left, found, ordered = list(uses), set(known), []
+    left = sorted(uses, key=lambda use: (use[1].broadcasts, len(use[1].factors) != 1))
+    found, ordered = set(known), []
     while left:
-        unknown = [len(set(dim.axes) - found) for _, dim in left]
-        ranks = [
-            (count > 1, dim.broadcasts, len(dim.factors) != 1)
-            for count, (_, dim) in zip(unknown, left, strict=True)
-        ]
-        ordered.append(left.pop(ranks.index(min(ranks))))
+        solvable = (k for k, (_, dim) in enumerate(left) if len(set(dim.axes) - found) <= 1)
+        ordered.append(left.pop(next(solvable, 0)))
         found.update(ordered[-1][1].axes)
     return ordered
 

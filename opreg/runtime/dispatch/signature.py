@@ -45,6 +45,8 @@ class Dim(NamedTuple):
     @property
     def axes(self) -> tuple[str, ...]:
         """The factors that are looped over. A long literal is an axis named after its extent."""
+        if len(self.factors) == 1 and isinstance(self.factors[0], str):  # most are, and every plan asks
+            return (self.factors[0],)
         if self.segments:
             return tuple(dict.fromkeys(axis for segment in self.segments for axis in segment.axes))
         return tuple(str(factor) for factor in self.factors if not is_parts(factor))
@@ -120,6 +122,8 @@ class Operand(NamedTuple):
 
     @property
     def windows(self) -> tuple[Window, ...]:
+        if not any(dim.segments or any(map(is_parts, dim.factors)) for dim in self.shape):
+            return (Window(self.name, 0, 0, self.shape),)
         found = []
         for segment in range(max((len(dim.segments) for dim in self.shape), default=0) or 1):
             shape = tuple(dim.segments[segment] if dim.segments else dim for dim in self.shape)
