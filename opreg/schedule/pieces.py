@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from opreg.dtypes import INTEGER_RANGES, kind_of
 from opreg.functions.subscripts import IN_RANGE, IN_RANGE_WHERE
@@ -11,6 +11,7 @@ from opreg.ir import SCANS, SCATTERS, TOPK, Graph, Node
 from opreg.ir.builder import Builder
 from opreg.runtime.dispatch import Access
 
+_Vertex = TypeVar("_Vertex")
 Axes = frozenset[str]
 Subscripts = Mapping[str, Node]  # by axis. A `twin` node only gives the axis another name
 LONGEST_NESTED = 256  # elements. Attention's widest heads still leave room for tiles of keys and values
@@ -73,9 +74,9 @@ def is_collective(node: Node) -> bool:
     return node.reduces or node.op in SCANS or node.op in SCATTERS
 
 
-def in_order(roots: Iterable[Node], follow: Callable[[Node], Sequence[Node]]) -> Iterator[Node]:
+def in_order(roots: Iterable[_Vertex], follow: Callable[[_Vertex], Sequence[_Vertex]]) -> Iterator[_Vertex]:
     """The nodes that `follow` leads to from the roots, each after those that it leads to."""
-    seen: set[Node] = set()
+    seen: set[_Vertex] = set()
     pending = [(root, False) for root in reversed(list(roots))]
     while pending:
         node, is_ready = pending.pop()

@@ -94,27 +94,20 @@ class _Cutter:
             for new, old in zip(output.ports, inputs[output.updates].ports, strict=True)
         }
         for port in self.old:
-            if graph.stores[port].op in SCATTERS and graph.uses[graph.stores[port]] > 1:
-                message = (
-                    f"reading `{self.owners[port]}` would copy it; read what is scattered into it instead"
-                )
-                raise UnsafeUpdate(self.owners[port], message)
+            self._refuse_copies(graph, port)
 
     def write(self, port: str, axes: Axes, node: Node, is_half: bool = False) -> None:
-        chain = [node]  # scatters, from the last to the first, and then what they start from
-        while chain[-1].op in SCATTERS:
-            chain.append(chain[-1].args[0])
-        *scatters, base = chain
-        is_in_place = base.op == "load" and base.value == self.old.get(port)
+        base, scatters = _scatters_onto(node)
+        is_in_place = self._is_old(base, port)
         if is_half and any(scatter.op == "scatter_add" for scatter in scatters):
-            if not is_in_place:
+            if is_in_place:
+                self._add_in_float32(port, axes, base, scatters)
+            else:
                 self._store(port, axes, self.kept(node))
-                return
-            self._add_in_float32(port, axes, base, scatters[::-1])
             return
         if not is_in_place:
             self._store(port, axes, base)
-        for scatter in reversed(scatters):
+        for scatter in scatters:
             self._scatter(port, axes, scatter, scatter.args[1:])
 
     def kept(self, node: Node) -> Node:
@@ -159,12 +152,25 @@ class _Cutter:
             if piece.write.source not in self.old:
                 self._place([piece], steps)
         while updates:
-            # An input is overwritten once nothing else is left to read it. Updates that read each other's
-            # inputs must share a step.
-            free = [piece for piece in updates if not self._is_read(piece, updates)][:1] or updates
-            self._place(free, steps)
-            updates = [piece for piece in updates if not any(piece is placed for placed in free)]
+            together = self._next_updates(updates)
+            self._place([updates[k] for k in together], steps)
+            updates = [piece for k, piece in enumerate(updates) if k not in together]
         return steps
+
+    def _is_old(self, node: Node, port: str) -> bool:
+        """Whether a node is the input that a port updates."""
+        return node.op == "load" and node.value == self.old.get(port)
+
+    def _refuse_copies(self, graph: Graph, port: str) -> None:
+        """A scatter into an updated input stays in place only while nothing reads its result."""
+        new, old = self.owners[port], self.owners[self.old[port]]
+        _, own = _scatters_onto(graph.stores[port])
+        if any(graph.uses[scatter] > 1 for scatter in own):
+            raise UnsafeUpdate(new, f"reading `{new}` would copy it; read what is scattered into it instead")
+        for node in graph.needed_for([graph.stores[port]]):
+            if node.op in SCATTERS and node not in own and self._is_old(_scatters_onto(node)[0], port):
+                message = f"computing on after a `{node.op}` would copy all of `{old}`; make it the last call"
+                raise UnsafeUpdate(new, f"{message}, with any condition in its `where=`")
 
     def _temporary(self, node: Node, dtype: DType | None = None) -> Node:
         name = self._fresh(f"{node.name or node.op}_kept")
@@ -213,12 +219,23 @@ class _Cutter:
         nodes = in_order([node], lambda each: each.args)
         return any(each.op == "load" and each.value in self.old.values() for each in nodes)
 
-    def _is_read(self, update: Piece, among: Sequence[Piece]) -> bool:
-        """Whether an update must wait: for a reader of its input, or an earlier write of its output."""
-        earlier = among[: next(k for k, piece in enumerate(among) if piece is update)]
-        old = self.old[update.write.source]
-        readers = [piece for piece in among if piece is not update and old in [a.source for a in piece.reads]]
-        return bool(readers) or any(piece.write.source == update.write.source for piece in earlier)
+    def _next_updates(self, updates: Sequence[Piece]) -> list[int]:
+        """The positions of the fewest updates that wait for no others.
+
+        An update waits for each reader of its input, and for earlier writes of its output. Those that wait
+        for each other, as the two halves of a rotation do, must share a step.
+        """
+
+        def awaited(position: int) -> list[int]:
+            new = updates[position].write.source
+            return [
+                k
+                for k, other in enumerate(updates)
+                if any(access.source == self.old[new] for access in other.reads)
+                or (k < position and other.write.source == new)
+            ]
+
+        return min((sorted(in_order([k], awaited)) for k in range(len(updates))), key=len)
 
     def _place(self, pieces: Sequence[Piece], steps: list[Cut]) -> None:
         together = Cut(pieces[0].frame)
@@ -247,7 +264,7 @@ class _Cutter:
         if first is not then and (written == then.write.source or written in sources):
             return "after"
         old = [access for access in first.reads if access.source == self.old.get(then.write.source)]
-        if any(access.subscripts or then.write.subscripts for access in old):
+        if any(access.subscripts or access.renamed or then.write.subscripts for access in old):
             return "after"
         return "with" if old else None
 
@@ -269,6 +286,15 @@ class _Cutter:
             name = f"{wanted}_{number}"
         self._taken.add(name)
         return name
+
+
+def _scatters_onto(node: Node) -> tuple[Node, list[Node]]:
+    """The base of a chain of scatters, and those scatters in order. Any other node is its own base."""
+    scatters: list[Node] = []
+    while node.op in SCATTERS:
+        scatters.insert(0, node)
+        node = node.args[0]
+    return node, scatters
 
 
 def _common_frame(a: Frame, b: Frame) -> Frame | None:

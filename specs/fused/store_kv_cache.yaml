@@ -1,5 +1,5 @@
 name: store_kv_cache
-summary: Write each token's key and value into its slot of a paged cache, given as `cache.flatten(0, 1)`. A negative slot is padding.
+summary: Write each token's key and value into its slot of a paged cache, given as `cache.view(-1, heads, D)`. A negative slot is padding.
 source: torch_npu.npu_scatter_pa_kv_cache with cache_mode="Norm", as vllm-ascend calls it
 dtypes:
   T: [float16, bfloat16, float32, int8]

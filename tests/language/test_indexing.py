@@ -160,6 +160,21 @@ def test_updates_may_read_each_other(run):
     assert (a.tolist(), b.tolist()) == ([[3, 4]], [[1, 2]])
 
 
+def test_two_tensors_turn_in_place_each_in_a_step_of_its_own():
+    inputs = 'q: "float32[Hq, (2, R)]", k: "float32[Hk, (2, R)]"'
+    semantics = "a, b = unbind(q); c, d = unbind(k); new_q = stack(-b, a); new_k = stack(-d, c)"
+    op = op_of(inputs, "new_q: {updates: q}, new_k: {updates: k}", semantics)
+    packed = np.float32([[1, 2], [3, 4], [5, 6]])
+    op.run(packed[:2], packed[2:], backend="triton")
+    assert len(op.steps) == 2 and packed.tolist() == [[-2, 1], [-4, 3], [-6, 5]]
+
+
+@pytest.mark.parametrize("formula", ["{} * 2", "{} if size(N) > 1 else cache", "scatter({} * 2, S, 0, 1)"])
+def test_an_update_that_would_copy_the_cache_is_refused(formula):
+    with pytest.raises(opreg.SpecError, match="would copy all of `cache`"):
+        op_of(CACHE, "new: {updates: cache}", "new = " + formula.format("scatter(cache, S, slots, key)"))
+
+
 def test_an_update_that_would_race_is_refused_with_its_line():
     with pytest.raises(opreg.SpecError, match="one program would read elements of `x`") as raised:
         loads("""name: shift
