@@ -80,6 +80,10 @@ semantics: |
 """,
 }
 SPECS["share_state"] = SPECS["exchange_state"].replace("unique: true", "unique: false")
+SPECS["pad_state"] = SPECS["exchange_state"].replace("[slots]", "[slot]").replace("S, slots", "S, slot")
+SPECS["pad_state"] = SPECS["pad_state"].replace(
+    "  y = sum", "  slot = where(slots >= 0, slots, 0)\n  y = sum"
+)
 
 on_a_gpu = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs a GPU")
 
@@ -139,7 +143,7 @@ def test_a_step_reads_what_its_own_program_wrote(ops, rows):
     torch.testing.assert_close(weights, x.topk(3).values.softmax(1))
 
 
-@pytest.mark.parametrize(("name", "launches"), [("exchange_state", 1), ("share_state", 2)])
+@pytest.mark.parametrize(("name", "launches"), [("exchange_state", 1), ("share_state", 2), ("pad_state", 2)])
 def test_an_update_waits_for_all_readers_unless_its_slots_are_unique(ops, name, launches):
     state, slots, x = normal(9, 4), integers([8, 0, 3], torch.int32), normal(3, 4)
     expected = state[slots].sum(1)
