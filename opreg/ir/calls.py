@@ -10,7 +10,7 @@ from opreg.errors import suggest
 from opreg.ir.graph import Node
 from opreg.ir.language import Axes, Language
 from opreg.ir.syntax import FormulaError, parse
-from opreg.ir.values import Results, Value, along_of, each_part, elements_of
+from opreg.ir.values import Element, Results, Value, along_of, each_part, elements_of
 from opreg.runtime.dispatch import REST, Attribute, Signature
 from opreg.runtime.dispatch.arguments import default_of
 
@@ -80,16 +80,11 @@ class _Call:
             dtype = compute_dtype(dtypes.get(operand.dtype, operand.dtype))
             value = inputs[operand.name] if operand.name in inputs else self._default(operand.name, dtype)
             inner.scope[operand.name] = self._as(dtype, value)
+        inner.axes_of_defaults = self._axes_of_defaults(inputs, inner.axes)
         for attribute in signature.attrs:
             if attribute.type not in ("axis", "dtype", "word"):
                 inner.scope[attribute.name] = self._number(attribute, dtypes, inner.axes)
-        try:
-            inner.execute(parse(self.callee.semantics))
-        except FormulaError as error:
-            left_out = [o.name for o in signature.inputs if o.name not in inputs]
-            if left_out and "does not vary along" in str(error):
-                raise FormulaError(f"{error}; give `{left_out[0]}`, which is otherwise a number") from None
-            raise
+        inner.execute(parse(self.callee.semantics))
         results = [
             self._as(compute_dtype(dtypes.get(o.dtype, o.dtype)), inner.scope[o.name])
             for o in signature.outputs
@@ -106,6 +101,18 @@ class _Call:
             raise FormulaError(f"input `{name}` is required")
         count = len(operand.windows)
         return default_of(operand, dtype) if count == 1 else (default_of(operand, dtype),) * count
+
+    def _axes_of_defaults(self, inputs: Mapping[str, Value], axes: Mapping[str, Axes]) -> frozenset[str]:
+        """Those of the inputs that are left out. One that a given input lacks stays an error."""
+        found: set[str] = set()
+        lacking: set[str] = set()
+        for operand in self.callee.signature.inputs:
+            declared = {axis for name in operand.axes for axis in axes.get(name, ())}
+            if operand.name in inputs:
+                lacking |= declared - along_of(inputs[operand.name])
+            else:
+                found |= declared
+        return frozenset(found - lacking)
 
     def _variant(self, inputs: Mapping[str, Value]) -> Mapping[str, DType]:
         signature = self.callee.signature
@@ -169,6 +176,20 @@ class _Call:
 
 
 class _Inlined(Caller):
+    axes_of_defaults: frozenset[str] = frozenset()
+
+    def spanning(self, value: Value, axes: Axes) -> Value:
+        """An input that is left out is a plain number, until the formula goes along one of its axes."""
+        builder = self.builder
+
+        def spread(element: Element) -> Element:
+            for axis in sorted(self.axes_of_defaults.intersection(axes) - along_of(element)):
+                either = builder.cast(builder.wholes.index([axis]), "bool")
+                element = builder.call(self.functions["where"], [either, element, element])
+            return element
+
+        return each_part(spread, value)
+
     def axes_named(self, name: str) -> Axes:
         if name not in self.axes:
             raise FormulaError(

@@ -25,7 +25,19 @@ CALLS = {
     ),
     **dict.fromkeys(("chunk", "narrow"), SLICES),
     **dict.fromkeys(("sort", "argsort"), "sorting is not supported; `topk(x, H, k)` gives the k largest"),
-    **dict.fromkeys(("prod", "cumprod"), "products are not supported; for positive x, `exp(sum(log(x), H))`"),
+    "prod": "products are not supported; for positive x, `exp(sum(log(x), H))`",
+    "cumprod": "products are not supported; for positive x, `exp(cumsum(log(x), L))`",
+    **dict.fromkeys(("take", "take_along_dim", "take_along_axis"), "write `gather(x, axis, index)`"),
+    "index_put": "write `scatter(base, axis, index, value)`, or `scatter_add` to accumulate",
+    "atomic_add": "write `scatter_add(base, axis, index, value)`",
+    "scatter_reduce": "only `scatter_add` combines values; for the greatest in each bin, write "
+    "`amax(where(ids == index(bins), x, -inf), N)`, where `bins` is an int attribute",
+    "bincount": "write `scatter_add(0, bins, ids, 1)`, where `bins` is an int attribute",
+    **dict.fromkeys(
+        ("searchsorted", "bucketize"),
+        "count the boundaries below each value, as in `sum(cast(ends < x, int32), R)`",
+    ),
+    "logcumsumexp": "there is no `logcumsumexp`; where `exp` stays in range, write `log(cumsum(exp(x), L))`",
     **dict.fromkeys(
         ("rand", "randn", "rand_like", "randn_like", "dropout"),
         "random numbers are not supported; pass them as an input",

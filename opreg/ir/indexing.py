@@ -44,14 +44,19 @@ def scatter(
 ) -> Node:
     """The result has the axes of the base, and those of the value that the index lacks."""
     subscript = _subscript(builder, op, axis, index, condition)
-    dtype = builder.common_dtype(builder.functions["add"], [base, value]) or "int32"
+    try:
+        dtype = builder.common_dtype(builder.functions["add"], [base, value]) or "int32"
+    except FormulaError:
+        raise FormulaError(f"the base and the value of `{op}` differ in dtype; cast the value") from None
     if op == "scatter_add" and dtype == "bool":
         raise FormulaError("`scatter_add` does not take bool; cast its operands first")
     old, new = builder.coerce(base, dtype), builder.coerce(value, dtype)
-    if axis in (new.along | subscript[1].along) - subscript[0].along:
-        raise FormulaError(
-            f"`{op}` writes one position of `{axis}` for each index, but its value varies along it"
-        )
+    for name, operand in (("value", new), ("`where=`", subscript[1])):
+        if axis in operand.along - subscript[0].along:
+            raise FormulaError(
+                f"`{op}` writes one position of `{axis}` for each index, but its {name} varies along it; "
+                f"read that at the index too, with `gather(..., {axis}, i)`"
+            )
     along = old.along | {axis} | (new.along - subscript[0].along)
     return builder.form(op, dtype, [old, *subscript, new], along, at=axis)
 
@@ -87,7 +92,9 @@ def topk(builder: Builder, x: Element, axes: Sequence[str], k: str) -> tuple[Nod
 def _varying(builder: Builder, op: str, x: Element, axes: Sequence[str]) -> Node:
     for axis in axes:
         if not isinstance(x, Node | Whole) or axis not in x.along:
-            raise FormulaError(f"the operand of `{op}` does not vary along `{axis}`")
+            own = sorted(x.along) if isinstance(x, Node | Whole) else []
+            advice = f"; it has {', '.join(f'`{each}`' for each in own)}" if own else ""
+            raise FormulaError(f"the operand of `{op}` does not vary along `{axis}`{advice}")
     return x if isinstance(x, Node) else builder.coerce(x, "int32", may_wrap=False)
 
 
@@ -101,6 +108,10 @@ def _subscript(builder: Builder, op: str, axis: str, index: Element, condition: 
     """The index, the condition and the axis's size."""
     dtype: DType = index.dtype if isinstance(index, Node) else "float32" if type(index) is float else "int32"
     if dtype not in ("int32", "int64"):
+        if dtype == "bool":
+            raise FormulaError(
+                f"`{op}` takes positions, not a mask; write `where(mask, x, 0)`, or `where=mask`"
+            )
         found = "a float" if dtype == "float32" else dtype
         raise FormulaError(f"the index of `{op}` is {found}; write `cast(..., int32)`, or int64")
     if isinstance(condition, Whole) or (isinstance(condition, Node) and condition.dtype != "bool"):

@@ -12,7 +12,7 @@ from opreg.functions import Function
 from opreg.ir import choices, dots, indexing
 from opreg.ir.builder import Builder
 from opreg.ir.formula import Interpreter
-from opreg.ir.graph import Node
+from opreg.ir.graph import SCATTERS, Node
 from opreg.ir.reductions import read_call
 from opreg.ir.syntax import FormulaError
 from opreg.ir.values import Element, Results, Segments, Value, along_of, each_part, elements_of
@@ -142,8 +142,17 @@ class Language(Interpreter):
             raise FormulaError(f"unknown axis `{name}`{advice}")
         return self.axes[name]
 
+    def spanning(self, value: Value, axes: Axes) -> Value:
+        """The operand of a reduction, a gather or a scan along these axes."""
+        return value
+
     def _one_axis(self, op: str, written: ast.expr) -> str:
         axis, *others = self.axis(written)
+        if others and op in SCATTERS:
+            raise FormulaError(
+                f"`{op}` takes one named axis; declare `{ast.unparse(written)}` as one, as in `T[S, D]`, "
+                "and pass `cache.view(-1, D)`"
+            )
         if others or axis == REST:
             raise FormulaError(f"`{op}` takes one named axis")
         return axis
@@ -160,6 +169,7 @@ class Language(Interpreter):
         values = super().arguments(function, call.args, call.keywords)
         self.flags = outer | {call.keepdim} if call.keepdim else outer
         axes = self.axis(call.axis) if call.axis else self.all_axes(function.name, values[0])
+        values[0] = self.spanning(values[0], axes)
         self._note_reduction(function, axes, values[0])
         self.builder.reduce_along(axes)
         return values
@@ -321,7 +331,8 @@ class Language(Interpreter):
         def gather(source: Element, position: Element, condition: Element) -> Element:
             return indexing.gather_flat(self.builder, source, axes, position, condition)
 
-        return each_part(gather, *map(self.evaluate, (x, index, where)))
+        operand = self.spanning(self.evaluate(x), axes)
+        return each_part(gather, operand, self.evaluate(index), self.evaluate(where))
 
     def _scatter(
         self,
@@ -341,7 +352,8 @@ class Language(Interpreter):
         return each_part(scatter, *map(self.evaluate, (base, index, value, where)))
 
     def _scan(self, op: str, x: ast.expr, axis: ast.expr) -> Value:
-        name, operand = self._one_axis(op, axis), self.evaluate(x)
+        name = self._one_axis(op, axis)
+        operand = self.spanning(self.evaluate(x), (name,))
         if op == "cumsum":
             return each_part(lambda part: indexing.scan(self.builder, op, part, name), operand)
         return self._pair(op, lambda part: indexing.running_extreme(self.builder, op, part, name), operand)

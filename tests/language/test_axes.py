@@ -93,6 +93,18 @@ def test_a_spec_calls_others_along_its_own_axes(run):
     assert (v == qkv[:, 96:]).all()
 
 
+def test_a_called_spec_may_gather_from_an_input_that_is_left_out():
+    op = loads("""
+name: example
+inputs: {logits: "float32[N, V]", target: "int64[N]"}
+outputs: {loss: float32}
+semantics: loss = cross_entropy(logits, target, label_smoothing=0.25, C=V)
+""")
+    logits, target = normal(3, 7), np.int64([6, -100, 0])
+    expected = F.cross_entropy(torch.tensor(logits), torch.tensor(target), label_smoothing=0.25)
+    assert_close(op.run(logits, target), expected, 1e-6)
+
+
 def test_segments_that_do_not_add_up_are_refused():
     op = loads(QK_NORM.replace("q: float16,", 'q: "float16[N, Hq, D]",'))
     for width in (3 * 16, 5 * 16 + 1):
@@ -145,6 +157,10 @@ def test_a_call_finds_the_spec_beside_it_and_refuses_a_cycle(tmp_path):
         ("x; y, _ = topk(x, C, 4)", "make k an int attribute"),
         ("cumsum(x)", r"do not fit `cumsum\(x, axis\)`"),
         ("gather(x, C, x)", r"the index of `gather` is a float; write `cast\(..., int32\)`"),
+        ("gather(x, C, x > 0)", "takes positions, not a mask"),
+        ("scatter(x, (R, C), 0, 1)", r"declare `\(R, C\)` as one"),
+        ("scatter(x, R, 0, x > 0)", "differ in dtype; cast the value"),
+        ("rms_norm(sum(x, C), H=C)", "does not vary along `C`"),
         ("sum(x, (C, C))", "each once"),
         ("x * mode", 'compare it, as in `mode == "a"`'),
         ('x if mode == "c" else 0', "`mode` is never 'c'"),

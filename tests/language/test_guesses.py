@@ -128,7 +128,6 @@ ADVISED = [
     (spec("y = x.topk(9).values"), "`values, indices = topk(x, H, 9)`"),
     (spec("n, h = x.shape\ny = x"), "`size(H)`"),
     (spec("y = x.sum(dim)", more="attrs: {dim: int}"), "`type: axis`"),
-    (spec("y = cross_entropy(x, t, C=H)", ROWS + ', t: "int64[N]"'), "give `weight`"),
     (spec("y = x + torch.zeros(3)"), "write just the number"),
     (spec("y = tl.load(x)"), "no pointers"),
     (spec("y = torch.fft.fft(x)"), "`fft` is not supported"),
