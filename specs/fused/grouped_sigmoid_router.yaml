@@ -24,7 +24,8 @@ semantics: |
   _, chosen = topk(where(is_kept, biased, -inf), (group_count, M), k)
 
   experts = cast(chosen, int32)
-  own = gather(scores, (group_count, M), experts)
+  # A gather of single elements would be a scalar loop on the 910B.
+  own = sum(where(index((group_count, M)) == experts, scores, 0), (group_count, M))
   weights = own / (sum(own, k) + 1e-20) * routed_scaling_factor
 oracle: |
   def best(x, count):
