@@ -7,6 +7,7 @@ from opreg.dtypes import ITEMSIZE
 from opreg.errors import Unsupported
 from opreg.ir import SCANS, Graph, Node
 from opreg.op import Op, Variant
+from opreg.powers import power_at_most
 from opreg_pypto.support._forms import Tiling
 
 # PyPTO 0.2.0 documents its vector instructions for the A2 and A3 chips only, and they have the least buffer.
@@ -24,7 +25,7 @@ SCAN_BYTES = 24  # for each element: positions, shifted values and the scratch o
 def tiling_for(op: Op, variant: Variant, graph: Graph) -> Tiling:
     """`graph` is fully lowered. Raises `Unsupported` for a spec's tiling that a board would reject."""
     fitting = LIVE_BYTES // live_bytes(graph)
-    elements = min(max(1 << fitting.bit_length() - 1, FEWEST_ELEMENTS), MOST_ELEMENTS)
+    elements = min(max(power_at_most(fitting), FEWEST_ELEMENTS), MOST_ELEMENTS)
     chosen = op.spec.tiling.get("pypto")
     if chosen is None or not (tile := chosen.tile or chosen.view):
         return Tiling(elements, results=_results(graph, elements))
@@ -39,7 +40,7 @@ def _results(graph: Graph, elements: int) -> int:
     row = {axis for node in graph.nodes for axis in node.over}
     count = sum(bool(row and node.args and not row & node.along) for node in graph.nodes)
     fitting = max(ROW_VALUE_BYTES // (4 * count), FEWEST_RESULTS) if count else elements
-    return 1 << fitting.bit_length() - 1 if fitting < elements else 0
+    return power_at_most(fitting) if fitting < elements else 0
 
 
 def live_bytes(graph: Graph) -> int:

@@ -30,7 +30,9 @@ def to_save(algebra: Algebra, forward: Graph, roots: Sequence[Node], signature: 
 
     needed = list(in_order(roots, lambda node: () if is_worth_saving(node) else node.args))
     readers: dict[Node, set[Node]] = defaultdict(set)
-    for node in (node for node in needed if not is_worth_saving(node)):
+    for node in needed:
+        if is_worth_saving(node):
+            continue
         for arg in node.args:
             readers[arg].add(node)
 

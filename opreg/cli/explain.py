@@ -86,8 +86,9 @@ def _gradients(op: Op) -> list[str]:
     for table in op.backward.tables:
         where = f" of {', '.join(table.variants)}" if table.variants else ""
         lines += ["", f"The backward{where} reads {', '.join(table.reads) or 'only the incoming gradients'}."]
-        for gradient in (gradient for gradient in table.gradients if gradient.op is None):
-            lines += [f"The gradient of {gradient.input} is {gradient.source or 'zero'}."]
+        for gradient in table.gradients:
+            if gradient.op is None:
+                lines += [f"The gradient of {gradient.input} is {gradient.source or 'zero'}."]
         for derived in map(op.backward.op, table.ops):
             lines += ["", _heading(derived), *_indented(derived)]
     if op.derived:
