@@ -163,7 +163,7 @@ class _StageCounter:
 
         for statement in statements:
             match statement:
-                case Loop(group, body):
+                case Loop(group, body) if not statement.rare_gate:
                     inside = loops | self._cuts_of([group.name])
                     if group == self.stage.shared:  # between them, the shares take each trip once
                         inside -= self._cuts_of([self.stage.grid[-1].name])

@@ -9,6 +9,9 @@ from opreg.ir import SCANS, Graph, Node
 from opreg.runtime.dispatch import Group
 from opreg.schedule.gates import Gate
 
+LONGEST_READ_ONCE = 8192  # the row of halves that Ascend's backends keep on the chip
+IS_CENTRED = "is_centred"  # the name of the Online rule's test
+
 
 @dataclass(frozen=True)
 class Let:
@@ -102,6 +105,16 @@ class Loop:
     def reductions(self) -> tuple[Node, ...]:
         return tuple(statement.node for statement in self.body if isinstance(statement, Fold))
 
+    @property
+    def loads(self) -> tuple[Let, ...]:
+        return tuple(each for each in self.body if isinstance(each, Let) and each.node.op == "load")
+
+    @property
+    def rare_gate(self) -> Gate | None:
+        """That of a variance's second loop, which only rows that are off centre take."""
+        by_row = [gate for gate in self.skip.only_where if gate.condition.along.isdisjoint(self.group.axes)]
+        return next((gate for gate in by_row if gate.condition.name == IS_CENTRED), None)
+
 
 Statement = Let | Start | Fold | Finish | Scan | Carry | Store | Loop
 
@@ -130,6 +143,17 @@ class Stage:
         ports = {node.value: space.spanning(node.along) for node in read}
         ports |= {port: space.spanning(space.axes_of(port)) for port in self.graph.stores}
         return ports | {port: space.spanning(axes) for port, axes in space.subscripted if port in ports}
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        return tuple(statement for statement in self.body if isinstance(statement, Loop))
+
+    @property
+    def reads_again(self) -> bool:
+        """Whether it loads a row in a second loop, or a weight for each row."""
+        loads = [let.node for loop in self.loops if not loop.rare_gate for let in loop.loads]
+        grid = {axis for group in self.grid for axis in group.axes}
+        return len(set(loads)) < len(loads) or any(grid.isdisjoint(node.along) for node in loads)
 
     def without_prologue(self) -> "Stage":
         """For a target that cannot keep values from one tile of the grid to the next."""
