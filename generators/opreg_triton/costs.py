@@ -1,6 +1,7 @@
 """The programs and tiles that the generated launcher gives a call on Ascend, for `opreg explain --shape`."""
 
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,7 @@ from opreg_triton.commands.shared import generated_folder
 from opreg_triton.cube import source as cube
 from opreg_triton.lowering import families_of
 from opreg_triton.nests import source as nests
+from opreg_triton.source import with_kept
 from opreg_triton.target import HELPERS, TRITON
 
 # One step's held kernel may carry the first stage of another's split sum.
@@ -47,6 +49,7 @@ def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
             chip.vector_cores // 2 if step.has_dot else chip.vector_cores,
             own.tile.shares if name in _RIDING else call.tiling.shares,
             in_stretches=not step.has_dot,
+            kept_tiles=sys.maxsize if name == "kept" else 0,
             joins_last_launch=bool(found) and (is_fused or name == "riding"),
             at_hand=call.plan.ports.keys() & hosts[0].plan.ports.keys() if name == "riding" else (),
         )
@@ -61,7 +64,7 @@ def _program(op: Op, step: StepGraphs, variant: Variant, name: str) -> Program:
     elif op.signature.steps:
         programs = nests.programs_of(op, family)
     else:
-        programs = schedule(family.graph, online=True).programs()
+        programs = tuple(with_kept(schedule(family.graph, online=True, skips_loops=True).programs()))
     return next(program for program in programs if program.name == name)
 
 

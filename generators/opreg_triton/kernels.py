@@ -44,7 +44,7 @@ class StridedWalker(KernelWalker):
         self.constants = ["BLOCK_ROWS", axes.block, "AXIS", "INDEX", *dtypes]
         # The launcher offers these for every operand, so no scalar may have one of the names.
         offered = [f"{owner}_{suffix}" for owner in (*axes.spans, *owners) for suffix in suffixes]
-        super().__init__(op, family, stage, [*offered, *self.sizes, *self.constants, "exchange"])
+        super().__init__(op, family, stage, [*offered, *self.sizes, *self.constants, "KEPT", "exchange"])
         self.indices = [self.local(axis.label) for axis in axes.all]
         self.tile = self.local("tile")
         self.may_guard = not axes.broadcasting
@@ -84,8 +84,12 @@ class StridedWalker(KernelWalker):
         if self.broadcasts(port):
             lines, offsets = self.offsets_variable(tensor, self._broadcast_offsets(port))
             loaded = f"tiles.load({self._pointer(port)}, {offsets}, {self.tile_masks()})"
-            return [*lines, f"{name} = {loaded}.to({self.type_name(node)})"]
+            return [*lines, f"{name} = {loaded}{self.conversion(node)}"]
         return self.or_default(let, self.axes.optional, f"{tensor}_ptr", super().load)
+
+    def conversion(self, node: Node) -> str:
+        """A number may stand for what broadcasts."""
+        return f".to({self.type_name(node)})" if self.broadcasts(node.value) else super().conversion(node)
 
     def index(self, node: Node) -> list[str]:
         port, cast = node.value, f".to({self.type_name(node)})"
@@ -193,7 +197,7 @@ class RowWalker(StridedWalker):
             position = f"{position} // {counts[0]}"
             lines.insert(0, f"{index} = {position} % {axis.extent}")
             counts.insert(0, axis.extent)
-        return counts, [*lines, *self._masking(self.stage.body if self.stage.held else ())]
+        return counts, [*lines, *self.masking(self.stage.body if self.stage.held else ())]
 
     def along_columns(self, start: str) -> str:
         columns = f"{start}tl.arange(0, {self.axes.block}).to(INDEX)"
@@ -209,7 +213,7 @@ class RowWalker(StridedWalker):
         return [
             f"for {start} in range({bounds}, {self.axes.block}):",
             f"{index} = {self.along_columns(f'{start} + ')}",
-            *self._masking(loop.body),
+            *self.masking(loop.body),
         ]
 
     def accumulator_shape(self, length: str = "") -> str:
@@ -232,8 +236,12 @@ class RowWalker(StridedWalker):
             return self.mask if is_along_row else self.in_rows
         return self.in_row if is_along_row else ""
 
+    @property
+    def is_along_row(self) -> bool:
+        return bool(self.open_loops or self.stage.held)
+
     def tile_masks(self) -> str:
-        return f"{self.in_rows}, {self.in_row if self.open_loops or self.stage.held else self.in_rows}"
+        return f"{self.in_rows}, {self.in_row if self.is_along_row else self.in_rows}"
 
     def broadcasts(self, port: str) -> bool:
         is_temporary = port not in self.op.port_tensors
@@ -248,7 +256,7 @@ class RowWalker(StridedWalker):
         is_whole_tile = node.value in self.op.port_tensors and self.mask_of(node.value) == self.mask
         return is_whole_tile and self._evicts
 
-    def _masking(self, statements: Sequence[Statement]) -> list[str]:
+    def masking(self, statements: Sequence[Statement]) -> list[str]:
         ports = [port for port in _loads_in(statements) if not self.broadcasts(port)]
         ports += [statement.port for statement in statements if isinstance(statement, Store)]
         if self.mask in map(self.mask_of, ports):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -17,9 +18,10 @@ from opreg.functions import FUNCTIONS
 from opreg.lower import lower
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Program, schedule
-from opreg_triton.ascend.planner import budgets_of, layouts_of, longest_held
+from opreg_triton.ascend.planner import ONE_READ_LAYOUTS, budgets_of, layouts_of, longest_held
 from opreg_triton.cube import source as cube
 from opreg_triton.guards import find_guard
+from opreg_triton.kept import KeptWalker
 from opreg_triton.kernels import CooperativeWalker, LateWalker, PointwiseWalker, RowWalker, StridedWalker
 from opreg_triton.lowering import families_of, named_families
 from opreg_triton.nests import source as nests
@@ -163,6 +165,14 @@ def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
     return schedule(family.graph, online=True, skips_loops=True).programs(_longest_held(op, family))
 
 
+def with_kept(programs: Sequence[Program]) -> Sequence[Program]:
+    """The kept program has the streamed one's loops."""
+    held, *longer = programs
+    if longer and longer[0].stages[0].reads_again:
+        return [held, replace(longer[0], name="kept"), *longer]
+    return programs
+
+
 def _longest_held(op: Op, family: Family) -> int:
     return min(longest_held(op, variant) for variant in family.variants)
 
@@ -171,7 +181,8 @@ def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], lis
     """Its kernels, the held one first, and the arguments that describe them to the launcher."""
     kernels, arguments = [], []
     renamed: dict[str, str] = {}
-    for program in programs_of(op, family):
+    programs = with_kept(programs_of(op, family))
+    for program in programs:
         names = []
         for number, stage in enumerate(program.stages, 1):
             if not op.signature.reduced:
@@ -183,7 +194,7 @@ def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], lis
                 name = f"{stem}_split_{stage.name}"
                 summary = f"For a few long rows, which cores share: stage {number} of {len(program.stages)}."
             else:
-                walker = RowWalker(op, family, stage)
+                walker = (KeptWalker if program.name == "kept" else RowWalker)(op, family, stage)
                 name, summary = f"{stem}_{program.name}", SUMMARIES[program.name]
             kernels.append(walker.written(name, summary))
             names.append(name)
@@ -193,11 +204,14 @@ def _family_source(op: Op, family: Family, stem: str) -> tuple[list[Kernel], lis
             arguments += [f"split=({', '.join(names)})", f"temporaries={dtypes}"]
         else:
             arguments.append(f"{program.name}={names[0]}")
-    if any(stage.graph.carried for program in programs_of(op, family) for stage in program.stages):
+    if any(stage.graph.carried for program in programs for stage in program.stages):
         arguments.append("is_online=True")
     if renamed:
         arguments.append(f"renamed={renamed}")
-    return kernels, [*arguments, f"tiles={budgets_of(op, family.variants, layouts_of(op))}"]
+    layouts = layouts_of(op)
+    if any(program.name == "kept" for program in programs):
+        layouts += ONE_READ_LAYOUTS
+    return kernels, [*arguments, f"tiles={budgets_of(op, family.variants, layouts)}"]
 
 
 def _cuda_kernels(op: Op, family: Family, stem: str) -> dict[str, Kernel]:

@@ -35,6 +35,8 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
         names, kernels = [], []
         for step in operator.by_variant[variant.key]:
             own = operator.family(variant.key, machine, step).programs
+            if not _keeps_rows(operator, variant, machine):
+                own.pop("kept", None)
             names += [operator.program_name(step, program) for program in _reachable(op, step, list(own))]
             kernels += [(step, stages[0]) for stages in own.values()]
         rides = [ride for ride in operator.rides if ride.host in kernels and ride.rider in kernels]
@@ -50,6 +52,12 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
         sketches = ALIGNED if tier() == "full" else [ALIGNED[turn % 2]]
         cases += map(tiler.placed, filter(None, (sketch.fit(op, variant) for sketch in sketches)))
     return list({case.name: case for case in cases}.values())
+
+
+def _keeps_rows(operator: Any, variant: Variant, machine: Any) -> bool:
+    _, tiles = next(iter(operator.by_variant[variant.key].values()))
+    longest_kept = tiles.get(machine.arch, ())[4:]
+    return machine.has_slices and any(longest_kept)
 
 
 def _reachable(op: Op, step: int, programs: list[str]) -> list[str]:

@@ -14,10 +14,10 @@ from opreg.schedule.pieces import LONGEST_NESTED
 from opreg.testing.arguments import roomy
 from opreg.testing.sketch import Sketch
 from opreg.testing.tiles import stretched
-from opreg_triton.ascend.planner import layouts_of
+from opreg_triton.ascend.planner import compiled_layouts
 
-_POINTERS = {"bool": "*i1", "uint8": "*u8", "int8": "*i8", "int16": "*i16", "int32": "*i32", "int64": "*i64"}
-_POINTERS |= {"float16": "*fp16", "bfloat16": "*bf16", "float32": "*fp32"}
+POINTERS = {"bool": "*i1", "uint8": "*u8", "int8": "*i8", "int16": "*i16", "int32": "*i32", "int64": "*i64"}
+POINTERS |= {"float16": "*fp16", "bfloat16": "*bf16", "float32": "*fp32"}
 _MANY = 1000  # rows, to give each core some
 
 
@@ -48,7 +48,7 @@ def variants(
             continue
         planned = [tiles.get(machine.arch, ()) for _, tiles in operator.by_variant[variant.key].values()]
         budgets = [tile] * 3 if tile else None
-        for position, layout in enumerate(layouts_of(op)):
+        for position, layout in enumerate(compiled_layouts(op)):
             if layouts is not None and layout not in layouts:
                 continue
             if op.signature.steps:
@@ -56,6 +56,8 @@ def variants(
                 sketches = _cube_sketches(op, layout, families) or _step_sketches(op, layout)
             else:
                 own = budgets or planned[0]
+                if position >= len(own) or not own[position]:  # it reads its rows once anyway
+                    continue
                 sketches = _sketches(op, layout, own[position] if layout != "chunks" else max(own))
             seen = []
             for label, launch, stored_as in _launches(op, variant, sketches, operator, machine, budgets):
@@ -134,6 +136,8 @@ def _sketches(op: Op, layout: str, elements: int) -> dict[str, Sketch]:
             "columns": Sketch((8, 4 * elements), dim=0),
             **longest,
         },
+        "whole": {"": Sketch(wide)},
+        "kept": {"": Sketch(wide)},
         "chunks": {
             "": Sketch(long),
             "columns": Sketch((elements // 16, 32 * _MANY), dim=0),
@@ -157,5 +161,5 @@ def specialised(launch: Any, stored_as: Mapping[str, str]) -> tuple[dict[str, st
             kind = "fp32" if isinstance(value, float) else "i32" if -(2**31) <= value < 2**31 else "i64"
             signature[parameter.name] = kind
         else:
-            signature[parameter.name] = _POINTERS[stored_as[value.tensor]]
+            signature[parameter.name] = POINTERS[stored_as[value.tensor]]
     return signature, constexprs

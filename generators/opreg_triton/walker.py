@@ -37,7 +37,11 @@ RESERVED = (PYTHON_RESERVED - {"input"}) | {
     *_TRITON_NAMES.split(),
 }
 _LONGEST_STATEMENT = 96
-SUMMARIES = {"held": "For rows that fit in one tile.", "streamed": "For longer rows, a tile at a time."}
+SUMMARIES = {
+    "held": "For rows that fit in one tile.",
+    "kept": "On Ascend, for longer rows that fit its buffer as they are. They are widened a piece at a time.",
+    "streamed": "For longer rows, a tile at a time.",
+}
 
 
 class Kernel(NamedTuple):

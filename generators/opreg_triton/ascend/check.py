@@ -18,7 +18,7 @@ from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.compiler import Target
 from opreg_triton.ascend.compilers import RELEASES, Compiler, choose
 from opreg_triton.ascend.logs import Compiled
-from opreg_triton.ascend.planner import layouts_of, step_layout
+from opreg_triton.ascend.planner import compiled_layouts, step_layout
 from opreg_triton.ascend.workers import for_each_op
 from opreg_triton.nests.subscripts import picks_elements, with_shifts
 from opreg_triton.variants import Variant, variants
@@ -135,7 +135,7 @@ def scalar_loops_by_cause(checked: Sequence[Checked]) -> dict[str, Counter[str]]
 
 def _sample(op: Op, folder: Path, target: Chip) -> Iterator[Variant]:
     """Dtypes, layouts and tile shapes take turns."""
-    labels, layouts = [variant.label for variant in op.variants], layouts_of(op)
+    labels, layouts = [variant.label for variant in op.variants], compiled_layouts(op)
     for turn in range(max(len(labels), len(layouts))):
         label, layout = labels[turn % len(labels)], layouts[turn % len(layouts)]
         shapes = list(variants(op, folder, soc=target.name, dtypes=[label], layouts=[layout]))

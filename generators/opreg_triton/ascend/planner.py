@@ -10,10 +10,14 @@ from opreg.functions import primitives
 from opreg.ir import SCANS, Graph, Node
 from opreg.lower import Target, lower
 from opreg.op import Op, StepGraphs, Variant
+from opreg.schedule.program import LONGEST_READ_ONCE
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.tuning import Tile
+from opreg_triton.support._schedule import WIDTH_STEP
 
 SMALLEST_TILE, LARGEST_TILE = 32, 2**17
+# For a row that would be read again: one tile with a single buffer, and else the kept program.
+ONE_READ_LAYOUTS = ("whole", "kept")
 UB_BYTES: dict[str, int] = {family.arch: family.ub_bytes for family in FAMILIES}
 
 _PRIMITIVES = Target(
@@ -42,6 +46,12 @@ def layouts_of(op: Op) -> tuple[str, ...]:
     return ("rows", "chunks", "strided") if op.signature.reduced else ("flat", "tiles", "strided")
 
 
+def compiled_layouts(op: Op) -> tuple[str, ...]:
+    """With those whose tiles are never tuned."""
+    has_one_row = op.signature.reduced and not op.signature.steps
+    return layouts_of(op) + ONE_READ_LAYOUTS if has_one_row else layouts_of(op)
+
+
 def budgets_of(
     op: Op, variants: Sequence[Variant], layouts: Sequence[str]
 ) -> dict[str, dict[str, tuple[int, ...]]]:
@@ -54,7 +64,9 @@ def budgets_of(
 
 
 def tile_elements(op: Op, variant: Variant, layout: str, arch: str) -> int:
-    """A power of two. The `strided` layout is always planned, since its elements take far more room."""
+    """The `strided` layout is always planned, since its elements take far more room."""
+    if layout in ONE_READ_LAYOUTS:
+        return _longest_read_once(op, variant, arch)[layout]
     planned = planned_tile(op, variant, layout, arch).elements
     asked = _asked_elements(op)
     return min(planned, asked) if asked else planned
@@ -92,6 +104,31 @@ def longest_held(op: Op, variant: Variant) -> int:
         per_element += 8
     single = 1 << (min(UB_BYTES.values()) // per_element).bit_length() >> 1
     return min(max(tiles["rows"], single), _LONGEST_ON_CUDA)
+
+
+def _longest_read_once(op: Op, variant: Variant, arch: str) -> dict[str, int]:
+    """By layout, the longest row. It is 0 where an earlier layout takes rows as long."""
+    graph, (step,) = variant.graph, op.steps
+    if _asked_elements(op):
+        return dict.fromkeys(ONE_READ_LAYOUTS, 0)
+    loads = {node.value for node in graph.leaves("load") if op.signature.reduced in node.along}
+    stores = [port for port, axes in graph.space.outputs if op.signature.reduced in axes]
+    loaded, stored = (
+        sum(ITEMSIZE[step.dtype_of(port, variant)] for port in ports) for ports in (loads, stores)
+    )
+    live, width = _live_values(graph)
+    per_element = (live + 1) * width + loaded + stored
+    if graph.leaves("amax") or graph.leaves("amin"):  # to keep NaN takes two more tiles
+        per_element += 8
+    ub_bytes, bound = min(UB_BYTES.values()), op.signature.groups[-1].bound or LONGEST_READ_ONCE
+    # The kept program's pieces are half a streamed tile, so they leave it half of the buffer.
+    fitting = {"whole": ub_bytes // per_element, "kept": ub_bytes // 2 // max(loaded, 1)}
+    longest, covered = {}, tile_elements(op, variant, "rows", arch)
+    for layout, elements in fitting.items():
+        elements = min(elements // WIDTH_STEP * WIDTH_STEP, LONGEST_READ_ONCE)
+        longest[layout] = elements if covered < min(elements, bound) else 0
+        covered = max(covered, elements)
+    return longest
 
 
 def refusal(op: Op, variant: Variant) -> str | None:

@@ -47,6 +47,7 @@ class Arguments:
             "BLOCK_ROWS": tiling.rows,
             axes.block: tiling.columns,
             "AXIS": tiling.axis,
+            "KEPT": tiling.kept,
             **dtype_constants(plan),
         }
         for operand in (*axes.signature.inputs, *axes.signature.outputs):

@@ -23,6 +23,7 @@ _TAKEN = {
     "n_partials",
     "INDEX",
     "AXIS",
+    "KEPT",
     "RANK",
     "STAGES",
     "ROW_INDEX",

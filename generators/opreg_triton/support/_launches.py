@@ -13,7 +13,7 @@ from ._machine import Machine
 from ._schedule import Problem, Tiling, ceil_div, choose
 
 POINTWISE_LAYOUTS = ("flat", "tiles", "strided")
-REDUCING_LAYOUTS = ("rows", "chunks", "strided")
+REDUCING_LAYOUTS = ("rows", "chunks", "strided", "whole", "kept")  # an op may lack the last two
 _WORTH_A_LAUNCH = 2**20  # elements
 _REACH_OF_A_PIECE = 2**30
 
@@ -24,6 +24,7 @@ class Family(NamedTuple):
     held: Any
     # By dtypes and Ascend architecture, the elements of a tile in each layout.
     tiles: Mapping[str, Mapping[str, tuple[int, ...]]]
+    kept: Any = None  # on Ascend alone
     streamed: Any = None
     split: tuple[Any, ...] = ()  # one for each stage
     temporaries: Mapping[str, str] = {}  # the dtype or type variable of each
@@ -40,7 +41,12 @@ class Family(NamedTuple):
 
     @property
     def programs(self) -> dict[str, tuple[Any, ...]]:
-        singles = {"held": self.held, "streamed": self.streamed, "cooperative": self.cooperative}
+        singles = {
+            "held": self.held,
+            "kept": self.kept,
+            "streamed": self.streamed,
+            "cooperative": self.cooperative,
+        }
         found = {name: (kernel,) for name, kernel in singles.items() if kernel is not None}
         return {**found, "split": self.split} if self.split else found
 
@@ -83,7 +89,7 @@ class Call:
         if not axes.reduces and self.last > 1 and self.runs[-1].extent == 1 and self.last not in axes.masked:
             self.last -= 1
         layouts = REDUCING_LAYOUTS if axes.reduces else POINTWISE_LAYOUTS
-        self.budgets = dict(zip(layouts, budgets, strict=True))
+        self.budgets = dict(zip(layouts, budgets, strict=False))
         self.tiling = choose(self._problem(), machine, self.budgets)
         if self.last == 0 and self.tiling.rows:  # a kernel of one axis has no offsets along further rows
             self.tiling = self.tiling._replace(rows=1)

@@ -25,6 +25,11 @@ class Machine(NamedTuple):
     cores: int  # vector cores, or multiprocessors
     shared_memory: int = 227 * 1024  # on CUDA, the bytes that one program may have
 
+    @property
+    def has_slices(self) -> bool:
+        """Whether a tile may be sliced, and have a length that is no power of two. Not on threads."""
+        return self.kind != "cuda" and not SIMT
+
 
 @cache
 def machine_of(device: Any) -> Machine:

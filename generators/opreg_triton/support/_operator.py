@@ -72,7 +72,8 @@ class Operator:
                 break
             except Exception as error:
                 layout, smaller = call.tiling.layout, dict(call.budgets)
-                if not is_overflow(error) or not call.tiling.double_buffered:
+                has_other_program = call.tiling.double_buffered or layout in ("whole", "kept")
+                if not is_overflow(error) or not has_other_program:
                     raise
                 if smaller.get(layout, 0) < 2 * NARROWEST:
                     raise

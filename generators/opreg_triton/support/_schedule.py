@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # export reads this module too, where there may be no Triton
 
 
 NARROWEST = 32  # on Ascend, a tile with a shorter last axis is padded to many times its size
+WIDTH_STEP = 256  # on Ascend, a tile that is cut to its row has a multiple of this many columns
 LONGEST_HELD = 16384  # on CUDA, the elements of a row that one program keeps in registers
 MOST_SHARES = 128  # as in `_exchange`
 
@@ -51,6 +52,7 @@ class Tiling(NamedTuple):
     registers: int | None = None  # on CUDA, the most that a thread of a cooperative launch may take
     layout: str = ""  # on Ascend, the one whose budget the tile fills
     double_buffered: bool = True  # on Ascend: no, if the tile is past that budget
+    kept: int = 0  # on Ascend, the columns that the kept program has in its buffer
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -65,11 +67,11 @@ def power_of_two(extent: int, least: int = 1, most: int = 2**62) -> int:
 def choose(problem: Problem, machine: Machine, budgets: Mapping[str, int]) -> Tiling:
     if machine.arch == "cuda":
         return _cuda_reduction(problem, machine) if problem.reads else _cuda_pointwise(problem)
-    tiling = _ascend(problem, machine.cores, budgets)
+    tiling = _ascend(problem, machine, budgets)
     return tiling._replace(warps=power_of_two((tiling.rows or 1) * tiling.columns // 256, 1, 32))
 
 
-def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
+def _ascend(problem: Problem, machine: Machine, budgets: Mapping[str, int]) -> Tiling:
     """`budgets` has the elements that fit the unified buffer, by layout. Short rows are batched."""
     if problem.may_flatten and problem.dense_columns:
         return Tiling(None, budgets["flat"], layout="flat")
@@ -82,14 +84,35 @@ def _ascend(problem: Problem, cores: int, budgets: Mapping[str, int]) -> Tiling:
         longest = max(longest, power_of_two(problem.columns))
     if not problem.reads or (problem.columns <= longest and not problem.is_scattered):
         columns = power_of_two(problem.columns, NARROWEST if axis == 1 else 8, max(longest, 1))
-        rows = max(held // columns, 1)
-        return Tiling(rows, columns, axis, layout=layouts[0], double_buffered=columns <= held)
+        rows, is_double = max(held // columns, 1), columns <= held
+        if machine.has_slices and axis == 1 and columns > WIDTH_STEP and problem.columns % WIDTH_STEP == 0:
+            columns = _even_width(problem.columns, columns)  # a model's width, which then wastes no lane
+        return Tiling(rows, columns, axis, layout=layouts[0], double_buffered=is_double)
+    is_one_run = axis == 1 and problem.dense_columns and not problem.is_scattered
+    if is_one_run and machine.has_slices and (tiling := _read_once(problem.columns, budgets)):
+        return tiling
     if axis == 1:
         columns = power_of_two(problem.columns, NARROWEST, streamed)
     else:
         columns = streamed // power_of_two(problem.rows, NARROWEST, min(256, streamed))
     tiling = Tiling(streamed // columns, columns, axis, layout=layouts[1])
-    return _streamed(problem, tiling, ceil_div(cores, problem.row_tiles(streamed // columns)))
+    return _streamed(problem, tiling, ceil_div(machine.cores, problem.row_tiles(streamed // columns)))
+
+
+def _read_once(columns: int, budgets: Mapping[str, int]) -> Tiling | None:
+    """Reading a row again costs more than a second buffer saves."""
+    if columns <= budgets.get("whole", 0):
+        return Tiling(1, _even_width(columns, columns), layout="whole", double_buffered=False)
+    if columns <= budgets.get("kept", 0):
+        piece = _even_width(columns, max(budgets["chunks"] // 2, WIDTH_STEP))
+        kept = ceil_div(columns, piece) * piece
+        return Tiling(1, piece, program="kept", layout="kept", double_buffered=False, kept=kept)
+    return None
+
+
+def _even_width(columns: int, widest: int) -> int:
+    """Of the fewest tiles that cover a row."""
+    return ceil_div(columns, ceil_div(columns, widest) * WIDTH_STEP) * WIDTH_STEP
 
 
 def _streamed(problem: Problem, tiling: Tiling, wanted_shares: int) -> Tiling:

@@ -11,10 +11,12 @@ from ._machine import FOR_CUDA, INTERPRETED, SCHEDULE
 CUDA_SCHEDULE = tl.constexpr(SCHEDULE == "cuda")
 COMPILES_FOR_ASCEND = tl.constexpr(not (FOR_CUDA or INTERPRETED))
 
-if hasattr(tl.extra, "cann"):  # triton-ascend 3.2.1 moved `overflow_mode` here
+if hasattr(tl.extra, "cann"):  # triton-ascend 3.2.1 moved `overflow_mode` and slices here
     from triton.language.extra.cann.extension import cast as ascend_cast
+    from triton.language.extra.cann.extension import extract_slice
 else:
     ascend_cast = tl.cast
+    extract_slice = getattr(tl, "extract_slice", None)  # upstream's Triton has none, and keeps no row
 
 
 @triton.jit
@@ -103,6 +105,15 @@ def load(source, at, in_rows, in_columns):
         else:
             value = tl.load(value + at, in_columns)
     return value
+
+
+@triton.jit
+def piece(row, start, LENGTH: tl.constexpr):
+    """Of a row that is kept in the buffer, unless one number stands for all of it."""
+    part = row
+    if row.numel > 1:
+        part = extract_slice(row, (0, start), (1, LENGTH), (1, 1))
+    return part
 
 
 @triton.jit
