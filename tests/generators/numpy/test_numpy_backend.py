@@ -40,7 +40,7 @@ def prelu_called(name, oracle="prelu(x, weight)"):
 
 def test_generated_tests_find_planted_faults(tmp_path, capfd, monkeypatch):
     monkeypatch.setenv("PYTEST_XDIST_AUTO_NUM_WORKERS", "0")
-    monkeypatch.setenv("PYTEST_ADDOPTS", "-k float32-72x71")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-k 'test_golden and float32-72x71'")
     ops = [*map(prelu_called, ["right", *FAULTS]), prelu_called("wrong_oracle", "prelu(x, -weight)")]
     folder = generate(tmp_path, *ops)
     for name, (right, wrong, _) in FAULTS.items():

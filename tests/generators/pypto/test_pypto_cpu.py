@@ -47,7 +47,7 @@ def test_a_crash_or_too_much_memory_ends_only_the_child(job, message):
         (
             "isnan",
             "float32",
-            ("_forms.py", "Form(view, tile,", "Form(view, [1, 4104],"),
+            ("_forms.py", "[*one_along(by_one, tile[:-1]), tile[-1]]", "[1, 4104]"),
             "no multiple of 32 bytes",
         ),
     ],
