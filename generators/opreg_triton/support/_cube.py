@@ -28,7 +28,7 @@ def find_tile(tile, n_rows, n_columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 
     Tiles go down a band of a few rows before they go across, so those that run together share operands.
     """
-    BAND: tl.constexpr = 8
+    BAND: tl.constexpr = 16
     down, across = tl.cdiv(n_rows, ROWS), tl.cdiv(n_columns, COLUMNS)
     matrix = tile // across // down
     place = tile - matrix * down * across
