@@ -115,9 +115,10 @@ def _cuts(step: Tiled, stage: Stage) -> Iterator[_Cut]:
             tile = max(min(left, run.extent), 1)
             left //= tile
             yield _Cut(frozenset(groups), run.extent, tile, run.strides)
-    for own in (group for group in stage.graph.space.groups if group.name not in plan.groups):
-        # Split's two groups: the shares, and their partial results.
-        yield _Cut(frozenset([own.name]), step.shares, step.shares if own.reduced else 1, {})
+    for own in stage.graph.space.groups:
+        if own.name not in plan.groups:
+            # Split's two groups: the shares, and their partial results.
+            yield _Cut(frozenset([own.name]), step.shares, step.shares if own.reduced else 1, {})
 
 
 class _StageCounter:

@@ -12,6 +12,7 @@ from opreg.errors import Unsupported
 from opreg.ir import Graph
 from opreg.ir.remembering import remembered
 from opreg.op import Op, StepGraphs, Variant
+from opreg.powers import power_at_least
 from opreg.schedule import Program, Schedule, Stage, schedule
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
 from opreg_pto_isa.rewrite import simplified, with_axpy, with_partials
@@ -68,7 +69,7 @@ def lanes_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> int:
     tiling = op.spec.tiling.get(BACKEND)
     sizes: Sequence[int] = LANES
     if tiling and tiling.tile:
-        sizes = [max(LANES[-1], 1 << (math.prod(tiling.tile) - 1).bit_length())]
+        sizes = [max(LANES[-1], power_at_least(math.prod(tiling.tile)))]
     for lanes in sizes:
         needed = max(bytes_used(_fitted(op, step, graph, stage, lanes), lanes) for graph, stage in stages)
         if needed <= USABLE_BYTES:

@@ -134,7 +134,8 @@ class _Writer:
         partials = {each.port: _plain(each.reduction) for each in split.temporaries} if split else {}
         empties = {node: f"empty_{k}" for k, node in enumerate(graph.nodes) if node.reduces and not split}
 
-        spans = {f"{EXTENT}{k}": (k,) for k in range(len(axes))} | dict.fromkeys(empties.values(), ())
+        spans: dict[str, tuple[int, ...]] = {f"{EXTENT}{k}": (k,) for k in range(len(axes))}
+        spans |= dict.fromkeys(empties.values(), ())
         flags = {flag_name(flag): flag.value for limit in self.limits for flag, _ in limit.unless}
         spans |= dict.fromkeys(flags, ())
         frames = {name: (None, *own, None)[:2] for name, own in spans.items() if layout.frames}

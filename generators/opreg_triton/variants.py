@@ -97,7 +97,7 @@ def _cube_sketches(op: Op, layout: str, families: Sequence[Any]) -> dict[str, Sk
         extents = (long.get(name, others) if name not in short else width for name in names)
         return replace(usual, extents=tuple(extents))
 
-    sketches = {}
+    sketches: dict[str, Sketch] = {}
     for axes in steps:
         long = dict.fromkeys((axes.rows, axes.depth, axes.columns), 1024)
         sketches |= {f"large {axes.depth}": sketch(long, 128, 2), f"small {axes.depth}": sketch({}, 16, 16)}

@@ -8,8 +8,8 @@ SYNONYMS |= {"concat": "cat", "concatenate": "cat", "clamp_min": "maximum", "cla
 CASTS = {"float": "float32", "half": "float16", "bfloat16": "bfloat16", "int": "int32", "long": "int64"}
 CASTS |= {"bool": "bool"}
 TRANSPOSING = ("t", "T", "mT", "transpose", "permute", "trans")
-LINING_UP = ("unsqueeze", "squeeze", "expand", "expand_as", "broadcast_to", "contiguous", "clone")
-LINING_UP += TRANSPOSING
+_EXPANDING = ("unsqueeze", "squeeze", "expand", "expand_as", "broadcast_to", "contiguous", "clone")
+LINING_UP = (*_EXPANDING, *TRANSPOSING)
 
 SLICES = (
     "there are no slices; declare halves as `T[..., (2, H)]` or pairs as `T[..., (H, 2)]`, and write "

@@ -20,7 +20,7 @@ def remembered(
         return function(*args, **keywords)
 
     @wraps(function)
-    def lookup(graph: Graph, /, *args: Rest.args, **keywords: Rest.kwargs) -> Result:
+    def lookup(graph: Graph, /, *args: Any, **keywords: Any) -> Result:
         # Equal graphs may differ in their names, comments and type variables, which a result may show.
         return cached(tuple(node.labels for node in graph.nodes), graph, *args, **keywords)
 

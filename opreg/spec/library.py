@@ -61,8 +61,10 @@ class Callees:
     def afresh(self, name: str) -> Op | None:
         """A spec that this one names but does not inline, so that it may call this one in turn."""
         path = self._path(name)
+        if path is None:
+            return None
         try:
-            return path and self._load(Document.read(path), Callees(path, self.specs, (), self._load))
+            return self._load(Document.read(path), Callees(path, self.specs, (), self._load))
         except SpecError as error:
             raise FormulaError(str(error.problems[0])) from None
 

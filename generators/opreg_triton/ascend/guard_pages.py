@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 from collections.abc import Callable, Mapping, Sequence
+from types import EllipsisType
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -53,5 +54,6 @@ def _span(array: Array) -> Array:
     if not array.size:
         return np.empty(0, np.uint8)
     last = sum((extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True))
-    first = array[(*[slice(1)] * array.ndim, ...)].reshape(-1).view(f"u{array.itemsize}")
+    corner: tuple[slice | EllipsisType, ...] = (*[slice(1)] * array.ndim, ...)
+    first = array[corner].reshape(-1).view(f"u{array.itemsize}")
     return as_strided(first, [last // array.itemsize + 1], [array.itemsize]).view(np.uint8)

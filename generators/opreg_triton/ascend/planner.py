@@ -10,6 +10,7 @@ from opreg.functions import primitives
 from opreg.ir import SCANS, Graph, Node
 from opreg.lower import Target, lower
 from opreg.op import Op, StepGraphs, Variant
+from opreg.powers import power_at_least, power_at_most
 from opreg.schedule.program import LONGEST_READ_ONCE
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.tuning import Tile
@@ -102,7 +103,7 @@ def longest_held(op: Op, variant: Variant) -> int:
     per_element = (live + _SCRATCH_VALUES) * width - 4 * wide + 6 * max(len(op.port_tensors) - 3, 0)
     if variant.graph.leaves("amax") or variant.graph.leaves("amin"):  # to keep NaN takes two more tiles
         per_element += 8
-    single = 1 << (min(UB_BYTES.values()) // per_element).bit_length() >> 1
+    single = power_at_most(min(UB_BYTES.values()) // per_element)
     return min(max(tiles["rows"], single), _LONGEST_ON_CUDA)
 
 
@@ -185,7 +186,7 @@ def _estimate(step: StepGraphs, variant: Variant, layout: str, arch: str) -> Til
     live, width = _live_values(step.graphs[variant])
     if step.has_dot:  # the operands go straight to the cube, so only results and what is computed count
         per_element = (live + 3) * 4 * (16 if layout == "strided" else 1)
-        elements = max(1 << (UB_BYTES[arch] // per_element).bit_length() >> 1, _SMALLEST_MATRIX)
+        elements = max(power_at_most(UB_BYTES[arch] // per_element), _SMALLEST_MATRIX)
         return Tile(elements, elements * per_element)
     if any(node.op in SCANS for node in step.graphs[variant].nodes):
         live += _SCAN_VALUES
@@ -193,7 +194,7 @@ def _estimate(step: StepGraphs, variant: Variant, layout: str, arch: str) -> Til
     per_element = 2 * sum(sizes) + (values + _SCRATCH_VALUES) * width
     if layout == "strided" and arch == "a2a3":  # it gives each element of a strided access a whole block
         per_element += _BLOCK_BYTES * (2 * len(sizes) + values + 4)
-    elements = max(1 << (UB_BYTES[arch] // per_element).bit_length() >> 1, SMALLEST_TILE)
+    elements = max(power_at_most(UB_BYTES[arch] // per_element), SMALLEST_TILE)
     return Tile(elements, elements * per_element)
 
 
@@ -201,7 +202,7 @@ def _asked_elements(op: Op) -> int | None:
     tiling = op.spec.tiling.get("triton")
     if tiling is None or tiling.tile is None:
         return None
-    return max(1 << (math.prod(tiling.tile) - 1).bit_length(), SMALLEST_TILE)
+    return max(power_at_least(math.prod(tiling.tile)), SMALLEST_TILE)
 
 
 @lru_cache(maxsize=512)

@@ -12,6 +12,7 @@ from opreg.emit import Names
 from opreg.emit.families import Family
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
+from opreg.powers import power_at_least
 from opreg.runtime.dispatch import REST, Plan
 from opreg.testing import Tiler, Tiling, standalone
 from opreg_triton.ascend.planner import SMALLEST_TILE, tile_elements
@@ -107,7 +108,7 @@ def _kernels(
         tile = _ascend_tile(op, family, layout, chip) if chip else CUDA_TILE
         widest = CUDA_WIDEST if op.signature.reduced and not chip else tile
         if op.signature.reduced and not others:
-            widest = max(widest, 1 << ((op.signature.groups[-1].bound or 1) - 1).bit_length())
+            widest = max(widest, power_at_least(op.signature.groups[-1].bound or 1))
         found.append(Kernels(family, by_program, tile, widest))
     return found
 
@@ -150,7 +151,7 @@ def _tiler(layout: Layout, found: Sequence[Kernels], chip: Chip | None) -> Tiler
             program = "streamed"
         if len(extents) == 1:
             return Tiling(program, [(extents[0], kernels.tile)])
-        columns = min(max(1 << (extents[-1] - 1).bit_length(), SMALLEST_TILE if chip else 1), kernels.widest)
+        columns = min(max(power_at_least(extents[-1]), SMALLEST_TILE if chip else 1), kernels.widest)
         cuts = [(extents[-2], max(kernels.tile // columns, 1)), (extents[-1], columns)]
         return Tiling(program, [*cuts, (math.prod(extents[:-2]), 1)])
 

@@ -9,6 +9,7 @@ from opreg.board import Chip
 from opreg.emit.families import Family
 from opreg.emit.lining import declared_place
 from opreg.op import Op, StepGraphs, Variant
+from opreg.powers import power_at_least
 from opreg.runtime.dispatch import REST, Operand, Plan
 from opreg.schedule import Program, schedule
 from opreg.testing import Tiler, Tiling
@@ -54,7 +55,9 @@ class _Product(NamedTuple):
 def exported_steps(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None) -> Exported:
     function, launches = _StepsFunction(op, variants), []
     found: list[_Kernels | _Product] = []
-    for step in (step for step in op.steps if step.graphs.keys() & set(variants)):
+    for step in op.steps:
+        if not step.graphs.keys() & set(variants):
+            continue
         families = named_families(op, step, variants, TARGET)
         if step.has_dot:
             products = [_product(op, step, stem, family, helpers, chip) for stem, family in families.items()]
@@ -265,7 +268,7 @@ def _tiler(found: Sequence[_Kernels | _Product]) -> Tiler:
             ]
             return Tiling(name(kernels, "kernel"), cuts)
         extents = [extent_of(own, plan) for own in kernels.tile] or [1]
-        columns = min(max(1 << (extents[-1] - 1).bit_length(), kernels.narrowest), kernels.widest)
+        columns = min(max(power_at_least(extents[-1]), kernels.narrowest), kernels.widest)
         programs = list(kernels.by_program)
         program = programs[-1] if extents[-1] > kernels.widest else programs[0]
         blocks = [max(kernels.elements // columns, 1), columns][-len(extents) :]

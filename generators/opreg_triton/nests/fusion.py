@@ -87,9 +87,10 @@ def _touches(op: Op, step: StepGraphs, variant: Variant, axis: str) -> Iterator[
     graph, declared = step.graphs[variant], op.signature.steps[step.number]
     sources = {access.port: access.source for access in (*declared.reads, *declared.writes)}
     inputs = {operand.name: operand for operand in op.signature.inputs}
-    for output in (output for output in op.signature.outputs if output.updates):
-        old = dict(zip(output.ports, inputs[str(output.updates)].ports, strict=True))
-        sources = {port: old.get(source, source) for port, source in sources.items()}
+    for output in op.signature.outputs:
+        if output.updates:
+            old = dict(zip(output.ports, inputs[str(output.updates)].ports, strict=True))
+            sources = {port: old.get(source, source) for port, source in sources.items()}
     nodes = [*((node.value, node) for node in graph.leaves("load")), *graph.stores.items()]
     for position, (port, node) in enumerate(nodes):
         writes = position >= len(graph.leaves("load"))

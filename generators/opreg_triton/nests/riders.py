@@ -12,7 +12,7 @@ from opreg.emit import Names
 from opreg.emit.families import Family
 from opreg.ir import Graph, Node
 from opreg.op import Op, StepGraphs, Variant
-from opreg.schedule import Finish, Fold, Loop, Stage, Start, Store, schedule
+from opreg.schedule import Finish, Fold, Loop, Stage, Start, Statement, Store, schedule
 from opreg_triton.lowering import named_families
 from opreg_triton.nests.kernels import NestWalker
 from opreg_triton.nests.source import kernel_name, programs_of
@@ -74,13 +74,18 @@ def _carrying(host: Graph, summing: Stage, step: StepGraphs) -> Stage | None:
     (held,) = schedule(replace(with_terms, nodes=with_terms.needed_for(stores.values()))).held.stages
     trip = [Fold(sums[s.port]) if isinstance(s, Store) and s.port in sums else s for s in held.body]
     results = [Store(port, node) for port, node in sums.items()]
-    body = [*map(Start, sums.values()), Loop(rows, tuple(trip)), *map(Finish, sums.values()), *results]
+    body: tuple[Statement, ...] = (
+        *map(Start, sums.values()),
+        Loop(rows, tuple(trip)),
+        *map(Finish, sums.values()),
+        *results,
+    )
     shares = summing.grid[-1]
     space = replace(
         host.space, groups=(shares, rows, row), outputs=host.space.outputs + summing.graph.space.outputs
     )
     graph = Graph(nodes, {**host.stores, **sums}, space)
-    return Stage("with_sums", graph, (shares,), held.prologue, tuple(body), held.held, shared=rows)
+    return Stage("with_sums", graph, (shares,), held.prologue, body, held.held, shared=rows)
 
 
 def _merged(host: Graph, rider: Graph, temporaries: set[str]) -> dict[Node, Node] | None:

@@ -16,7 +16,8 @@ from opreg_triton.walker import SUMMARIES, Kernel, Written
 
 def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Written:
     kernels: list[Kernel] = []
-    descriptions, for_cuda, firsts = [], {}, {}
+    firsts: dict[Variant, Kernel] = {}
+    descriptions, for_cuda = [], {}
     for stem, lowered in named_families(op, step, variants).items():
         family = replace(lowered, graph=with_shifts(lowered.graph))
         own, description = _family_source(op, step, family, stem)

@@ -52,7 +52,7 @@ def draw(case: Case) -> dict[str, Any]:
     random = np.random.RandomState(case.seed)
     inputs = {}
     for name, spec in case.inputs.items():
-        values = random.uniform(spec.low, spec.high, spec.shape)
+        values: Any = random.uniform(spec.low, spec.high, spec.shape)
         if "float" not in spec.dtype:
             values = np.floor(values)
         if spec.order == "unique":
