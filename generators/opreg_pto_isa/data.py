@@ -6,7 +6,7 @@ from pathlib import Path
 
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
-from opreg.testing import Leeway, Tiler, Tiling, gtest
+from opreg.testing import Budget, Leeway, Tiler, Tiling, gtest
 from opreg.testing.gtest.data import Argument
 from opreg_pto_isa.choosing import chosen, required_programs
 from opreg_pto_isa.files import folder_name
@@ -17,6 +17,7 @@ from opreg_pto_isa.tiling import SIMULATED_CORES
 
 SIMULATOR_PROGRAM = "testcases"
 CORES_FILE = "vector_cores.txt"
+_BUDGET = Budget(nodes=9_000)  # the replay of its trace takes most of a case's time
 
 
 def write_cases(op: Op, build: Path) -> None:
@@ -45,7 +46,7 @@ def tiler(found: Sequence[Launcher], cores: int, strided_outputs: bool = True) -
             program for launcher in own for program in required_programs(launcher, variant, strided_outputs)
         ]
 
-    return Tiler(choose, programs, Leeway(limited_domains=True))
+    return Tiler(choose, programs, Leeway(limited_domains=True), _BUDGET)
 
 
 def _arguments(found: Sequence[Launcher], plan: Plan) -> dict[str, Argument]:

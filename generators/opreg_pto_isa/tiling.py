@@ -123,7 +123,8 @@ def vector_walk(
     while not down and tall > 1 and count(reduced=False) < cores:
         tall //= 2
 
-    cuts = [(column.extent, across if column.extent > pitch else pitch), (row.extent, tall)]
+    by_one = turns * math.prod(axis.extent for axis in axes if axis is not column and axis is not row)
+    cuts = [(column.extent, across if column.extent > pitch else pitch), (row.extent, tall), (by_one, 1)]
     grid, trips, shares = count(reduced=False), count(reduced=True), 1
     if grid and trips >= TRIPS_PER_LAUNCH:
         shares = max(1, min(min(cores, MOST_SHARERS) // grid, trips // 2))

@@ -55,9 +55,11 @@ def is_broad() -> bool:
 
 
 def is_for(backend: str, op: Op) -> bool:
-    """In a broad run, a derived op's golden is tested, and its kernels for one other backend."""
+    """In a broad run, each derived op's golden is tested. Half of them also run on one other backend."""
     others = [name for name in backend_names() if name != GOLDEN]
-    return not op.forward or backend not in others or backend == others[(own_number(op) >> 16) % len(others)]
+    if not op.forward or backend not in others:
+        return True
+    return others.index(backend) == (own_number(op) >> 16) % (2 * len(others))
 
 
 def share_of_budget(op: Op) -> float | None:

@@ -76,7 +76,7 @@ def check(
     With `in_turns` each kernel goes to one of the compilers, and the op's name says which comes first.
     """
     found = []
-    launches = _sample(op, folder, target) if sample else variants(op, folder, soc=target.name)
+    launches = _sample(op, folder, target, in_turns) if sample else variants(op, folder, soc=target.name)
     for turn, launch in enumerate(launches, zlib.crc32(op.name.encode())):
         question = Question(launch, Target(target, simt, launch.double_buffered))
         inputs = {op.variant(launch.dtype).tensors[operand.name] for operand in op.signature.inputs}
@@ -133,10 +133,11 @@ def scalar_loops_by_cause(checked: Sequence[Checked]) -> dict[str, Counter[str]]
     return dict(sorted(causes.items()))
 
 
-def _sample(op: Op, folder: Path, target: Chip) -> Iterator[Variant]:
-    """Dtypes, layouts and tile shapes take turns."""
+def _sample(op: Op, folder: Path, target: Chip, is_thin: bool) -> Iterator[Variant]:
+    """Dtypes, layouts and tile shapes take turns. A thin sample has each layout, but not each dtype."""
     labels, layouts = [variant.label for variant in op.variants], compiled_layouts(op)
-    for turn in range(max(len(labels), len(layouts))):
+    first = sharing.own_number(op) % (len(labels) * len(layouts)) if is_thin else 0
+    for turn in range(first, first + (len(layouts) if is_thin else max(len(labels), len(layouts)))):
         label, layout = labels[turn % len(labels)], layouts[turn % len(layouts)]
         shapes = list(variants(op, folder, soc=target.name, dtypes=[label], layouts=[layout]))
         if shapes:
