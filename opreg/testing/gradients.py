@@ -38,14 +38,12 @@ def gradient_cases(cases: Iterable[Case]) -> list[Case]:
                 chosen[case] = case
             elif size <= LARGEST_QUICK_CASE:
                 chosen.setdefault(_kind_of(case), case)
-    # One row with a NaN spoils a gradient that sums across the rows, so each case also comes without any.
-    plain = [
-        replace(case, name=f"{case.name}-plain", data="plain") for case in chosen.values() if _sums(case)
-    ]
+    plain = [replace(c, name=f"{c.name}-plain", data="plain") for c in chosen.values() if needs_plain_twin(c)]
     return [*chosen.values(), *plain]
 
 
-def _sums(case: Case) -> bool:
+def needs_plain_twin(case: Case) -> bool:
+    """One row with a NaN spoils a gradient that sums across the rows, and leaves nothing to judge."""
     if case.data or case.flaw or case.first_kind or case.plan.empty:
         return False
     return any(op.signature.steps for op in case.op.derived) or any(dims for _, dims in _broadcasts(case))
@@ -75,7 +73,7 @@ def draw_grads(case: Case) -> dict[str, Array]:
 
 
 def gradient_bounds(
-    op: Op, inputs: Mapping[str, Input], grads: Grads, attrs: Mapping[str, Any], doubles: bool = False
+    op: Op, inputs: Mapping[str, Input], grads: Grads, attrs: Mapping[str, Any], **options: bool
 ) -> dict[str, Bounds]:
     """As `acceptance`, for the gradient of each input of `backward` that is an array."""
     assert op.backward
@@ -90,7 +88,9 @@ def gradient_bounds(
         values |= zip(op.spec.outputs, outputs if isinstance(outputs, tuple) else [outputs], strict=True)
     known = arguments_of(op.signature, table, plan, values, grads)
     own_attrs = {a.name: known[a.name] for a in formula.signature.attrs if a.name in known}
-    bounds = acceptance(formula, {name: known.get(name) for name in formula.spec.inputs}, own_attrs, doubles)
+    bounds = acceptance(
+        formula, {name: known.get(name) for name in formula.spec.inputs}, own_attrs, **options
+    )
 
     found = {}
     for name, whole in zip(table.inputs, bounds.values(), strict=True):
@@ -124,7 +124,6 @@ def check_autograd(case: Case) -> int:
     if 0 in case.plan.extents.values() or has_index_outside(op, inputs, case.attrs):
         return 0
     lenient = gradient_bounds(op, inputs, grads, case.attrs, doubles=True)
-    has_infinity = any(np.isinf(x).any() for x in inputs.values() if isinstance(x, np.ndarray))
     noise = AUTOGRAD_NOISE * max(float(abs(grad).max(initial=0)) for grad in grads.values())
     for name, true in run_autograd(op, inputs, grads, case.attrs, list(lenient)).items():
         bounds = lenient[name]
@@ -132,11 +131,15 @@ def check_autograd(case: Case) -> int:
             got = true.astype(np.float32).astype(bounds.lower.dtype)
             has_cancelled = abs(true - bounds.lower.astype(np.float64)) <= noise
         # An infinite input gives infinity or NaN, depending on the order of a formula's terms.
-        is_undefined = np.isnan(true) | (np.isinf(true) & bounds.nan & has_infinity)
+        is_undefined = np.isnan(true) | (np.isinf(true) & bounds.nan & has_infinity(inputs))
         excused = (is_undefined | has_cancelled | bounds.out_of_range) & ~bounds.contains(got)
         left_out += int(excused.sum())
         _require(case, f"torch.autograd and the gradient of {name} differ", got, bounds, excused)
     return left_out
+
+
+def has_infinity(inputs: Mapping[str, Input]) -> bool:
+    return any(np.isinf(x).any() for x in inputs.values() if isinstance(x, np.ndarray))
 
 
 def _summed(bounds: Bounds, dims: tuple[int, ...], view: View) -> Bounds:

@@ -15,7 +15,7 @@ from opreg.testing import Case, arguments, spec_cases, steps
 from opreg.testing.aliasing import aliasings
 from opreg.testing.case import seed, strides_of
 from opreg.testing.derive import identity
-from opreg.testing.gradients import draw_grads
+from opreg.testing.gradients import draw_grads, needs_plain_twin
 from opreg.testing.memory import guarded
 from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
 from opreg.testing.values import NOT_FINITE, ROW_KINDS, Flaw
@@ -94,7 +94,12 @@ def trials(claims: Claims) -> list[Trial]:
             # An op with one input cannot broadcast, so several sketches may give one call.
             if trial:
                 found.setdefault(identity(trial.sketch or Sketch(()), trial), trial)
-    return list({trial.name: trial for trial in found.values()}.values())
+    chosen = list(found.values())
+    for trial in found.values() if claims.backward else ():
+        if trial.sketch and needs_plain_twin(trial):
+            twin = fit(replace(trial.sketch, data="plain"), trial.variant, claims)
+            chosen += [twin] if twin else []
+    return list({trial.name: trial for trial in chosen}.values())
 
 
 def named(name: str, claims: Claims) -> Trial:

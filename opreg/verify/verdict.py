@@ -15,7 +15,7 @@ from opreg.testing import Bounds, acceptance
 from opreg.testing.acceptance import has_index_outside
 from opreg.testing.diagnosis import describe, describe_values
 from opreg.testing.frame import Input
-from opreg.testing.gradients import gradient_bounds
+from opreg.testing.gradients import gradient_bounds, has_infinity
 from opreg.testing.judge import run_guarded
 from opreg.testing.memory import buffer_of
 from opreg.testing.oracle import run_oracle
@@ -108,10 +108,11 @@ def _gradient_rulings(
 ) -> Iterator[tuple[str, cann.Ruling]]:
     """By CANN's rule, the derived golden is the truth, and a value within its interval is always right."""
     op, is_cann = trial.op, standard == Standard.CANN
-    intervals = gradient_bounds(op, inputs, incoming, trial.attrs, doubles=is_cann)
+    intervals = gradient_bounds(op, inputs, incoming, trial.attrs, doubles=is_cann, fast_exp=True)
+    outside = {name: _is_outside(got, intervals[name], inputs) for name, got in gradients.items()}
     if not is_cann:
-        for name, got in gradients.items():
-            yield name, cann.Ruling([], np.asarray(~intervals[name].accepts(got)), intervals[name])
+        for name, wrong in outside.items():
+            yield name, cann.Ruling([], wrong, intervals[name])
         return
     assert op.backward
     derived = op.vjp(tuple(inputs.values()), tuple(incoming.values()), **trial.attrs)
@@ -119,7 +120,16 @@ def _gradient_rulings(
     for name, got in gradients.items():
         golden, bounds = goldens[name], intervals[name]
         ruling = cann.judge(got, golden.astype(np.float64), golden.copy, np.asarray(~bounds.out_of_range))
-        yield name, ruling._replace(wrong=ruling.wrong & ~bounds.accepts(got))
+        yield name, ruling._replace(wrong=ruling.wrong & outside[name])
+
+
+def _is_outside(gradient: Array, bounds: Bounds, inputs: Mapping[str, Input]) -> Array:
+    """With an infinite `w`, `w * sum(x)` is infinite where `sum(w * x)` is NaN. Either may be written."""
+    is_inside = bounds.accepts(gradient)
+    if has_infinity(inputs):
+        has_no_number = np.isnan(bounds.lower) | (np.isinf(bounds.lower) & (bounds.lower == bounds.upper))
+        is_inside = is_inside | (has_no_number & ~np.isfinite(gradient))
+    return np.asarray(~is_inside)
 
 
 def _by_intervals(

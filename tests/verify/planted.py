@@ -193,6 +193,15 @@ class Scaled(torch.autograd.Function):
         return (wide * weight).to(x.dtype), (wide * x).reshape(-1, len(weight)).sum(0).to(x.dtype), None
 
 
+def modulated(x, scale, gain):
+    return x * gain * scale[:, None]
+
+
+def modulated_with_gain_from_few_rows(x, scale, gain):
+    gains = torch.where(torch.arange(x.shape[1])[:, None] < 16, gain, gain.detach())
+    return x * gains * scale[:, None]
+
+
 class ScaledWithoutLastRow(Scaled):
     @staticmethod
     def backward(ctx, grad):

@@ -18,6 +18,13 @@ inputs: {x: "float32[..., K]", mask: "float32[%s]"}
 outputs: {y: "float32[..., K]"}
 oracle: y = torch.softmax(x + mask, -1)
 """
+MODULATED = """
+name: modulated
+inputs: {x: "float32[B, L, H]", scale: "float32[B, H]", gain: "float32[H]"}
+outputs: {y: "float32[B, L, H]"}
+semantics: y = x * gain * scale
+backward: [x, scale, gain]
+"""
 FORMULA = "semantics: |\n  e = exp(x + mask - amax(x + mask, K))\n  y = e / sum(e, K)\n"
 
 
@@ -29,8 +36,8 @@ def failures(op, name, dtype="float32", **options):
     claims, _ = claims.narrowed_by(calling.parameters_of(function, op.signature))
     standard = Standard.INTERVALS if op.spec.semantics else Standard.CANN
 
-    def kernel(inputs, attrs, outputs):
-        calling.call(function, op.signature, "cpu", inputs, attrs, outputs)
+    def kernel(*arguments):
+        return calling.call(function, op.signature, "cpu", *arguments)
 
     small = [trial for trial in trials(claims) if max(trial.plan.extents.values(), default=0) < 140]
     return [trial.name for trial in small if judge(trial, kernel, standard).faults]
@@ -87,3 +94,9 @@ def test_no_case_draws_from_an_empty_range():
     for axes in ([], ["V=0,5"], ["all=0..3"]):
         for trial in trials(Claims(op, op.variants[:1], extents=parse_axes(op, axes))):
             assert (trial.draw()["indices"] < trial.plan.extents["V"]).all()
+
+
+def test_a_sum_across_rows_is_judged_without_special_rows_and_in_any_order():
+    op, options = loads(MODULATED), {"backward": True, "shapes": [(2, 17, 8)]}
+    assert failures(op, "modulated", **options) == []
+    assert "float32-2x17x8-plain" in failures(op, "modulated_with_gain_from_few_rows", **options)
