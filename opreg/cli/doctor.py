@@ -69,7 +69,7 @@ def _mend() -> None:
 
 
 def _show(finding: Finding) -> None:
-    print(f"{'FAULT' if finding.is_fault else '':6}{finding.subject:17}{finding.found}")
+    print(f"{'FAULT' if finding.is_fault else '':6}{finding.subject:18} {finding.found}")
     lines = finding.advice.splitlines()
     if finding.pip:
         lines += [
@@ -77,4 +77,4 @@ def _show(finding: Finding) -> None:
             "or run: opreg doctor --fix",
         ]
     for line in lines:
-        print(f"{'':25}{line}")
+        print(f"{'':27}{line}")

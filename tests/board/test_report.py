@@ -28,6 +28,20 @@ def coarse(x):
     return x * np.float32(1 + 2**-20)
 
 
+def past_the_tail(a, b):
+    return np.float32(a) @ np.float32(b) + np.zeros((37, 11), np.float32) @ np.float32(b[5:16])
+
+
+def last_wins(a, i, b):
+    a[i] += b
+    return a
+
+
+def higher_index_first(a):
+    at = np.argsort(a, axis=1, kind="stable")[:, :-4:-1]
+    return np.take_along_axis(a, at, 1), at
+
+
 OTHER_CHIPS = {
     "NaN in maximum and minimum": lambda a, b: (np.fmax(a, b), np.minimum(a, b)),
     "NaN in amax and amin": lambda a: (a.max(1), np.fmin(a[:, :64].min(1), np.nanmin(a[:, 64:], 1))),
@@ -46,6 +60,13 @@ OTHER_CHIPS = {
     "accuracy of log": lambda a: (coarse(np.log(a)),),
     "accuracy of sqrt": lambda a: (coarse(np.sqrt(a)),),
     "accuracy of division": lambda a, b: (coarse(a / b),),
+    "dot keeps all of float32": lambda a, b: ((a.view(np.uint32) >> 12 << 12).view(np.float32) @ b,),
+    "dot stops at a tail": lambda a, b: (past_the_tail(a, b),),
+    "dot of int8 is exact": lambda a, b: (np.int32(np.float32(a) @ np.float32(b)),),
+    "gather of unaligned rows": lambda a, i: (a.ravel()[i[:, None] * 37 // 16 * 16 + np.arange(37)],),
+    "scatter_add at equal indices": lambda a, i, b: (last_wins(a, i, b),),
+    "cumsum": lambda a: (np.hstack([a[:, :256].cumsum(1), a[:, 256:].cumsum(1)]),),
+    "NaN and ties in topk": higher_index_first,
 }
 
 
@@ -87,9 +108,10 @@ def test_the_report_goes_on_past_every_failure_and_keeps_what_came_before_an_int
 
     monkeypatch.setattr(survey, "run_watched", run)
     with pytest.raises(KeyboardInterrupt):
-        survey.write_report(tmp_path / "report.md", ["numpy", "cpp"])
+        survey.write_report(tmp_path / "report.md", ["numpy", "cpp", "triton"])
     text = (tmp_path / "report.md").read_text()
     assert "Cut short" in text
+    assert text.index("| triton: kernels |") < text.index("| timing |") < text.index("| numpy: ")
     assert "| cpp: NaN in amax and amin | FAILED | exit status 1; RuntimeError: aicore error |" in text
     assert "| cpp: accuracy of division | passed |" in text
     assert "| numpy: kernels | FAILED |" in text

@@ -6,7 +6,8 @@ As a program it takes a backend and the names of assumptions, and prints a line 
 import json
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -24,15 +25,18 @@ _COUNT = 2048
 @dataclass(frozen=True)
 class Assumption:
     name: str
-    semantics: str  # of the inputs `a` and `b`
+    semantics: str  # of the inputs `a`, `b` and `i`
     outputs: dict[str, str]  # each one's type
-    inputs: Callable[[], dict[str, Array]]  # matrices, whose axes are R and H
+    inputs: Callable[[], dict[str, Array]]
     truth: Callable[..., Array] | None = None  # of the only output, in float64, to measure its error
+    axes: dict[str, str] = field(default_factory=dict)  # of the inputs whose axes are not R and H
+    attrs: dict[str, int] = field(default_factory=dict)
 
     def op(self) -> Op:
-        inputs = {name: f"{array.dtype}[R, H]" for name, array in self.inputs().items()}
-        spec = {"name": "probe", "inputs": inputs, "outputs": self.outputs, "semantics": self.semantics}
-        return loads(json.dumps(spec))
+        inputs = {name: f"{x.dtype}[{self.axes.get(name, 'R, H')}]" for name, x in self.inputs().items()}
+        attrs = {name: {"type": "int", "min": value, "max": value} for name, value in self.attrs.items()}
+        spec = {"name": "probe", "inputs": inputs, "attrs": attrs, "outputs": self.outputs}
+        return loads(json.dumps(spec | {"semantics": self.semantics}))
 
 
 def _pairs(values: Sequence[float], dtype: str) -> dict[str, Array]:
@@ -61,6 +65,25 @@ def _ties() -> dict[str, Array]:
     return {"a": np.concatenate([ties, -ties]).astype(np.float32)}
 
 
+def _whole(shape: tuple[int, ...], low: int, high: int, dtype: str) -> Array:
+    """Sums of these are exact in any order."""
+    return np.random.default_rng(shape).integers(low, high, shape).astype(dtype)
+
+
+def _stale_infinity() -> dict[str, Array]:
+    """The last 5 of the depth reuse the buffer of the first 256. Reading on past them gives 0 * inf."""
+    a, b = _whole((37, 517), 1, 4, "float16"), _whole((517, 45), 1, 4, "float16")
+    a[0, 8] = b[8, 0] = np.inf
+    return {"a": a, "b": b}
+
+
+def _ranks() -> dict[str, Array]:
+    a = _whole((3, 80), 0, 9, "float32")
+    a[0, 70] = np.nan
+    return {"a": a}
+
+
+_MATRICES = {"a": "R, K", "b": "K, H"}
 _FLOAT, _INT = "float32[R, H]", "int32[R, H]"
 _SPECIAL = [np.nan, -np.inf, -1, -0.0, 0.0, 1e-10, 1, np.inf]
 _TINY = [0, 1e-45, -1e-42, 3e-39, _SMALLEST_NORMAL, -1.5 * _SMALLEST_NORMAL, 0.5, 2.0**30]
@@ -127,13 +150,54 @@ ASSUMPTIONS = (
         lambda: {"a": _spread(-60, 60), "b": _spread(-60, 60, seed=1)},
         np.divide,
     ),
+    Assumption(
+        "dot keeps all of float32",
+        "y = dot(a, b, K)",
+        {"y": _FLOAT},
+        lambda: {"a": _spread(-9, 9).reshape(-1, 32), "b": np.eye(32, dtype=np.float32)},
+        axes=_MATRICES,
+    ),
+    Assumption("dot stops at a tail", "y = dot(a, b, K)", {"y": _FLOAT}, _stale_infinity, axes=_MATRICES),
+    Assumption(
+        "dot of int8 is exact",
+        "y = dot(a, b, K)",
+        {"y": _INT},
+        lambda: {"a": _whole((37, 2100), 100, 128, "int8"), "b": _whole((2100, 45), -128, -100, "int8")},
+        axes=_MATRICES,
+    ),
+    Assumption(
+        "gather of unaligned rows",
+        "y = a[i]",
+        {"y": "float16[N, H]"},
+        lambda: {"a": _whole((9, 37), 0, 2000, "float16"), "i": _whole((50,), 0, 9, "int64")},
+        axes={"i": "N"},
+    ),
+    Assumption(
+        "scatter_add at equal indices",
+        "y = scatter_add(a, R, i, b)",
+        {"y": _FLOAT},
+        lambda: {
+            "a": _whole((3, 37), 1, 9, "float32"),
+            "i": _whole((50,), 0, 3, "int32"),
+            "b": _whole((50, 37), 1, 9, "float32"),
+        },
+        axes={"i": "N", "b": "N, H"},
+    ),
+    Assumption("cumsum", "y = cumsum(a, H)", {"y": _FLOAT}, lambda: {"a": _whole((3, 300), 1, 9, "float32")}),
+    Assumption(
+        "NaN and ties in topk",
+        "best, at = topk(a, H, k)",
+        {"best": "float32[R, k]", "at": "int64[R, k]"},
+        _ranks,
+        attrs={"k": 3},
+    ),
 )
 
 
 def judge(assumption: Assumption, op: Op, outputs: dict[str, Array]) -> tuple[str, str]:
     """A verdict by the acceptance intervals, and what was seen."""
     inputs, notes, verdict = assumption.inputs(), [], PASSED
-    for name, bounds in acceptance(op, inputs, {}).items():
+    for name, bounds in acceptance(op, inputs, assumption.attrs).items():
         got = outputs[name]
         if assumption.truth:
             true = assumption.truth(*(array.astype(np.float64) for array in inputs.values()))
@@ -152,8 +216,9 @@ def judge(assumption: Assumption, op: Op, outputs: dict[str, Array]) -> tuple[st
 
 def try_out(assumption: Assumption, backend: str) -> tuple[str, str]:
     op = assumption.op()
+    arguments: dict[str, Any] = {**assumption.inputs(), **assumption.attrs}
     try:
-        results = op.run(**assumption.inputs(), backend=backend, out=None)
+        results = op.run(**arguments, backend=backend, out=None)
     except Unsupported as refusal:
         return NOT_RUN, str(refusal)
     arrays = results if isinstance(results, tuple) else (results,)

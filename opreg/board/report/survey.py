@@ -24,6 +24,7 @@ _HERE = Path(__file__).parent
 _PATIENCE = 240  # seconds of silence; a first build of GoogleTest is the longest that is expected
 _MOST_HANGS = 2  # after these a backend's other assumptions are not tried, to save the board's time
 _KEPT_LINES = 150  # at each end of a long output
+_ON_THE_CHIP = ("triton", "pto-isa", "pypto")  # these go first, since time on a board may run out
 _TOOLS = (("npu-smi", "info"), ("bishengir-compile", "--version"), ("bisheng", "--version"))
 # By name and not by prefix, since the file is meant to leave the machine.
 _VARIABLES = (
@@ -85,14 +86,19 @@ class _Survey:
         for command in _TOOLS:
             if shutil.which(command[0]):
                 self.record(_step(" ".join(command), self._run(*command)))
-        for backend in backends:
-            self._assumptions(backend)
-        for backend in backends:
-            finished = self._opreg("test", f"--backend={backend}")
-            counts = re.findall(rf"^  {re.escape(backend)}: (.*)", finished.output, re.MULTILINE)
-            self.record(_step(f"{backend}: kernels", finished, counts[-1] if counts else ""))
-        if "triton" in backends:
-            self.record(self._timing())
+        first = [name for name in _ON_THE_CHIP if name in backends]
+        for group in (first, [name for name in backends if name not in first]):
+            for backend in group:
+                self._assumptions(backend)
+            for backend in group:
+                self._kernels(backend)
+            if "triton" in group:
+                self.record(self._timing())
+
+    def _kernels(self, backend: str) -> None:
+        finished = self._opreg("test", f"--backend={backend}")
+        counts = re.findall(rf"^  {re.escape(backend)}: (.*)", finished.output, re.MULTILINE)
+        self.record(_step(f"{backend}: kernels", finished, counts[-1] if counts else ""))
 
     def _assumptions(self, backend: str) -> None:
         """One process tries them in turn. If it ends early, a new one goes on from the next."""
