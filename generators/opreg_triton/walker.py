@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opreg.emit import PYTHON_RESERVED, Names
 from opreg.emit.families import Family
-from opreg.emit.forms import Binding, Text
+from opreg.emit.forms import Binding, Form, Text
 from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
@@ -115,6 +115,19 @@ class KernelWalker(Speller):
         axes, tensor = Axes(self.op.signature), self.tensors.get(load.value)
         is_masked = tensor is not None and tensor not in axes.broadcasting and tensor not in axes.optional
         return is_masked and self.op.signature.reduced in load.along
+
+    def form(self, node: Node) -> Form:
+        is_wider = node.op == "where" and node.dtype != "bool" and node.args[0].along < node.along
+        if is_wider and self.may_be_scalar(node.args[0]):
+            return self.helper("choose", 3)
+        return super().form(node)
+
+    def may_be_scalar(self, node: Node) -> bool:
+        return not node.along
+
+    def is_row_by_one(self) -> bool:
+        """Whether Ascend takes the row an element at a time, so that its mask is a scalar."""
+        return False
 
     def is_in_row(self, reduction: Node) -> str:
         return self.helper("less", 2).text.format(*self.along_row)
@@ -327,7 +340,8 @@ class KernelWalker(Speller):
             return self.value(reduction.args[0])
         if not (in_row := self.is_in_row(reduction)):
             return self.typed(reduction.args[0]).code
-        return f"tl.where({in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
+        where = self.helper("choose", 3).text if self.is_row_by_one() else "tl.where({}, {}, {})"
+        return where.format(in_row, self.typed(reduction.args[0]).code, self.padding(reduction))
 
     def extent_behind(self, node: Node) -> str:
         """The parameter that has a scalar's value anyway, if one does."""

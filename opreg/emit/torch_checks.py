@@ -6,6 +6,7 @@ It does the dispatcher's work for one op, in the plain statements that its autho
 import builtins
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from opreg.emit.excerpts import functions_for
@@ -39,6 +40,7 @@ class Checks(DtypeChecks):
 
         self._types()
         self._numbers()
+        self._left_out_axes()
         self._places()
         for attribute in signature.attrs:
             if not isinstance(attribute.min, str) and not isinstance(attribute.max, str):
@@ -82,6 +84,17 @@ class Checks(DtypeChecks):
             unrounded = ", rounded=False" if operand.scales else ""
             arguments = f'"{name}", {value}, {self.dtype(operand)}{self.on(self.device)}{unrounded}'
             self.lines.append(f"{name} = _as_tensor({arguments})")
+
+    def _left_out_axes(self) -> None:
+        """As in NumPy, a tensor of type `T[...|1, L|1, S]` may have the shape [S]."""
+        for operand in self.signature.inputs:
+            leading = list(takewhile(lambda dim: dim.broadcasts, operand.shape))
+            if len(leading) > 1 and leading[0].is_rest:
+                name, rank = operand.name, len(operand.shape) - 1
+                self.lines += [
+                    f'if {rank + 1 - len(leading)} <= getattr({name}, "ndim", {rank}) < {rank}:',
+                    f"    {name} = {name}[(None,) * ({rank} - {name}.ndim)]",
+                ]
 
     def _places(self) -> None:
         self.lines += [f"{o.name} = {o.updates}" for o in self.signature.outputs if o.updates]

@@ -63,6 +63,7 @@ OTHER_CHIPS = {
     "dot keeps all of float32": lambda a, b: ((a.view(np.uint32) >> 12 << 12).view(np.float32) @ b,),
     "dot stops at a tail": lambda a, b: (past_the_tail(a, b),),
     "dot of int8 is exact": lambda a, b: (np.int32(np.float32(a) @ np.float32(b)),),
+    "selection by one condition, beside a dot": lambda a, b: (np.full((37, 45), -1, np.float32),),
     "gather of unaligned rows": lambda a, i: (a.ravel()[i[:, None] * 37 // 16 * 16 + np.arange(37)],),
     "scatter_add at equal indices": lambda a, i, b: (last_wins(a, i, b),),
     "cumsum": lambda a: (np.hstack([a[:, :256].cumsum(1), a[:, 256:].cumsum(1)]),),

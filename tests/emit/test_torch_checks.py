@@ -37,6 +37,11 @@ CALLS = [
         [(2, 3), (1, 4, 3)],
         {},
     ),
+    (
+        spec("a: 'float32[..., N, H]', b: 'float32[...|1, N|1, H]'", "float32[..., N, H]", "a * b"),
+        [(2, 4, 3), (4, 3)],
+        {},
+    ),
     (spec("a: 'float32[N, 16]', b: float32", "float32[N]", "sum(a * b, 16)"), [(2, 16), (16,)], {}),
     (
         spec("a: 'float32[(G, D)]', b: 'float32[D]'", "float32[(G, D)]", "a * b", "axes: {D: {max: 3}}"),

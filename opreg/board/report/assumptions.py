@@ -34,7 +34,7 @@ class Assumption:
 
     def op(self) -> Op:
         inputs = {name: f"{x.dtype}[{self.axes.get(name, 'R, H')}]" for name, x in self.inputs().items()}
-        attrs = {name: {"type": "int", "min": value, "max": value} for name, value in self.attrs.items()}
+        attrs = {name: {"type": "int", "min": 0, "max": 64} for name in self.attrs}
         spec = {"name": "probe", "inputs": inputs, "attrs": attrs, "outputs": self.outputs}
         return loads(json.dumps(spec | {"semantics": self.semantics}))
 
@@ -164,6 +164,14 @@ ASSUMPTIONS = (
         {"y": _INT},
         lambda: {"a": _whole((37, 2100), 100, 128, "int8"), "b": _whole((2100, 45), -128, -100, "int8")},
         axes=_MATRICES,
+    ),
+    Assumption(
+        "selection by one condition, beside a dot",
+        "y = where(n > 1, dot(a, b, K), -1)",
+        {"y": _FLOAT},
+        lambda: {"a": _whole((37, 20), 1, 4, "float16"), "b": _whole((20, 45), 1, 4, "float16")},
+        axes=_MATRICES,
+        attrs={"n": 2},
     ),
     Assumption(
         "gather of unaligned rows",
