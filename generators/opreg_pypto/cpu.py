@@ -27,7 +27,8 @@ with patch.object(logging, "basicConfig"):  # importing pypto would turn on ever
 
 __all__ = ["SpillWarning", "cost_model", "pypto", "verifier"]
 
-LAST_PASS, BEFORE_SPILLING = "CodegenPreproc", "InferParamIndex"
+LAST_PASS, BEFORE_SPILLING, BEFORE_SHARING = "CodegenPreproc", "InferParamIndex", "InferDynShape"
+_CUT_GATHER = "cut_gather"  # a file in the scratch folder
 
 Launch = Callable[[Any, Sequence[torch.Tensor], Any], None]
 
@@ -64,7 +65,8 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
         # Only a tensor that has a golden is dumped. The verdict against this one means nothing.
         pypto.set_verify_golden_data(list(tensors), list(tensors))
         program._setup_verify_data = lambda _: None  # it would feed the verifier zeros
-        _compile(program, tensors, declared, stage)
+        with _noting_cut_gathers(folder / _CUT_GATHER):
+            _compile(program, tensors, declared, stage)
 
     def launch(program: Any, tensors: Sequence[torch.Tensor], declared: Any, after: str = LAST_PASS) -> None:
         with isolated(partial(evaluate, program, tensors, declared, after)) as folder:
@@ -73,14 +75,15 @@ def verifier(*, codegen: bool = False, exact: bool = False) -> Iterator[None]:
             if after == LAST_PASS and device_code.spills(folder):
                 message = f"{program.__name__} spills from the unified buffer; a smaller tile would not"
                 warnings.warn(message, SpillWarning, stacklevel=2)
-            if device_code.SPILL not in log or after != LAST_PASS:
-                _check_passes(log)
+            earlier = _pass_to_retry(after, log, folder)
+            if earlier is None:
+                if fault := _fault_of_passes(log):
+                    raise PyptoError(f"PyPTO's passes changed the program's results:\n{fault}")
                 if codegen:
                     device_code.check_files(folder)
                 _copy_back(dumps, tensors)
                 return
-        # The verifier cannot replay the spill of a partly valid tile.
-        launch(program, tensors, declared, BEFORE_SPILLING)
+        launch(program, tensors, declared, earlier)
 
     with _launching(launch):
         yield
@@ -126,10 +129,39 @@ def _compile(program: Any, tensors: Sequence[torch.Tensor], declared: Any, stage
     return arguments
 
 
-def _check_passes(log: str) -> None:
+def _fault_of_passes(log: str) -> str | None:
     for line in re.finditer(r"^.*Pass_\d+.*$", log, re.MULTILINE):
         if not line[0].endswith("PASS"):
-            raise PyptoError(f"PyPTO's passes changed the program's results:\n{log[line.start() :][:1500]}")
+            return log[line.start() :][:1500]
+    return None
+
+
+def _pass_to_retry(after: str, log: str, folder: Path) -> str | None:
+    """An earlier pass to check, where the verifier cannot replay the graph that this one leaves."""
+    if after == LAST_PASS and device_code.SPILL in log:  # the spill of a partly valid tile
+        return BEFORE_SPILLING
+    # Once equal tiles share one function, it gives each gather's operands the valid shape of the last tile's.
+    # The generated C++ goes by the valid shape of the result, which is each tile's own.
+    if after != BEFORE_SHARING and (folder / _CUT_GATHER).exists() and _fault_of_passes(log):
+        return BEFORE_SHARING
+    return None
+
+
+@contextmanager
+def _noting_cut_gathers(note: Path) -> Iterator[None]:
+    """Makes the file if an `index_select` takes several tiles."""
+    index_select = pypto.index_select
+
+    def noting(*args: Any, **keywords: Any) -> Any:
+        result = index_select(*args, **keywords)
+        if any(
+            size < extent for size, extent in zip(pypto.get_vec_tile_shapes(), result.shape, strict=False)
+        ):
+            note.touch()
+        return result
+
+    with patch.object(pypto, "index_select", noting):
+        yield
 
 
 def _copy_back(dumps: Path, tensors: Sequence[torch.Tensor]) -> None:

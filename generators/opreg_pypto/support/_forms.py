@@ -112,9 +112,8 @@ def view_for(extents: Sequence[int], reduced: int | None, tile: list[int], held:
     """One tile, or those of a short row. A large call gets more along the axis that has most."""
     view, counts = list(tile), [cdiv(extent, size) for extent, size in zip(extents, tile, strict=True)]
     if reduced is not None:
-        is_short = counts[reduced] <= HELD_TILES or (
-            extents[reduced] <= HELD_LENGTH and reduced == len(tile) - 1
-        )
+        is_last_and_short = reduced == len(tile) - 1 and extents[reduced] <= HELD_LENGTH
+        is_short = counts[reduced] <= (VIEW_TILES if is_last_and_short else HELD_TILES)
         view[reduced] = view_along_row(extents[reduced], tile[reduced], held or is_short)
     if math.prod(counts) >= LARGE:
         spare = VIEW_TILES * math.prod(tile) // math.prod(view)

@@ -34,6 +34,15 @@ def test_one_half_of_a_table_is_not_copied(generate, verifier, launched):
     assert {table.data_ptr(), table[:, 5:].data_ptr()} <= {tensor.data_ptr() for tensor in calls[0]}
 
 
+def test_a_gather_may_take_several_tiles_and_end_in_a_tail(generate, verifier):
+    module = generate(
+        "name: a\ninputs: {t: 'float32[P, D]', i: 'int32[N]'}\noutputs: {y: 'float32[N, D]'}\n"
+        "semantics: y = t[i] * 2\ntiling: {pypto: {view: [4, 128], tile: [2, 32]}}"
+    )
+    table, ids = torch.randn(4, 33), torch.tensor([3, 0, 3], dtype=torch.int32)
+    assert torch.equal(module.a(table, ids), table[ids] * 2)
+
+
 def test_int64_is_compared_exactly_with_int32(generate, verifier):
     module = generate(
         "name: a\ninputs: {x: 'int64[N]', y: 'int32[N]'}\noutputs: {eq: bool, lt: bool, le: bool}\n"
