@@ -10,11 +10,9 @@ from importlib import import_module
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
-
 from opreg.board import CPU, Device, find_board
 from opreg.dtypes import Array
-from opreg.testing.memory import buffer_of
+from opreg.testing.memory import compacted
 from opreg.testing.tensors import torch_kernel
 from opreg_pypto import cpu
 from opreg_pypto.headers import provide_headers
@@ -30,16 +28,8 @@ def run(
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
 ) -> None:
-    compact = {
-        name: _compact(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()
-    }
-    with device_for(function) as device:
-        torch_kernel(function, device)(compact, attrs, outputs)
-
-
-def _compact(array: Array) -> Array:
-    """An array goes to the device with all the memory that it lies in, so a small part is taken out first."""
-    return array.copy() if buffer_of(array)[0].nbytes > 4 * array.nbytes + (1 << 20) else array
+    with compacted(inputs, outputs) as (given, results), device_for(function) as device:
+        torch_kernel(function, device)(given, attrs, results)
 
 
 @contextmanager

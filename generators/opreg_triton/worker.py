@@ -18,7 +18,7 @@ import numpy as np
 
 from opreg.dtypes import Array, numpy_dtype
 from opreg.errors import ToolchainError
-from opreg.testing.memory import buffer_of
+from opreg.testing.memory import buffer_of, compacted
 
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -44,7 +44,15 @@ def run(
     attrs: Mapping[str, Any],
     outputs: Mapping[str, Array],
 ) -> None:
-    request = pickle.dumps((folder, op_name, _packed(inputs), dict(attrs), _packed(outputs)))
+    with compacted(inputs, outputs) as (given, targets):
+        results = _ask(
+            op_name, pickle.dumps((folder, op_name, _packed(given), dict(attrs), _packed(targets)))
+        )
+        for name, target in targets.items():
+            target[...] = results[name].unpack()
+
+
+def _ask(op_name: str, request: bytes) -> Any:
     with _ONE_AT_A_TIME:
         worker = _worker(os.getpid())
         assert worker.stdin and worker.stdout
@@ -62,8 +70,7 @@ def run(
             raise
     if isinstance(results, str):
         raise ToolchainError(f"{op_name} failed on triton: {results}")
-    for name, output in outputs.items():
-        output[...] = results[name].unpack()
+    return results
 
 
 def _packed(arrays: Mapping[str, Array | float | None]) -> dict[str, _Packed | float | None]:

@@ -1,6 +1,7 @@
 """Arrays of any strides, in poisoned buffers with guard bytes around them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,25 @@ def buffer_of(array: Array) -> tuple[Array, int]:
     first = array[corner].reshape(-1).view(f"u{array.itemsize}")
     elements = _span(array.shape, array.strides, array.itemsize) // array.itemsize
     return as_strided(first, [elements], [array.itemsize]).view(np.uint8), 0
+
+
+@contextmanager
+def compacted(
+    inputs: Mapping[str, Any], outputs: Mapping[str, Array]
+) -> Iterator[tuple[dict[str, Any], dict[str, Array]]]:
+    """An array goes to a device with all the memory that it spans, so a small part is taken out first.
+
+    An output that is an input stays one array, and gets its values at the end.
+    """
+    arrays = {id(a): a for a in (*inputs.values(), *outputs.values()) if isinstance(a, np.ndarray)}
+    copies = {key: a.copy() for key, a in arrays.items() if buffer_of(a)[0].nbytes > 4 * a.nbytes + 2**20}
+    yield (
+        {name: copies.get(id(value), value) for name, value in inputs.items()},
+        {name: copies.get(id(array), array) for name, array in outputs.items()},
+    )
+    for array in outputs.values():
+        if id(array) in copies:
+            array[...] = copies[id(array)]
 
 
 def _span(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> int:

@@ -1,4 +1,7 @@
-"""An index times a stride may pass 2^31 elements, though each of them fits int32."""
+"""An index times a stride may pass 2^31 elements, though each of them fits int32.
+
+On Triton and PyPTO, `op.run` takes the rows out first. step_checks.py has Triton's kernels on such a table.
+"""
 
 import mmap
 
@@ -6,8 +9,11 @@ import numpy as np
 import pytest
 
 import opreg
+from opreg.testing import tier
 
 ROWS, STRIDE, WIDTH = 5, 2**29 + 64, 24
+BACKENDS = ["numpy", "triton", *(["cpp", "pypto", "pto-isa"] if tier() == "full" else [])]
+pytestmark = pytest.mark.parametrize("backend", BACKENDS)
 
 
 @pytest.fixture
@@ -19,16 +25,16 @@ def table():
     return table
 
 
-def test_a_gather_reads_there(run, table):
+def test_a_gather_reads_there(backend, table):
     ids = np.int32([4, 0, 3])
-    assert (run(opreg.load("embedding"), ids, table) == table[ids]).all()
+    assert (opreg.load("embedding").run(ids, table, backend=backend) == table[ids]).all()
 
 
-def test_an_update_writes_there(run, table):
+def test_an_update_writes_there(backend, table):
     key, values, before = (
         -np.ones((2, 1, WIDTH), np.float16),
         np.zeros((ROWS, 1, WIDTH), np.float16),
         table.copy(),
     )
-    run(opreg.load("store_kv_cache"), key, key, table[:, None], values, np.int32([4, -1]))
+    opreg.load("store_kv_cache").run(key, key, table[:, None], values, np.int32([4, -1]), backend=backend)
     assert (table[4] == -1).all() and (table[:4] == before[:4]).all()
