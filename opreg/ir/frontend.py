@@ -213,6 +213,11 @@ class Frontend(Caller):
         if len(flags) > 1 and not reduced <= along_of(value):
             raise FormulaError(f"`{name}` follows both `{flags[0]}` and `{flags[1]}` as `keepdim`; use one")
         count = windows[-1].segment + 1
+        if output.bare and count > 1 and not isinstance(value, Segments):
+            if isinstance(value, tuple):
+                raise FormulaError(f"`{name}` has parts; give its axes, as in `T[N, (2, H)]`")
+            whole = output._replace(shape=())  # it has its value's axes, and not the segments of an input
+            return {name: self._stored(whole, whole.windows[0], elements_of(value)[0])}
         segments = value.values if isinstance(value, Segments) else (value,) * count
         if len(segments) != count:
             raise FormulaError(f"`{name}` is declared with {count} segments, but gets {len(segments)}")

@@ -38,7 +38,10 @@ def output_of_one_step(
 def output_of_steps(
     output: Operand, signature: Signature, by_words: Mapping[str, Translation], document: Document
 ) -> Operand:
-    if not output.bare or len(output.ports) > 1:
+    is_one_value = [output.name in translation.graph.stores for translation in by_words.values()]
+    if any(is_one_value) and not all(is_one_value):
+        document.report(("outputs", output.name), f"`{output.name}` has segments for some words only")
+    if not output.bare or not all(is_one_value):
         return output._replace(bare=False)
     if any(output.name in translation.keepdims for translation in by_words.values()):
         message = f"`keepdim` is for an op with one reduced axis; give `{output.name}` its axes, with a 1"

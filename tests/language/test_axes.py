@@ -105,6 +105,18 @@ semantics: loss = cross_entropy(logits, target, label_smoothing=0.25, C=V)
     assert_close(op.run(logits, target), expected, 1e-6)
 
 
+def test_a_bare_output_has_the_axes_of_its_segment():
+    op = loads("""
+name: example
+inputs: {x: "float32[N, A + B]"}
+attrs: {B: int}
+outputs: {first: float32, total: float32, both: float32}
+semantics: first, second = split(x); total = sum(second, B); both = -x
+""")
+    results = op.run(np.float32([[1, 2, 3]]), 2)
+    assert [each.tolist() for each in results] == [[[1]], [5], [[-1, -2, -3]]]
+
+
 def test_segments_that_do_not_add_up_are_refused():
     op = loads(QK_NORM.replace("q: float16,", 'q: "float16[N, Hq, D]",'))
     for width in (3 * 16, 5 * 16 + 1):
