@@ -9,8 +9,8 @@ import torch
 def _in_base_format(value: Any) -> Any:
     """torch_npu may keep a tensor in blocks, as FRACTAL_NZ does, which its strides do not describe."""
     is_on_npu = isinstance(value, torch.Tensor) and value.device.type == "npu"
-    if is_on_npu and torch.ops.npu.get_npu_format(value) not in (0, 1, 2, 30):  # NCHW, NHWC, ND, NCDHW
-        return torch.ops.npu.npu_format_cast(value, 2)
+    if is_on_npu and torch.ops.npu.get_npu_format(value) not in (0, 1, 2, 30):
+        return torch.ops.npu.npu_format_cast(value, 2)  # ND; those four are plain
     return value
 
 
