@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from opreg.backend import backend_names, get_backend
+from opreg.errors import SpecError
 from opreg.op import loads
 from opreg.testing import acceptance, tier
 
@@ -24,6 +25,11 @@ def convolved(x, w):
 def banded(q, k, v):
     rows, columns = np.ogrid[:37, :70]
     return softmax(np.where((columns >= rows + 20) & (columns % 3 != 1), q @ k.T, -np.inf)) @ v
+
+
+def narrowing(q, k, v):
+    rows, columns = np.ogrid[:37, :70]
+    return softmax(np.where(columns < np.maximum(65 - rows, 40), q @ k.T / 2, -np.inf)) @ v
 
 
 # By name: the axes of each input, those of the output, the formula, and the same in NumPy.
@@ -78,6 +84,12 @@ FORMULAS = {
         "MN",
         "dot(softmax(where((index(K) >= index(M) + 20) & (index(K) % 3 != 1), dot(q, k, D), -inf), K), v, K)",
         banded,
+    ),
+    "mask_that_is_monotone": (
+        "q:MD k:KD v:KN",
+        "MN",
+        "dot(softmax(where(index(K) < maximum(65 - index(M), 40), dot(q, k, D) / 2, -inf), K), v, K)",
+        narrowing,
     ),
     "log_partition": (
         "q:MD k:KD",
@@ -149,3 +161,8 @@ def test_a_mask_that_is_added_hides_tiles_too():
     np.testing.assert_allclose(y, expected, atol=1e-6)
     allowed = acceptance(op, {"q": q, "k": k, "v": v}, {})["y"]
     assert allowed.accepts(y).all() and not allowed.accepts(y + 0.001).any()
+
+
+def test_attention_may_not_update_the_queries_that_other_columns_still_read():
+    with pytest.raises(SpecError, match="another has overwritten"):
+        loads(ATTENTION % ("{updates: q}", "dot(softmax(dot(q, k, D), K), v, K)"))

@@ -17,6 +17,11 @@ class Branch(NamedTuple):
     statements: Sequence[Statement]  # that only the `if` needs
 
 
+def is_left_by_cube(node: Node) -> bool:
+    """CANN 8.5's compiler cannot take such a value through an `if`, until the vector unit has changed it."""
+    return node.op == "dot" or (node.op == "add" and all(map(is_left_by_cube, node.args)))
+
+
 def branches(
     graph: Graph, axes: CubeAxes, statements: Sequence[Statement], decided: Sequence[Gate]
 ) -> dict[Node, Branch]:
@@ -29,6 +34,8 @@ def branches(
         for usual in (1, 2):
             shapes = [tiled_axes(axes, each.along) for each in (node, node.args[usual], node.args[3 - usual])]
             if shapes[0] != shapes[1] or node.args[usual].op == "const":
+                continue
+            if is_left_by_cube(node.args[usual]) or is_left_by_cube(node.args[3 - usual]):
                 continue
             own = _only_for(graph, node, usual, lets)
             if Gate(condition, usual == 1) in decided:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from opreg.dtypes import INTEGER_RANGES
 from opreg.emit.forms import Binding
+from opreg.ir import Node
 from opreg.schedule import Gate, Let, Limit, Loop
 from opreg_triton.cube.reductions import ReductionWalker
 from opreg_triton.support._cube_axes import SHARES
@@ -74,6 +76,16 @@ class LimitWalker(ReductionWalker):
             return self.value(gate.condition, Binding.PREFIX)
         return f"~{self.value(gate.condition, Binding.ATOM)}"
 
+    def is_open_anywhere(self, gate: Gate) -> str:
+        """In this tile, or at least in its padding."""
+        condition = gate.condition
+        if condition.op in ("lt", "le") and condition.operand_dtype in INTEGER_RANGES:
+            lesser, greater = condition.args if gate.when else condition.args[::-1]
+            low, high = self._at_corner(lesser, is_highest=False), self._at_corner(greater, is_highest=True)
+            if low and high:
+                return f"({low} {'<' if (condition.op == 'lt') == gate.when else '<='} {high})"
+        return f"{self.functions}anywhere({self.is_open(gate)})"
+
     def share(self, begin: str, end: str, step: str) -> str:
         return f"{self.cube}share_of({self.index_of(SHARES)}, n_shares, {begin}, {end}, {step})"
 
@@ -93,10 +105,37 @@ class LimitWalker(ReductionWalker):
                     term += f" {operator} {self.axes.block(shape[0])}"
                     offset -= sign
             elif shape or node.dtype != "int32" or node.variable:
-                term = f"{self.cube}{'greatest' if wants_highest else 'least'}({self.value(node)})"
+                values = (shape and self._at_corner(node, wants_highest)) or self.value(node)
+                term = f"{self.cube}{'greatest' if wants_highest else 'least'}({values})"
             else:
                 term = self.value(node, Binding.ATOM) + ("" if text else ".to(tl.int64)")
             text += f" {operator} {term}"
         if offset or not text:
             text += f" {'+' if offset >= 0 else '-'} {abs(offset)}"
         return text.removeprefix(" + ").strip()
+
+    def _at_corner(self, node: Node, is_highest: bool) -> str | None:
+        """An integer's highest or lowest value in this tile, if it is monotone in the indices.
+
+        That needs no vector reduction, from which the 950's compiler often cannot bring a number to the cube.
+        """
+        shape = self.shape_of(node)
+        if node.op == "const":
+            return self.value(node, Binding.ATOM)
+        if not shape:
+            return f"{self.value(node, Binding.ATOM)}.to(tl.int64)"
+        if node.op == "index" and self.kernel_axes(node.along) in ([self.axes.rows], [self.axes.columns]):
+            first = f"{self.first(shape[0])}.to(tl.int64)"
+            return f"({first} + {self.axes.block(shape[0])} - 1)" if is_highest else first
+        if node.op == "cast" and (node.operand_dtype, node.dtype) == ("int32", "int64"):
+            return self._at_corner(node.args[0], is_highest)
+        may_wrap = any(each.op == "load" for each in self.stage.graph.needed_for([node]))
+        if node.op not in ("maximum", "minimum") and (node.op not in ("add", "sub") or may_wrap):
+            return None
+        left = self._at_corner(node.args[0], is_highest)
+        right = self._at_corner(node.args[1], is_highest != (node.op == "sub"))
+        if not left or not right:
+            return None
+        if node.op in ("add", "sub"):
+            return f"({left} {'+' if node.op == 'add' else '-'} {right})"
+        return f"tl.{node.op}({left}, {right})"

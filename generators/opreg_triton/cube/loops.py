@@ -124,7 +124,7 @@ class CubeWalker(LimitWalker):
         lines += self._along_depth(stretch, statements, products) + self._cleared(products, stretch.has_run)
         lines += [f"{self.name(node)} += {part}" for node, part in self.parts.items()]
         self.parts = {}
-        return [f"if {self._anywhere(gates)}:", *indented(lines)]
+        return [f"if {' & '.join(map(self.is_open_anywhere, gates))}:", *indented(lines)]
 
     def _cleared(self, products: Sequence[Node], tests: Sequence[str]) -> list[str]:
         if self.axes.outer or not tests:
@@ -168,9 +168,6 @@ class CubeWalker(LimitWalker):
         body = self.block([statement for statement in statements if statement not in moved])
         self.is_edge, self.padded_scores, self._branches = "", frozenset(), {}
         return [head, *indented([*finding, *body])]
-
-    def _anywhere(self, gates: Sequence[Gate]) -> str:
-        return " & ".join(f"{self.functions}anywhere({self.is_open(gate)})" for gate in gates)
 
     def _finding(self, axis: str, start: str) -> list[str]:
         index = self.index_of(axis)

@@ -9,6 +9,7 @@ from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.schedule import Carry, identity
 from opreg_triton.cube.axes import as_product, tiled_axes
+from opreg_triton.cube.branches import is_left_by_cube
 from opreg_triton.cube.values import ValueWalker, taken_as
 
 
@@ -116,7 +117,8 @@ class ReductionWalker(ValueWalker):
             return []
         self.padded_scores |= {scores}
         name, is_inside = self.name(scores), self._before_the_end(self.axes.depth, self.shape_of(scores))
-        return self.at_edges([f'{name} = tl.where({is_inside}, {name}, float("-inf"))'])
+        padding = [f'{name} = tl.where({is_inside}, {name}, float("-inf"))']
+        return padding if is_left_by_cube(scores) else self.at_edges(padding)
 
     def _past_the_end(self, node: Node, axis: str) -> float | None:
         """A value's padding, where that is known."""

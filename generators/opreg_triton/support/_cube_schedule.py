@@ -24,11 +24,13 @@ class CubeProblem(NamedTuple):
     itemsize: int  # of the operands of a product
     may_split: bool
     has_int8: bool = False  # in some product, as where only attention's scores are quantised
+    least_bytes: int = 32  # along an operand's rows
 
-    @property
-    def least_block(self) -> int:
-        """What a matrix unit takes along each axis."""
-        return 32 if self.has_int8 or self.itemsize == 1 else 16
+    def least_block(self, axis: str) -> int:
+        """A matrix unit takes 16 along each axis, or 32 of int8."""
+        is_never_inner = axis == self.axes.rows and bool(self.axes.nested)
+        itemsize = 1 if self.has_int8 else self.itemsize
+        return max((32 if is_never_inner else self.least_bytes) // itemsize, 16)
 
 
 class CubeTiling(NamedTuple):
@@ -92,13 +94,15 @@ def _first_blocks(problem: CubeProblem, rows: int, depth: int, columns: int) -> 
     """As wanted, but no larger than the call."""
     axes, least = problem.axes, problem.least_block
     wanted = {axes.rows: rows, axes.depth: depth, axes.columns: columns}
-    return {axis: power_of_two(problem.extents[axis], least, wanted.get(axis, 2**30)) for axis in axes.tiled}
+    return {
+        axis: power_of_two(problem.extents[axis], least(axis), wanted.get(axis, 2**30)) for axis in axes.tiled
+    }
 
 
 def _halve(problem: CubeProblem, blocks: dict[str, int], among: Iterable[str | None]) -> bool:
     """Halve the longest of these that can be; the first of equals."""
     least = problem.least_block
-    free = [axis for axis in among if axis and axis not in problem.axes.nested and blocks[axis] > least]
+    free = [axis for axis in among if axis and axis not in problem.axes.nested and blocks[axis] > least(axis)]
     if free:
         blocks[max(free, key=blocks.__getitem__)] //= 2
     return bool(free)
@@ -109,6 +113,8 @@ def _elements(matrices: Iterable[Matrix], blocks: Mapping[str, int]) -> int:
 
 
 def _ascend(problem: CubeProblem, machine: Machine, budget: int) -> CubeTiling:
+    if machine.arch == "a5":  # its compiler crashes on a computed operand whose rows are one 32-byte block
+        problem = problem._replace(least_bytes=64)
     blocks = _first_blocks(problem, 128, 64 if problem.axes.nested else 512 // problem.itemsize, 256)
     while True:
         too_large = [

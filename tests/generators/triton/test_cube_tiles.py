@@ -38,3 +38,7 @@ def test_scores_in_int8_get_the_32_elements_that_the_unit_takes():
     extents = {"B": 64, "Q": 4096, "K": 4096, "D": 8, "E": 8}
     problem = CubeProblem(AXES, NEEDS, extents, 2, True, has_int8=True)
     assert min(choose(problem, SimpleNamespace(arch="a2a3", cores=40), 256).blocks.values()) == 32
+
+
+def test_on_the_950_an_operands_rows_are_longer_than_32_bytes():
+    assert blocks_for(1, 1, 1, "a5") == {"Q": 16, "D": 32, "K": 64, "E": 32}

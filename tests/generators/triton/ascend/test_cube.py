@@ -4,6 +4,7 @@ import pytest
 
 import opreg
 from opreg.board import chip
+from opreg.op import loads
 from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered, replay
 from opreg_triton.ascend.answers import Question
@@ -31,6 +32,18 @@ def test_a_tile_past_one_of_the_cubes_buffers_is_reported(blocks, buffer):
     answer = Question(kernel, TARGET).put_to(release("1.0.0"))
     assert answer.overflowed == bool(buffer)
     assert answer.error.startswith(f"{buffer} overflow") if buffer else answer.ok
+
+
+def test_scores_that_are_not_scaled_compile_for_cann_8_5():
+    op = loads("""
+        name: unscaled
+        axes: {D: {max: 64}}
+        inputs: {q: "float16[Q, D]", k: "float16[K, D]", v: "float16[K, E]"}
+        outputs: {y: "float16[Q, E]"}
+        semantics: y = dot(softmax(where(index(K) <= index(Q), dot(q, k, D), -inf), K), v, K)
+    """)
+    kernel = next(variants(op, generated_folder([op]), layouts=["step 1"]))
+    assert Question(kernel, TARGET).put_to(release("1.0.0")).error is None
 
 
 def test_the_cube_clears_its_accumulator_only_in_a_first_trip():
