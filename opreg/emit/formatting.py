@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -35,7 +36,9 @@ def with_license(header: str, path: str, text: str) -> str:
     return f"{comment}\n{text}" if text else comment
 
 
-def formatted(files: Mapping[str, str], locate: Callable[[str], Path] | None = None) -> dict[str, str]:
+def formatted(
+    files: Mapping[str, str], locate: Callable[[str], Path] | None = None, wraps_prose: bool = False
+) -> dict[str, str]:
     """Each file follows the settings nearest to where `locate` puts it. Without any, it gets opreg's."""
     ruff_settings = cache(partial(_nearest, (".ruff.toml", "ruff.toml", "pyproject.toml")))
     clang_settings = cache(partial(_nearest, (".clang-format", "_clang-format")))
@@ -51,7 +54,7 @@ def formatted(files: Mapping[str, str], locate: Callable[[str], Path] | None = N
                 python[ruff_settings(folder)].append(copy)
             elif copy.suffix in CPP_SUFFIXES:
                 cpp[clang_settings(folder)].append(copy)
-        jobs = [partial(_ruff, settings, copies, scratch) for settings, copies in python.items()]
+        jobs = [partial(_ruff, settings, copies, scratch, wraps_prose) for settings, copies in python.items()]
         for settings, copies in cpp.items():
             for start in range(0, len(copies), _FILES_PER_PROCESS):
                 jobs.append(partial(_clang_format, settings, copies[start : start + _FILES_PER_PROCESS]))
@@ -71,7 +74,7 @@ def _nearest(names: tuple[str, ...], folder: Path | None) -> Path | None:
     return None
 
 
-def _ruff(settings: Path | None, files: list[Path], scratch: str) -> None:
+def _ruff(settings: Path | None, files: list[Path], scratch: str, wraps_prose: bool) -> None:
     style = [f"--config={_for_any_ruff(settings, scratch)}"] if settings else _PYTHON_STYLE
     common = [*style, "--no-cache", "--quiet", "--no-force-exclude", *map(str, files)]
     # Which imports are the project's own is judged from the working folder.
@@ -79,6 +82,32 @@ def _ruff(settings: Path | None, files: list[Path], scratch: str) -> None:
     sort_imports = ["check", "--select=I001", "--fixable=I001", "--fix-only"]
     for action in (sort_imports, ["format"]):
         _run([str(find_ruff_bin()), *action, *common], settings, folder)
+    if wraps_prose:
+        find_long_lines = ["check", "--select=E501", "--exit-zero", "--no-fix", "--output-format=json"]
+        found = json.loads(_run([str(find_ruff_bin()), *find_long_lines, *common], settings, folder))
+        for each in reversed(found):
+            _wrap(Path(each["filename"]), each["location"]["row"], each["location"]["column"] - 1)
+
+
+def _wrap(file: Path, row: int, width: int) -> None:
+    """ruff's formatter leaves a long comment, docstring or message as it is, and its linter then objects."""
+    lines = file.read_bytes().decode().splitlines(keepends=True)
+    text = lines[row - 1].rstrip()
+    line_end = lines[row - 1][len(text) :]
+    lines[row - 1 : row] = [piece + line_end for piece in _pieces(text, width)]
+    file.write_bytes("".join(lines).encode())
+
+
+def _pieces(line: str, width: int) -> list[str]:
+    wrap = partial(textwrap.wrap, break_long_words=False, break_on_hyphens=False)
+    if prose := re.match(r' *# | *(?=""")', line):
+        return wrap(line, width, subsequent_indent=prose[0])
+    if message := re.fullmatch(r'( *f?")([^"]*)"', line):
+        opening, words = message.groups()
+        pieces = wrap(words, width - len(opening) - 1, drop_whitespace=False)
+        if all(piece.count("{") == piece.count("}") for piece in pieces):
+            return [f'{opening}{piece}"' for piece in pieces]
+    return [line]
 
 
 def _for_any_ruff(settings: Path, scratch: str) -> Path:
@@ -103,8 +132,9 @@ def _clang_format(settings: Path | None, files: list[Path]) -> None:
         _run([str(program), "-i", f"--style={style}", *map(str, files)], settings)
 
 
-def _run(command: list[str], settings: Path | None, folder: Path | None = None) -> None:
+def _run(command: list[str], settings: Path | None, folder: Path | None = None) -> str:
     result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if result.returncode:
         under = f" with the settings in {settings}" if settings else ""
         raise ToolchainError(f"{Path(command[0]).name} failed on generated code{under}:\n{result.stderr}")
+    return result.stdout

@@ -119,7 +119,8 @@ def finish_export(op: Op, drafts: Mapping[str, str], header: str, folder: Path) 
         absolute, relative = f"\nfrom {op.name} import {op.name}", f"\nfrom .{op.name} import {op.name}"
         drafts = {path: text.replace(absolute, relative) for path, text in drafts.items()}
     licensed = {path: with_license(header, path, text) for path, text in drafts.items()}
-    return [File(path, op.name, text) for path, text in formatted(licensed, folder.joinpath).items()]
+    finished = formatted(licensed, folder.joinpath, wraps_prose=True)
+    return [File(path, op.name, text) for path, text in finished.items()]
 
 
 def sort_out(op: Op, variants: Sequence[Variant], backend: Backend) -> tuple[list[Variant], list[Refusal]]:

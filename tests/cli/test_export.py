@@ -87,3 +87,21 @@ def test_an_export_into_the_project_s_root_has_its_imports_in_ruff_s_order(opreg
     )
     assert run.returncode == 0, run.stdout
     assert opreg_cli(export).count("is up to date") == 2
+
+
+def test_long_comments_docstrings_and_messages_are_wrapped_at_the_project_s_limit(opreg_cli, monkeypatch):
+    source = 'def f():\n    """Scale each of the rows."""\n    # y = first * second + third\n'
+    source += '    raise E(f"{f} has the wrong shape")\n'
+    monkeypatch.setattr(type(get_backend("pypto")), "export", lambda *_: {"mul.py": source})
+    Path("pyproject.toml").write_text("[tool.ruff]\nline-length = 26\n")
+    opreg_cli(EXPORT)
+    assert Path("mine/mul.py").read_text().splitlines()[1:] == [
+        '    """Scale each of the',
+        '    rows."""',
+        "    # y = first * second +",
+        "    # third",
+        "    raise E(",
+        '        f"{f} has the "',
+        '        f"wrong shape"',
+        "    )",
+    ]

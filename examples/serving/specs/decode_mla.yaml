@@ -17,7 +17,7 @@ outputs:
   attended: {updates: att_out}
 semantics: |
   q_nope, q_rope = split(q)
-  is_used = index(P) * page_size < kv_seq_lens
+  is_used = index(P) * size(page_size) < kv_seq_lens
   seen = index((P, page_size)) < kv_seq_lens
   latent = where(seen, gather(k_nope_buffer, N, block_table, where=is_used), 0)
   scores = dot(q_nope, latent, L) + dot(q_rope, gather(k_rope_buffer, N, block_table, where=is_used), R)

@@ -1,5 +1,6 @@
 name: request_bin_counts
 summary: For some requests, a bit for each token of the prompt, and a count for each token after it.
+axes: {W: {max: 1048576}, bits: {max: 32}}
 inputs:
   expanded_idx_mapping: int32[N]
   all_token_ids: int32[R, L]

@@ -2,6 +2,7 @@ name: rope_in_place
 summary: Rotary embedding by position of the first channels of queries and keys, in place.
 dtypes:
   T: [float16, bfloat16, float32]
+axes: {D: {max: 1024}, R: {max: 512}}
 inputs:
   q: T[N, Hq, D]
   k: T[N, Hk, D]

@@ -2,6 +2,7 @@ name: rope_qk_mqa
 summary: Rotary embedding of queries and keys, with angles for each token.
 dtypes:
   T: [float16, bfloat16, float32]
+axes: {D: {max: 1024}, R: {max: 512}}
 inputs:
   query: T[N, Hq, D]
   key: T[N, Hk, D]

@@ -2,6 +2,7 @@ name: split_qkv_norm_rope
 summary: Split into heads, and give queries and keys a norm, a bias and a rotary embedding that may be partial.
 dtypes:
   T: [float16, bfloat16, float32]
+axes: {head_dim: {max: 1024}, R: {max: 512}}
 inputs:
   input: T[N, (Hq, head_dim) + (kv_heads, head_dim) + (kv_heads, head_dim)]
   cos_sin_cache: T[P, (2, R)]

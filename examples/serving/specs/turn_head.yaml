@@ -2,6 +2,7 @@ name: turn_head
 summary: Rotary embedding of the first channels of a head, by halves or by pairs. Other specs call it.
 dtypes:
   T: [float16, bfloat16, float32]
+axes: {D: {max: 1024}, R: {max: 512}}
 inputs:
   x: T[..., D]
   cos_sin: T[..., (2, R)]

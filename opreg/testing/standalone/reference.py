@@ -1,6 +1,7 @@
 """A formula as a short NumPy function in float64. It follows the spec as written, not as lowered."""
 
 import keyword
+import re
 
 import numpy as np
 
@@ -100,9 +101,11 @@ def _leaf(op: Op, node: Node, axes: Axes | SteppedAxes) -> Text:
         return Text(f"np.bool_({node.value})" if node.dtype == "bool" else node.value)  # ~True is -2
     for derived in op.signature.derived:
         if derived.name == node.value:
+            expression = python_expression(derived.expression)
             for axis in op.signature.sized:
-                axes.define(f"size_{axis}", axes.size(axis))
-            return Text(axes.define(derived.name, python_expression(derived.expression)))
+                if re.search(rf"\bsize_{axis}\b", expression):
+                    axes.define(f"size_{axis}", axes.size(axis))
+            return Text(axes.define(derived.name, expression))
     return Text(axes.size(node.value.partition("_")[2]))
 
 
