@@ -1,151 +1,145 @@
-"""Run one mutant's generated tests, and a test in the usual hand-written style."""
+"""Run mutants on their op's cases, each in a fork of a warm process and up to the first case that fails."""
 
-import contextlib
-import io
+import gc
 import multiprocessing
 import os
 import shutil
+import signal
 import sys
+import traceback
 from collections.abc import Callable, Sequence
-from enum import IntEnum
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
-import pytest
 
 import opreg
+from benchmarks.mutants import handwritten, results
+from benchmarks.mutants.results import Outcome, Result
+from benchmarks.mutants.routes import ROUTES, Route
+from benchmarks.mutants.rule import SECONDS_TO_HANG
 from benchmarks.mutants.sampling import Mutant
 from opreg.backend import get_backend
-from opreg.dtypes import FLOATS
-from opreg.errors import ToolchainError
 from opreg.op import Op, Variant
 from opreg.spec.catalogue import CATALOGUE, spec_files
-from opreg.testing import acceptance, sharing
-from opreg.testing.judge import Kernel
-from opreg.testing.sketch import Sketch
-from opreg.testing.tensors import torch_kernel
-from opreg.testing.values import declared_range
+from opreg.testing import Case, sharing, spec_of
 
-SECONDS = 300
-HANDWRITTEN_SHAPE, TOLERANCE = (72, 71), 1e-3
-_WRONG_RESULT = ("elements are wrong", "were written", "was changed", "outside the kernel's tensors")
-
-
-class Outcome(IntEnum):
-    PASSED = 0
-    CAUGHT = 10
-    REJECTED = 11  # by a compiler, or for a type: any test would notice, so it is no mutant
+_WRONG_RESULT = (
+    "elements are wrong",
+    "were written",
+    "was changed",
+    "outside the kernel's tensors",
+    "no IndexError was raised",
+)
+_FORK = multiprocessing.get_context("fork")
 
 
-class Result(NamedTuple):
-    quick: Outcome
-    handwritten: Outcome
+def try_mutants(generated: Path, scratch: Path, saved: Path, mutants: Sequence[Mutant]) -> None:
+    """They are all of one backend and op."""
+    route = _route(generated, scratch, mutants[0].backend)
+    op = spec_of(generated / "spec", mutants[0].op)
+    for mutant in mutants:
+        result = _try(route, op, mutant)
+        results.save(saved, mutant.name, result)
+        print(f"{result.alone.name.lower():6} {mutant.name}", flush=True)
 
 
-def try_mutant(generated: Path, scratch: Path, mutant: Mutant) -> Result:
-    copy = _own_copy(generated, scratch, mutant.backend)
-    folder = copy / get_backend(mutant.backend).folder
-    (copy / mutant.path).write_text(mutant.text, encoding="utf-8")
-    try:
-        quick = _in_child(partial(_generated_tests, mutant, folder))
-        return Result(quick, _in_child(partial(_handwritten_test, mutant, folder)))
-    finally:
-        shutil.copyfile(generated / mutant.path, copy / mutant.path)
+def _try(route: Route, op: Op, mutant: Mutant) -> Result:
+    broad = _reaching(route, mutant, _cases(route, op, is_broad=True))
+    in_broad = {case.name for case in broad}
+    # Those of both runs come first, so that one failure mostly answers for both.
+    alone = _reaching(route, mutant, _cases(route, op, is_broad=False))
+    alone.sort(key=lambda case: case.name not in in_broad)
+    outcome, count = _run(route, mutant, alone, route.check)
+    failed = "" if outcome == Outcome.PASSED else alone[count].name
+    if outcome == Outcome.RAISED:
+        return Result(outcome, outcome, outcome, failed)
+    if failed:
+        _check_without_fault(route, alone[count])
+
+    broad_outcome = outcome
+    if failed not in in_broad:
+        passed = {case.name for case in alone[:count]}
+        broad_outcome, _ = _run(route, mutant, [c for c in broad if c.name not in passed], route.check)
+    for other in sharing.stand_ins(op, _catalogue(route.name)) if mutant.is_shared else ():
+        if broad_outcome == Outcome.PASSED and other.name != op.name:
+            broad_outcome, _ = _run(route, mutant, _cases(route, other, is_broad=True), route.check)
+
+    usual = _reaching(route, mutant, handwritten.cases(op, get_backend(route.name).variants(op)))
+    usual_outcome, _ = _run(route, mutant, usual, partial(handwritten.check, route))
+    return Result(outcome, broad_outcome, usual_outcome, failed)
 
 
 @cache
-def _own_copy(generated: Path, scratch: Path, backend: str) -> Path:
-    """Once for each worker, which also imports here all that its children would."""
-    sys.dont_write_bytecode = True
-    os.environ["CMAKE_BUILD_PARALLEL_LEVEL"] = "1"
-    if backend == "triton":
-        from opreg_triton.loading import choose_device
-
-        choose_device()
-        import_module("torch._dynamo")
-    elif backend == "pypto":
-        import_module("opreg_pypto.testing")
-    _catalogue(backend)
-    return Path(shutil.copytree(generated, scratch / str(os.getpid()) / generated.name))
-
-
-def _in_child(test: Callable[[], Outcome]) -> Outcome:
-    """A crash or a hang counts as caught."""
-
-    def run() -> None:
-        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            try:
-                os._exit(test())
-            except Exception:
-                os._exit(Outcome.REJECTED)
-
-    child = multiprocessing.get_context("fork").Process(target=run)
-    child.start()
-    child.join(SECONDS)
-    child.kill()
-    return Outcome(child.exitcode) if child.exitcode in list(Outcome) else Outcome.CAUGHT
-
-
-def _generated_tests(mutant: Mutant, folder: Path) -> Outcome:
-    """The cases that a run of the whole catalogue gives this op, which are the fewest that it ever gets.
-
-    A fault in a shared file also meets the op that tests addressing for it in such a run.
-    """
-    os.environ["OPREG_TIER"] = "quick"
-    tested = _catalogue(mutant.backend)
-    ops = [next(op for op in tested if op.name == mutant.op)]
-    if mutant.is_shared:
-        ops = list(dict.fromkeys([*ops, *sharing.stand_ins(ops[0], tested)]))
-    with sharing.shared_addressing(tested):
-        return _run(mutant.backend, folder, ops)
+def _route(generated: Path, scratch: Path, backend: str) -> Route:
+    """Each worker plants faults in a copy of its own."""
+    sys.dont_write_bytecode = True  # a fault may leave a file's size and time as they were
+    os.environ.update(OPREG_TIER="quick", OMP_NUM_THREADS="1")
+    name = get_backend(backend).folder
+    ignored = shutil.ignore_patterns("__pycache__", "tests")
+    copy = shutil.copytree(generated / name, scratch / str(os.getpid()) / name, ignore=ignored)
+    return ROUTES[backend](Path(copy))
 
 
 @cache
 def _catalogue(backend: str) -> dict[Op, list[Variant]]:
-    return {op: get_backend(backend).variants(op) for op in map(opreg.load, spec_files(CATALOGUE))}
+    variants = {op: get_backend(backend).variants(op) for op in map(opreg.load, spec_files(CATALOGUE))}
+    return {op: own for op, own in variants.items() if own}
 
 
-def _run(backend: str, folder: Path, ops: Sequence[Op]) -> Outcome:
-    if backend == "cpp":
-        report = get_backend("cpp").test(folder, ops)
-        if not report.passed and not report.failed:
-            raise ToolchainError("nothing ran")
-        return Outcome.CAUGHT if report.failed else Outcome.PASSED
-    files = [str(folder / "tests" / f"test_{op.name}.py") for op in ops]
-    with contextlib.redirect_stdout(printed := io.StringIO()):
-        options = ["-x", "--tb=short", "--assert=plain", "-pno:cacheprovider", "-pno:faulthandler"]
-        os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-        if pytest.main([*options, *files]) == pytest.ExitCode.OK:
-            return Outcome.PASSED
-    return Outcome.CAUGHT if any(words in printed.getvalue() for words in _WRONG_RESULT) else Outcome.REJECTED
+@cache
+def _cases(route: Route, op: Op, is_broad: bool) -> list[Case]:
+    if not is_broad:
+        return route.cases(op)
+    with sharing.shared_addressing(_catalogue(route.name)):
+        return route.cases(op)
 
 
-def _handwritten_test(mutant: Mutant, folder: Path) -> Outcome:
-    """Each dtype on normal random values of one shape. The tolerance starts from any right result."""
-    op, backend, rng = opreg.load(mutant.op), get_backend(mutant.backend), np.random.default_rng(0)
-    run: Kernel = partial(backend.run, op, folder)
-    if mutant.backend == "triton":
-        from opreg_triton.ascend import interpreter
-        from opreg_triton.loading import function_of
+@cache
+def _check_without_fault(route: Route, case: Case) -> None:
+    """A case that fails anyway ends the run."""
+    route.check(case)
 
-        interpreter._addresses = lambda tensor: range(2**63)  # the stock interpreter checks no address
-        run = torch_kernel(function_of(folder, op.name))
-    os.environ["CXXFLAGS"] = "-O0"
-    for case in filter(None, (Sketch(HANDWRITTEN_SHAPE).fit(op, v) for v in backend.variants(op))):
-        inputs, outputs = case.draw(), case.poisoned_outputs()
-        for array in (x for name, x in inputs.items() if x is not None and not declared_range(op, name)):
-            noise = rng.standard_normal(array.shape)
-            is_float, is_bool = array.dtype.name in FLOATS, array.dtype == bool
-            array[...] = noise if is_float else noise > 0 if is_bool else (10 * noise).astype(np.int64)
-        expected = acceptance(op, inputs, case.attrs)
-        outputs |= {name: inputs[source] for name, source in case.aliases.items()}
-        run(inputs, case.attrs, outputs)
-        for name, bounds in expected.items():
-            got, lower, upper = (x.astype(float) for x in (outputs[name], bounds.lower, bounds.upper))
-            is_close = np.isclose(got, np.clip(got, lower, upper), rtol=TOLERANCE, atol=TOLERANCE)
-            if not (is_close | (bounds.nan & np.isnan(got))).all():
-                return Outcome.CAUGHT
-    return Outcome.PASSED
+
+def _reaching(route: Route, mutant: Mutant, cases: Sequence[Case]) -> list[Case]:
+    """Without those that never run the mutant's kernel."""
+    if mutant.function in ("", mutant.op):
+        return list(cases)
+    return [case for case in cases if mutant.function in (_kernels(route, case) or [mutant.function])]
+
+
+@cache
+def _kernels(route: Route, case: Case) -> set[str] | None:
+    return route.kernels(case)
+
+
+def _run(
+    route: Route, mutant: Mutant, cases: Sequence[Case], check: Callable[[Case], None]
+) -> tuple[Outcome, int]:
+    """The outcome, and how many cases passed. A crash or a hang counts as caught."""
+    if not cases:
+        return Outcome.PASSED, 0
+    passed = _FORK.RawValue("i", 0)
+
+    def run() -> None:
+        route.forget(mutant)
+        try:
+            for case in cases:
+                signal.setitimer(signal.ITIMER_PROF, SECONDS_TO_HANG)
+                check(case)
+                passed.value += 1
+        except Exception as error:
+            message = "".join(traceback.format_exception_only(error))
+            os._exit(Outcome.CAUGHT if any(words in message for words in _WRONG_RESULT) else Outcome.RAISED)
+        os._exit(Outcome.PASSED)
+
+    path = route.folder / mutant.path
+    text = path.read_text(encoding="utf-8")
+    path.write_text(mutant.applied(text), encoding="utf-8")
+    try:
+        gc.freeze()  # or the child's collector would copy every page
+        child = _FORK.Process(target=run)
+        child.start()
+        child.join()
+    finally:
+        path.write_text(text, encoding="utf-8")
+    assert child.exitcode is not None
+    return Outcome.CAUGHT if child.exitcode < 0 else Outcome(child.exitcode), passed.value
