@@ -18,6 +18,7 @@ from opreg_triton.loading import choose_device
 
 # CUDA compiles other code where 16 divides the extents, and the derived cases are mostly odd.
 ALIGNED = (Sketch((48, 80)), Sketch((2, 16, 48), "row", dim=1))
+_LONG_ENOUGH_TO_SPLIT = 2**16
 _PLACES = {"npu": "on a board", "cuda": "on a GPU", "cpu": "in a simulator (Triton's interpreter)"}
 
 
@@ -66,7 +67,10 @@ def _reachable(op: Op, step: int, programs: list[str]) -> list[str]:
         return ["atomic"]
     if "cooperative" in programs and op.forms:  # only rows far longer than such an op's cases are split
         return [program for program in programs if program != "split"]
-    is_bounded = any(group.reduced and group.bound for group in op.steps[step].groups)
+    row = [group for group in op.steps[step].groups if group.reduced and not group.nested]
+    is_bounded = any(group.bound for group in row)
+    if "held" not in programs:  # attention bounds its keys only so that a position fits int32
+        is_bounded = all(group.bound and group.bound < _LONG_ENOUGH_TO_SPLIT for group in row)
     return programs[:1] if op.signature.steps and is_bounded else programs
 
 

@@ -12,12 +12,12 @@ from opreg.dtypes import Array
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan, View, bind, dense_strides
 from opreg.testing.acceptance import Bounds, acceptance, has_index_outside
-from opreg.testing.dot_values import refill
+from opreg.testing.dot_values import DATA, refill
 from opreg.testing.evaluation import ANY_KERNEL, Leeway
 from opreg.testing.frame import Input
 from opreg.testing.memory import guarded
 from opreg.testing.saved import fill_saved
-from opreg.testing.values import Flaw, can_be_drawn, fill
+from opreg.testing.values import RARE_ROWS, ROW_KINDS, Flaw, can_be_drawn, fill
 
 # pitched: rows are longer than they look, and start off alignment. stepped: gaps along every axis.
 Storage = Literal["dense", "pitched", "stepped", "transposed", "expanded"]
@@ -38,7 +38,7 @@ class Case:
     first_kind: int = 0  # of ROW_KINDS, the one that the first row has
     program: str | None = None  # the one that the backend must take
     leeway: Leeway = ANY_KERNEL
-    data: str | None = None  # "plain", or for an op with a dot one of DATA
+    data: str | None = None  # "plain", "rare" for the RARE_ROWS, or for an op with a dot one of DATA
 
     def __repr__(self) -> str:
         return self.name
@@ -87,8 +87,9 @@ class Case:
         """Each input: an array between guard bytes, a number, or None. They are the same each time."""
         arrays = {name: self._guarded(name) for name, shape in self.shapes.items() if shape is not None}
         rng = np.random.default_rng(seed(self.op, self.name))
-        fill(self.op, self.plan, arrays, rng, self.flaw, self.first_kind, self._is_plain)
-        if self.data and not self._is_plain:
+        kinds = RARE_ROWS if self.data == "rare" else ROW_KINDS
+        fill(self.op, self.plan, arrays, rng, self.flaw, self.first_kind, self._is_plain, kinds)
+        if self.data in DATA:
             unflawed = {name: x for name, x in arrays.items() if not self.flaw or name != self.flaw.input}
             refill(self.op, self.plan, unflawed, self.data, rng)
         inputs = {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}

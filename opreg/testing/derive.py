@@ -10,11 +10,13 @@ from opreg.dtypes import FLOATS, ITEMSIZE, kind_of
 from opreg.ir import Graph
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
-from opreg.testing import addressing, arguments, sharing, steps
+from opreg.testing import addressing, arguments, each_program, sharing, steps
 from opreg.testing.budget import affordable
 from opreg.testing.case import Case
 from opreg.testing.dot_cases import with_dots
+from opreg.testing.each_program import fineness, finest_of
 from opreg.testing.evaluation import Leeway
+from opreg.testing.frame import row_axes
 from opreg.testing.sketch import Sketch
 from opreg.testing.tiers import tier
 from opreg.testing.tiles import Probe, Tiler, Tiling
@@ -106,14 +108,18 @@ def _full_tier(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketc
         sketches += [*addressing.edges(probe, every_form=True), *addressing.odd_calls(probe)]
         sketches += [*arguments.defaults(op), *arguments.settings(op, variant), *arguments.numbers(op)]
         sketches += [*arguments.flaws(op, variant, every_input=True), *_long(probe)]
-        sketches += _later_programs(probe, every_flaw=True)
+        sketches += each_program.weights(probe, addressing.dense(probe)[1:], every_flaw=True)
         yield from ((variant, sketch) for sketch in sketches)
+    yield from _rare_rows(probes)
 
 
 def _quick_tier(op: Op, probes: Sequence[Probe]) -> list[tuple[Variant, Sketch]]:
     wanted = [*_each_line(probes), *_each_aliasing(op, probes)]
     wanted += _own_arguments(op, [probe.variant for probe in probes])
-    wanted += [(probes[-1].variant, sketch) for sketch in _later_programs(probes[-1], every_flaw=False)]
+    later = addressing.dense(probes[-1])[1:]
+    wanted += [(probes[-1].variant, sketch) for sketch in each_program.weights(probes[-1], later)]
+    if not sharing.is_broad():
+        wanted += _rare_rows(probes)
     has_values = {variant for variant, sketch in wanted if _is_roomy(op, sketch)}
     wanted += [(p.variant, arguments.roomy(op)) for p in probes if p.variant not in has_values]
     turns = sharing.turns(op, [probe.variant for probe in probes])
@@ -136,9 +142,13 @@ def _with_forms(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[V
         if not full and sharing.is_broad():  # graphs that differ only in their widths have the same loops
             share = slice(kinds[:position].count(kinds[position]), None, kinds.count(kinds[position]))
         yield from ((probe.variant, arguments.roomy(op)) for probe in alike)
-        yield from ((alike[-1].variant, sketch) for sketch in steps.strided(alike[-1])[share])
+        finest = finest_of(alike)
+        yield from ((finest.variant, sketch) for sketch in steps.strided(finest)[share])
         own = [*steps.outside(op), *steps.further_rows(op, len(ROW_KINDS) if full else FIRST_KINDS)]
         yield from list(zip(itertools.cycle(probe.variant for probe in alike), own, strict=False))[share]
+
+    for probe in _finest_of_each_kind(probes) if full or not sharing.is_broad() else ():
+        yield from ((probe.variant, sketch) for sketch in _in_later_steps(probe))
 
     for sharers in [[probe] for probe in probes] if full else [list(probes)]:
         variants = [probe.variant for probe in sharers]
@@ -163,7 +173,7 @@ def _derived_in_a_broad_run(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[V
     for alike in by_graph.values():
         yield alike[number % len(alike)].variant, arguments.roomy(op)
 
-    finest = max(probes, key=lambda probe: _fineness(probe.variant))
+    finest = finest_of(probes)
     if op.forms:
         sketches = [*steps.strided(finest), *steps.outside(op)]
     else:
@@ -185,7 +195,7 @@ def _each_line(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
         by_kinds.setdefault(_kinds(probe), {}).setdefault(probe.variant.graph, []).append(probe)
     for by_graph in by_kinds.values():
         turns = [itertools.cycle(alike) for alike in by_graph.values()]
-        finest = max(next(iter(by_graph.values())), key=lambda probe: _fineness(probe.variant))
+        finest = finest_of(next(iter(by_graph.values())))
         for program in finest.tiler.programs(finest.variant):
             for k in range(max(len(turns), len(addressing.strided(finest, program)))):
                 probe = next(turns[k % len(turns)])
@@ -216,7 +226,7 @@ def _each_aliasing(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, S
 
 def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Variant, Sketch]]:
     # A slightly wrong default shows best in the finest dtype, and a rounded number only in a half type.
-    finest = max(variants, key=_fineness)
+    finest = max(variants, key=fineness)
     half = max(variants, key=lambda variant: list(variant.tensors.values()).count("float16"))
     yield from ((finest, sketch) for sketch in arguments.defaults(op))
     if setters := [a for a in op.signature.attrs if (a.sets or a.type == "word") and not a.required]:
@@ -238,22 +248,32 @@ def _own_arguments(op: Op, variants: Sequence[Variant]) -> Iterator[tuple[Varian
     yield from zip(itertools.cycle(floating), arguments.flaws(op, floating[0]), strict=False)
 
 
-def _fineness(variant: Variant) -> int:
-    """A half type's rounding hides a small error, such as that of a sum in half precision."""
-    return list(variant.tensors.values()).count("float32")
+def _rare_rows(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
+    """In each program of the finest variant of each kind."""
+    for probe in _finest_of_each_kind(probes):
+        if len(probe.tiler.programs(probe.variant)) > 1:
+            yield from ((probe.variant, s) for s in each_program.rare_rows(probe, addressing.dense(probe)))
 
 
-def _later_programs(probe: Probe, every_flaw: bool) -> Iterator[Sketch]:
-    """Each program has its own code to load a weight or do without one, and small cases meet only one."""
-    op = probe.op
-    optional = tuple(operand.name for operand in op.signature.inputs if operand.default is not None)
-    flaws = [sketch.flaw for sketch in arguments.flaws(op, probe.variant)]
-    if not every_flaw:
-        flaws = [flaw for flaw in flaws if flaw and flaw.kind == "nan"]
-    for sketch in addressing.dense(probe)[1:] if optional or flaws else ():
-        if optional:
-            yield replace(sketch, left_out=optional)
-        yield from (replace(sketch, flaw=flaw) for flaw in flaws)
+def _in_later_steps(probe: Probe) -> Iterator[Sketch]:
+    """What the roomy cases of an op with forms bring to its first programs, for the others."""
+    sketches = [steps.trimmed(probe, sketch) for sketch in each_program.later(probe, steps.strided(probe))]
+    for sketch in sketches:
+        rows = each_program.count_rows(probe, sketch)
+        firsts = (
+            range(rows, FIRST_KINDS, rows)[: each_program.MOST_CASES_FOR_ROWS] if row_axes(probe.op) else ()
+        )
+        yield from (replace(sketch, first_kind=first) for first in firsts)
+        yield from (replace(sketch, flaw=outside.flaw) for outside in steps.outside(probe.op))
+    yield from each_program.weights(probe, sketches)
+    yield from each_program.rare_rows(probe, sketches)
+
+
+def _finest_of_each_kind(probes: Sequence[Probe]) -> list[Probe]:
+    by_kinds: dict[object, list[Probe]] = {}
+    for probe in probes:
+        by_kinds.setdefault(_kinds(probe), []).append(probe)
+    return [finest_of(alike) for alike in by_kinds.values()]
 
 
 def _is_roomy(op: Op, sketch: Sketch) -> bool:

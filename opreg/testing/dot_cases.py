@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opreg.op import Op, Variant
-from opreg.testing import arguments, steps
+from opreg.testing import arguments, each_program, sharing, steps
 from opreg.testing.dot_axes import roles, roomy, sized
 from opreg.testing.sketch import BROADCASTS, STORAGES, Sketch
 from opreg.testing.tiles import TAIL, Probe, stretched
@@ -37,6 +37,9 @@ def with_dots(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[Var
         met_dtypes.add(dtypes)
         met_programs.add(programs)
         yield from ((probe.variant, sketch) for sketch in sketches)
+    if full or not sharing.is_broad():
+        finest = each_program.finest_of(probes)
+        yield from ((finest.variant, sketch) for sketch in (*_in_later_programs(finest), *_diagonals(finest)))
 
 
 def _tiles(probe: Probe) -> dict[int, int]:
@@ -69,7 +72,54 @@ def _at_tiles(op: Op, tiles: dict[int, int]) -> Iterator[Sketch]:
 
 def strided(probe: Probe) -> list[Sketch]:
     past = replace(_past(probe.op, _tiles(probe), outer=(2,)), storage="stepped", strided_outputs=True)
-    return steps.strided(probe, small(probe.op), given=[past])
+    return [_widened(probe, sketch) for sketch in steps.strided(probe, small(probe.op), given=[past])]
+
+
+def _widened(probe: Probe, sketch: Sketch) -> Sketch:
+    """A split program is found with one long axis alone. The others grow as far as it still runs."""
+    program = probe.program(sketch)
+    for axis, length in zip(range(len(sketch.extents)), itertools.cycle((7, 5, 11)), strict=False):
+        if sketch.extents[axis] == 1 and probe.program(stretched(sketch, axis, length)) == program:
+            sketch = stretched(sketch, axis, length)
+    return sketch
+
+
+def _in_later_programs(probe: Probe) -> Iterator[Sketch]:
+    for sketch in each_program.later(probe, strided(probe)):
+        yield from (replace(sketch, data=data) for data in ("one_sign", "special"))
+        yield from each_program.weights(probe, [sketch])
+        yield from (replace(sketch, flaw=outside.flaw) for outside in steps.outside(probe.op))
+
+
+def _diagonals(probe: Probe) -> Iterator[Sketch]:
+    """A mask on two indices becomes a loop's limits. One that is off by one shows only at a tile's edge."""
+    op, tiles = probe.op, _tiles(probe)
+    names = list(small(op).axis_extents(op.signature))
+    indexed = [axis for axis in tiles if names[axis] in op.signature.indexed]
+    looped = [axis for axis in indexed if axis in roles(op).summed]
+    if len(indexed) != 2 or len(looped) != 1:
+        return
+    (loop,), (rows,) = looped, set(indexed) - set(looped)
+    base = sized(op, dict.fromkeys(tiles, 23) | {rows: tiles[rows]})
+    # By program, a length that puts the diagonal through the tiles' corners.
+    corners = [tiles[rows] + trips * tiles[loop] for trips in (8, 2)]
+    for corner in {probe.program(stretched(base, loop, length)): length for length in corners}.values():
+        for shift in (-2, 1):
+            sketch = stretched(base, loop, corner + shift)
+            yield _with_half_window(probe, sketch) or sketch
+            # A window of half this length has its far edge there.
+            if windowed := _with_half_window(probe, stretched(base, loop, corner + tiles[rows] + 2 * shift)):
+                yield windowed
+
+
+def _with_half_window(probe: Probe, sketch: Sketch) -> Sketch | None:
+    """With an int attribute that is half the longest axis, if the op has one."""
+    counts = [attribute.name for attribute in probe.op.signature.attrs if attribute.type == "int"]
+    for each in arguments.settings(probe.op, probe.variant) if counts else ():
+        case = replace(sketch, setting=each.setting).fit(probe.op, probe.variant)
+        if case and any(case.plan.scalars[name] == max(sketch.extents) // 2 for name in counts):
+            return replace(sketch, setting=each.setting)
+    return None
 
 
 def aligned(op: Op) -> list[Sketch]:

@@ -51,7 +51,7 @@ class Sketch:
     in_place: int | None = None  # one of the case's `aliasings`
     strided_outputs: bool = False  # outputs have the storage too
     only: str | None = None  # the one input that has the storage
-    data: str | None = None  # one of DATA, for an op with a dot
+    data: str | None = None  # as in `Case`
 
     @classmethod
     def named(cls, name: str) -> "Sketch | None":

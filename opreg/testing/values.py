@@ -35,8 +35,11 @@ ROW_KINDS = tuple(
     for k, special in enumerate(_SPECIAL_ROWS)
     for kind in (_ORDINARY_ROWS[2 * k % 7], _ORDINARY_ROWS[(2 * k + 1) % 7], special)
 )
+# Those for which a kernel has code apart, close together for a program that takes few rows.
+RARE_ROWS = ("offset", "constant", "inf", "huge", "all -inf", "one nonzero", "extremes", "zeros", "one zero")
 NOT_FINITE = {"nan": math.nan, "inf": math.inf, "neginf": -math.inf}
 FLAW_KINDS = (*NOT_FINITE, "extremes")
+MIXED = "mixed"  # a flaw with all that is NOT_FINITE
 INDEX_FLAWS = ("below", "above", "repeated")
 
 
@@ -44,7 +47,7 @@ class Flaw(NamedTuple):
     """Special values of one kind in one input. One NaN weight can spoil a whole case, so it gets its own."""
 
     input: str
-    kind: str  # one of FLAW_KINDS or INDEX_FLAWS
+    kind: str  # MIXED, or one of FLAW_KINDS or INDEX_FLAWS
 
 
 def fill(
@@ -55,17 +58,18 @@ def fill(
     flaw: Flaw | None = None,
     first_kind: int = 0,
     is_plain: bool = False,
+    kinds: Sequence[str] = ROW_KINDS,
 ) -> None:
-    """The first row is of the kind at `first_kind` in ROW_KINDS, and the others follow, or all are plain."""
+    """The first row is of the kind at `first_kind` in `kinds`, and the others follow, or all are plain."""
     with np.errstate(all="ignore"):
         if is_plain or op.spec.semantics is None:
             # Without a formula there is no telling what mixes with what, so the values stay moderate.
             for array in arrays.values():
                 array[...] = _row("plain", array.dtype.name, (1, array.size), rng).reshape(array.shape)
         else:
-            _fill_ports(op, Frame(op, plan), arrays, rng, first_kind)
+            _fill_ports(op, Frame(op, plan), arrays, rng, [*kinds[first_kind:], *kinds[:first_kind]])
         for name, array in arrays.items():
-            if flaw and flaw.input == name and flaw.kind in FLAW_KINDS:
+            if flaw and flaw.input == name and flaw.kind not in INDEX_FLAWS:
                 _sprinkle(array, flaw.kind, rng)
             if (limits := drawn_range(op, plan, name)) and array.size:
                 ranged.fill(op, plan, name, array, limits, rng)
@@ -158,7 +162,9 @@ def special_values(dtype: DType) -> Array:
     return np.array([*(sign * size for size in magnitudes for sign in (1, -1)), math.nan], numpy_dtype(dtype))
 
 
-def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generator, first_kind: int) -> None:
+def _fill_ports(
+    op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generator, kinds: Sequence[str]
+) -> None:
     ports: list[Array] = []
     for operand in op.signature.inputs:
         if operand.name in arrays and arrays[operand.name].size:
@@ -168,7 +174,7 @@ def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generato
         port[tuple(slice(None if stride else 1) for stride in port.strides)] for port in ports if port.size
     ]
     if frame.reduced:
-        _fill_rows(ports, len(frame.kept), rng, ROW_KINDS[first_kind:] + ROW_KINDS[:first_kind])
+        _fill_rows(ports, len(frame.kept), rng, kinds)
     else:
         _fill_elements(ports, rng)
 
@@ -176,6 +182,8 @@ def _fill_ports(op: Op, frame: Frame, arrays: Mapping[str, Array], rng: Generato
 def _sprinkle(array: Array, kind: str, rng: Generator) -> None:
     if kind in NOT_FINITE:
         choices = np.array([NOT_FINITE[kind]], array.dtype)
+    elif kind == MIXED:
+        choices = np.array(list(NOT_FINITE.values()), array.dtype)
     else:
         choices = special_values(array.dtype.name)
         finite = rng.permutation(choices[np.isfinite(choices.astype(float))])
@@ -270,6 +278,8 @@ def _row(kind: str, dtype: DType, shape: tuple[int, ...], rng: Generator) -> Arr
             values = rng.integers(max(lowest, -2), 3, shape)
         case "offset" if is_float:
             values += 8 * values.std()
+        case "huge" if is_float:
+            values = (values + 8 * values.std()) * (2.0**8 if dtype == "float16" else 2.0**52)
         case "nan" | "inf" if is_float:
             values[one] = float(kind)
         case "-inf first" if is_float:

@@ -87,7 +87,18 @@ def test_every_program_runs_without_its_optional_input_and_with_a_nan_in_it():
     cases = derive_cases(opreg.load("rms_norm"), tiler=TILER)
     every = {"held", "streamed", "split"}
     assert {case.program for case in cases if case.shapes["weight"] is None} == every
-    assert {case.program for case in cases if case.flaw == ("weight", "nan")} == every
+    weights = [(case.program, case.draw()["weight"]) for case in cases if case.flaw]
+    assert {program for program, weight in weights if np.isnan(weight).any()} == every
+    assert {program for program, weight in weights if (weight == -np.inf).any()} == every
+
+
+def test_every_program_meets_a_constant_row_an_infinity_and_a_huge_mean():
+    cases = [case for case in derive_cases(opreg.load("rms_norm"), tiler=TILER) if case.data == "rare"]
+    for program in ("held", "streamed", "split"):
+        rows = np.concatenate([case.draw()["x"] for case in cases if case.program == program])
+        assert rows.dtype == np.float32
+        assert ((rows == rows[:, :1]) & np.isfinite(rows) & (rows != 0)).all(-1).any()
+        assert (rows == np.inf).any() and ((rows > 2**50) & np.isfinite(rows)).all(-1).any()
 
 
 def test_a_program_that_no_case_reaches_is_an_error():

@@ -55,11 +55,15 @@ def flash(inputs, attrs, outputs, fault=None):
         peak = np.full((*q[:, :, rows].shape[:3], 1), -np.inf, f32)
         total, weighted = np.zeros_like(peak), np.zeros(y[:, :, rows].shape, f32)
         stop = last_seen.max() + (fault != "loop bound off by one")
+        if fault == "bound of a whole tile of queries off by one":
+            stop = first + TILE - 1 + keys - queries
         for start in range(0, min(stop, keys), TILE):
             tile = slice(start, start + TILE)
             seen = np.arange(keys)[tile] <= last_seen + {"mask too wide": 1, "mask too narrow": -1}.get(
                 fault, 0
             )
+            if fault == "mask skipped one key early" and start + TILE <= last_seen.min() + 2:
+                seen = True
             scores = np.where(seen, q[:, :, rows] @ k[:, :, tile].mT * f32(attrs["scale"]), -np.inf)
             new_peak = np.maximum(peak, scores.max(-1, keepdims=True))
             shift = np.where(new_peak == -np.inf, 0, new_peak)
@@ -93,6 +97,8 @@ def test_a_right_kernel_passes(name):
         ("causal_attention", "mask too wide", ["float16", "bfloat16"]),
         ("causal_attention", "mask too narrow", ["float16", "bfloat16"]),
         ("causal_attention", "loop bound off by one", [None]),
+        ("causal_attention", "bound of a whole tile of queries off by one", ["float16"]),
+        ("causal_attention", "mask skipped one key early", ["float16"]),
     ],
 )
 def test_a_fault_is_caught(name, fault, dtypes):
