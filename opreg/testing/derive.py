@@ -116,8 +116,8 @@ def _full_tier(op: Op, probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketc
 def _quick_tier(op: Op, probes: Sequence[Probe]) -> list[tuple[Variant, Sketch]]:
     wanted = [*_each_line(probes), *_each_aliasing(op, probes)]
     wanted += _own_arguments(op, [probe.variant for probe in probes])
-    later = addressing.dense(probes[-1])[1:]
-    wanted += [(probes[-1].variant, sketch) for sketch in each_program.weights(probes[-1], later)]
+    finest = finest_of(probes[::-1])
+    wanted += [(finest.variant, s) for s in each_program.weights(finest, addressing.dense(finest)[1:])]
     if not sharing.is_broad():
         wanted += _rare_rows(probes)
     has_values = {variant for variant, sketch in wanted if _is_roomy(op, sketch)}
@@ -257,7 +257,9 @@ def _rare_rows(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
 
 def _in_later_steps(probe: Probe) -> Iterator[Sketch]:
     """What the roomy cases of an op with forms bring to its first programs, for the others."""
-    sketches = [steps.trimmed(probe, sketch) for sketch in each_program.later(probe, steps.strided(probe))]
+    strided = steps.strided(probe)
+    candidates = [*strided, Sketch(strided[0].extents)]  # without gaps, a longer row is held
+    sketches = [steps.trimmed(probe, sketch) for sketch in each_program.later(probe, candidates)]
     for sketch in sketches:
         rows = each_program.count_rows(probe, sketch)
         firsts = (

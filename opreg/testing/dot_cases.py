@@ -87,7 +87,7 @@ def _widened(probe: Probe, sketch: Sketch) -> Sketch:
 def _in_later_programs(probe: Probe) -> Iterator[Sketch]:
     for sketch in each_program.later(probe, strided(probe)):
         yield from (replace(sketch, data=data) for data in ("one_sign", "special"))
-        yield from each_program.weights(probe, [sketch])
+        yield from (each for each in each_program.weights(probe, [sketch]) if each.left_out)
         yield from (replace(sketch, flaw=outside.flaw) for outside in steps.outside(probe.op))
 
 

@@ -53,7 +53,8 @@ def weights(probe: Probe, sketches: Sequence[Sketch], every_flaw: bool = False) 
 def rare_rows(probe: Probe, sketches: Sequence[Sketch]) -> Iterator[Sketch]:
     """Each sketch with the RARE_ROWS, in several cases if it has few rows."""
     for sketch in sketches if row_axes(probe.op) else ():
-        firsts = range(0, len(RARE_ROWS), count_rows(probe, sketch))[:MOST_CASES_FOR_ROWS]
+        rows = count_rows(probe, sketch)
+        firsts = range(0, len(RARE_ROWS), rows)[:MOST_CASES_FOR_ROWS] if rows > 1 else ()
         yield from (replace(sketch, data="rare", first_kind=first) for first in firsts)
 
 

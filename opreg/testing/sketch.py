@@ -164,7 +164,7 @@ class Sketch:
             return {"broadcast": word}
         if word in STORAGES:
             return {"storage": word}
-        if word in DATA:
+        if word in ("plain", *DATA):
             return {"data": word}
         if re.fullmatch(r"dim(neg)?\d+(_(neg)?\d+)*", word):
             numbers = tuple(map(int, word.removeprefix("dim").replace("neg", "-").split("_")))
