@@ -12,7 +12,7 @@ from opreg.testing.sketch import Sketch
 class Roles(NamedTuple):
     """Positions among a sketch's extents."""
 
-    count: int
+    rank: int
     long: tuple[int, ...]  # of each dot, the innermost axis of its rows, of its columns and of its sum
     summed: tuple[int, ...]
     outer: tuple[int, ...]  # the other axes of its result: batches, heads
@@ -52,8 +52,8 @@ def roles(op: Op) -> Roles:
 def sized(op: Op, lengths: Mapping[int, int], outer: Iterable[int] = (1,)) -> Sketch:
     """A call with these lengths for its long axes, as far as the spec allows. The `outer` extents repeat."""
     found = roles(op)
-    extents = [3 if axis in found.summed else 5 for axis in range(found.count)]
-    for axis, extent in zip(found.outer, list(outer) * found.count, strict=False):
+    extents = [3 if axis in found.summed else 5 for axis in range(found.rank)]
+    for axis, extent in zip(found.outer, list(outer) * found.rank, strict=False):
         extents[axis] = extent
     for axis, length in lengths.items():
         extents[axis] = length

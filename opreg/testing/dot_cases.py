@@ -135,7 +135,7 @@ def _odd_calls(op: Op) -> Iterator[Sketch]:
     base, found = roomy(op), roles(op)
     yield replace(base, data="special", storage="pitched")
     yield from (stretched(base, axis, 0) for axis in found.long if axis in found.summed)
-    yield sized(op, dict.fromkeys(range(found.count), 1))
+    yield sized(op, dict.fromkeys(range(found.rank), 1))
     for operand in op.signature.inputs:
         if len(operand.shape) > 1 and operand.default is None:
             yield replace(base, data="integers", storage="transposed", only=operand.name)
