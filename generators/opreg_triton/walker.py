@@ -213,7 +213,7 @@ class KernelWalker(Speller):
             if let.gate.when
             else f"~{self.value(let.gate.condition, Binding.ATOM)}"
         )
-        return f"{mask if mask.isidentifier() else f'({mask})'} & {self.functions}anywhere({is_open})"
+        return f"{mask if mask.isidentifier() else f'({mask})'} & {self.functions}any_row({is_open})"
 
     def is_last_read(self, node: Node) -> bool:
         """Whether the cache may be told that a tile will not be needed again."""

@@ -18,26 +18,34 @@ from opreg_triton.variants import Variant, specialised
 
 N = 1000
 TABLE, CACHE = [32768, 128], [2**22, 8, 128]  # the cache is past 2^31 elements
-# The shape of each input, in bfloat16 or else int64 unless the spec says otherwise, and the attributes.
+DTYPES = {"T": "bfloat16", "W": "bfloat16", "S": "float32", "I": "int64"}
+# The shape of each input, and the attributes.
 CALLS = {
     "split_qkv_rms_norm_rope": ([[N, 6144], [128], [128], [N], TABLE], {"kv_heads": 8}),
     "softmax_router": ([[N, 256]], {"k": 8}),
     "store_kv_cache": ([[N, 8, 128], [N, 8, 128], CACHE, CACHE, [N]], {}),
     "causal_conv1d": ([[4, 512, 4096], [512, 4], [512]], {}),
+    "swiglu_quant_rows": ([[N, 16384], []], {}),  # a tile has one row
     "rope_qk": ([[N, 32, 192], [N, 8, 192], [N], TABLE], {}),
     "embedding": ([[N], [151936, 4096]], {}),
     "causal_conv1d_update": ([[64, 4096], [256, 4096, 3], [4096, 4], [64], [4096]], {}),
     "grouped_sigmoid_router": ([[N, 256], [256]], {"k": 8, "group_count": 8, "k_group": 4}),
     "moe_permute": ([[N, 4096], [8 * N]], {"k": 8}),
     "apply_min_p": ([[64, 151936], [64], [64]], {}),
+    "rope_qk_interleaved": ([[N, 32, 192], [N, 8, 192], [N], TABLE], {}),
+    "moe_combine": ([[8 * N, 4096], [N, 8], [N, 8]], {}),
+    "apply_penalties": ([*[[64, 151936]] * 3, *[[64]] * 3], {}),
+    "block_quant": ([[4096, 4096]], {}),
+    "gated_layer_norm": ([[N, 4096], [N, 4096], [4096], [4096]], {"groups": 32}),
+    "topk_logprobs": ([[64, 4096]], {"k": 20}),
+    "merge_attention_states": ([[2, N, 32, 128], [2, N, 32]], {}),
+    "adamw_step": ([*[[4096, 4096]] * 4, []], {}),
 }
 
 
 def answers(op, folder, version):
     shapes, attrs = CALLS[op.name]
-    dtypes = [
-        {"T": "bfloat16", "W": "bfloat16", "I": "int64"}.get(o.dtype, o.dtype) for o in op.signature.inputs
-    ]
+    dtypes = [DTYPES.get(operand.dtype, operand.dtype) for operand in op.signature.inputs]
     views = [
         View(dtype, tuple(shape), dense_strides(shape)) for dtype, shape in zip(dtypes, shapes, strict=True)
     ]
@@ -53,7 +61,7 @@ def answers(op, folder, version):
 
 @pytest.mark.parametrize("version", ["1.0.0", "1.2.0"] if tier() == "full" else ["1.0.0"])
 def test_each_is_one_launch_of_vector_code(version):
-    ops = [*map(opreg.load, list(CALLS)[: None if tier() == "full" else 4])]
+    ops = [*map(opreg.load, list(CALLS)[: None if tier() == "full" else 5])]
     job = partial(answers, folder=generated_folder(ops), version=version)
     found = {
         op.name: [(answer.error, *answer.scalar_causes) for answer in launches]
