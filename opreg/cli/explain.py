@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -6,7 +7,7 @@ from opreg.board import DEFAULT_SOC, UnknownChip, chip
 from opreg.cli import common
 from opreg.cli.terms import Terms
 from opreg.dtypes import HALVES
-from opreg.op import Op
+from opreg.op import Op, Variant
 from opreg.schedule import schedule
 
 
@@ -43,7 +44,7 @@ def explain(
     if attr:
         common.fail("--attr describes a call, so it needs --shape")
     terms = Terms()
-    print(*_formula(loaded, terms), *_gradients(loaded), sep="\n")
+    print(*_formula(loaded, variants, terms), *_gradients(loaded), sep="\n")
     for chosen in backends if loaded.spec.semantics else ():
         labels: dict[tuple[str, ...], list[str]] = {}
         for variant in variants:
@@ -55,18 +56,23 @@ def explain(
             print(f"\n{chosen.name}: {' '.join(alike)}", *terms.after(paragraph), sep="\n")
 
 
-def _formula(op: Op, terms: Terms) -> list[str]:
+def _formula(op: Op, variants: Sequence[Variant], terms: Terms) -> list[str]:
     lines = [_heading(op), op.spec.summary, ""]
     if op.spec.semantics is None:
         return [*lines, "The spec has no `semantics`, so it has no kernels."]
     lines += [*_indented(op), ""]
-    if halves := [
-        half for half in HALVES if any(half in variant.tensors.values() for variant in op.variants)
-    ]:
+    if halves := [half for half in HALVES if any(half in variant.tensors.values() for variant in variants)]:
         lines.append(f"Widened to float32 when loaded, and rounded once when stored: {', '.join(halves)}.")
-    # The loops are the same for each dtype, but may differ from word to word.
-    for variant in {tuple(each.words.values()): each for each in op.variants}.values():
-        if variant.words:
+    # Loops differ from word to word. Dtypes share them, but a `scatter_add` of halves takes further steps.
+    alike: dict[tuple[object, ...], list[Variant]] = {}
+    for variant in variants:
+        taken = [step.number for step in op.steps if variant in step.graphs]
+        alike.setdefault((*variant.words.values(), *taken), []).append(variant)
+    for members in alike.values():
+        variant = members[0]
+        if len(members) < sum(each.words == variant.words for each in variants):
+            lines += ["", f"In {' '.join(each.label for each in members)}:"]
+        elif variant.words:
             lines += ["", f"Where {', '.join(f'{name} is {word}' for name, word in variant.words.items())}:"]
         steps = [step for step in op.steps if variant in step.graphs]
         for position, step in enumerate(steps, 1):

@@ -62,6 +62,12 @@ def test_explain_shows_the_formula_the_lowering_and_the_refusals(opreg_cli):
     assert "refused: " in opreg_cli("explain mul --backend pypto --dtype i64")
 
 
+def test_explain_shows_the_steps_of_the_chosen_dtype(opreg_cli):
+    command = "explain index_add --backend numpy --dtype"
+    assert "of step 3" in opreg_cli(f"{command} float16")
+    assert "of step 3" not in opreg_cli(f"{command} float32")
+
+
 def test_explain_defines_a_term_once_below_its_first_use(opreg_cli):
     paragraphs = opreg_cli("explain rms_norm --backend triton --dtype float32").split("\n\n")
     for term in ("held", "streamed", "split", "tile", "UB"):
