@@ -353,13 +353,16 @@ class NestWalker(KernelWalker):
             return self.of(self._loading.along if self._loading else ())
         return self.of(self.stage.graph.space.axes_of(port))
 
+    def _comparisons(self, axes: Sequence[Axis]) -> list[str]:
+        return [f"{self.at(axis)} < {axis.extent}" for axis in axes if axis in self.tiled]
+
     def _masks(self, axes: Sequence[Axis]) -> list[str]:
-        masks = [f"{self.at(axis)} < {axis.extent}" for axis in axes if axis in self.tiled]
+        masks = self._comparisons(axes)
         return [self._offsets.get(conjunction(masks), conjunction(masks))] if len(masks) > 1 else masks
 
     def _masking(self, axes: Sequence[Axis]) -> list[str]:
         """A mask along several axes gets a variable."""
-        masks = [f"{self.at(axis)} < {axis.extent}" for axis in axes if axis in self.tiled]
+        masks = self._comparisons(axes)
         if len(masks) < 2 or conjunction(masks) in self._offsets:
             return []
         labels = "_".join(axis.label for axis in axes if axis in self.tiled)

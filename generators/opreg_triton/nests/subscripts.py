@@ -17,12 +17,10 @@ def with_plain_subscripts(graph: Graph) -> Graph:
     for node in graph.nodes:
         # Each use gets a constant of its own, or one kernel would share a 0 where the other has two.
         args = [replace(arg) if arg.op == "const" else copies[arg] for arg in node.args]
-        if (
-            node.op == "cast"
-            and args[0].op == "where"
-            and node in subscripts
-            and _only_addresses(graph, node)
-        ) or (node.op == "cast" and args[0].op == "scalar" and _only_bounds(graph, node)):
+        cast_from = args[0].op if node.op == "cast" else None
+        is_position = cast_from == "where" and node in subscripts and _only_addresses(graph, node)
+        is_bound = cast_from == "scalar" and _only_bounds(graph, node)
+        if is_position or is_bound:
             copies[node] = args[0]
         elif node.op == "bitwise_and" and args[1].op == "bitwise_and" and args[0] in args[1].args:
             copies[node] = args[1]  # a condition that is part of the bounds test anyway

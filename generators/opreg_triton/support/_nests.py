@@ -264,10 +264,12 @@ class NestCall:
         runs[SHARE] = runs[SHARE]._replace(strides=runs[PARTIAL].strides)
         steps, along_row = [], shares * runs[PARTIAL].stride(next(iter(names)))
         for run in self.surplus:
-            steps.append(along_row if run.is_reduced else size)
-            along_row, size = (
-                (along_row * run.extent, size) if run.is_reduced else (along_row, size * run.extent)
-            )
+            if run.is_reduced:
+                steps.append(along_row)
+                along_row *= run.extent
+            else:
+                steps.append(size)
+                size *= run.extent
 
         origins = dict(origins)
         for name, dtype in names.items():
@@ -303,7 +305,8 @@ class NestCall:
         values: dict[str, Any] = {**dtype_constants(self.plan), "tiles_each": tiles_each, "RANK": len(blocks)}
         values["STAGES"] = self.stages
         places = {axis: len(blocks) - 1 - k for k, axis in enumerate(blocks)}
-        if partials_like and (block := power_of_two(runs[PARTIAL].extent, 2, blocks[partials_like])):
+        if partials_like:
+            block = power_of_two(runs[PARTIAL].extent, 2, blocks[partials_like])
             is_innermost = self.machine.arch != "cuda" and places[partials_like] == len(blocks) - 1
             blocks = {**blocks, PARTIAL: max(block, _blocks.NARROWEST) if is_innermost else block}
             places[PARTIAL] = places[partials_like]
