@@ -106,9 +106,13 @@ def _touches(op: Op, step: StepGraphs, variant: Variant, axis: str) -> Iterator[
 
 def _unique_index(op: Op, step: StepGraphs, subscript: Node, axis: str) -> str | None:
     """The port, if a subscript is an input along the axis that the spec marks `unique`."""
-    while subscript.op in ("cast", "where"):  # as the core clamps it
-        subscript = subscript.args[1 if subscript.op == "where" else 0]
-    if subscript.op != "load" or subscript.args or axis not in subscript.along:
+    clamped = _uncast(subscript)  # the core's `where(inside, index, 0)`; a formula's own may repeat a value
+    index = _uncast(clamped.args[1]) if clamped.op == "where" else clamped
+    if index.op != "load" or index.args or axis not in index.along:
         return None
-    declared = op.spec.inputs.get(step.tensors[subscript.value])
-    return str(subscript.value) if declared and declared.unique else None
+    declared = op.spec.inputs.get(step.tensors[index.value])
+    return str(index.value) if declared and declared.unique else None
+
+
+def _uncast(node: Node) -> Node:
+    return node.args[0] if node.op == "cast" else node
