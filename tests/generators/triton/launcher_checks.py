@@ -207,7 +207,7 @@ def test_bad_calls_raise_before_any_launch(ops):
         ("rope", lambda n: [(1, 32, n, 128), (n, 128), (n, 128)], 4),
         ("layer_norm", lambda n: [(n, 5120), (5120,), (5120,)], 5),
         ("softmax", lambda n: [(n, 4096)], 3),
-        ("softmax", lambda n: [(n, 151_936)], 3),
+        ("softmax", lambda n: [(n, 151_936)], 5),  # few rows share a program, and many take another
         ("sum", lambda n: [(n, 4096)], 6),
     ],
 )

@@ -9,7 +9,8 @@ CHECKS = [Path(__file__).with_name(name) for name in ("launcher_checks.py", "ste
 
 
 @pytest.mark.parametrize(
-    ("schedule", "selection"), [("ascend", ""), ("cuda", "not opcheck and not compiled and not gradient")]
+    ("schedule", "selection"),
+    [("ascend", "not cuda_kernels"), ("cuda", "not opcheck and not compiled and not gradient")],
 )
 def test_the_launcher(schedule, selection):
     command = [sys.executable, "-m", "pytest", "-q", *CHECKS, "-k", selection]
