@@ -21,6 +21,7 @@ from opreg_pto_isa.tiling import SIMULATED_CORES
 _OWN_NAMESPACE = "tiled"
 _SUPPORT = "tiling.h"
 _INCLUDED_FIRST = ("walk.h", "nan.h", "tiles.h")
+_FOR_CUBE_CORES = (*_INCLUDED_FIRST, "launch.h", "cube.h")
 
 
 def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
@@ -34,7 +35,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     strides = {name: odd for name, case in cases.items() if (odd := _odd_strides(case))}
 
     namespace, launch_header = f"{_OWN_NAMESPACE}::{op.name}_op", f"{folder}_launch.h"
-    support = "\n".join(map(_copied, [*_INCLUDED_FIRST, *headers_of(found)]))
+    support = _support([*_INCLUDED_FIRST, *headers_of(found)])
     cube_source = f"{folder}_cube.cpp" if "cube.h" in headers_of(found) else None
     names = {"op": op, "suite": suite, "folder": folder, "namespace": namespace}
     files = {
@@ -63,6 +64,17 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
         source = (HERE / "common/cube.cpp").read_text(encoding="utf-8")
         files[cube_source] = source.replace("cube.h", _SUPPORT).replace(NAMESPACE, _OWN_NAMESPACE)
     return {f"{folder}/{name}": text for name, text in files.items()}
+
+
+def _support(headers: Sequence[str]) -> str:
+    """The cube cores' file includes this too, and they have no vector pipe."""
+    texts = []
+    for header in headers:
+        if "cube.h" in headers and header not in _FOR_CUBE_CORES:
+            texts.append(f"#ifndef CUBE_LIBRARY\n{_copied(header)}#endif\n")
+        else:
+            texts.append(_copied(header))
+    return "\n".join(texts)
 
 
 def _copied(header: str) -> str:

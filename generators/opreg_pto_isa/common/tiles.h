@@ -44,6 +44,7 @@ using Block = Tile<TileType::Vec, T, Rows, Cols, BLayout::RowMajor, DYNAMIC, DYN
 template <typename T, int N>
 using Vector = Block<T, 1, N>;
 
+#ifndef CUBE_LIBRARY // for the 950's cube cores, bisheng rejects PIPE_V even where nothing calls it
 // The scalar unit goes on once the vector pipe has done all that it was given, and the other way round.
 AICORE inline void AwaitVectors()
 {
@@ -56,6 +57,7 @@ AICORE inline void AwaitScalars()
     set_flag(PIPE_S, PIPE_V, EVENT_ID0);
     wait_flag(PIPE_S, PIPE_V, EVENT_ID0);
 }
+#endif
 
 // Hands out the UB from its start. A2/A3 has 192 KiB, and its instructions keep the last 8 for themselves.
 class UnifiedBuffer {

@@ -117,3 +117,17 @@ def test_cuda_is_refused():
     op = opreg.load("prelu")
     with pytest.raises(opreg.Unsupported, match="Ascend"):
         backend.export(op, op.variants, CUDA)
+
+
+def test_the_cube_cores_are_shown_nothing_of_the_vector_pipe():
+    op = opreg.load("linear")
+    support = backend.export(op, [op.variant("float16")], chip())["linear/tiling.h"]
+    own = "".join(line for line in support.splitlines(keepends=True) if not line.startswith("#include"))
+
+    def preprocessed(*macros):
+        command = ["c++", "-E", "-P", "-w", "-xc++", "-D__CCE_AICORE__", *macros, "-"]
+        return subprocess.run(command, input=own, capture_output=True, text=True, check=True).stdout
+
+    for_cube = preprocessed("-DCUBE_LIBRARY")
+    assert "TMATMUL(" in for_cube and "PIPE_V" not in for_cube
+    assert "PIPE_V" in preprocessed()
