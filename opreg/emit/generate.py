@@ -1,14 +1,13 @@
 """Render ops for backends into finished text. Nothing here touches the output folder."""
 
-import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 from opreg.backend import Backend
 from opreg.backward.tables import with_tables
+from opreg.collecting import few_collections
 from opreg.emit.formatting import formatted, with_license
 from opreg.emit.placement import Placement
 from opreg.emit.spec_copies import Origin, copy_files
@@ -45,18 +44,7 @@ class Rendered:
 Mapper = Callable[[Callable[[Op], Rendered], Sequence[Op]], Iterable[Rendered]]
 
 
-@contextmanager
-def _few_collections() -> Iterator[None]:
-    """Graphs are many small objects. At Python's usual pace, collecting garbage takes a tenth of the time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(50_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@_few_collections()
+@few_collections()
 def render(
     ops: Iterable[Op],
     backends: Sequence[Backend],
