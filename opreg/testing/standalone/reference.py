@@ -83,7 +83,16 @@ def body(op: Op, variant: Variant) -> list[str]:
         stored = [graph.stores[port] for port in output.ports]
         result = axes.output(output, [(texts[node].code, node.along) for node in stored])
         results.append(f'"{output.name}": {result}')
-    return [*axes.lines(), *lines, f"return {{{', '.join(results)}}}"]
+    return _without_unused_sizes([*axes.lines(), *lines, f"return {{{', '.join(results)}}}"])
+
+
+def _without_unused_sizes(lines: list[str]) -> list[str]:
+    """A gather's node has the size of its axis, which NumPy takes from the array."""
+    text = "\n".join(lines)
+    unused = [
+        name for name in re.findall(r"(?m)^(size_\w+) = ", text) if len(re.findall(rf"\b{name}\b", text)) == 1
+    ]
+    return [line for line in lines if line.partition(" = ")[0] not in unused]
 
 
 def _leaf(op: Op, node: Node, axes: Axes | SteppedAxes) -> Text:
@@ -101,11 +110,9 @@ def _leaf(op: Op, node: Node, axes: Axes | SteppedAxes) -> Text:
         return Text(f"np.bool_({node.value})" if node.dtype == "bool" else node.value)  # ~True is -2
     for derived in op.signature.derived:
         if derived.name == node.value:
-            expression = python_expression(derived.expression)
             for axis in op.signature.sized:
-                if re.search(rf"\bsize_{axis}\b", expression):
-                    axes.define(f"size_{axis}", axes.size(axis))
-            return Text(axes.define(derived.name, expression))
+                axes.define(f"size_{axis}", axes.size(axis))
+            return Text(axes.define(derived.name, python_expression(derived.expression)))
     return Text(axes.size(node.value.partition("_")[2]))
 
 
