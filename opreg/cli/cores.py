@@ -18,15 +18,20 @@ def on_one_core(job: Callable[[Op], Answer], ops: Sequence[Op]) -> Iterator[Answ
 
 
 def on_all_cores(job: Callable[[Op], Answer], ops: Sequence[Op]) -> Iterator[Answer]:
-    """In order."""
-    processes = min(os.cpu_count() or 1, len(ops) // _OPS_PER_PROCESS, _MOST_PROCESSES)
-    if processes < 2:
-        yield from on_one_core(job, ops)
-        return
-    from multiprocessing import Pool  # slow to import
+    """In order. The work starts at once, before the first answer is asked for."""
+    cores = os.cpu_count() or 1
+    if cores == 1:
+        return on_one_core(job, ops)
+    from multiprocessing import get_context  # slow to import
 
+    processes = min(cores, len(ops) // _OPS_PER_PROCESS + 1, _MOST_PROCESSES)
     # Ctrl-C is for this process, which then ends the others.
-    with Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
-        answers = pool.imap(job, ops)
-        for _ in progress(ops, "Generating"):
-            yield next(answers)
+    pool = get_context("fork").Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN))
+    answers = pool.imap(job, ops)
+
+    def in_order() -> Iterator[Answer]:
+        with pool:
+            for _ in progress(ops, "Generating"):
+                yield next(answers)
+
+    return in_order()

@@ -58,11 +58,12 @@ def render(
     """
     drafts: list[File] = []
     refusals: list[Refusal] = []
-    for backend in backends:
+    forwards = dict.fromkeys(op.forward or op for op in ops if op.spec.semantics is not None)
+    of_ops = mapper(partial(_drafts_of, backends=backends, origins=origins or {}), list(forwards))
+    for backend in backends:  # other cores may be at the ops meanwhile
         shared = placement.shared_files(backend) if placement else backend.shared_files()
         drafts += [File(f"{backend.folder}/{path}", None, text) for path, text in shared.items()]
-    forwards = dict.fromkeys(op.forward or op for op in ops if op.spec.semantics is not None)
-    for drafted in mapper(partial(_drafts_of, backends=backends, origins=origins or {}), list(forwards)):
+    for drafted in of_ops:
         drafts += drafted.files
         refusals += drafted.refusals
     _check_paths(drafts)
