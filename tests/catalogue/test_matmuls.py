@@ -133,3 +133,11 @@ def test_a_paged_cache_may_have_no_pages(backend):
     table, lengths = np.zeros((2, 3), np.int32), np.zeros(2, np.int32)
     y = runner(load("paged_attention"), backend)(query, cache, cache, table, lengths, 1)
     assert y.tolist() == [[[0, 0]], [[0, 0]]]
+
+
+def test_the_gradient_of_a_sum_through_a_transposed_weight(backend):
+    op, x = load("linear"), np.float32([[1, 2, 3], [4, 5, 6]])
+    runner(op, backend)
+    weight, grad = np.float32([[1, 0], [-1, 2], [0.5, 3]]).T, np.broadcast_to(np.float32(1.5), (2, 2))
+    found = op.vjp((x, weight, np.float32([1, -1])), (grad,), backend=backend)
+    assert [each.tolist() for each in found] == [[[1.5, 1.5, 5.25]] * 2, [[7.5, 10.5, 13.5]] * 2, [3, 3]]

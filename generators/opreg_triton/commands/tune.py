@@ -1,4 +1,5 @@
 import sys
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -6,7 +7,6 @@ import typer
 
 from opreg.board import UnknownChip, chip
 from opreg.cli import common
-from opreg.op import Op
 from opreg_triton.commands.shared import CompilerOption, JobsOption, generated_folder, with_progress
 
 
@@ -32,7 +32,9 @@ def tune(
     selection.raise_problems()
     # A spec's own tile may be refused for want of the very answers that this finds.
     kept = [
-        Op(op.spec.model_copy(update={"tiling": {}, "backward": None}), op.signature, op.variants)
+        replace(
+            op, spec=op.spec.model_copy(update={"tiling": {}, "backward": None}), source=None, forward=None
+        )
         for op in selection.ops
         if op.spec.semantics is not None
     ]

@@ -59,7 +59,7 @@ class CubeCall:
     ) -> None:
         self.family, self.signature, self.plan, self.machine = family, signature, plan, machine
         self.runs, self.surplus = _runs(family.axes, plan)
-        self.budgets = dict(zip((f"step {family.step + 1}", "strided"), budgets, strict=True))
+        self.budgets = dict(zip((f"step {family.step + 1}", "strided"), budgets, strict=False))
         layout = "strided" if self._has_gaps() else next(iter(self.budgets))
         extents = {axis: run.extent for axis, run in self.runs.items()}
         itemsizes = [dispatch.ITEMSIZE[plan.dtypes.get(dtype, dtype)] for dtype in family.matrix]

@@ -11,8 +11,9 @@ from opreg.functions import FUNCTIONS
 from opreg.ir import Graph
 from opreg.op import loads
 from opreg.spec.catalogue import CATALOGUE
-from opreg_triton.ascend import fingerprint, planner, tuning
+from opreg_triton.ascend import fingerprint, planner, search, tuning, workers
 from opreg_triton.ascend.planner import layouts_of
+from opreg_triton.commands.tune import tune
 
 VERSION_1 = Path(__file__).with_name("tiles-version-1.json")  # as opreg 0.1.0 wrote it; never regenerate it
 # Their float definitions or formulas have changed since.
@@ -100,3 +101,13 @@ def test_a_spec_tile_that_version_1_allowed_is_not_refused():
     variant = op.variant("float16")
     assert planner.refusal(op, variant) is None
     assert planner.tile_elements(op, variant, "flat", "a2a3") == 4096
+
+
+@pytest.mark.parametrize("name", ["bmm", "embedding"])
+def test_an_op_with_steps_can_be_tuned(monkeypatch, name):
+    """The search itself is left out, since it takes many runs of the compiler."""
+    monkeypatch.setattr(search, "largest_tile", lambda trials, chip, guess: tuning.Tile(512, 1))
+    monkeypatch.setattr(workers, "for_each_op", lambda job, ops, jobs: map(job, ops))
+    tune([name], soc=["910B"], compiler=["1.0.0"])
+    op = opreg.load(name)
+    assert planner.tile_elements(op, op.variants[0], "step 1", "a2a3") == 512
