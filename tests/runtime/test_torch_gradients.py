@@ -122,11 +122,11 @@ def test_only_what_is_needed_is_saved_and_computed(ops, torch_function):
 
 def test_only_what_a_backward_asks_for_is_computed(ops, torch_function):
     x, weight = leaves((3, 5), (5,))
-    loss = ops.norm(x, 2 * weight)[0].sum()
+    y, _, _ = ops.norm(x, 2 * weight)
     expected = torch.autograd.grad(STOCK.norm(x, 2 * weight)[0].sum(), [x, weight])
     torch_function.ran.clear()
-    (grad_x,) = torch.autograd.grad(loss, x, retain_graph=True)
-    loss.backward(inputs=[weight])
+    (grad_x,) = torch.autograd.grad(y, x, torch.ones_like(y), retain_graph=True)
+    y.sum().backward(inputs=[weight])
     assert torch_function.ran == ["norm_backward_x", "norm_backward_weight"]
     torch.testing.assert_close((grad_x, weight.grad), expected)
 

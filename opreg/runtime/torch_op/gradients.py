@@ -149,8 +149,8 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 def _asked_for(ctx: Any) -> list[str]:
     """Of the inputs that require grad, `torch.autograd.grad` or `backward(inputs=...)` may ask for a few."""
     wanted: list[str] = ctx.wanted
-    # Compiled autograd passes a stand-in for the node, and a hook may call a node of another graph.
-    if len(wanted) == 1 or not isinstance(ctx, torch.autograd.graph.Node) or not _is_awaited(ctx):
+    # Only the engine knows, and compiled autograd calls a backward without it.
+    if len(wanted) == 1 or torch._C._current_autograd_node() is not ctx:
         return wanted
     # Autograd has an edge for each tensor among the inputs, and `layouts` begins with those.
     nodes = {name: node for name, (node, _) in zip(ctx.layouts, ctx.next_functions, strict=False)}
