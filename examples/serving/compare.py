@@ -5,45 +5,26 @@
 This executes those kernels and their launchers, so name only checkouts that you trust.
 """
 
-import argparse
 import os
 import sys
-from pathlib import Path
 
 os.environ["TRITON_INTERPRET"] = "1"
 
+import engines
 import numpy as np
 import originals
-import sgl_calls
 import torch
-import vllm_calls
 
 import opreg
 from opreg.dtypes import numpy_dtype
 from opreg_triton.ascend import interpreter
 
-SPECS = Path(__file__).with_name("specs")
-ENGINES = {
-    "vllm-ascend": ("vllm_ascend", vllm_calls.KERNELS),
-    "sgl-kernel-npu": ("python/sgl_kernel_npu/sgl_kernel_npu", sgl_calls.KERNELS),
-}
-
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    for engine in ENGINES:
-        parser.add_argument(f"--{engine}", type=Path, metavar="CHECKOUT", dest=engine)
+    parser = engines.parser_for(__doc__)
     parser.add_argument("--backend", default="triton", help="the backend that runs the specs")
-    parser.add_argument("only", nargs="*", metavar="SPEC", help="names of specs; all by default")
     options = vars(parser.parse_args())
-    chosen = [
-        (engine, options[engine] / package / kernel.file, kernel)
-        for engine, (package, kernels) in ENGINES.items()
-        for kernel in kernels
-        if options[engine] and kernel.spec in (options["only"] or [kernel.spec])
-    ]
+    chosen = engines.chosen(options)
     if not chosen:
         parser.error("name a checkout, and only specs of its kernels")
 
@@ -52,7 +33,7 @@ def main():
     print("| --- " * 7 + "|")
     agreeing = 0
     for engine, path, kernel in chosen:
-        spec, lines = SPECS / f"{kernel.spec}.yaml", "?"
+        spec, lines = engines.SPECS / f"{kernel.spec}.yaml", "?"
         try:
             lines = originals.lines_of_code(path, kernel.function)
             verdict = compare(originals.function(path, kernel.function), spec, kernel, options["backend"])
@@ -116,7 +97,7 @@ def as_tuple(returned):
 
 def lines_of(spec):
     """With the specs of this folder that it calls."""
-    files = [spec, *(SPECS / f"{called.name}.yaml" for called in opreg.load(spec).called)]
+    files = [spec, *(engines.SPECS / f"{called.name}.yaml" for called in opreg.load(spec).called)]
     lines = [
         line for file in files if file.is_file() for line in file.read_text(encoding="utf-8").splitlines()
     ]

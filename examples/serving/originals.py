@@ -5,10 +5,8 @@ import functools
 from pathlib import Path
 from types import SimpleNamespace
 
-CORES = 4
 
-
-def _surroundings(path):
+def _surroundings(path, cores):
     """What the file would import. None of its imports runs."""
     import torch
     import triton
@@ -25,16 +23,17 @@ def _surroundings(path):
     scope |= {
         "next_power_of_2": triton.next_power_of_2,
         # What a launcher asks of the device, and of the engine's settings.
-        "get_vectorcore_num": lambda: CORES,
-        "get_device_properties": lambda: (CORES, CORES),
+        "get_vectorcore_num": lambda: cores,
+        "get_device_properties": lambda: (cores // 2, cores),
         "init_device_properties_triton": lambda: None,
         "get_ascend_config": lambda: SimpleNamespace(enable_reduce_sample=False),
     }
     return scope
 
 
-def function(path, name):
-    scope = _surroundings(path)
+def function(path, name, cores=4):
+    """`cores` is the number of vector cores that its launcher is told of."""
+    scope = _surroundings(path, cores)
     for statement in needed_for(path, name):
         if isinstance(statement, ast.FunctionDef) and not statement.decorator_list:
             statement.returns = None  # a launcher's annotations name classes that are not imported
