@@ -113,7 +113,8 @@ class KernelWalker(Speller):
     def is_zero_padded(self, load: Node, reduction: Node) -> bool:
         """Whether a load can give 0 past the end of a reduction's row."""
         axes, tensor = Axes(self.op.signature), self.tensors.get(load.value)
-        is_masked = tensor is not None and tensor not in axes.broadcasting and tensor not in axes.optional
+        is_masked = tensor is not None and tensor not in axes.broadcasting
+        is_masked &= axes.optional.get(str(tensor), 0) == 0  # left out, it is its default everywhere
         return is_masked and self.op.signature.reduced in load.along
 
     def form(self, node: Node) -> Form:
