@@ -1,13 +1,18 @@
 """`opreg explain --shape`. The expected counts are worked out by hand."""
 
+import math
 import re
 
 import pytest
 from typer.testing import CliRunner
 
+from opreg import load
+from opreg.board import chip
 from opreg.cli import app
+from opreg.cli.common import select_backends
 from opreg.cli.counts import plan_of
 from opreg.costs import Tiled, costs
+from opreg.dtypes import ITEMSIZE
 from opreg.op import loads
 from opreg.runtime.dispatch import step_plans
 from opreg.schedule import schedule
@@ -112,3 +117,32 @@ def test_each_ascend_backend_counts_and_none_moves_less_than_the_least(call):
     ratios = dict(re.findall(r"^(\S+): (\S+) times the least", output, re.MULTILINE))
     assert ratios.keys() == {"triton", "pypto", "pto-isa"}
     assert min(map(float, ratios.values())) >= 1
+
+
+def times_read(name, shape, backends, **attrs):
+    """By backend, the bytes that a float16 call moves beside its outputs, over those of its inputs."""
+    op = load(name)
+    plan = plan_of(op, next(each for each in op.variants if each.dtype == "float16"), [shape], attrs)
+
+    def size(operands):
+        views = [plan.tensors[each.name] for each in operands if each.name not in plan.constants]
+        return sum(math.prod(view.shape) * ITEMSIZE[view.dtype] for view in views)
+
+    found = {}
+    for backend in select_backends(backends):
+        launches = costs(plan, backend.tiled(op, plan, chip("910B"))).launches
+        moved = sum(launch.bytes_moved for launch in launches)
+        found[backend.name] = (moved - size(op.signature.outputs)) / size(op.signature.inputs)
+    return found
+
+
+@pytest.mark.parametrize("width", [4096, 7000, 8192])
+def test_a_row_of_up_to_8192_halves_is_read_once(width):
+    found = times_read("add_rms_norm_quant", f"4096x{width}", ["triton", "pypto", "pto-isa"])
+    assert max(found.values()) <= 1.15
+
+
+@pytest.mark.parametrize(("name", "reads"), [("argmax", 1), ("var", 1), ("log_softmax", 2)])
+def test_a_long_row_is_read_once_to_reduce_it_and_again_to_store_it(name, reads):
+    found = times_read(name, "64x151936", ["triton"], dim=-1)
+    assert found == pytest.approx({"triton": reads}, abs=0.01)
