@@ -45,6 +45,8 @@ def joined(graph: Graph, row: frozenset[str], length: Node | None = None) -> Gra
     """`length` is a scalar that has the row's extent. Without it, a row must not be empty."""
     if graph.carried:
         return graph
+    if length:  # an earlier peak's rewrite has left a copy of it
+        length = next((node for node in graph.leaves("scalar") if node.value == length.value), length)
     for peak in graph.nodes:
         is_extreme = peak.op in ("amax", "amin") and peak.over == row and not is_of_one_trip(peak)
         if is_extreme and peak.dtype == "float32" and (results := _Joiner(graph, peak, length).results()):

@@ -1,5 +1,6 @@
 import pytest
 
+from opreg.ir import Node
 from opreg.lower import lower
 from opreg.op import loads
 from opreg.schedule import Loop, gates, schedule
@@ -54,6 +55,12 @@ def test_attention_is_one_step_with_one_loop(width, held):
     (programs,) = attention(width=width)
     assert str(programs.streamed).splitlines()[0] == f"for each tile of Q, {width}, holding {held}:"
     assert len(loops_of(programs)) == 1
+
+
+def test_two_softmaxes_read_the_rows_length_once():
+    (step,) = loads(f"name: f\n{ROWS}\nsemantics: y = sum(softmax(x, H), H) + sum(softmax(w, H), H)").steps
+    programs = schedule(*step.graphs.values(), online=True, length=Node("scalar", "int64", value="length"))
+    assert len(programs.streamed.stages[0].graph.leaves("scalar")) == 1
 
 
 def test_scores_over_an_unbounded_axis_go_through_a_temporary():
