@@ -6,6 +6,7 @@ a kernel that fits ends in an error too, for want of a binary.
 
 import os
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -69,8 +70,8 @@ def call_with_tile(elements, soc="910B"):
 )
 def test_our_flags_are_those_that_a_launch_leads_to(board, monkeypatch, soc, version, simt):
     operator, plan, machine = call_with_tile(1024, soc)
-    launcher = type(operator).call.__globals__["compile_options"]
-    monkeypatch.setitem(launcher.__globals__, "SIMT", simt)
+    package = type(operator).__module__.rpartition(".")[0]
+    monkeypatch.setattr(sys.modules[f"{package}._machine"], "SIMT", simt)
     commands = board(soc, version)
     with pytest.raises(Exception, match=r"ConvertLinalgRToBinary"):
         operator.fitting_call(plan, machine)
