@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opreg.emit import PYTHON_RESERVED, Names
 from opreg.emit.families import Family
-from opreg.emit.forms import Binding, Form, Text
+from opreg.emit.forms import Binding, Text
 from opreg.emit.infix import indented
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
@@ -116,19 +116,6 @@ class KernelWalker(Speller):
         is_masked = tensor is not None and tensor not in axes.broadcasting
         is_masked &= axes.optional.get(str(tensor), 0) == 0  # left out, it is its default everywhere
         return is_masked and self.op.signature.reduced in load.along
-
-    def form(self, node: Node) -> Form:
-        is_wider = node.op == "where" and node.dtype != "bool" and node.args[0].along < node.along
-        if is_wider and self.may_be_scalar(node.args[0]):
-            return self.helper("choose", 3)
-        return super().form(node)
-
-    def may_be_scalar(self, node: Node) -> bool:
-        return not node.along
-
-    def is_row_by_one(self) -> bool:
-        """Whether Ascend takes the row an element at a time, so that its mask is a scalar."""
-        return False
 
     def is_in_row(self, reduction: Node) -> str:
         return self.helper("less", 2).text.format(*self.along_row)
@@ -341,8 +328,7 @@ class KernelWalker(Speller):
             return self.value(reduction.args[0])
         if not (in_row := self.is_in_row(reduction)):
             return self.typed(reduction.args[0]).code
-        where = self.helper("choose", 3).text if self.is_row_by_one() else "tl.where({}, {}, {})"
-        return where.format(in_row, self.typed(reduction.args[0]).code, self.padding(reduction))
+        return f"tl.where({in_row}, {self.typed(reduction.args[0]).code}, {self.padding(reduction)})"
 
     def extent_behind(self, node: Node) -> str:
         """The parameter that has a scalar's value anyway, if one does."""

@@ -250,12 +250,6 @@ class NestWalker(KernelWalker):
     def in_grid(self, condition: str) -> str:
         return " & ".join(filter(None, [condition, self.condition(self.axes.grid)]))
 
-    def may_be_scalar(self, node: Node) -> bool:
-        return True  # a call's tile need not span any of its axes
-
-    def is_row_by_one(self) -> bool:
-        return self._is_row_by_one
-
     def is_in_row(self, reduction: Node) -> str:
         return self.condition(self.of(reduction.over))
 

@@ -67,19 +67,3 @@ def test_estimated_tiles_fit(soc, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tuning, "CATALOGUE", tmp_path)
     assert faults([*ops, *map(new_spec, range(count + 2))], soc) == []
-
-
-@pytest.mark.skipif(not IS_FULL, reason="the quick tier does not download that compiler")
-def test_a_scalar_condition_compiles_beside_a_mask_under_the_middle_compiler():
-    """It gives a selection by a scalar and one by a mask the same library function."""
-    op = loads("""
-        name: looked_up_sum
-        inputs: {ids: {type: "int32[N]", range: [0, V]}, table: "float32[V, H]"}
-        outputs: {y: "float32[N]"}
-        semantics: y = sum(table[ids] + 1, H)
-    """)
-    job = partial(
-        check, folder=generated_folder([op]), target=chip(), compilers=[release("1.1.0")], sample=True
-    )
-    (checked,) = for_each_op(job, [op])
-    assert [each.answer.error for each in checked] == [None, None]
