@@ -144,5 +144,5 @@ def test_a_row_of_up_to_8192_halves_is_read_once(width):
 
 @pytest.mark.parametrize(("name", "reads"), [("argmax", 1), ("var", 1), ("log_softmax", 2)])
 def test_a_long_row_is_read_once_to_reduce_it_and_again_to_store_it(name, reads):
-    found = times_read(name, "64x151936", ["triton"], dim=-1)
-    assert found == pytest.approx({"triton": reads}, abs=0.01)
+    found = times_read(name, "64x151936", ["triton", "pto-isa"], dim=-1)
+    assert found == pytest.approx({"triton": reads, "pto-isa": reads}, abs=0.01)

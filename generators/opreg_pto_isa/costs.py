@@ -1,6 +1,6 @@
 """The programs and tiles that `Launch` gives a call, for `opreg explain --shape`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from opreg.board import Chip
@@ -10,13 +10,10 @@ from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
 from opreg.schedule import schedule
 from opreg_pto_isa.choosing import chosen
-from opreg_pto_isa.kernels import USABLE_BYTES, regions, supported
+from opreg_pto_isa.kernels import load_buffers, supported
 from opreg_pto_isa.launcher import launchers
-from opreg_pto_isa.listing import Listing
 from opreg_pto_isa.step_code import StepCode
 from opreg_pto_isa.tiling import Walk
-
-MOST_LOAD_BUFFERS = 16  # as in `Loader`
 
 
 def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
@@ -40,24 +37,12 @@ def _step(step: StepCode, variant: Variant, plan: Plan, walk: Walk, cores: int) 
     kernels = next(each for each in step.families if variant in each.family.variants)
     program = next(each for each in kernels.programs if each.name == walk.program)
     listings = [kernels.listings[stage] for stage in program.stages]
+    itemsizes = {port: ITEMSIZE[step.step.dtype_of(port, variant)] for port in step.step.tensors}
     return Tiled(
         replace(program, stages=tuple(listing.stage for listing in listings)),
         plan,
         tiles,
         cores,
         walk.shares if program.name == "split" else 1,
-        kept_tiles=0 if program.name == "split" else _load_buffers(step, listings[0], plan),
+        kept_tiles=0 if program.name == "split" else load_buffers(listings[0], step.lanes, itemsizes),
     )
-
-
-def _load_buffers(step: StepCode, listing: Listing, plan: Plan) -> int:
-    """They take what the registers and the two store buffers leave."""
-
-    def buffer_bytes(ports: Iterable[str]) -> int:
-        tensors = [plan.ports[port].tensor for port in ports]
-        sizes = [ITEMSIZE[plan.tensors[tensor].dtype] for tensor in tensors if tensor]
-        return step.lanes * (2 if set(sizes) == {2} else 4)
-
-    *registers, _, _ = regions(listing, step.lanes)
-    left = USABLE_BYTES - sum(count * size for _, count, size in registers) - 2 * buffer_bytes(step.stores)
-    return min(left // buffer_bytes(plan.ports.keys() - step.stores), MOST_LOAD_BUFFERS)

@@ -1,11 +1,11 @@
 """Plans an op's kernels: one for each family and stage, on a tile that fits them all."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from opreg.dtypes import DType, compute_dtype
+from opreg.dtypes import ITEMSIZE, DType, compute_dtype
 from opreg.emit.families import Family, families
 from opreg.emit.walker import Quotes
 from opreg.errors import Unsupported
@@ -14,6 +14,7 @@ from opreg.ir.remembering import remembered
 from opreg.op import Op, StepGraphs, Variant
 from opreg.powers import power_at_least
 from opreg.schedule import Program, Schedule, Stage, schedule
+from opreg.schedule.program import LONGEST_READ_ONCE
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
 from opreg_pto_isa.rewrite import simplified, with_axpy, with_partials
 from opreg_pto_isa.selection import TRIPS, Selection
@@ -26,6 +27,7 @@ BACKEND = "pto-isa"
 LANES = (4096, 2048, 1024, 512)
 # A2/A3 has 192 KiB, and its instructions keep the last 8 for themselves (TMP_UB_OFFSET).
 USABLE_BYTES = 184 * 1024
+MOST_LOAD_BUFFERS = 16  # as in `Loader`
 TRIPS_PER_LAUNCH = 8  # what a launch costs; a row of fewer is never split
 
 
@@ -73,11 +75,48 @@ def lanes_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> int:
     for lanes in sizes:
         needed = max(bytes_used(_fitted(op, step, graph, stage, lanes), lanes) for graph, stage in stages)
         if needed <= USABLE_BYTES:
-            return lanes
-    raise Unsupported(
-        f"a tile of {lanes} elements needs {needed:,} bytes of the unified buffer, "
-        f"and {USABLE_BYTES:,} are available"
-    )
+            break
+    else:
+        raise Unsupported(
+            f"a tile of {lanes} elements needs {needed:,} bytes of the unified buffer, "
+            f"and {USABLE_BYTES:,} are available"
+        )
+    # Smaller registers leave the load buffers more room, and reading a row once is worth that.
+    rereading = _rereading(op, step, variants, lanes)
+    if rereading and lanes // 2 in sizes and _rereading(op, step, variants, lanes // 2) < rereading:
+        return lanes // 2
+    return lanes
+
+
+def _rereading(op: Op, step: StepGraphs, variants: Sequence[Variant], lanes: int) -> int:
+    """How many variants have only halves, and rows to be read once that outgrow the load buffers."""
+    count = 0
+    for variant in () if op.signature.steps else variants:
+        graph = _graph(op, step, variant)
+        row, streamed = _schedule(graph).row, _schedule(graph).streamed
+        if row is None or streamed is None:
+            continue
+        (stage,) = streamed.stages
+        itemsizes = {port: ITEMSIZE[step.dtype_of(port, variant)] for port in step.tensors}
+        ports = {let.node.value for loop in stage.loops for let in loop.loads}
+        if stage.reads_again and all(itemsizes[port] == 2 for port in ports):
+            trips = math.ceil(min(row.bound or LONGEST_READ_ONCE, LONGEST_READ_ONCE) / lanes)
+            count += trips * len(ports) > load_buffers(
+                _fitted(op, step, graph, stage, lanes), lanes, itemsizes
+            )
+    return count
+
+
+def load_buffers(listing: Listing, lanes: int, itemsizes: Mapping[str, int]) -> int:
+    """They take what the registers and the two store buffers leave. `itemsizes` go by port."""
+
+    def buffer_bytes(ports: Iterable[str]) -> int:
+        return lanes * (2 if {itemsizes.get(port) for port in ports} == {2} else 4)
+
+    loaded, stored = listing.tile_ports
+    *registers, _, _ = regions(listing, lanes)
+    left = USABLE_BYTES - sum(count * size for _, count, size in registers) - 2 * buffer_bytes(stored)
+    return min(left // buffer_bytes(loaded), MOST_LOAD_BUFFERS)
 
 
 def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[Kernels]:
@@ -133,7 +172,7 @@ def _rewritten(graph: Graph, stored_as: tuple[tuple[str, DType], ...], named_axe
 
 @remembered
 def _schedule(graph: Graph) -> Schedule:
-    return schedule(graph, online=True, length=TRIPS)
+    return schedule(graph, online=True, length=TRIPS, skips_loops=True)
 
 
 def _fitted(op: Op, step: StepGraphs, graph: Graph, stage: Stage, lanes: int) -> Listing:

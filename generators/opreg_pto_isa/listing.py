@@ -56,6 +56,11 @@ class Listing:
         loaded, stored = (max([4, *sizes.values()]) for sizes in self._moved())
         return loaded, stored
 
+    @property
+    def tile_ports(self) -> list[list[str]]:
+        """Those that size the load buffers, and those that size the store buffers."""
+        return [list(ports) for ports in self._moved()]
+
     def _moved(self) -> list[dict[str, int]]:
         """The ports that are loaded and those that are stored, with bytes a lane where the dtype is int64.
 

@@ -103,7 +103,17 @@ class Selection(Walker[Line]):
             frames, comment = "tile = walk.AlongPartials(line, trip)", "Along the results of all shares."
         else:
             head = "for (int64_t trip = 0; trip < walk.trips; ++trip)"
+        if loop.rare_gate:
+            head = head.replace("; trip <", f"; {self._is_open(loop.rare_gate)} && trip <")
         return [*self.code.take(), comment, self._repeat(head, frames, loop.body)]
+
+    def _is_open(self, gate: Gate) -> str:
+        """A variable that says whether a gate is open for any row of the tile."""
+        self.code.on_lines = True
+        flags = self.code.select(self._operand(gate.condition), constant(gate.when), constant(not gate.when))
+        name = self.names.fresh("is_off_centre")
+        self.code.emit(f"const bool {name} = Anywhere({{}}, line)", read(flags))
+        return name
 
     def load(self, let: Let) -> list[Line]:
         node = let.node

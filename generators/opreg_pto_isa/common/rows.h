@@ -83,5 +83,18 @@ AICORE void Spread(Vector<T, N> &dst, Vector<T, L> &line, const Walk &walk, cons
     }
 }
 
+// Whether any of a line's flags is set. The scalar unit reads them, since it takes the branch.
+template <int L>
+AICORE bool Anywhere(Vector<float, L> &flags, const Frame &line)
+{
+    AwaitVectors();
+    bool is_set = false;
+    for (int row = 0; row < line.rows; ++row) {
+        for (int col = 0; col < line.cols; ++col) is_set |= READ_LANE(flags, row * line.pitch + col) != 0;
+    }
+    AwaitScalars();
+    return is_set;
+}
+
 } // namespace opreg::isa
 #endif
