@@ -15,7 +15,7 @@ from ._axes import Axis
 from ._boxes import UNIT, Run, boxes
 from ._launches import Launch, Work
 from ._machine import Machine
-from ._schedule import Tiling, ceil_div, power_of_two
+from ._schedule import NARROWEST, Tiling, ceil_div, power_of_two
 from ._step_axes import PARTIAL, SHARE, StepAxes, block_of, place_of
 
 _HAS_ATOMICS = ("float32", "int32", "int64")
@@ -308,7 +308,7 @@ class NestCall:
         if partials_like:
             block = power_of_two(runs[PARTIAL].extent, 2, blocks[partials_like])
             is_innermost = self.machine.arch != "cuda" and places[partials_like] == len(blocks) - 1
-            blocks = {**blocks, PARTIAL: max(block, _blocks.NARROWEST) if is_innermost else block}
+            blocks = {**blocks, PARTIAL: max(block, NARROWEST) if is_innermost else block}
             places[PARTIAL] = places[partials_like]
         # Upstream's Triton compiles this into the kernel, as both do with None and 1.
         zero = tl.constexpr(0) if self.machine.kind == "cuda" else 0
