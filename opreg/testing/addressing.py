@@ -97,11 +97,12 @@ def odd_calls(probe: Probe) -> list[Sketch]:
     sketches = [Sketch(()), Sketch((1, 1)), Sketch((0, 3)), Sketch((3, 0)), Sketch((23, 1))]
     sketches += [Sketch((4, 9, 5), "middle", "expanded"), Sketch((3, 4, 9, 5), "row", "stepped")]
     sketches += [Sketch((2, 3, 9, 37), broadcast) for broadcast in list(BROADCASTS)[1:]]
-    for form in _other_forms(op):
-        sketches += _crossings(probe, form, must_reach=False)
     if arguments.has_axis_attribute(op):
         sketches += arguments.axes(op, arguments.DEEP[1:])
         sketches += [Sketch((7, 45), dim=None), Sketch((3, 25, 37), dim=(0, -1))]
+    sketches.append(Sketch((2, 2, 2, 3, 5), storage="stepped"))  # more runs than a kernel has axes
+    for form in _other_forms(op):
+        sketches += _crossings(probe, form, must_reach=False)
     return sketches
 
 

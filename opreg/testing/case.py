@@ -17,7 +17,7 @@ from opreg.testing.evaluation import ANY_KERNEL, Leeway
 from opreg.testing.frame import Input
 from opreg.testing.memory import guarded
 from opreg.testing.saved import fill_saved
-from opreg.testing.values import RARE_ROWS, ROW_KINDS, Flaw, can_be_drawn, fill
+from opreg.testing.values import RARE_ROWS, ROW_KINDS, Flaw, can_be_drawn, fill, plant_peaks
 
 # pitched: rows are longer than they look, and start off alignment. stepped: gaps along every axis.
 Storage = Literal["dense", "pitched", "stepped", "transposed", "expanded"]
@@ -39,6 +39,7 @@ class Case:
     program: str | None = None  # the one that the backend must take
     leeway: Leeway = ANY_KERNEL
     data: str | None = None  # "plain", "rare" for the RARE_ROWS, or for an op with a dot one of DATA
+    peak: int | None = None  # the position along a row at which, or just before which, its extreme lies
 
     def __repr__(self) -> str:
         return self.name
@@ -92,6 +93,8 @@ class Case:
         if self.data in DATA:
             unflawed = {name: x for name, x in arrays.items() if not self.flaw or name != self.flaw.input}
             refill(self.op, self.plan, unflawed, self.data, rng)
+        if self.peak is not None:
+            plant_peaks(self.op, self.plan, arrays, self.peak)
         inputs = {name: arrays.get(name, self.numbers.get(name)) for name in self.shapes}
         fill_saved(self.op, inputs, self.attrs)
         return inputs

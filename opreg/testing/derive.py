@@ -125,7 +125,8 @@ def _quick_tier(op: Op, probes: Sequence[Probe]) -> list[tuple[Variant, Sketch]]
     turns = sharing.turns(op, [probe.variant for probe in probes])
     for probe in probes:
         if turn := turns.get(probe.variant.label):
-            sketches = [*addressing.edges(probe), *addressing.odd_calls(probe)]
+            # Those that are the same for each item size come first, so that each falls to one.
+            sketches = [*addressing.odd_calls(probe), *addressing.edges(probe)]
             wanted += [(probe.variant, sketch) for sketch in sketches[turn.position :: turn.among]]
     return wanted
 
@@ -252,7 +253,9 @@ def _rare_rows(probes: Sequence[Probe]) -> Iterator[tuple[Variant, Sketch]]:
     """In each program of the finest variant of each kind."""
     for probe in _finest_of_each_kind(probes):
         if len(probe.tiler.programs(probe.variant)) > 1:
-            yield from ((probe.variant, s) for s in each_program.rare_rows(probe, addressing.dense(probe)))
+            dense = addressing.dense(probe)
+            sketches = [*each_program.rare_rows(probe, dense), *each_program.peaks(probe, dense[1:])]
+            yield from ((probe.variant, sketch) for sketch in sketches)
 
 
 def _in_later_steps(probe: Probe) -> Iterator[Sketch]:
@@ -269,6 +272,7 @@ def _in_later_steps(probe: Probe) -> Iterator[Sketch]:
         yield from (replace(sketch, flaw=outside.flaw) for outside in steps.outside(probe.op))
     yield from each_program.weights(probe, sketches)
     yield from each_program.rare_rows(probe, sketches)
+    yield from each_program.last_parts(probe)
 
 
 def _finest_of_each_kind(probes: Sequence[Probe]) -> list[Probe]:
@@ -310,7 +314,8 @@ def _distinct(fitted: Iterable[tuple[Sketch, Case | None]]) -> Iterator[Case]:
 
 def identity(sketch: Sketch, case: Case) -> tuple[object, ...]:
     """What tells a call from others. Attributes that are drawn at random do not."""
-    chosen = {a.name for a in case.op.signature.attrs if a.type == "axis" or sketch.setting is not None}
+    is_set = sketch.setting is not None or sketch.ints is not None
+    chosen = {a.name for a in case.op.signature.attrs if a.type == "axis" or is_set}
     attrs = tuple((name, value if name in chosen else None) for name, value in case.attrs.items())
-    values = (*case.plan.constants.items(), sketch.flaw, sketch.first_kind, sketch.data)
+    values = (*case.plan.constants.items(), sketch.flaw, sketch.first_kind, sketch.data, sketch.peak)
     return case.variant, *case.plan.tensors.values(), attrs, values, sketch.in_place

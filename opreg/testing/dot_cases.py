@@ -15,6 +15,7 @@ from opreg.testing.tiles import TAIL, Probe, stretched
 from opreg.testing.values import ROW_KINDS
 
 USUAL_TILE = 32  # stands in for the tile of an axis that a backend holds whole
+SHORT = 23  # an axis with room for one key to outweigh the rest, and within any tile
 LARGEST_TILE = 256  # to pass along all axes at once; a larger one is passed along its own axis alone
 
 
@@ -39,7 +40,8 @@ def with_dots(op: Op, probes: Sequence[Probe], full: bool) -> Iterator[tuple[Var
         yield from ((probe.variant, sketch) for sketch in sketches)
     if full or not sharing.is_broad():
         finest = each_program.finest_of(probes)
-        yield from ((finest.variant, sketch) for sketch in (*_in_later_programs(finest), *_diagonals(finest)))
+        sketches = [*_weights(finest, roomy(op)), *_in_later_programs(finest), *_diagonals(finest)]
+        yield from ((finest.variant, sketch) for sketch in sketches)
 
 
 def _tiles(probe: Probe) -> dict[int, int]:
@@ -72,23 +74,37 @@ def _at_tiles(op: Op, tiles: dict[int, int]) -> Iterator[Sketch]:
 
 def strided(probe: Probe) -> list[Sketch]:
     past = replace(_past(probe.op, _tiles(probe), outer=(2,)), storage="stepped", strided_outputs=True)
-    return [_widened(probe, sketch) for sketch in steps.strided(probe, small(probe.op), given=[past])]
+    found = steps.strided(probe, small(probe.op), given=[past])
+    return [_widened(probe, sketch) if sketch.extents.count(1) > 1 else sketch for sketch in found]
 
 
-def _widened(probe: Probe, sketch: Sketch) -> Sketch:
+def _widened(probe: Probe, sketch: Sketch, lengths: Sequence[int] = (7, 5, 11)) -> Sketch:
     """A split program is found with one long axis alone. The others grow as far as it still runs."""
     program = probe.program(sketch)
-    for axis, length in zip(range(len(sketch.extents)), itertools.cycle((7, 5, 11)), strict=False):
-        if sketch.extents[axis] == 1 and probe.program(stretched(sketch, axis, length)) == program:
+    for axis, length in zip(range(len(sketch.extents)), itertools.cycle(lengths), strict=False):
+        if sketch.extents[axis] < length and probe.program(stretched(sketch, axis, length)) == program:
             sketch = stretched(sketch, axis, length)
     return sketch
 
 
 def _in_later_programs(probe: Probe) -> Iterator[Sketch]:
+    op = probe.op
     for sketch in each_program.later(probe, strided(probe)):
         yield from (replace(sketch, data=data) for data in ("one_sign", "special"))
-        yield from (each for each in each_program.weights(probe, [sketch]) if each.left_out)
-        yield from (replace(sketch, flaw=outside.flaw) for outside in steps.outside(probe.op))
+        yield from _weights(probe, sketch)
+        yield from (replace(sketch, flaw=outside.flaw) for outside in steps.outside(op))
+        if roles(op).scored:  # under a large scale, a maximum that misses one share overflows
+            wide = _widened(probe, Sketch(sketch.extents, data="dominant"), (SHORT,))
+            settings = [None, *range(4)] if op.signature.attrs else [None]
+            yield from (replace(_with_window(op, wide, max(wide.extents)), setting=k) for k in settings)
+
+
+def _weights(probe: Probe, sketch: Sketch) -> Iterator[Sketch]:
+    """A bias has few elements, and in `special` another input's NaN may hide its own."""
+    vectors = {operand.name for operand in probe.op.signature.inputs if len(operand.shape) == 1}
+    for each in each_program.weights(probe, [sketch]):
+        if each.flaw is None or each.flaw.input in vectors:
+            yield each
 
 
 def _diagonals(probe: Probe) -> Iterator[Sketch]:
@@ -100,26 +116,21 @@ def _diagonals(probe: Probe) -> Iterator[Sketch]:
     if len(indexed) != 2 or len(looped) != 1:
         return
     (loop,), (rows,) = looped, set(indexed) - set(looped)
-    base = sized(op, dict.fromkeys(tiles, 23) | {rows: tiles[rows]})
+    base = sized(op, dict.fromkeys(tiles, SHORT) | {rows: tiles[rows]})
     # By program, a length that puts the diagonal through the tiles' corners.
-    corners = [tiles[rows] + trips * tiles[loop] for trips in (8, 2)]
+    corners = [tiles[rows] + trips * tiles[loop] for trips in (8, 3)]
     for corner in {probe.program(stretched(base, loop, length)): length for length in corners}.values():
-        for shift in (-2, 1):
-            sketch = stretched(base, loop, corner + shift)
-            yield _with_half_window(probe, sketch) or sketch
-            # A window of half this length has its far edge there.
-            if windowed := _with_half_window(probe, stretched(base, loop, corner + tiles[rows] + 2 * shift)):
-                yield windowed
+        before, past = (_with_window(op, stretched(base, loop, corner + k), 2 * tiles[loop]) for k in (-2, 1))
+        yield before  # one key is masked in a tile that is otherwise seen
+        yield replace(past, data="dominant")  # one key is seen in a tile that is otherwise masked
+        if past.ints:  # at a window's far edge, the two change places
+            yield past
 
 
-def _with_half_window(probe: Probe, sketch: Sketch) -> Sketch | None:
-    """With an int attribute that is half the longest axis, if the op has one."""
-    counts = [attribute.name for attribute in probe.op.signature.attrs if attribute.type == "int"]
-    for each in arguments.settings(probe.op, probe.variant) if counts else ():
-        case = replace(sketch, setting=each.setting).fit(probe.op, probe.variant)
-        if case and any(case.plan.scalars[name] == max(sketch.extents) // 2 for name in counts):
-            return replace(sketch, setting=each.setting)
-    return None
+def _with_window(op: Op, sketch: Sketch, length: int) -> Sketch:
+    """An int attribute may be the width of a mask, and its ordinary values leave a loop one trip."""
+    has_int = any(attribute.type == "int" for attribute in op.signature.attrs)
+    return replace(sketch, ints=length) if has_int else sketch
 
 
 def aligned(op: Op) -> list[Sketch]:

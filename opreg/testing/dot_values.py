@@ -39,6 +39,8 @@ def refill(op: Op, plan: Plan, arrays: Mapping[str, Array], data: str, rng: Gene
             ports |= frame.ports(operand, array)
         elif data != "special" and array.dtype.name in INTEGER_RANGES:
             _spread(array, limits, op.spec.inputs[operand.name], rng)
+            if data == "one_sign" and op.spec.inputs[operand.name].sorted:
+                array[array < limits[0] + 1] += array.max() > limits[0]  # the first stretch is not empty
     # An expanded tensor has one element where it seems to have many.
     ports = {
         name: x[tuple(slice(None if s else 1) for s in x.strides)] for name, x in ports.items() if x.size

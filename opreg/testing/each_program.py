@@ -11,7 +11,7 @@ from opreg.testing import arguments
 from opreg.testing.frame import Frame, row_axes
 from opreg.testing.sketch import Sketch
 from opreg.testing.tiles import Probe
-from opreg.testing.values import MIXED, RARE_ROWS, Flaw
+from opreg.testing.values import LAST, MIXED, RARE_ROWS, Flaw, declared_range
 
 MOST_CASES_FOR_ROWS = 3
 
@@ -56,6 +56,26 @@ def rare_rows(probe: Probe, sketches: Sequence[Sketch]) -> Iterator[Sketch]:
         rows = count_rows(probe, sketch)
         firsts = range(0, len(RARE_ROWS), rows)[:MOST_CASES_FOR_ROWS] if rows > 1 else ()
         yield from (replace(sketch, data="rare", first_kind=first) for first in firsts)
+
+
+def peaks(probe: Probe, sketches: Sequence[Sketch]) -> Iterator[Sketch]:
+    """A maximum depends on one element, so a loop may drop any other. Here it starts a tile or a share."""
+    op = probe.op
+    has_extreme = any(node.reduces and node.op != "sum" for node in probe.variant.graph.nodes)
+    for sketch in sketches if has_extreme and not declared_range(op, op.signature.inputs[0].name) else ():
+        length = sketch.extents[-1]
+        cuts = [cut for tiling in probe.tilings(sketch) for cut in tiling.cuts]
+        if tiles := [tile for extent, tile in cuts if tile < extent == length]:
+            yield replace(sketch, data="plain", peak=max(tiles))
+
+
+def last_parts(probe: Probe) -> Iterator[Sketch]:
+    """A NaN in a narrow input's last part or segment alone. One in another part would hide it."""
+    op = probe.op
+    packed = {operand.name for operand in op.signature.inputs if len(operand.ports) > 1}
+    for sketch in arguments.flaws(op, probe.variant):
+        if sketch.flaw and sketch.flaw.kind == "nan" and sketch.flaw.input in packed:
+            yield replace(sketch, data="plain", flaw=Flaw(sketch.flaw.input, LAST))
 
 
 def count_rows(probe: Probe, sketch: Sketch) -> int:

@@ -45,6 +45,8 @@ class Sketch:
     defaults: bool = False  # leave out optional inputs, and attributes that have a default
     left_out: tuple[str, ...] = ()  # optional inputs
     setting: int | None = None  # a place in each attribute's `values_over_range`; None for ordinary values
+    ints: int | None = None  # the value of each int attribute, whatever the setting
+    peak: int | None = None  # as in `Case`
     number: Number | None = None
     flaw: Flaw | None = None
     first_kind: int = 0  # of ROW_KINDS, the one that the first row has
@@ -95,6 +97,7 @@ class Sketch:
             flaw=self.flaw,
             first_kind=self.first_kind,
             data=self.data,
+            peak=self.peak,
         )
         if not case.is_allowed:
             return None
@@ -149,6 +152,10 @@ class Sketch:
         yield from (f"no_{name}" for name in self.left_out)
         if self.setting is not None:
             yield f"attrs{self.setting}"
+        if self.ints is not None:
+            yield f"ints{self.ints}"
+        if self.peak is not None:
+            yield f"peak{self.peak}"
         if self.number:
             yield f"{self.number.kind}_{self.number.input}"
         if self.flaw:
@@ -238,6 +245,8 @@ class Sketch:
                 attrs[attribute.name] = variant.dtypes[attribute.sets]
             elif not attributes.is_free(attribute, extents):
                 attrs[attribute.name] = extents.get(attribute.name, self.dim)
+            elif self.ints is not None and attribute.type == "int":
+                attrs[attribute.name] = int(attributes.nearest_allowed(attribute, self.ints, extents))
             elif self.setting is None:
                 attrs[attribute.name] = attributes.ordinary_value(attribute, variant, extents, rng)
             else:

@@ -40,6 +40,8 @@ RARE_ROWS = ("offset", "constant", "inf", "huge", "all -inf", "one nonzero", "ex
 NOT_FINITE = {"nan": math.nan, "inf": math.inf, "neginf": -math.inf}
 FLAW_KINDS = (*NOT_FINITE, "extremes")
 MIXED = "mixed"  # a flaw with all that is NOT_FINITE
+LAST = "last"  # a flaw with one NaN, in the last element
+PEAK = 120  # beyond any plain value, and within int8
 INDEX_FLAWS = ("below", "above", "repeated")
 
 
@@ -47,7 +49,7 @@ class Flaw(NamedTuple):
     """Special values of one kind in one input. One NaN weight can spoil a whole case, so it gets its own."""
 
     input: str
-    kind: str  # MIXED, or one of FLAW_KINDS or INDEX_FLAWS
+    kind: str  # MIXED, LAST, or one of FLAW_KINDS or INDEX_FLAWS
 
 
 def fill(
@@ -76,6 +78,20 @@ def fill(
                 if flaw and flaw.input == name and flaw.kind in INDEX_FLAWS:
                     wrong = {"below": -1, "above": limits[1], "repeated": array.max()}
                     array[_some_places(array, rng)] = wrong[flaw.kind]
+
+
+def plant_peaks(op: Op, plan: Plan, arrays: Mapping[str, Array], position: int) -> None:
+    """In the first input, among plain values. Rows take turns: a peak, a trough, and each one earlier."""
+    frame, operand = Frame(op, plan), op.signature.inputs[0]
+    for port in frame.ports(operand, arrays[operand.name]).values():
+        rows = port.reshape(math.prod(port.shape[: len(frame.kept)]), -1).copy()
+        turn = np.arange(len(rows))
+        extremes = np.where(turn % 2, -PEAK, PEAK)
+        if port.dtype == bool:
+            extremes = extremes > 0
+            rows[...] = ~extremes[:, None]
+        rows[turn, (position - turn // 2 % 2) % rows.shape[1]] = extremes.astype(port.dtype)
+        port[...] = rows.reshape(port.shape)
 
 
 @lru_cache(maxsize=64)
@@ -180,6 +196,9 @@ def _fill_ports(
 
 
 def _sprinkle(array: Array, kind: str, rng: Generator) -> None:
+    if kind == LAST:
+        array.flat[-1:] = math.nan
+        return
     if kind in NOT_FINITE:
         choices = np.array([NOT_FINITE[kind]], array.dtype)
     elif kind == MIXED:
@@ -188,13 +207,13 @@ def _sprinkle(array: Array, kind: str, rng: Generator) -> None:
         choices = special_values(array.dtype.name)
         finite = rng.permutation(choices[np.isfinite(choices.astype(float))])
         choices = np.concatenate([np.zeros(1, array.dtype), finite])
-    hit = _some_places(array, rng)
+    hit = _some_places(array, rng, least=len(NOT_FINITE) if kind == MIXED else 1)
     array[hit] = np.resize(choices, np.count_nonzero(hit))
 
 
-def _some_places(array: Array, rng: Generator) -> Array:
-    """About one in eight, and one at least."""
-    return np.asarray(rng.permutation(array.size).reshape(array.shape) <= array.size // 8)
+def _some_places(array: Array, rng: Generator, least: int = 1) -> Array:
+    """About one in eight."""
+    return np.asarray(rng.permutation(array.size).reshape(array.shape) <= max(array.size // 8, least - 1))
 
 
 def _fill_elements(ports: Sequence[Array], rng: Generator) -> None:
