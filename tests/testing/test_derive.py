@@ -101,6 +101,18 @@ def test_every_program_meets_a_constant_row_an_infinity_and_a_huge_mean():
         assert (rows == np.inf).any() and ((rows > 2**50) & np.isfinite(rows)).all(-1).any()
 
 
+def test_a_long_row_has_its_peak_at_the_start_of_a_tile():
+    cases = derive_cases(opreg.load("amax"), ["float32"], TILER)
+    peaked = {case.program: case.draw()["input"] for case in cases if case.peak}
+    assert peaked.keys() == {"streamed", "split"}
+    assert {(x[0].argmax(), x[1].argmin()) for x in peaked.values()} == {(STREAMED_TILE, STREAMED_TILE)}
+
+
+def test_each_odd_call_falls_to_one_item_size():
+    cases = derive_cases(opreg.load("amax"), tiler=TILER)
+    assert sum(case.attrs.get("dim") == (0, -1) for case in cases) == 1
+
+
 def test_a_program_that_no_case_reaches_is_an_error():
     with pytest.raises(ValueError, match="takes its spare program"):
         derive_cases(opreg.load("exp"), tiler=Tiler(choose, lambda variant: ["held", "spare"]))

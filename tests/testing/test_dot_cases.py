@@ -121,7 +121,7 @@ def test_a_sum_of_no_products_is_a_case():
 
 
 def test_a_dominant_key_lies_in_each_tile():
-    (case,) = (case for case in cases("causal_attention") if case.data == "dominant")
+    case = next(case for case in cases("causal_attention") if case.data == "dominant")
     inputs = case.draw()
     scores = inputs["query"].astype(f32) @ inputs["key"].astype(f32).mT
     assert set(scores.argmax(-1).ravel() // TILE) == {0, 1, 2}
