@@ -6,6 +6,7 @@ import keyword
 from collections.abc import Hashable, Iterable
 
 PYTHON_RESERVED = frozenset([*keyword.kwlist, *dir(builtins)])
+_LIKE_DIGITS = ("l", "I", "O")  # Python's linters refuse these by default
 CPP_RESERVED = frozenset(
     """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t
@@ -51,6 +52,8 @@ class Names:
             if self._macros:
                 stem = "_".join(filter(None, stem.lower().split("_")))
                 stem = f"{stem}0" if stem.endswith("_t") else stem
+            elif stem in _LIKE_DIGITS:
+                stem += "_"
             stem = f"t{stem}" if stem[0].isdigit() else stem
             candidates = itertools.chain([stem], (f"{stem}_{k}" for k in itertools.count(2)))
         name = next(candidate for candidate in candidates if candidate not in self._taken)

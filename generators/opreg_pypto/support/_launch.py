@@ -60,7 +60,7 @@ def _prepare(
     }
     for call in calls:
         for window in map(call.windows.__getitem__, call.layout.tables):
-            name = updated.get(str(window.tensor), window.tensor)
+            name = updated.get(str(window.tensor), str(window.tensor))
             if name in updated.values() and not window.is_dense:
                 raise WouldCopy(
                     f"PyPTO takes contiguous rows, and would have to copy `{name}`, which "

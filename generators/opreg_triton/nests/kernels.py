@@ -130,7 +130,7 @@ class NestWalker(KernelWalker):
             )
         return [
             f"{first}, {last} = lanes.stretch(tl.program_id(0).to(INDEX), tiles_each, {self.trips(axes)})",
-            f"for {tile} in range({first}, {last}):",
+            f"for {tile if axes else '_'} in range({first}, {last}):",
             *indented([*finding, *self.tile_body()]),
         ]
 

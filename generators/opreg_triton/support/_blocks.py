@@ -118,9 +118,9 @@ def _holding(loops: Loops, rank: int, longest: int, wanted: int, narrowest: int)
 
 def _streaming(loops: Loops, rank: int, wanted: int, narrowest: int) -> Tile:
     """Where memory runs along the grid, the row comes next in the tile."""
-    first, *others = loops.order or [None]
-    if first is None:
+    if not loops.order:
         return Tile({}, "streamed")
+    first, *others = loops.order
     others.sort(key=lambda axis: axis not in loops.row)
     is_turned = first in loops.grid and any(axis in loops.row for axis in others)
     blocks = {

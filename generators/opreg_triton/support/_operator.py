@@ -133,7 +133,7 @@ class Operator:
                 if not is_overflow(error):
                     raise
                 work = self._joined(calls, may_fuse=False)
-        return launcher_of(plan, work, machine, device)
+        return launcher_of(plan, work, machine, device)  # type: ignore[return-value]  # a callable tuple
 
     def _through_copies(self, plan: dispatch.Plan, device: Any) -> torch_op.Launch:
         """For a bounded row that is too long for Ascend to hold with gaps in it, and has no other program."""

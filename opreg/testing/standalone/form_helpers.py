@@ -34,7 +34,7 @@ def _scatter(result: Any, index: Any, condition: Any, value: Any, axis: int, add
 
 def _topk_indices(x: Any, position: Any, rank: Any, axes: tuple[int, ...]) -> Any:
     """Each turn takes the first of the greatest that are left. NaN is the greatest of all."""
-    is_left, found = np.ones(np.broadcast_shapes(x.shape, position.shape), bool), 0
+    is_left, found = np.ones(np.broadcast_shapes(x.shape, position.shape), bool), np.array(0)
     for turn in range(rank.size):
         best = np.where(is_left, x, _lowest(x)).max(axes, keepdims=True)
         is_best = is_left & ((x == best) | (x != x))
