@@ -55,7 +55,7 @@ def _try(route: Route, op: Op, mutant: Mutant) -> Result:
     if failed:
         _check_without_fault(route, alone[count])
 
-    broad_outcome = outcome
+    broad_outcome: Outcome = outcome
     if failed not in in_broad:
         passed = {case.name for case in alone[:count]}
         broad_outcome, _ = _run(route, mutant, [c for c in broad if c.name not in passed], route.check)
