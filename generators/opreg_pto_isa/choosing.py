@@ -60,7 +60,9 @@ def required_programs(launcher: Launcher, variant: Variant, strided_outputs: boo
         if step.product:
             own = ["cube"] if step.ports[step.product[0]] != step.ports[step.product[1]] else own
         elif "streamed" in own and read & step.step.temporaries.keys():
-            own = [name for name in own if name != "held" and strided_outputs]
+            written = {step.step.tensors[port] for port in step.stores}
+            has_output = any(output.name in written for output in launcher.op.signature.outputs)
+            own = [name for name in own if name != "held" and strided_outputs and has_output]
         found += [_named(step.namespace, name) for name in own if name != "split" or not step.is_fused]
     return found
 
