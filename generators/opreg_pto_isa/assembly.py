@@ -55,6 +55,7 @@ class Instruction:
     text: str  # with a `{}` for each use
     uses: tuple[Use, ...]
     lane_by_lane: bool = False  # its result comes first, and may take the register of an operand that dies
+    awaits: bool = False  # it waits for all vector instructions by itself, as a barrier would
 
     @property
     def values(self) -> list[Value]:

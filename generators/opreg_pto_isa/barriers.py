@@ -26,6 +26,8 @@ def place_barriers(body: Sequence[Line], registers: Mapping[Value, Register]) ->
                 before = set(fenced)
                 busy |= run(line.body, busy)  # or repeated
                 for_next_trip.update(fenced - before)
+            elif isinstance(line, Instruction) and line.awaits:
+                busy = frozenset()
             elif isinstance(line, Instruction) and not is_idle(line, registers):
                 uses = {(registers[use.value], use.writes) for use in line.uses}
                 if any((used, True) in busy or (writes and (used, False) in busy) for used, writes in uses):

@@ -63,8 +63,8 @@ class Emitter:
     def new(self, bank: Bank) -> Value:
         return Value(bank, self.on_lines)
 
-    def emit(self, text: str, *uses: Use, lane_by_lane: bool = False) -> None:
-        self._gathered.append(Instruction(text, uses, lane_by_lane))
+    def emit(self, text: str, *uses: Use, lane_by_lane: bool = False, awaits: bool = False) -> None:
+        self._gathered.append(Instruction(text, uses, lane_by_lane, awaits))
 
     def call(self, name: str, bank: Bank, *operands: Operand | str, view: View | None = None) -> Value:
         """An instruction that works lane by lane, with its result first. Repeats are shared."""

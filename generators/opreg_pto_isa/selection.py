@@ -112,7 +112,7 @@ class Selection(Walker[Line]):
         self.code.on_lines = True
         flags = self.code.select(self._operand(gate.condition), constant(gate.when), constant(not gate.when))
         name = self.names.fresh("is_off_centre")
-        self.code.emit(f"const bool {name} = Anywhere({{}}, line)", read(flags))
+        self.code.emit(f"const bool {name} = Anywhere({{}}, line)", read(flags), awaits=True)
         return name
 
     def load(self, let: Let) -> list[Line]:

@@ -32,7 +32,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     body = [*checks.lines, f"if {count} == 0:", f"    {returning}", "", *launches, returning]
     statements = [*body, *(line for kernel in kernels for line in kernel.body)]
     constants, steps = _support(statements)
-    if hasattr(builtins, op.name) and mentions("\n".join(steps).splitlines(), rf"{op.name}(?=\()"):
+    if hasattr(builtins, op.name) and mentions("\n".join(steps).splitlines(), op.name):
         raise Unsupported(f"the exported file needs the name `{op.name}` for itself; rename it in the spec")
     source = TEMPLATES.render(
         "export.py.jinja",

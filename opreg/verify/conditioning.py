@@ -46,12 +46,13 @@ def ill_conditioned(op: Op) -> Iterator[str]:
 
 
 def _choices(op: Op, variant: Variant) -> set[str]:
-    """The integer outputs that a top-k decides. Near ties leave them open, though no digit is lost."""
+    """The outputs that a top-k's order decides. Near ties leave them open, though no digit is lost."""
     graph = variant.graph
     return {
         op.port_tensors[port]
         for port, node in graph.stores.items()
-        if node.dtype not in FLOATS and any(each.op in TOPK for each in graph.needed_for([node]))
+        if any(each.op == "topk_indices" for each in graph.needed_for([node]))
+        or (node.dtype not in FLOATS and any(each.op in TOPK for each in graph.needed_for([node])))
     }
 
 

@@ -1,6 +1,7 @@
 """The generated Triton kernels agree with PyTorch on the reference inputs of its OpInfo database.
 
-The full tier runs every input in every dtype, and the quick tier a few small ones for each op. Run this
+The full tier runs every input in every dtype, and the quick tier a few small ones of every other op.
+ Run this
 file by name to see how many ran, and why the others did not.
 """
 
@@ -23,6 +24,7 @@ from opreg.testing.gradients import gradient_bounds
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 QUICK_SAMPLES, QUICK_ELEMENTS = 4, 2000
+EVERY = 1 if tier() == "full" else 2
 NOT_IN_PYTORCH = ("cast", "half2float", "partial_add", "partial_max", "partial_min", "partial_mul")
 ELSEWHERE = ("fused", "matmul", "attention")  # test_matmuls.py has the last two
 NAMES = [
@@ -200,7 +202,7 @@ def everything(op):
     return ((v, *pair) for v in first_variants(op) for pair in samples(op.name, getattr(torch, v.dtype)))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES[::EVERY])
 def test_reference_inputs(name, record_property):
     op, counts = opreg.load(name), Counter()
     for variant, entry, sample in everything(op) if tier() == "full" else quick_share(op):
@@ -248,7 +250,9 @@ def check_gradients_of(op, variant, entry, sample, backend):
             assert ours is None or strict[name].accepts(ours).all(), f"{name} for {sample}"
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if opreg.load(name).spec.backward])
+@pytest.mark.parametrize(
+    "name", [name for name in NAMES[EVERY - 1 :: EVERY] if opreg.load(name).spec.backward]
+)
 def test_gradients_on_sample_inputs(name, record_property):
     op, counts, is_full = opreg.load(name), Counter(), tier() == "full"
     backend = "triton" if is_full or name in ("layer_norm", "cross_entropy", "pow") else None

@@ -30,5 +30,6 @@ def test_check_warns_of_cancellation_and_not_of_its_cure(tmp_path, dtype, axes, 
         assert ("warning: mine: `y` is ill-conditioned" in check(spec)) == (formula is ill)
 
 
+@pytest.mark.slow
 def test_the_catalogue_is_well_conditioned():
     assert "warning" not in check()

@@ -39,6 +39,7 @@ def spec(semantics, extra=""):
     )
 
 
+@pytest.mark.slow
 def test_only_int64_and_attention_are_refused_in_the_catalogue(tmp_path):
     ops = [opreg.load(name) for name in Catalogue(tmp_path).names()]
     assert len(ops) >= 120

@@ -180,7 +180,13 @@ FAULTS = {
     "no_barrier": (SCALE, "VECTOR_BARRIER();", "", "race: "),
     "flags_left_set": (SCALE, "in.Finish();", "", "unmatched flag: "),
     "misaligned_buffer": (SCALE, "Storer out(", "ub.Take(8); Storer out(", "misaligned: "),
-    "shared_buffers": (SCALE, "Loader in(", "ub.Take(-kLanes * 4); Loader in(", "race: "),
+    # The load buffers are a ring, so it takes several trips to come back to the shared one.
+    "shared_buffers": (
+        SCALE.replace("[72, 71]", "[3000, 71]"),
+        "Loader in(",
+        "ub.Take(-kLanes * 4); Loader in(",
+        "race: ",
+    ),
 }
 
 

@@ -17,6 +17,7 @@ def spec(semantics="y = x * x", dtype="float32", tiling="{}"):
     return loads(f"{head}\nsemantics: {semantics}\ntiling: {{pypto: {tiling}}}")
 
 
+@pytest.mark.slow
 def test_the_catalogue_is_refused_only_for_integers():
     for op in map(load_file, SPECS.rglob("*.yaml")):
         for variant in op.variants:

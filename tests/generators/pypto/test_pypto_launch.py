@@ -1,5 +1,6 @@
 """The generated launcher, called with torch tensors."""
 
+import re
 from unittest.mock import patch
 
 import pytest
@@ -171,7 +172,7 @@ def test_the_generated_tests_of_an_op_with_steps_meet_each_kernel(generate, requ
     for trial in first:
         tests.test_f(trial._replace(codegen=False), request)
     kernels = {name for name in vars(generate(spec)) if name.startswith("f_")}
-    assert {name for trial in first for name in trial.case.program.split(" + ")} == kernels
+    assert {name for trial in first for name in re.split(r" \+ | then ", trial.case.program)} == kernels
 
 
 def test_tensors_without_axes_keep_their_dtype(generate, verifier):
