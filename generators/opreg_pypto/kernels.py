@@ -132,7 +132,13 @@ class _Writer:
         scheduled = schedule(graph, online=True)
         split = None if targets or layout.frames else scheduled.split
         partials = {each.port: _plain(each.reduction) for each in split.temporaries} if split else {}
-        empties = {node: f"empty_{k}" for k, node in enumerate(graph.nodes) if node.reduces and not split}
+        # A split program's last stage serves empty rows too, unless it rescales by their maximum of -inf.
+        # Only a forward that saves such a maximum is called on them.
+        is_rescaled = bool(
+            self.op.forward and scheduled.streamed and scheduled.streamed.stages[0].graph.carried
+        )
+        reductions = [(k, node) for k, node in enumerate(graph.nodes) if node.reduces]
+        empties = {node: f"empty_{k}" for k, node in reductions if is_rescaled or not split}
 
         spans: dict[str, tuple[int, ...]] = {f"{EXTENT}{k}": (k,) for k in range(len(axes))}
         spans |= dict.fromkeys(empties.values(), ())
@@ -163,7 +169,7 @@ class _Writer:
         )
         if split and scheduled.row:
             programs = self._with_split(programs, split.stages, scheduled.row)
-        else:
+        if not split or (is_rescaled and programs.combine):
             programs = replace(programs, empty=self._for_empty_axes(graph, empties))
 
         used = {name for kernel in programs.kernels for name in kernel.tensors}

@@ -97,13 +97,14 @@ class Claims:
 
 
 def variants_named(op: Op, dtypes: Sequence[str]) -> list[Variant]:
-    """A dtype stands for every variant whose label starts with it."""
+    """A dtype stands for the variant of just that label, or else for each whose label starts with it."""
     wanted = ["-".join(dtype_spelt(part) or part for part in text.split("-")) for text in dtypes]
     known = {name for variant in op.variants for name in (*variant.labels, variant.dtype)}
     for name in wanted:
         if name not in known:
             raise ValueError(f"{op.name} has no dtype `{name}`{suggest(name, known)}")
-    return [variant for variant in op.variants if not wanted or {*variant.labels, variant.dtype} & {*wanted}]
+    prefixes = set(wanted) - {label for variant in op.variants for label in variant.labels}
+    return [v for v in op.variants if not wanted or v.dtype in prefixes or set(v.labels) & set(wanted)]
 
 
 def parse_axes(op: Op, pairs: Sequence[str]) -> dict[str, Sequence[int]]:

@@ -1,8 +1,7 @@
 """The generated Triton kernels agree with PyTorch on the reference inputs of its OpInfo database.
 
 The full tier runs every input in every dtype, and the quick tier a few small ones of every other op.
- Run this
-file by name to see how many ran, and why the others did not.
+Run this file by name to see how many ran, and why the others did not.
 """
 
 import functools

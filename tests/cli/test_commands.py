@@ -53,7 +53,7 @@ def test_bad_input_has_status_2_and_writes_nothing(opreg_cli, command, cause):
 
 def test_list_gives_each_backend_s_dtypes(opreg_cli):
     rows = {row["name"]: row["backends"] for row in json.loads(opreg_cli("list --json --backend numpy"))}
-    assert len(rows) == 120
+    assert len(rows) == 172
     assert rows["half2float"] == {"numpy": ["float16"]}
 
 

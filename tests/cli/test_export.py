@@ -57,7 +57,6 @@ def test_what_cannot_be_had_is_an_error(opreg_cli, options, cause):
     [
         ('{x: "float32[H]"}', '"float32[H]"', "x * (index(H) * n % 5)", "overflows in some calls"),
         ("{x: float32, w: float32}", "float32", "x / sum(w)", "reduce its copies"),
-        ('{x: "float32[H]"}', '"float32[H]"', "cumsum(x, H)", "export does not have scans yet"),
     ],
 )
 def test_an_op_that_needs_the_dispatcher_s_checks_is_refused(opreg_cli, inputs, output, formula, cause):

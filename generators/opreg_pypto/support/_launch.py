@@ -38,7 +38,7 @@ class Kernels(NamedTuple):
     scalars: Mapping[str, str] = {}  # the dtype of each
     step: int = 0
     targets: Stage | None = None  # before a scatter: the row that each element goes to, or -1
-    empty: Mapping[int, Sequence[Stage]] = {}  # without `combine`: what runs if this reduced axis is empty
+    empty: Mapping[int, Sequence[Stage]] = {}  # what runs if this reduced axis is empty; or else `combine`
 
 
 def bind(signature: dispatch.Signature, spec_digest: str, *kernels: Kernels) -> torch_op.TorchOp:
@@ -114,7 +114,8 @@ class Call:
         self.windows = {name: arrangement.window(name, plan) for name in chosen.layout.spans}
         self.scalars = plan.scalars | arrangement.strides(plan)
         self.stages = stages_for(chosen, self.extents, self.form.shares)
-        self.has_shares = bool(chosen.split or chosen.combine)
+        takes_empty = any(not self.extents[axis] for axis in chosen.empty)
+        self.has_shares = bool(chosen.split or chosen.combine) and not takes_empty
 
     def __call__(self, tensors: Mapping[str, torch.Tensor]) -> None:
         needed = dict.fromkeys(name for stage in self.stages for name in stage.tensors.split())
