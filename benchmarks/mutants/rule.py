@@ -72,7 +72,6 @@ DRAWN = {
 }
 
 # Each kind of kernel has an op here. The sample stays put as the catalogue grows, and survivors.yaml with it.
-# The derived ops are among those that a run of the whole catalogue gives to that backend.
 _ON_ALL = """
     atan2 floor_divide gelu amax layer_norm softmax dynamic_quant rope
     cumsum embedding store_kv_cache topk linear causal_attention

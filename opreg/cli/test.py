@@ -81,7 +81,7 @@ def _test(backend: Backend, selection: common.Selection, output: Output) -> _Res
     runnable = [op for op in ops if variants[op]]
     result.is_broad = sharing.are_many(runnable)
     if result.is_broad:
-        own = [op for op in runnable if sharing.is_for(backend.name, op)]
+        own = sharing.taken_by(backend.name, runnable)
         result.left_to_others, runnable = len(runnable) - len(own), own
     if not runnable:
         return result
@@ -116,7 +116,7 @@ def _show(name: str, result: _Result) -> None:
     for reason, count in report.not_run.items():
         print(f"    not run, {count:,}: {reason}")
     if result.left_to_others:
-        print(f"    not run: {result.left_to_others:,} derived ops, which other backends take")
+        print(f"    not run: {result.left_to_others:,} derived ops")
     for line in result.foreign:
         print(f"    FAILED: {line}")
     if result.foreign:

@@ -19,10 +19,12 @@ from opreg.backend import backend_names
 from opreg.board import usable_boards
 from opreg.dtypes import ITEMSIZE
 from opreg.op import Op, Variant
+from opreg.powers import power_at_most
 from opreg.testing.tiers import tier
 
 VARIABLE = "OPREG_ADDRESSING"  # the environment carries the choice to the processes that derive the cases
 MANY_OPS = 30  # not counting derived ones
+OPS_TO_A_TURN = 10  # so 30 ops test half of their derived ones on each backend, and 160 a sixteenth
 GOLDEN = "numpy"  # the backend whose tests ask the oracle
 MOST_SHARERS = 7  # a prime, so that the turns of ops and those of dtypes do not fall into step
 
@@ -54,12 +56,12 @@ def is_broad() -> bool:
     return bool(_shared().get("broad"))
 
 
-def is_for(backend: str, op: Op) -> bool:
-    """In a broad run, each derived op's golden is tested. Half of them also run on one other backend."""
-    others = [name for name in backend_names() if name != GOLDEN]
-    if not op.forward or backend not in others:
-        return True
-    return others.index(backend) == (own_number(op) >> 16) % (2 * len(others))
+def taken_by(backend: str, ops: Sequence[Op]) -> list[Op]:
+    """Of a broad run's ops, all that were written. The more those are, the fewer of the derived ones."""
+    in_order = sorted(backend_names(), key=lambda name: name == GOLDEN)
+    among = power_at_most(max(sum(not op.forward for op in ops) // OPS_TO_A_TURN, 1))
+    turn = in_order.index(backend) % among if backend in in_order else 0
+    return [op for op in ops if not op.forward or (own_number(op) >> 16) % among == turn]
 
 
 def share_of_budget(op: Op) -> float | None:

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from textwrap import dedent
 
+import pytest
+
 import opreg
 from opreg.backend import get_backend
 from opreg.emit.generate import render
@@ -29,6 +31,7 @@ def run(folder, script, *args, **variables):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_function_always_runs_its_own_kernel(tmp_path):
     generate(tmp_path / "double", [scale("2 * x")])
     generate(tmp_path / "triple", [scale("cast(3 * x, int32)", "int32")])

@@ -164,12 +164,14 @@ def test_in_a_broad_run_ops_with_the_same_forms_share_out_their_odd_calls(monkey
     assert set.union(*shares) >= alone
 
 
-def test_in_a_broad_run_a_derived_op_has_its_golden_one_other_backend_and_each_program(monkeypatch):
+def test_in_a_broad_run_a_derived_op_takes_turns_and_has_each_program(monkeypatch):
     forward = opreg.load("rms_norm")
     ops = with_derived([forward])
-    for op in ops:
-        testing = [name for name in backend_names() if sharing.is_for(name, op)]
-        assert "numpy" in testing and len(testing) in ((1, 2) if op.forward else [len(backend_names())])
+    assert sharing.taken_by("triton", ops) == list(ops)
+    many = [*ops, *[opreg.load("exp")] * 29]
+    shares = [sharing.taken_by(name, many) for name in backend_names()]
+    assert all(forward in share for share in shares)
+    assert all(0 < sum(op in share for share in shares) < len(shares) for op in forward.derived)
     derived = opreg.load("rms_norm_backward_x")
     alone = derive_cases(derived, tiler=TILER)
     monkeypatch.setattr(sharing, "MANY_OPS", 1)

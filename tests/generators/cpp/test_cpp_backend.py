@@ -65,6 +65,7 @@ def test_generated_tests_find_planted_faults_and_pass_awkward_names(tmp_path, ca
 
 
 @pytest.mark.parametrize("half", ["float16", "bfloat16"])
+@pytest.mark.slow
 def test_half_types_widen_exactly_and_round_to_nearest_even(half):
     cast = opreg.load("cast")
     every = np.arange(2**16, dtype=np.uint16).view(half)
