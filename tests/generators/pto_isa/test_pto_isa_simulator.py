@@ -26,6 +26,13 @@ outputs: {y: 'float32[N, C]'}
 semantics: y = weight * x
 cases: [{x: [72, 71], weight: [71]}]
 """
+# It comes back to each of its load buffers, since it has no weight to keep in one.
+MANY_TRIPS = """
+inputs: {x: 'float32[N, C]'}
+outputs: {y: 'float32[N, C]'}
+semantics: y = x * x
+cases: [{x: [3000, 71]}]
+"""
 CENTRE = """
 inputs: {x: float32}
 attrs: {dim: {type: axis, default: -1}}
@@ -180,9 +187,8 @@ FAULTS = {
     "no_barrier": (SCALE, "VECTOR_BARRIER();", "", "race: "),
     "flags_left_set": (SCALE, "in.Finish();", "", "unmatched flag: "),
     "misaligned_buffer": (SCALE, "Storer out(", "ub.Take(8); Storer out(", "misaligned: "),
-    # The load buffers are a ring, so it takes several trips to come back to the shared one.
     "shared_buffers": (
-        SCALE.replace("[72, 71]", "[3000, 71]"),
+        MANY_TRIPS,
         "Loader in(",
         "ub.Take(-kLanes * 4); Loader in(",
         "race: ",
