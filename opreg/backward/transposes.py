@@ -21,7 +21,9 @@ def _gather(algebra: Algebra, node: Node, grad: Node, position: int) -> Node | N
     kept = x.along - {axis}
     brought = node.along - kept
     if not brought:  # one element of each row, as a loss takes its target's
-        is_picked = algebra.of("eq", algebra.wholes.index([axis]), index)
+        # An index in range fits int32, and the 910B compares int64 an element at a time.
+        narrow = algebra.cast(index, "int32") if index.dtype == "int64" else index
+        is_picked = algebra.of("eq", algebra.wholes.index([axis]), narrow)
         if is_picked not in algebra.forward_nodes:  # there it may meet an index that picks nothing
             algebra.one_hot[is_picked] = axis
         algebra.inner_names.setdefault(is_picked, "is_picked")
