@@ -27,6 +27,7 @@ class Tiled:
     kept_tiles: int = 0  # how many of the tiles that it loaded last a core need not load again
     joins_last_launch: bool = False  # its first stage is fused with the step before
     at_hand: Collection[str] = ()  # ports whose tiles that step has loaded already
+    hoisted: Collection[str] = ()  # ports that are loaded outside the loops along which they stay put
 
 
 class Launch(NamedTuple):
@@ -170,7 +171,10 @@ class _StageCounter:
                         inside -= self._cuts_of([self.stage.grid[-1].name])
                     self._count(body, inside, repeats)
                 case Let(node) if node.op == "load":
-                    self._move(node.value, node, self.moving[node], times(self.moving[node]), is_write=False)
+                    moving = self.moving[node]
+                    is_hoisted = node.value in self.step.hoisted
+                    count = repeats * self._elements(moving) if is_hoisted else times(moving)
+                    self._move(node.value, node, moving, count, is_write=False)
                 case Store(port, node, subscript, _, adds):
                     moving = self._along_port(port, self.stage.graph.space.axes_of(port))
                     moving |= self.moving[subscript] if subscript else frozenset()

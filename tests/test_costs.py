@@ -136,6 +136,14 @@ def times_read(name, shape, backends, **attrs):
     return found
 
 
+def test_on_triton_the_queries_and_the_keys_share_one_load_of_a_token_s_angles():
+    op, shapes = load("rope_qk"), ["q=320x64x128", "k=320x1x128", "positions=320", "cos_sin_cache=4096x128"]
+    plan = plan_of(op, op.variant("float16-int32"), shapes, {})
+    (triton,) = select_backends(["triton"])
+    (launch,) = costs(plan, triton.tiled(op, plan, chip("910B"))).launches
+    assert launch.bytes_moved == 320 * (2 * 65 * 128 * 2 + 128 * 2 + 4)
+
+
 @pytest.mark.parametrize("width", [4096, 7000, 8192])
 def test_a_row_of_up_to_8192_halves_is_read_once(width):
     found = times_read("add_rms_norm_quant", f"4096x{width}", ["triton", "pypto", "pto-isa"])

@@ -8,6 +8,7 @@ from typing import Any
 
 from opreg.board import Chip
 from opreg.costs import Tiled
+from opreg.ir import axes_in
 from opreg.op import Op, StepGraphs, Variant
 from opreg.runtime.dispatch import REST, Plan
 from opreg.runtime.importing import import_generated
@@ -37,12 +38,18 @@ def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
     machine = import_generated(folder, "_machine").Machine("npu", chip.family.arch, chip.vector_cores)
     plan = operator.launched_plan(plan, machine)
     calls = operator.calls(plan, machine)
-    is_fused = len(operator.work(plan, machine).launches) < len(calls)
+    kernels = [launch.kernel for launch in operator.work(plan, machine).launches]
+    is_fused = len(kernels) < len(calls)
+    joint = next((each.joint for each in operator.fused if each.joint and each.joint.kernel in kernels), None)
     hosts = [call for call in calls.values() if call.tiling.program == "carrying"]
     found: list[Tiled] = []
+    earlier: set[str] = set()  # the ports that steps have hoisted so far
     for number, call in calls.items():
         step, name = op.steps[number], call.tiling.program
         own = call.call if name in _RIDING else call
+        hoisted = _hoisted(op, step, call, joint)
+        at_hand = call.plan.ports.keys() & hosts[0].plan.ports if name == "riding" else hoisted & earlier
+        earlier |= hoisted
         counted = Tiled(
             _program(op, step, op.variant_of(plan), _RIDING.get(name, name)),
             call.plan,
@@ -52,10 +59,23 @@ def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
             in_stretches=not step.has_dot,
             kept_tiles=sys.maxsize if name == "kept" else 0,
             joins_last_launch=bool(found) and (is_fused or name == "riding"),
-            at_hand=call.plan.ports.keys() & hosts[0].plan.ports.keys() if name == "riding" else (),
+            at_hand=at_hand,
+            hoisted=hoisted,
         )
         found.append(counted)
     return found
+
+
+def _hoisted(op: Op, step: StepGraphs, call: Any, joint: Any) -> set[str]:
+    """The ports that a joint kernel, or one that goes by row, loads outside its inner loop."""
+    if joint and step.number in joint.steps:
+        inner = axes_in(group for group in step.groups if not group.reduced).difference(joint.axes)
+    elif not op.signature.steps and call.is_by_row:
+        inner = frozenset(step.groups[-1].axes)
+    else:
+        return set()
+    loads = [load for graph in step.graphs.values() for load in graph.leaves("load")]
+    return {load.value for load in loads if load.along.isdisjoint(inner)}
 
 
 def _program(op: Op, step: StepGraphs, variant: Variant, name: str) -> Program:

@@ -22,7 +22,7 @@ TEMPLATES = Templates(Path(__file__).with_name("templates"))
 SUPPORT = Path(__file__).with_name("support")
 # What an op's module needs under these names, so that its function cannot have them.
 _GLOBALS = {*HELPER_MODULES, "dispatch", "float", "range", "tl", "triton", "Operator", "OPERATOR"}
-_GLOBALS |= {"CubeAxes", "CubeFamily", "Family", "Fused", "Needs", "Nest", "Ride"}
+_GLOBALS |= {"CubeAxes", "CubeFamily", "Family", "Fused", "Joint", "Needs", "Nest", "Ride"}
 
 
 def function_name(op_name: str) -> str:
@@ -54,8 +54,7 @@ def shared_files(namespace: str) -> dict[str, str]:
 def op_files(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     taken = [step for step in op.steps if step.graphs.keys() & set(variants)]
     by_step = {step.number: _step_source(op, step, variants) for step in taken}
-    firsts = {v: {k: each.firsts[v] for k, each in by_step.items() if v in each.firsts} for v in variants}
-    steps = [*by_step.values(), fused_source(op, firsts), riders_source(op, variants)]
+    steps = [*by_step.values(), fused_source(op, by_step, variants), riders_source(op, variants)]
     kernels = [kernel for written in steps for kernel in written.kernels]
     for_cuda = {name: own for written in steps for name, own in written.for_cuda.items()}
     files = {

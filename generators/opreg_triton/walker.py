@@ -55,6 +55,7 @@ class Written(NamedTuple):
     # By the name of a family's first kernel and by program: those that CUDA takes instead, or beside them.
     for_cuda: Mapping[str, Mapping[str, Kernel]] = {}
     firsts: Mapping[Variant, Kernel] = {}  # the kernel that a fused launch may call, if there is one
+    lowered: Mapping[Variant, Family] = {}  # and what that kernel was written from
 
 
 class StageWalker(Speller):

@@ -144,6 +144,7 @@ def _sketches(op: Op, layout: str, elements: int) -> dict[str, Sketch]:
             "wide": Sketch(wide, storage="pitched"),
             "by row": Sketch(narrow, "row"),
             "by column": Sketch((2, *narrow), "middle"),
+            "long": Sketch(long, storage="pitched"),
         },
         "rows": {
             "wide": Sketch(wide),
@@ -161,6 +162,7 @@ def _sketches(op: Op, layout: str, elements: int) -> dict[str, Sketch]:
         "strided": {
             "narrow": Sketch(narrow, storage="stepped"),
             "wide": Sketch(long if op.signature.reduced else wide, storage="stepped"),
+            "long": Sketch(long, storage="stepped"),
         },
     }[layout]
 

@@ -8,6 +8,7 @@ from opreg.emit import Names
 from opreg.ir import SCATTERS, Node
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule.subscripts import subscripts_of
+from opreg_triton.nests.joint import joint_kernel
 from opreg_triton.support._step_axes import fused_name
 from opreg_triton.walker import Kernel, Written
 
@@ -24,32 +25,40 @@ class _Touch(NamedTuple):
     kept_apart_by: str | None
 
 
-def fused_source(op: Op, firsts: Mapping[Variant, Mapping[int, Kernel]]) -> Written:
-    """`firsts` has the first kernel of each step that a variant takes."""
-    found: dict[tuple[str, ...], tuple[Variant, Mapping[int, Kernel]]] = {}
-    for variant, members in firsts.items():
+def fused_source(op: Op, by_step: Mapping[int, Written], variants: Sequence[Variant]) -> Written:
+    found: dict[tuple[str, ...], tuple[Variant, dict[int, Kernel]]] = {}
+    for variant in variants:
+        members = {number: own.firsts[variant] for number, own in by_step.items() if variant in own.firsts}
         steps = op.steps_of(variant)
         if len(steps) == len(members) > 1 and _waits(op, steps, variant) is not None:
             found.setdefault(tuple(kernel.name for kernel in members.values()), (variant, members))
-    kernels, descriptions, names = [], [], Names(())
+    kernels, descriptions, imported, names = [], [], {"Fused"}, Names(())
     for variant, members in found.values():
-        steps = [op.steps[number] for number in members]
+        steps, stem = [op.steps[number] for number in members], "_".join([op.name, *variant.words.values()])
         waits = _waits(op, steps, variant) or set()
-        kernels.append(
-            _kernel(names.fresh("_".join([op.name, *variant.words.values(), "fused"])), members, waits)
-        )
+        fused = _calling(Kernel(names.fresh(f"{stem}_fused"), _SUMMARY, [], [], []), members, waits)
+        kernels.append(fused)
         listed = ", ".join(f"{number}: {kernel.name}" for number, kernel in members.items())
-        along = f", along={_outermost(steps[0])!r}" if waits else ""
-        descriptions.append(f"Fused({kernels[-1].name}, {{{listed}}}{along})")
-    return Written(kernels, descriptions, ["from ._fusion import Fused"] if kernels else [])
+        arguments = [fused.name, f"{{{listed}}}"]
+        families = {number: by_step[number].lowered[variant] for number in members}
+        if waits:
+            arguments.append(f"along={_outermost(steps[0])!r}")
+        elif joint := joint_kernel(op, families, members, names.fresh(f"{stem}_joint")):
+            others = {number: kernel for number, kernel in members.items() if number not in joint.steps}
+            kernels.append(_calling(joint.kernel, others, waits))
+            arguments.append(f"joint=Joint({joint.kernel.name}, steps={joint.steps}, axes={joint.axes})")
+            imported.add("Joint")
+        descriptions.append(f"Fused({', '.join(arguments)})")
+    imports = [f"from ._fusion import {', '.join(sorted(imported))}"] if kernels else []
+    return Written(kernels, descriptions, imports)
 
 
-def _kernel(name: str, members: Mapping[int, Kernel], waits: set[int]) -> Kernel:
-    parameters: dict[str, str] = {}  # each with its annotation
-    body = []
+def _calling(start: Kernel, members: Mapping[int, Kernel], waits: set[int]) -> Kernel:
+    """A kernel that goes on to call those of some steps."""
+    parameters = _annotations(start)
+    body = list(start.body)
     for number, kernel in members.items():
-        declared = [parameter.partition(":") for parameter in kernel.parameters]
-        own = {fused_name(word, number): colon + annotation for word, colon, annotation in declared}
+        own = {fused_name(word, number): annotation for word, annotation in _annotations(kernel).items()}
         parameters |= own
         if number in waits:
             body.append("tl.debug_barrier()  # the next step needs the memory that those before it used")
@@ -58,8 +67,17 @@ def _kernel(name: str, members: Mapping[int, Kernel], waits: set[int]) -> Kernel
             f"    {kernel.name}({', '.join(own)})",
         ]
     ordered = sorted(parameters, key=lambda parameter: bool(parameters[parameter]))
-    unspecialised = dict.fromkeys(each for kernel in members.values() for each in kernel.unspecialised)
-    return Kernel(name, _SUMMARY, [each + parameters[each] for each in ordered], list(unspecialised), body)
+    unspecialised = dict.fromkeys(
+        word for kernel in (start, *members.values()) for word in kernel.unspecialised
+    )
+    declared = [each + parameters[each] for each in ordered]
+    return start._replace(parameters=declared, unspecialised=list(unspecialised), body=body)
+
+
+def _annotations(kernel: Kernel) -> dict[str, str]:
+    """By parameter, what follows its name."""
+    declared = [parameter.partition(":") for parameter in kernel.parameters]
+    return {word: colon + annotation for word, colon, annotation in declared}
 
 
 def _outermost(step: StepGraphs) -> str | None:

@@ -17,6 +17,7 @@ from opreg_triton.walker import Kernel, Written
 def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Written:
     kernels: list[Kernel] = []
     firsts: dict[Variant, Kernel] = {}
+    families: dict[Variant, Family] = {}
     descriptions, for_cuda = [], {}
     for stem, lowered in named_families(op, step, variants).items():
         family = replace(lowered, graph=with_shifts(lowered.graph))
@@ -24,10 +25,11 @@ def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Writte
         kernels += own
         descriptions.append(described)
         firsts |= dict.fromkeys(family.variants, own[0])
+        families |= dict.fromkeys(family.variants, family)
         adds = any(node.op == "scatter_add" for node in family.graph.stores.values())
         if adds and not op.signature.batch_invariant:
             for_cuda[own[0].name] = {"atomic": _atomic(op, step, family, stem)}
-    return Written(kernels, descriptions, ["from ._nests import Nest"], for_cuda, firsts)
+    return Written(kernels, descriptions, ["from ._nests import Nest"], for_cuda, firsts, families)
 
 
 def programs_of(op: Op, family: Family) -> tuple[Program, ...]:

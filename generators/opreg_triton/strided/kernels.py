@@ -109,21 +109,26 @@ class StridedWalker(VectorWalker):
 
 class PointwiseWalker(StridedWalker):
     def grid(self) -> list[str]:
-        missing = MOST_AXES - len(self.indices)
+        masks, body = self.tile_masks(), self.tile_body()
+        finding = [
+            f"{', '.join(self.located(body))}, {masks} = {self.locating()}",
+            f"{self.mask} = {self.local('in_rows')} & {self.local('in_columns')}",
+        ]
+        return self.tile_loop("n_tiles", finding, body)
+
+    def located(self, body: Sequence[str]) -> list[str]:
+        """What takes each of the four indices."""
+        missing, used = MOST_AXES - len(self.indices), words_in(body)
+        return [*["_"] * missing, *(index if index in used else "_" for index in self.indices)]
+
+    def locating(self) -> str:
         # `tiles.locate` takes the three inner extents of four. It never divides by one that is None.
         extents = {"n1": "None", "n2": "1"}
         extents |= zip(("n3", "n2", "n1"), (axis.extent for axis in reversed(self.axes.all)), strict=False)
         arguments = [self.tile, "size", *extents.values(), "BLOCK_ROWS", "BLOCK_COLUMNS"]
         if not self.axes.runs_on:
             arguments.append("WRAPS=True")
-        masks, body = self.tile_masks(), self.tile_body()
-        used = words_in(body)
-        indices = ", ".join([*["_"] * missing, *(index if index in used else "_" for index in self.indices)])
-        finding = [
-            f"{indices}, {masks} = tiles.locate({', '.join(arguments)})",
-            f"{self.mask} = {self.local('in_rows')} & {self.local('in_columns')}",
-        ]
-        return self.tile_loop("n_tiles", finding, body)
+        return f"tiles.locate({', '.join(arguments)})"
 
     def gated(self, let: Let, mask: str) -> str:
         counted = super().gated(let, mask)

@@ -9,7 +9,7 @@ from opreg.schedule import Program, Stage, schedule
 from opreg_triton.ascend.planner import ONE_READ_LAYOUTS, budgets_of, layouts_of, longest_held
 from opreg_triton.descriptions import description, written_programs
 from opreg_triton.lowering import families_of, named_families
-from opreg_triton.strided import paired
+from opreg_triton.strided import by_row, paired
 from opreg_triton.strided.cuda import cuda_kernels
 from opreg_triton.strided.kept import KeptWalker
 from opreg_triton.strided.kernels import PointwiseWalker, RowWalker, StridedWalker
@@ -74,6 +74,9 @@ def _family_source(
         (stage,) = programs[0].stages
         kernels.append(paired.PairedWalker(op, family, stage).written(f"{stem}_paired", paired.SUMMARY))
         fields["paired"] = kernels[-1].name
+    elif nested := by_row.stage_by_row(op, programs[0].stages[0]):
+        kernels.append(by_row.ByRowWalker(op, family, nested).written(f"{stem}_by_row", by_row.SUMMARY))
+        fields["by_row"] = kernels[-1].name
     layouts = layouts_of(op) + (ONE_READ_LAYOUTS if "kept" in fields else ())
     is_online = any(stage.graph.carried for program in programs for stage in program.stages)
     tiles = budgets_of(op, family.variants, layouts)

@@ -2,14 +2,59 @@
 
 import math
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any, NamedTuple
 
+import triton.language as tl
+
+from ._axes import Axis
 from ._launches import Launch
 from ._nests import NestCall
 from ._schedule import ceil_div
-from ._step_axes import fused_name
+from ._step_axes import block_of, fused_name, place_of
 
 _LONGEST_WAIT = 16  # tiles that one program may take in turn, while other cores have nothing to do
+_JOINT_SLACK = 8  # a joint kernel may give the busiest core one more tile in this many
+
+
+class Joint(NamedTuple):
+    """On Ascend, some steps have one loop over the axes that they share, and load its values once."""
+
+    kernel: Any
+    steps: tuple[int, ...]
+    axes: tuple[str, ...]
+
+    def suits(self, calls: Mapping[int, NestCall]) -> bool:
+        """Whether the steps cut the shared axes alike, and those alone give all cores their part."""
+        if not calls.keys() >= set(self.steps) or calls[self.steps[0]].machine.arch == "cuda":
+            return False
+        own = [calls[step] for step in self.steps]
+        first, shared = own[0], own[0].axes.of(self.axes)
+        for one, other in combinations(own, 2):
+            if any(_cut(one, a) != _cut(other, a) for a in one.axes.looped if a in other.axes.looped):
+                return False
+        inner = sum(call.tile.trips(call.extents, [a for a in call.grid if a not in shared]) for call in own)
+        busiest = first.dealt(first.tile.trips(first.extents, shared)) * inner
+        apart = sum(call.tiles_each for call in own)
+        return busiest <= apart + apart // _JOINT_SLACK
+
+    def launch(self, calls: Mapping[int, NestCall], values: Mapping[str, Any], fused: Launch) -> Launch:
+        """`values` has the fused kernel's arguments. A tile that has fewer axes gets an outer one of 1."""
+        values = dict(values)
+        values["RANK"] = rank = max(len(calls[step].tile.blocks) for step in self.steps)
+        for step in self.steps:
+            for axis in calls[step].axes.looped:
+                block, place = _cut(calls[step], axis)
+                values[block_of(axis)] = block
+                values[place_of(axis)] = None if place is None else rank - 1 - place
+        for name in ("INDEX", "ROW_INDEX"):
+            is_wide = any(values.get(fused_name(name, step)) == tl.int64 for step in self.steps)
+            values[name] = tl.int64 if is_wide else tl.int32
+        first = calls[self.steps[0]]
+        n_tiles = first.tile.trips(first.extents, first.axes.of(self.axes))
+        values["tiles_each"] = first.dealt(n_tiles)
+        programs = max(fused.programs, ceil_div(n_tiles, values["tiles_each"]))
+        return Launch(self.kernel, programs, fused.tiling, tuple(map(values.get, self.kernel.arg_names)))
 
 
 class Fused(NamedTuple):
@@ -17,6 +62,7 @@ class Fused(NamedTuple):
     members: Mapping[int, Any]  # by step, the kernel that it calls
     # If a step reads what another wrote: the spec's axis of which a program takes the same stretch in each.
     along: str | None = None
+    joint: Joint | None = None
 
     def launch(self, calls: Mapping[int, NestCall]) -> Launch | None:
         """None if some step needs another program, or more cores than this would give it."""
@@ -38,7 +84,14 @@ class Fused(NamedTuple):
         if any(launch.tiling.layout == "strided" for launch in launches.values()):
             tiling = tiling._replace(layout="strided")
         programs = max(launch.programs for launch in launches.values())
-        return Launch(self.kernel, programs, tiling, tuple(map(values.get, self.kernel.arg_names)))
+        fused = Launch(self.kernel, programs, tiling, tuple(map(values.get, self.kernel.arg_names)))
+        return self.joint.launch(calls, values, fused) if self.joint and self.joint.suits(calls) else fused
+
+
+def _cut(call: NestCall, axis: Axis) -> tuple[int, int | None]:
+    """The tile's length along an axis, and how many of its axes lie inside that one."""
+    blocks = call.tile.blocks
+    return (blocks[axis], list(blocks).index(axis)) if axis in blocks else (1, None)
 
 
 def _in_stretches(calls: Mapping[int, NestCall], along: str) -> dict[int, NestCall]:

@@ -27,6 +27,7 @@ class Family(NamedTuple):
     tiles: Mapping[str, Mapping[str, tuple[int, ...]]]
     kept: Any = None  # on Ascend alone
     paired: Any = None  # on Ascend, in the held one's place where each `(H, 2)` is dense
+    by_row: Any = None  # on Ascend, in its place where an input has one value for several tiles of a row
     streamed: Any = None
     split: tuple[Any, ...] = ()  # one for each stage
     temporaries: Mapping[str, str] = {}  # the dtype or type variable of each
@@ -133,6 +134,12 @@ class Call:
             cuts.append((self.columns.extent, self.share_length))
         return cuts + [(run.extent, 1) for run in reversed(self.runs[: max(self.last - 1, 0)])]
 
+    @property
+    def is_by_row(self) -> bool:
+        if self.family.by_row is None or self.machine.arch == "cuda" or self.tiling.rows is None:
+            return False
+        return self.runs[-1].extent > self.tiling.columns
+
     def work(self) -> Work:
         row_length = self.columns.extent if self.axes.reduces else 0
         kind = CudaArguments if self.machine.is_cuda else Arguments
@@ -146,6 +153,8 @@ class Call:
     def _kernel(self) -> Any:
         if self.is_paired:
             return self.family.paired
+        if self.is_by_row:
+            return self.family.by_row
         if self.tiling.program == "held" and self.family.late is not None and not self.tiling.is_brief:
             return self.family.late
         (kernel,) = self.family.programs[self.tiling.program]

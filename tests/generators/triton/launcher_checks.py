@@ -42,6 +42,11 @@ semantics: |
   even, odd = unbind(x * weight)
   y = stack(odd + shift, even)
 """,
+    "row_scales": """
+inputs: {x: "T[B, N, V]", scale: "T[B, N]", shift: "T[N]"}
+outputs: {y: "T[B, N, V]"}
+semantics: y = x * (scale + 1) + shift * index(V)
+""",
     "many_groups": """
 inputs: {x: "T[A, B, C, D, E]", p: "T[A, C]", q: "T[B, E]"}
 outputs: {y: "T[A, B, C, D, E]"}
@@ -119,6 +124,15 @@ def test_interleaved_pairs(ops, rows, pairs, step):
     is_dense_on_ascend = step == 1 and pairs > 1 and DEVICE.type != "cuda" and launch.tiling.layout != ""
     assert launch.kernel.__name__.endswith("_paired") == is_dense_on_ascend
     assert torch.equal(ops["swapped_pairs"](x, weight, shift, out=x), expected)
+
+
+@pytest.mark.parametrize("length", [5, 9001])
+def test_cores_may_share_a_row_whose_own_values_they_load_once(ops, length):
+    x, scale, shift = whole(2, 3, length), whole(2, 3), whole(3)
+    (launch,) = work_of(ops["row_scales"], x, scale, shift).launches
+    assert launch.kernel.__name__.endswith("_by_row") == (length > 5 and launch.tiling.layout != "")
+    expected = x * (scale[..., None] + 1) + shift[:, None] * torch.arange(length, device=DEVICE)
+    assert torch.equal(ops["row_scales"](x, scale, shift, out=x), expected)
 
 
 def test_numbers_keep_the_dtype_of_the_tensor_that_they_stand_for(ops):

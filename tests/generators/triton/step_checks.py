@@ -48,6 +48,13 @@ semantics: |
   new_q = cat(q_first * scale, q_rest)
   new_k = cat(k_first * scale, k_rest)
 """,
+    "scaled_heads": """
+inputs: {q: "float32[N, Hq, R]", k: "float32[N, Hk, R]", ids: "int32[N]", table: "float32[P, R]"}
+outputs: {new_q: "float32[N, Hq, R]", new_k: "float32[N, Hk, R]"}
+semantics: |
+  new_q = q * table[ids] + sum(q, R)
+  new_k = k + sum(k * table[ids], R)
+""",
     "choose": """
 inputs: {x: "float32[N, E]"}
 attrs: {k: int}
@@ -179,6 +186,21 @@ def test_steps_that_share_nothing_are_one_launch(ops, rest):
     count, results = launches_of(ops["two_heads"], q, k, scale)
     factor = torch.cat((scale, scale.new_ones(rest)))
     assert count == 1 and all(map(torch.equal, results, (q * factor, k * factor)))
+
+
+@pytest.mark.parametrize(("tokens", "q_heads", "k_heads"), [(10, 70, 1), (1, 300, 3)])
+def test_steps_load_a_token_s_values_once_unless_cores_would_idle(ops, tokens, q_heads, k_heads):
+    q, k, table = normal(tokens, q_heads, 24), normal(tokens, k_heads, 24), normal(4, 24)
+    ids = integers([3, 0, 1, 1, 2] * 2, torch.int32)[:tokens]
+    operator = sys.modules[ops["scaled_heads"].__module__].OPERATOR
+    machine = sys.modules[type(operator).__module__].machine_of(DEVICE)
+    views = [View(str(t.dtype).removeprefix("torch."), t.shape, t.stride()) for t in (q, k, ids, table)]
+    (launch,) = operator.work(bind(operator.signature, views, {}), machine).launches
+    if DEVICE.type == "cpu":
+        assert launch.kernel.__name__.endswith("_joint") == (machine.arch != "cuda" and tokens > 1)
+    row = table[ids, None]
+    expected = q * row + q.sum(-1, keepdim=True), k + (k * row).sum(-1, keepdim=True)
+    torch.testing.assert_close(ops["scaled_heads"](q, k, ids, table), expected)
 
 
 @pytest.mark.parametrize("rows", [1, 67])
