@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opreg.ir import Graph, Node
-from opreg.schedule import Statement, lets_in
+from opreg.schedule import Finish, Loop, Start, Statement, lets_in
+from opreg.schedule.gates import Gate
 
 
 class Guard(NamedTuple):
@@ -18,6 +19,26 @@ class Guard(NamedTuple):
     before: tuple[Statement, ...]
     guarded: tuple[Statement, ...]
     after: tuple[Statement, ...]
+
+
+class RareBranch(NamedTuple):
+    """A block in three pieces, around a loop. Where `gate` is open for no row, `reductions` stay empty."""
+
+    gate: Gate
+    reductions: tuple[Node, ...]
+    before: Sequence[Statement]
+    guarded: Sequence[Statement]
+    after: Sequence[Statement]
+
+
+def find_rare_branch(statements: Sequence[Statement]) -> RareBranch | None:
+    for position, loop in enumerate(statements):
+        if isinstance(loop, Loop) and loop.rare_gate:
+            starts, finishes = [*map(Start, loop.reductions)], [*map(Finish, loop.reductions)]
+            before = [statement for statement in statements[:position] if statement not in starts]
+            after = [statement for statement in statements[position + 1 :] if statement not in finishes]
+            return RareBranch(loop.rare_gate, loop.reductions, before, [*starts, loop, *finishes], after)
+    return None
 
 
 def find_guard(graph: Graph, statements: Sequence[Statement]) -> Guard | None:

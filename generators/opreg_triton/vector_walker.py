@@ -12,6 +12,7 @@ from opreg.ir import Node
 from opreg.ir.graph import QUOTIENTS
 from opreg.op import Op, StepGraphs
 from opreg.schedule import Let, Loop, Stage, Store
+from opreg.schedule.gates import Gate
 from opreg_triton.guards import find_guard
 from opreg_triton.lines import quoting_once, terms_of
 from opreg_triton.lowering import computed_in
@@ -206,11 +207,16 @@ class VectorWalker(StageWalker):
         body = self.block(loop.body)
         self._offsets = outer
         lines = [head, *indented([*finding, *body])]
-        for gate in loop.skip.only_where:
-            if gate.condition.along.isdisjoint(loop.group.axes):
-                is_open = self.in_grid(self.is_open(gate, Binding.ATOM))
-                lines = [f"if {self.functions}anywhere({is_open}):", *indented(lines)]
+        for gate in self.gates_around(loop):
+            lines = [self.if_open(gate), *indented(lines)]
         return lines
+
+    def gates_around(self, loop: Loop) -> list[Gate]:
+        """Those that are open or shut for a whole row."""
+        return [gate for gate in loop.skip.only_where if gate.condition.along.isdisjoint(loop.group.axes)]
+
+    def if_open(self, gate: Gate) -> str:
+        return f"if {self.functions}anywhere({self.in_grid(self.is_open(gate, Binding.ATOM))}):"
 
     def in_grid(self, condition: str) -> str:
         """A condition on a tile's rows, and false in those that only pad it."""

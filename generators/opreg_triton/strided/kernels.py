@@ -8,6 +8,8 @@ from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op
 from opreg.schedule import Let, Loop, Stage, Statement, Store, lets_in, loads_in
+from opreg.schedule.gates import Gate
+from opreg_triton.guards import find_rare_branch
 from opreg_triton.lines import conjunction, words_in
 from opreg_triton.padding import is_first_position
 from opreg_triton.support._axes import MOST_AXES, Axes
@@ -181,6 +183,19 @@ class RowWalker(StridedWalker):
 
     def held_start(self) -> str:
         return ""
+
+    def block(self, statements: Sequence[Statement]) -> list[str]:
+        """A variance's second loop is rare, so its sums start and finish in its branch."""
+        branch = find_rare_branch(statements)
+        if branch is None:
+            return super().block(statements)
+        lines = super().block(branch.before)
+        lines += [line for node in branch.reductions for line in self.start_carried(node)]
+        lines += [self.if_open(branch.gate), *indented(super().block(branch.guarded))]
+        return lines + self.block(branch.after)
+
+    def gates_around(self, loop: Loop) -> list[Gate]:
+        return [gate for gate in super().gates_around(loop) if gate != loop.rare_gate]
 
     def in_grid(self, condition: str) -> str:
         return f"{condition} & {self.helper('less', 2).text.format(self.row, self.axes.all[-2].extent)}"
