@@ -35,6 +35,12 @@ def with_checksum(path: str, text: str) -> str:
     return text.replace(_BLANK, digest(path, unix_text[stamp.end() :]), 1)
 
 
+def stamped_op(start: str) -> str | None:
+    """The op that the start of a file names, if any."""
+    found = _STAMP.match(start)
+    return found[1] if found else None
+
+
 def read_stamp(path: str, text: str) -> Stamp | None:
     found = _STAMP.match(text)
     return Stamp(found[1], found[2] == digest(path, text[found.end() :])) if found else None

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from opreg.emit.generate import File
 from opreg.emit.placement import Placement
-from opreg.emit.stamp import read_stamp
+from opreg.emit.stamp import read_stamp, stamped_op
 
 _EDITED = "was edited by hand"
 _STAGED = ".opreg-partial"
+_LONGEST_STAMP = 256  # bytes
 
 IsOwned = Callable[[str | None], bool]  # whether this run answers for an op's files; None is the backend
 
@@ -31,7 +32,7 @@ def compare(
     """What must change so that `files` lie in their places, and `folders` hold no leftover of an owned op."""
     changes = Changes()
     wanted = {file.path: file for file in files}
-    for path, found, base in _files_under(placement, folders):
+    for path, found, base in _files_under(placement, folders, is_owned):
         place = placement.locate(path)
         if found.name.endswith(_STAGED):  # of a run that was killed
             changes.remove[found] = base
@@ -67,13 +68,26 @@ def compare(
     return changes
 
 
-def _files_under(placement: Placement, folders: Iterable[str]) -> Iterator[tuple[str, Path, Path]]:
+def _files_under(
+    placement: Placement, folders: Iterable[str], is_owned: IsOwned
+) -> Iterator[tuple[str, Path, Path]]:
     """Each one's path within the output folder, where it lies, and the folder that it was found under."""
     for folder in folders:
-        for base in placement.searched(folder):
-            for found in sorted(base.rglob("*")):
-                if found.is_file():
-                    yield f"{folder}/{found.relative_to(base).as_posix()}", found, base
+        bases = placement.searched(folder)
+        for base in bases:
+            # Other ops may have thousands of files, and a `Path` for each would take longer than the walk.
+            entries = (os.path.join(parent, name) for parent, _, names in os.walk(base) for name in names)
+            files = filter(os.path.isfile, entries)
+            if len(bases) == 1:  # so none has to move
+                files = filter(lambda file: not _is_another_op_s(file, is_owned), files)
+            for found in sorted(map(Path, files)):
+                yield f"{folder}/{found.relative_to(base).as_posix()}", found, base
+
+
+def _is_another_op_s(path: str, is_owned: IsOwned) -> bool:
+    with open(path, "rb", buffering=0) as file:
+        op = stamped_op(file.read(_LONGEST_STAMP).decode(errors="replace"))
+    return op is not None and not is_owned(op) and not path.endswith(_STAGED)
 
 
 def _why_it_must_stay(file: File, existing: str, is_owned: IsOwned) -> str | None:
