@@ -94,12 +94,14 @@ class Speller(InfixWalker):
             return False
         return cast in graph.roots or any(node.op == "cast" for node in graph.readers(cast))
 
-    def _rounded(self, cast: Node, form: Form) -> Text:
+    def _rounded(self, cast: Node, is_second: bool) -> Text:
         """The helper reads bits, so a product must have left the cube."""
         value = self.typed(cast.args[0])
         if self.stage.graph.derives_from(cast, "dot"):
             value = self.helper("fetched", 1).spell(cast, [value], "")
-        return self.helper("rounded", 1).spell(cast, [form.spell(cast, [value], self.type_name(cast))], "")
+        if is_second:
+            value = Text(f"{value.within(Binding.SUM)} + 0.0", Binding.SUM)
+        return self.helper("rounded", 2).spell(cast, [value, Text(self.type_name(cast))], "")
 
     def expression(self, node: Node) -> Text:
         first = node.args[0]
@@ -110,9 +112,9 @@ class Speller(InfixWalker):
             return Text(f"(({value.within(Binding.SUM)} + {-lowest}) & {mask}) - {-lowest}", Binding.SUM)
         if converts_to(node):
             is_second = node.dtype in HALVES and first.op == "cast" and first.operand_dtype in INTEGER_RANGES
-            form = _SECOND_CAST if is_second else _CAST
             if self._is_widened_again(node):
-                return self._rounded(node, form)
+                return self._rounded(node, is_second)
+            form = _SECOND_CAST if is_second else _CAST
             return form.spell(node, [self.typed(first)], self.type_name(node))
         if node.op == "bitwise_not" and first.op == "eq" and first in self._inlined:
             unequal = self.helper("wide_unequal", 2) if any(map(_may_be_int64, first.args)) else _NOT_EQUAL

@@ -77,6 +77,16 @@ class VectorWalker(StageWalker):
         axes = Axes(self.op.signature)
         return self.tensors.get(load.value) in (*axes.broadcasting, *axes.optional)
 
+    def is_tile(self, node: Node) -> bool:
+        sources = self.stage.graph.needed_for([node])
+        return any(each.reduces or (each.op == "load" and self.loads_whole_tile(each)) for each in sources)
+
+    def loads_whole_tile(self, load: Node) -> bool:
+        return self.has_every_axis(load) and not self.may_be_scalar(load)
+
+    def has_every_axis(self, node: Node) -> bool:
+        return all(node.along.issuperset(group.axes) for group in self.stage.graph.space.groups)
+
     def may_choose_by_scalar(self, choice: Node) -> bool:
         follows_a_reduction = any(node.reduces for node in self.stage.graph.needed_for(choice.args[:1]))
         return not (follows_a_reduction and self.reduces_to_tiles) and super().may_choose_by_scalar(choice)
@@ -161,14 +171,17 @@ class VectorWalker(StageWalker):
     def store(self, store: Store) -> list[str]:
         access, value = self.access(store.port), self.typed(store.node).code
         lines = []
-        if self._needs_cast(store):
+        if converted := self._converted(store):
             value = self.local(f"{store.port}_stored")
-            lines.append(f"{value} = {self.cast_for(store)}")
+            lines.append(f"{value} = {converted}")
         end = f", {value}, {access.mask})" if access.mask else f", {value})"
         return lines + self.addressing(store.port, access, "tl.store(", end)
 
+    def pointer(self, port: str) -> str:
+        return f"{self.tensors[port]}_ptr"
+
     def cast_for(self, store: Store) -> str:
-        return f"{self.tiles}cast_for({self.tensors[store.port]}_ptr, {self.typed(store.node).code})"
+        return f"{self.tiles}cast_for({self.pointer(store.port)}, {self.typed(store.node).code})"
 
     def addressing(self, port: str, access: Access, start: str, end: str) -> list[str]:
         """A statement around an address. Offsets get a variable if they are long or serve several parts."""
@@ -270,6 +283,14 @@ class VectorWalker(StageWalker):
         """A mean can divide by the extent as it is, which the kernel has anyway."""
         is_quotient = node.op in QUOTIENTS and "/" in self.form(node).text
         return is_quotient and node.args[0].op != "const" and bool(self.extent_behind(node.args[1]))
+
+    def _converted(self, store: Store) -> str:
+        """The value to store, unless `tl.store` may take it as it is."""
+        if self._needs_cast(store):
+            return self.cast_for(store)
+        if self.may_round_scalar(store):
+            return self.ties_to_even(self.pointer(store.port), self.typed(store.node).code)
+        return ""
 
     def _needs_cast(self, store: Store) -> bool:
         """`tl.store` itself rounds a float to a half type, but converts little else as PyTorch does."""

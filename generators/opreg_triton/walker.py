@@ -10,7 +10,7 @@ from opreg.emit.forms import Binding
 from opreg.emit.walker import Quotes
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs, Variant
-from opreg.schedule import COMBINERS, Carry, Gate, Stage, identity_node
+from opreg.schedule import COMBINERS, Carry, Gate, Stage, Store, identity_node
 from opreg_triton.lines import words_in
 from opreg_triton.spelling import Speller
 
@@ -105,6 +105,18 @@ class StageWalker(Speller):
         """What turns a loaded value into the dtype in which it is computed."""
         is_as_stored = self.dtypes_of(node.value) <= {"int32", "int64", "float32"}
         return "" if is_as_stored else f".to({self.type_name(node)})"
+
+    @abstractmethod
+    def is_tile(self, node: Node) -> bool:
+        """Whether no call can make a scalar of a value."""
+
+    def may_round_scalar(self, store: Store) -> bool:
+        """Whether `tl.store` may be left to make a bfloat16 of a scalar. Triton itself converts constants."""
+        is_rounded = "bfloat16" in self.dtypes_of(store.port) and store.node.op != "const"
+        return is_rounded and not self.is_tile(store.node)
+
+    def ties_to_even(self, pointer: str, value: str) -> str:
+        return f"{self.functions}ties_to_even({value}, {pointer}.dtype.element_ty)"
 
     def is_open(self, gate: Gate, need: Binding = Binding.PREFIX) -> str:
         if gate.when:

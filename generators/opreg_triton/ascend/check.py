@@ -21,6 +21,7 @@ from opreg_triton.ascend.logs import Compiled
 from opreg_triton.ascend.planner import compiled_layouts, step_layout
 from opreg_triton.ascend.specialisations import Specialisation, specialisations
 from opreg_triton.ascend.workers import for_each_op
+from opreg_triton.nests.shifts import may_load_far_behind
 from opreg_triton.nests.subscripts import picks_elements, with_shifts
 
 
@@ -100,8 +101,8 @@ def _has_no_vector_form(op: Op, launch: Specialisation) -> bool:
     """The 910B fetches single elements one at a time."""
     variant = op.variant(launch.dtype)
     steps = [step for step in op.steps_of(variant) if step_layout(step) == launch.layout]
-    graphs = [with_shifts(step.graphs[variant]) for step in steps]
-    return any(map(picks_elements, graphs))
+    graphs = [(step, with_shifts(step.graphs[variant])) for step in steps]
+    return any(picks_elements(graph) or may_load_far_behind(op, step, graph) for step, graph in graphs)
 
 
 def compile_report(folder: Path, ops: Sequence[Op]) -> Report:

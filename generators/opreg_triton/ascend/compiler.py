@@ -134,7 +134,8 @@ def run_compiler(source: str, target: Target, compiler: Compiler, *flags: str) -
 def compile_(source: str, target: Target, compiler: Compiler) -> Compiled:
     if overflow := logs.operand_overflow(source):
         return overflow
-    if target.chip.family.arch == "a2a3" and (fault := logs.selection_by_scalar(source)):
+    fault = logs.selection_by_scalar(source) or logs.rounding_of_scalar(source)
+    if fault and target.chip.family.arch == "a2a3":
         return fault
     # Synchronisation follows the memory plan, and is all that the oldest compiler will print.
     flags = ["--bishengir-print-ir-after=hivm-inject-sync"]

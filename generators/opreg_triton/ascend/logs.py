@@ -16,6 +16,7 @@ _OPERAND = re.compile(r"tensor<(\d+)x(\d+)x[a-z]+(\d+)>")
 _MISCOMPILED = {
     r"vsel ins\([^:]*: i1,": "a `tl.where` has a scalar in place of its mask",
     r"v\w+ ins\(.*space<gm>": "a vector instruction has an operand in global memory",
+    r"vcast .*xbf16.* round_mode = <round>": "a tie is rounded to bfloat16 away from zero",
     r"fixpipe .*nz2nd.* outs\(.*space<cbuf>": "a product goes to L1, where the vector unit cannot read it",
 }
 # For the 950, 1.1.0 says this of a product's computed operand, and then takes that operand's own shape.
@@ -84,6 +85,13 @@ def selection_by_scalar(source: str) -> Compiled | None:
             filled.add(name)
         elif (selection := re.match(r"arith\.select (%\w+)", definition)) and selection[1] in filled:
             return Compiled("miscompiled by 1.1.0: a `tl.where` has a scalar in place of its mask")
+    return None
+
+
+def rounding_of_scalar(source: str) -> Compiled | None:
+    """Likewise found in the input."""
+    if re.search(r"arith\.truncf %\w+ : f32 to bf16", source):
+        return Compiled("miscompiled by 1.0.0: a scalar's tie is rounded to bfloat16 away from zero")
     return None
 
 

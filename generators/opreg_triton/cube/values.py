@@ -96,6 +96,9 @@ class ValueWalker(StageWalker):
     def shape_of(self, node: Node) -> tuple[str, ...]:
         return self.shape(node.along)
 
+    def is_tile(self, node: Node) -> bool:
+        return bool(self.shape_of(node))
+
     def shape(self, along: Iterable[str]) -> tuple[str, ...]:
         axes = tiled_axes(self.axes, along)
         return axes[::-1] if axes in self._turned else axes
@@ -213,6 +216,8 @@ class ValueWalker(StageWalker):
         is_same = stored_as <= {store.node.dtype} and not store.node.variable
         if not is_float and not is_same:
             value = f"{self.tiles}cast_for({self.tensor_pointer(store.port)}, {value})"
+        elif self.may_round_scalar(store):
+            value = self.ties_to_even(self.tensor_pointer(store.port), value)
         masks = self._masks(shape)
         if store.only_where:
             only_where = self.lined_up(self.typed(store.only_where), self.shape_of(store.only_where), shape)

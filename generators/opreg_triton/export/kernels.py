@@ -66,6 +66,12 @@ class ExportWalker(VectorWalker):
     def helper(self, name: str, arity: int) -> Form:
         return self.helpers.inlined(name) or super().helper(name, arity)
 
+    def loads_whole_tile(self, load: Node) -> bool:
+        return self.has_every_axis(load)  # broadcasting is a stride of 0 here
+
+    def may_round_scalar(self, store: Store) -> bool:
+        return not self.helpers.for_cuda and super().may_round_scalar(store)
+
     def walk(self) -> list[str]:
         columns = [f"{self.indices[-1]} = tl.arange(0, BLOCK_N)[None, :]"] if self.stage.held else []
         return [*columns, *super().walk()]

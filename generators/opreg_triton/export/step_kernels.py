@@ -8,10 +8,10 @@ from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import REST, axes_name
-from opreg.schedule import Stage
+from opreg.schedule import Stage, Store
 from opreg_triton.export.dense import offset_of, places_of
 from opreg_triton.export.helpers import Helpers
-from opreg_triton.nests.kernels import NestWalker
+from opreg_triton.nests.shifts import ShiftWalker
 from opreg_triton.nests.subscripts import is_shift
 from opreg_triton.support._axes import Axis
 from opreg_triton.support._step_axes import StepAxes
@@ -21,7 +21,7 @@ from opreg_triton.walker import Kernel
 BLOCKS = ("BLOCK_M", "BLOCK_N")
 
 
-class StepWalker(NestWalker):
+class StepWalker(ShiftWalker):
     functions = tiles = lanes_helpers = "_"
     may_skip_axes = False
 
@@ -44,6 +44,12 @@ class StepWalker(NestWalker):
 
     def helper(self, name: str, arity: int) -> Form:
         return self.helpers.inlined(name) or super().helper(name, arity)
+
+    def is_tile(self, node: Node) -> bool:
+        return any(axis in self.tiled for axis in self.of(node.along))
+
+    def may_round_scalar(self, store: Store) -> bool:
+        return not self.helpers.for_cuda and super().may_round_scalar(store)
 
     def block_length(self, axis: Axis) -> str:
         return BLOCKS[self.tiled.index(axis) - len(self.tiled)]
@@ -100,14 +106,17 @@ class StepWalker(NestWalker):
             " * ".join([self.at(a), *(inner.extent for inner in axes[k + 1 :])]) for k, a in enumerate(axes)
         ]
 
-    def limits(self, node: Node, subscripts: Mapping[Axis, Node]) -> list[str]:
+    def bounds_tests(self, node: Node) -> list[str]:
         """A load takes its bounds test as a mask too, since a table may have no row at all."""
-        limits = super().limits(node, subscripts)
-        for at in subscripts.values() if node.op == "load" else ():
+        limits = []
+        for at in node.args if node.op == "load" else ():
             clamp = at.args[0] if at.op == "cast" else at
             if not is_shift(at) and clamp.op == "where" and self.value(clamp.args[0]).isidentifier():
                 limits.append(self.value(clamp.args[0]))
         return limits
+
+    def is_far(self, load: Node, subscript: Node) -> bool:
+        return not self.helpers.for_cuda and super().is_far(load, subscript)
 
     def filled(self, node: Node, value: str, along: frozenset[str]) -> str:
         spanned = [axis for axis in self.of(along) if axis in self.tiled]

@@ -14,7 +14,7 @@ from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import Group, Step
 from opreg.schedule import Stage, Statement, schedule
 from opreg.schedule.hoisting import looping_over
-from opreg_triton.nests.kernels import NestWalker
+from opreg_triton.nests.shifts import ShiftWalker
 from opreg_triton.nests.source import programs_of
 from opreg_triton.nests.subscripts import indexed_axes
 from opreg_triton.support._step_axes import StepAxes
@@ -53,7 +53,7 @@ def joint_kernel(
     return Joint(kernel, tuple(graphs), sum((g.axes for g in stage.grid), ()))
 
 
-class _JointWalker(NestWalker):
+class _JointWalker(ShiftWalker):
     """It sees the steps as one."""
 
     def __init__(self, op: Op, family: Family, stage: Stage, steps: Sequence[StepGraphs]) -> None:

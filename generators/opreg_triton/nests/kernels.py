@@ -15,7 +15,7 @@ from opreg.runtime.dispatch import REST, Group
 from opreg.schedule import Let, Loop, Stage, Store, flattened
 from opreg.schedule.subscripts import subscripts_of
 from opreg_triton.lines import conjunction
-from opreg_triton.nests.subscripts import indexed_axes, is_shift, picks_elements
+from opreg_triton.nests.subscripts import indexed_axes, picks_elements
 from opreg_triton.support._axes import Axis
 from opreg_triton.support._step_axes import PARTIAL, SHARE, StepAxes, block_of, fused_name, place_of
 from opreg_triton.vector_walker import Access, VectorWalker
@@ -72,7 +72,7 @@ class NestWalker(VectorWalker):
         self.may_guard = not stage.loops
         self._loading: Node | None = None  # one port may be read at several subscripts
         self._subscripts = {each for node in stage.graph.nodes for each in subscripts_of(node)}
-        self._picks = picks_elements(family.graph)
+        self.picks = picks_elements(family.graph)
         self._is_row_by_one = all(axis.covers[0] in indexed_axes(family.graph) for axis in self.axes.row)
         looped = [s.group for s in flattened(stage.body) if isinstance(s, Loop) and not s.group.by_one]
         spanned = dict.fromkeys(self.of_groups([*stage.grid, *stage.held, *looped]))
@@ -184,16 +184,25 @@ class NestWalker(VectorWalker):
         if node.op != "load":
             return super().load(let)
         self._loading = node
-        masking = self._masking(self._spanned(node.value))
-        masking += [f"{name} = {mask}" for name, mask in self._starts(node).values()]
-        return masking + self.or_default(let, self.optional, self.pointer(node.value), super().load)
+        return self.masking(node) + self.or_default(
+            let, self.optional, self.pointer(node.value), self.load_statements
+        )
+
+    def load_statements(self, let: Let) -> list[str]:
+        """For a tensor that the call has given."""
+        return super().load(let)
+
+    def masking(self, load: Node) -> list[str]:
+        """The lines that give a load's masks their variables."""
+        return self._masking(self._spanned(load.value))
 
     def gated(self, let: Let, mask: str) -> str:
+        return super().gated(let, self.unfolded(let.node, mask))
+
+    def unfolded(self, load: Node, mask: str) -> str:
         """Along an axis of one element the index is a constant, unless that axis is the grid's first."""
-        may_fold = set(self.of_groups(self.stage.grid)[:1]).isdisjoint(self._spanned(let.node.value))
-        if may_fold and self.may_skip_axes:
-            mask = f"lanes.unfolded({mask})"
-        return mask if self._shifts(let.node) else super().gated(let, mask)  # see `lanes.from_zero`
+        may_fold = set(self.of_groups(self.stage.grid)[:1]).isdisjoint(self._spanned(load.value))
+        return f"lanes.unfolded({mask})" if may_fold and self.may_skip_axes else mask
 
     def store(self, store: Store) -> list[str]:
         masking = self._masking(self._spanned(store.port))
@@ -213,22 +222,18 @@ class NestWalker(VectorWalker):
             "tl.debug_barrier()  # the next turn may add to the same elements",
         ]
 
-    def cast_for(self, store: Store) -> str:
-        return f"{self.tiles}cast_for({self.pointer(store.port)}, {self.typed(store.node).code})"
+    def is_tile(self, node: Node) -> bool:
+        return False  # a call's tile may span none of its axes
 
     def access(self, port: str) -> Access:
         node, spanned = self._node_of(port), self._spanned(port)
         if node is None:
             offsets, limits = self.offsets(port, {}, spanned), []
         else:
-            subscripts = self._by_axis(node)
-            positions = {axis: self.typed(at).code for axis, at in subscripts.items()}
-            for axis in self._shifts(node):
-                positions[axis] = f"{self.lanes_helpers}reachable({positions[axis]}, {axis.extent})"
-            starts = {limit: name for limit, (name, _) in self._starts(node).items()}
-            limits = [starts.get(limit, limit) for limit in self.limits(node, subscripts)]
+            positions = {axis: self.position(node, axis) for axis in self.by_axis(node)}
+            limits = self.limits(node)
             offsets = self.offsets(port, positions, self.of(self.stage.graph.space.strided_axes(port)))
-            if self._picks and (inside := self.condition(spanned, limits)):
+            if self.picks and (inside := self.condition(spanned, limits)):
                 offsets = f"tl.where({inside}, {offsets}, 0)"  # Ascend reads every lane, and masks afterwards
         return Access(self.pointer(port), offsets, conjunction(self._masks(spanned) + limits))
 
@@ -241,12 +246,22 @@ class NestWalker(VectorWalker):
         owner = self.axes.owners.get(port, port)
         return " + ".join(f"{index} * {owner}_stride_{axis.label}" for axis, index in indices)
 
-    def limits(self, node: Node, subscripts: Mapping[Axis, Node]) -> list[str]:
+    def by_axis(self, node: Node) -> dict[Axis, Node]:
+        """The subscripts of a load or a scatter."""
+        return {self.known[axis][0]: at for axis, at in zip(node.at, subscripts_of(node), strict=True)}
+
+    def position(self, node: Node, axis: Axis) -> str:
+        return self.typed(self.by_axis(node)[axis]).code
+
+    def limits(self, node: Node) -> list[str]:
         """The masks that a subscripted access needs beside its tile's."""
-        if node.op != "load":
-            return [self.value(node.args[1])]
-        shifts = [(self.value(at), axis.extent) for axis, at in subscripts.items() if is_shift(at)]
-        return [limit for at, extent in shifts for limit in (f"{at} >= 0", f"{at} < {extent}")]
+        return [] if node.op == "load" else [self.value(node.args[1])]
+
+    def masked_along(self, load: Node) -> frozenset[str]:
+        return load.along
+
+    def comparisons(self, axes: Sequence[Axis]) -> list[str]:
+        return [f"{self.at(axis)} < {axis.extent}" for axis in axes if axis in self.tiled]
 
     def extent_behind(self, node: Node) -> str:
         kind, _, name = node.value.partition("_") if node.op == "scalar" else ("", "", "")
@@ -360,51 +375,19 @@ class NestWalker(VectorWalker):
         node = stored or self._loading
         return node if node and subscripts_of(node) and (stored is None or node.op != "load") else None
 
-    def _by_axis(self, node: Node) -> dict[Axis, Node]:
-        return {self.known[axis][0]: at for axis, at in zip(node.at, subscripts_of(node), strict=True)}
-
-    def _shifts(self, node: Node) -> dict[Axis, Node]:
-        """Those of a load that Ascend moves in one piece."""
-        if node.op != "load" or self._picks:
-            return {}
-        return {axis: at for axis, at in self._by_axis(node).items() if is_shift(at)}
-
-    def _starts(self, node: Node) -> dict[str, tuple[str, str]]:
-        """By a shift's lower limit, a variable to stand for it and its value, which heeds the other masks."""
-        starts = {}
-        for axis, shift in self._shifts(node).items():
-            masks = self._comparisons(self._spanned(node.value)) + self.limits(node, self._by_axis(node))
-            at, helpers = self.value(shift), self.lanes_helpers
-            others = [mask for mask in masks if mask not in (f"{at} >= 0", f"{at} < {axis.extent}")]
-            if others:
-                is_open = " & ".join(f"{helpers}if_scalar({mask})" for mask in others)
-                name = self.names.of(("start", node, axis), "has_begun")
-                starts[f"{at} >= 0"] = name, f"{helpers}from_zero({at}, {is_open})"
-        return starts
-
     def _spanned(self, port: str) -> list[Axis]:
-        """The axes along which a port's address varies, and that need a mask.
-
-        A shift's own limits stand for its index's. That mask could end before they start, and Ascend would
-        then move a negative number of elements.
-        """
+        """The axes along which a port's address varies, and that need a mask."""
         if port in self.stage.graph.stores:
             return self.of(self.stage.graph.space.axes_of(port))
-        if self._loading is None:
-            return []
-        shifted = [at.args[0].along for at in self._shifts(self._loading).values()]
-        return self.of(self._loading.along.difference(*shifted))
-
-    def _comparisons(self, axes: Sequence[Axis]) -> list[str]:
-        return [f"{self.at(axis)} < {axis.extent}" for axis in axes if axis in self.tiled]
+        return self.of(self.masked_along(self._loading)) if self._loading else []
 
     def _masks(self, axes: Sequence[Axis]) -> list[str]:
-        masks = self._comparisons(axes)
+        masks = self.comparisons(axes)
         return [self._offsets.get(conjunction(masks), conjunction(masks))] if len(masks) > 1 else masks
 
     def _masking(self, axes: Sequence[Axis]) -> list[str]:
         """A mask along several axes gets a variable."""
-        masks = self._comparisons(axes)
+        masks = self.comparisons(axes)
         if len(masks) < 2 or conjunction(masks) in self._offsets:
             return []
         labels = "_".join(axis.label for axis in axes if axis in self.tiled)

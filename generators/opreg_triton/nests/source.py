@@ -9,7 +9,8 @@ from opreg.schedule import Program, schedule
 from opreg_triton.ascend.planner import SMALLEST_TILE, UB_BYTES, budgets_of, layouts_of_step, tile_elements
 from opreg_triton.descriptions import description, written_programs
 from opreg_triton.lowering import named_families
-from opreg_triton.nests.kernels import NestWalker, optional_inputs
+from opreg_triton.nests.kernels import optional_inputs
+from opreg_triton.nests.shifts import ShiftWalker
 from opreg_triton.nests.subscripts import indexed_axes, shifted_axes, with_shifts
 from opreg_triton.walker import Kernel, Written
 
@@ -51,7 +52,7 @@ def programs_of(op: Op, family: Family) -> tuple[Program, ...]:
 def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple[list[Kernel], str]:
     programs = programs_of(op, family)
     kernels, fields = written_programs(
-        stem, programs, lambda _, stage: NestWalker(op, family, stage, step), is_alone=len(programs) == 1
+        stem, programs, lambda _, stage: ShiftWalker(op, family, stage, step), is_alone=len(programs) == 1
     )
     return kernels, description(
         "Nest",
@@ -72,5 +73,5 @@ def _atomic(op: Op, step: StepGraphs, family: Family, stem: str) -> Kernel:
         family.graph, space=replace(space, groups=tuple(g._replace(by_one=False) for g in groups))
     )
     (stage,) = schedule(graph).held.stages
-    walker = NestWalker(op, family, stage, step, atomic=True)
+    walker = ShiftWalker(op, family, stage, step, atomic=True)
     return walker.written(f"{stem}_atomic", "Adds in any order, so the last bits may differ between runs.")

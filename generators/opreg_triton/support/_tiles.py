@@ -6,6 +6,7 @@ Triton compiles an argument that is None or 1 into the kernel, so such a stride 
 import triton
 import triton.language as tl
 
+from ._functions import ties_to_even
 from ._machine import FOR_CUDA, INTERPRETED, SCHEDULE
 
 CUDA_SCHEDULE = tl.constexpr(SCHEDULE == "cuda")
@@ -147,9 +148,10 @@ def cast_for(target, value):
     if DTYPE == tl.int16 or (DTYPE == tl.int8 or DTYPE == tl.uint8):
         value = _narrow(value, DTYPE)
     elif DTYPE == tl.bfloat16 and value.dtype.is_int():
-        value = value.to(tl.float32) + 0.0  # PyTorch rounds twice, and Triton would merge the two casts
+        # PyTorch rounds twice, and Triton would merge the two casts.
+        value = ties_to_even(value.to(tl.float32) + 0.0, DTYPE)
     elif target.dtype.element_ty.is_floating():
-        value = value.to(tl.float32)
+        value = ties_to_even(value.to(tl.float32), DTYPE)
     else:
         value = value.to(DTYPE)
     return value
