@@ -15,6 +15,7 @@ from opreg_triton.ascend.compilers import Compiler
 from opreg_triton.ascend.logs import Compiled
 
 _CROWDED, _ASKINGS = 2 / 3, 6
+_TRIES = 20  # as many plans as the later compilers try by themselves
 
 
 class Question:
@@ -24,7 +25,7 @@ class Question:
         self.launch, self.target = launch, target
 
     def worst_answer(self, compiler: Compiler) -> Compiled:
-        """Before 1.2.0 the plan of a crowded buffer differs from run to run, so one that fits may be luck."""
+        """A crowded buffer that fits may do so by luck."""
         answer = self.put_to(compiler)
         if answer.ub_bytes < _CROWDED * self.target.chip.ub_bytes:
             return answer
@@ -33,6 +34,14 @@ class Question:
                 break
             answer = self.put_to(compiler, repeat)
         return answer
+
+    def best_answer(self, compiler: Compiler) -> tuple[Compiled, bool]:
+        """The first that is no overflow, if there is one, and whether an overflow came before it."""
+        for repeat in range(_TRIES if compiler.may_plan_by_chance else 1):
+            answer = self.put_to(compiler, repeat)
+            if not answer.overflowed:
+                return answer, repeat > 0
+        return answer, False
 
     def put_to(self, compiler: Compiler, repeat: int = 0) -> Compiled:
         """Looked up by the source, which is quick, and then by the IR, which outlives a rewording."""

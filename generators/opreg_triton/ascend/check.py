@@ -34,6 +34,7 @@ class Checked:
     answer: Compiled
     lost_a_buffer: bool
     must_be_vector: bool  # it takes floats, and dense or broadcast input
+    is_crowded: bool = False  # it overflowed in one run and fitted in another
 
     @property
     def is_slow(self) -> bool:
@@ -42,7 +43,8 @@ class Checked:
     @property
     def remarks(self) -> list[str]:
         loops = [f"scalar loop ({cause})" for cause in dict.fromkeys(self.answer.scalar_causes)]
-        return ["single buffer", *loops] if self.lost_a_buffer else loops
+        crowding = ["fits only in some runs"] if self.is_crowded else []
+        return ["single buffer", *loops] if self.lost_a_buffer else [*crowding, *loops]
 
     def __str__(self) -> str:
         return f"{self.op} {self.dtype}, {self.kernel}"
@@ -55,6 +57,7 @@ class Checked:
             "compiler": self.compiler,
             "ok": self.answer.ok,
             "slow": self.is_slow,
+            "crowded": self.is_crowded,
             "ub_bytes": self.answer.ub_bytes,
             "scalar_loops": len(self.answer.scalar_causes),
             "scalar_causes": list(self.answer.scalar_causes),
@@ -87,11 +90,18 @@ def check(
         must_be_vector &= not _has_no_vector_form(op, launch)
         asked = [compilers[turn % len(compilers)]] if in_turns else compilers
         for compiler in asked:
-            answer = question.put_to(compiler)
+            answer, is_crowded = question.best_answer(compiler)
             lost_a_buffer = answer.ok and launch.double_buffered and not answer.fits(target)
             found.append(
                 Checked(
-                    op.name, launch.dtype, launch.name, compiler.name, answer, lost_a_buffer, must_be_vector
+                    op.name,
+                    launch.dtype,
+                    launch.name,
+                    compiler.name,
+                    answer,
+                    lost_a_buffer,
+                    must_be_vector,
+                    is_crowded,
                 )
             )
     return found
@@ -121,6 +131,9 @@ def compile_report(folder: Path, ops: Sequence[Op]) -> Report:
         for checked in (each for of_op in for_each_op(job, ops) for each in of_op):
             if checked.answer.ok and not checked.is_slow:
                 report.passed[f"through the compiler only ({target.name})"] += 1
+                if checked.is_crowded:
+                    advice = f"fits only in some runs; `opreg tune {checked.op}` finds a safer tile"
+                    print(f"On {target.name} with {checked.compiler}: {checked}: {advice}", file=sys.stderr)
             else:
                 report.failed += 1
                 fault = checked.answer.error or f"slow: {', '.join(checked.remarks)}"

@@ -49,6 +49,11 @@ class Compiler:
         commit = re.search(r"\b[0-9a-f]{12}\b", self.version)
         return commit[0] if commit else "unknown"
 
+    @property
+    def may_plan_by_chance(self) -> bool:
+        """The oldest plans a crowded buffer differently from run to run, and an unknown build may too."""
+        return not self.is_release or self.name == "1.0.0"
+
     def has(self, chip: Chip) -> bool:
         """The oldest accepts the 950's early names, but then plans for a 910B."""
         return chip.family.arch != "a5" or self.knows("Ascend950")

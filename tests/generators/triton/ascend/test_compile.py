@@ -170,6 +170,24 @@ def test_tuning_does_not_trust_a_lucky_plan(monkeypatch):
     assert question.worst_answer(release("1.0.0")).ub_bytes == 196_640
 
 
+@pytest.mark.parametrize(
+    ("version", "overflows", "outcome"),
+    [
+        ("1.0.0", 0, (True, False)),
+        ("1.0.0", 19, (True, True)),
+        ("1.0.0", 20, (False, False)),
+        ("1.2.0", 1, (False, False)),
+    ],
+)
+def test_a_kernel_fails_only_if_no_plan_fits(version, overflows, outcome, monkeypatch):
+    def put_to(compiler, repeat):
+        return Compiled("UB overflow", 196_640) if repeat < overflows else Compiled(None, 164_896)
+
+    monkeypatch.setattr(question := Question(None, Target(chip())), "put_to", put_to)
+    answer, is_crowded = question.best_answer(release(version))
+    assert (answer.ok, is_crowded) == outcome
+
+
 def test_a_single_element_may_be_stored_as_int8():
     op = loads("""
         name: put
