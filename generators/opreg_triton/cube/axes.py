@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from opreg.emit.families import Family
 from opreg.errors import Unsupported
 from opreg.ir import Graph, Node
 from opreg.op import StepGraphs
@@ -60,12 +61,18 @@ def turned_matrices(step: StepGraphs, graph: Graph, axes: CubeAxes) -> set[tuple
     return {shape for shape, order in orders.items() if order != shape and shape not in results}
 
 
-def needs_of(axes: CubeAxes, stage: Stage) -> Needs:
+def needs_of(step: StepGraphs, family: Family, axes: CubeAxes, stage: Stage) -> Needs:
     products = []
     for dot in stage.graph.leaves("dot"):
         if product := as_product(axes, dot):
             rows, columns = tiled_axes(axes, dot.along)
             products.append((rows, product[2], columns))
+    turned = turned_matrices(step, family.graph, axes)
+    transposed = []
+    for _, summed, columns in products:
+        shape = tiled_axes(axes, (summed, columns))
+        if (shape[::-1] if shape in turned else shape) == (columns, summed):
+            transposed.append((summed, columns))
     loads = [let.node for let in loads_in(flattened([*stage.prologue, *stage.body]))]
     operands = {arg for dot in stage.graph.leaves("dot") for arg in dot.args}
     computed = [node for node in stage.graph.nodes if not (node.op == "load" and node in operands)]
@@ -75,6 +82,7 @@ def needs_of(axes: CubeAxes, stage: Stage) -> Needs:
         _matrices(axes, (node.along for node in loads if axes.depth in node.along)),
         _matrices(axes, (node.along for node in loads if axes.depth not in node.along and node in operands)),
         tuple(dict.fromkeys(_matrices(axes, spans))),
+        tuple(dict.fromkeys(transposed)),
     )
 
 

@@ -47,7 +47,8 @@ def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> Writt
     axes = axes_of(streamed.stages[0])
     dots = family.graph.leaves("dot")
     matrix = tuple(dict.fromkeys(dot.value_variable or dot.value for dot in dots))
-    arguments = [str(step.number), repr(axes), repr(needs_of(axes, streamed.stages[0])), repr(matrix)]
+    needs = needs_of(step, family, axes, streamed.stages[0])
+    arguments = [str(step.number), repr(axes), repr(needs), repr(matrix)]
     arguments.append(repr(budgets_of(op, family.variants, (step_layout(step), "strided"))))
     renamed: dict[str, str] = {}
 

@@ -146,7 +146,7 @@ class ProductWalker(CubeWalker):
             extents |= dict.fromkeys([*axes.nested, *filter(None, [axes.columns])], width)
         dots = self.stage.graph.leaves("dot")
         itemsizes = [ITEMSIZE[taken_as(dot, variant)] for variant in variants for dot in dots]
-        needs = needs_of(axes, self.stage)
+        needs = needs_of(self.step, self.family, axes, self.stage)
         problem = CubeProblem(axes, needs, extents, max(itemsizes), may_split=False, has_int8=1 in itemsizes)
         machine: Any = _ANY_GPU
         if chip is None:

@@ -56,6 +56,10 @@ class CubeAxes(NamedTuple):
     def block(self, axis: str) -> str:
         return f"BLOCK_{self.label(axis).upper()}"
 
+    def any_of(self, axis: str) -> str:
+        """The parameter that is false if a nested axis is empty."""
+        return f"ANY_{self.label(axis).upper()}"
+
     def stride(self, owner: str, axis: str) -> str:
         return f"{owner}_stride_{self.label(axis)}"
 
@@ -70,6 +74,7 @@ class Needs(NamedTuple):
     loaded: tuple[Matrix, ...]  # in each trip
     kept: tuple[Matrix, ...]  # loaded before the loop
     computed: tuple[Matrix, ...]  # by the vector unit, in the loop or after it
+    transposed: tuple[Matrix, ...] = ()  # right operands that the cube transposes on their way in
 
 
 def with_outer_rest(axes: Iterable[str]) -> list[str]:

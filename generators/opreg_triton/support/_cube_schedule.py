@@ -76,6 +76,10 @@ def count_tiles(problem: CubeProblem, blocks: Mapping[str, int]) -> int:
 
 def overflow(needs: Needs, blocks: Mapping[str, int], itemsize: int, arch: str) -> Sequence[str]:
     """The axes of some matrix that does not fit the cube's buffers, or none."""
+    for depth, columns in needs.transposed if arch == "a2a3" else ():
+        # At a tail of more than 128 columns, the chip's library moves the whole depth into each half of L0B.
+        if blocks[columns] > 128 and blocks[depth] * blocks[columns] * itemsize > OPERAND_BYTES // 2:
+            return columns, depth
     for rows, depth, columns in needs.products:
         if blocks[rows] * blocks[depth] * itemsize > OPERAND_BYTES:
             return rows, depth
