@@ -17,12 +17,13 @@ class ReductionWalker(ValueWalker):
     is_edge = ""  # in a loop that has one: the variable that says whether this trip needs its masks
     parts: Mapping[Node, str] = MappingProxyType({})  # under an `if`: the accumulator of each product there
     padded_scores: frozenset[Node] = frozenset()  # those that this trip has made -inf past the row's end
+    takes_empty_nested_axes = True
 
     def compute(self, node: Node) -> list[str]:
         if not node.reduces:
             return super().compute(node)
         lines = self._padding_scores(node)
-        return lines + self.define(node, Text(self._of_tile(node)))
+        return lines + self.define(node, self._unless_empty(node, Text(self._of_tile(node))))
 
     def accumulator(self, reduction: Node) -> str:
         return self.parts.get(reduction) or self.name(reduction)
@@ -49,6 +50,15 @@ class ReductionWalker(ValueWalker):
 
     def filled(self, node: Node) -> str:
         return self.full(self.shape_of(node), self.identity(node), self.type_name(node))
+
+    def _unless_empty(self, node: Node, value: Text) -> Text:
+        """Ascend's cube skips a product along an empty axis, and leaves its result as it was."""
+        product = as_product(self.axes, node) if node.op == "dot" else None
+        if not product or product[2] not in self.axes.nested or not self.takes_empty_nested_axes:
+            return value
+        return Text(
+            f"{value.code} if {self.axes.any_of(product[2])} else {self.filled(node)}", Binding.CHOICE
+        )
 
     def _of_tile(self, node: Node) -> str:
         if node.op == "dot" and as_product(self.axes, node):

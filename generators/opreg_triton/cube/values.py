@@ -62,7 +62,8 @@ class ValueWalker(StageWalker):
             self.addresses += [f"{stem}_start", *(axes.stride(stem, axis) for axis in axes.all)]
             self.addresses += [f"{stem}_step_{k}" for k in range(most_subscripts)]
         self.sizes = [*map(axes.extent, axes.all), "n_tiles"]
-        self.constants = [*map(axes.block, axes.tiled), HAS_TERMS, "INDEX", *dtype_parameters(family)]
+        self.constants = [*map(axes.block, axes.tiled), *map(axes.any_of, axes.nested), HAS_TERMS, "INDEX"]
+        self.constants += dtype_parameters(family)
         names = Names([*RESERVED, *reserved, *self.addresses, *self.sizes, *self.constants])
         for node in stage.graph.leaves("load"):
             if self.owners[node.value] != node.value:

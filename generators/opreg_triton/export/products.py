@@ -36,6 +36,7 @@ class ProductWalker(CubeWalker):
 
     functions = tiles = cube = "_"
     index_type, to_index = "tl.int32", ""
+    takes_empty_nested_axes = False  # on Ascend the function refuses them, which spares a parameter
 
     def __init__(self, op: Op, step: StepGraphs, family: Family, helpers: Helpers, chip: Chip | None) -> None:
         (stage,) = programs_of(op, family)[0].stages

@@ -182,6 +182,8 @@ class _StepsFunction(Function):
     def multiply(self, product: _Product, chip: Chip | None) -> list[str]:
         walker, axes, local = product.walker, product.walker.axes, self.checks.names.of
         extents = {axis: self.extents[walker.twins.get(axis, axis)] for axis in walker.extents}
+        if chip:
+            self._refuse_empty([extents[axis] for axis in axes.nested])
         lines, tilings = self._allocating(product), walker.tilings
         cut = [axis for axis in axes.tiled if axis not in axes.nested]
         blocks = {axis: str(min(tiling.blocks[axis] for tiling in tilings.values())) for axis in cut}
@@ -209,6 +211,14 @@ class _StepsFunction(Function):
         arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters]
         head = f"{kernel.name}[({'VECTOR_CORES // 2' if chip else n_tiles},)]"
         return [*lines, *self.launching(head, arguments, {**self.options(chip), **on_gpu}, bool(chip))]
+
+    def _refuse_empty(self, extents: Sequence[str]) -> None:
+        """Ascend's cube would skip a product along such an axis, and leave its result as it was."""
+        wanted = " + ".join(self.checks.count_of(output.name) for output in self.signature.outputs)
+        for extent in extents:
+            test = f"if {extent} == 0 and {wanted}:"
+            if test not in self.before:
+                self.before += [test, f'    raise ValueError("{extent} may not be empty on Ascend")']
 
     def scalar(self, node: Node) -> str:
         return super().scalar(node).replace(f"math.prod({self.checks.rest})", self.extents[REST])

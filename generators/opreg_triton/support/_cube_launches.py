@@ -139,6 +139,7 @@ class CubeCall:
         values = dtype_constants(plan)
         values |= {axes.extent(axis): run.extent for axis, run in self.runs.items()}
         values |= {axes.block(axis): block for axis, block in self.tiling.blocks.items()}
+        values |= {axes.any_of(axis): self.runs[axis].extent > 0 for axis in axes.nested}
         values[HAS_TERMS] = self.has_terms
         values["n_shares"] = self.tiling.shares
         return values

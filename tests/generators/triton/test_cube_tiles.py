@@ -42,3 +42,15 @@ def test_scores_in_int8_get_the_32_elements_that_the_unit_takes():
 
 def test_on_the_950_an_operands_rows_are_longer_than_32_bytes():
     assert blocks_for(1, 1, 1, "a5") == {"Q": 16, "D": 32, "K": 64, "E": 32}
+
+
+@pytest.mark.parametrize("itemsize", [1, 2, 4])
+@pytest.mark.parametrize(("rows", "depth"), list(itertools.product((1, 32, 4096), (32, 64, 128, 256, 4096))))
+def test_on_the_910b_no_tail_of_a_transposed_operand_passes_half_of_l0b(itemsize, rows, depth):
+    needs = Needs((("M", "K", "N"),), (("M", "K"), ("K", "N")), (), (("M", "N"),), (("K", "N"),))
+    extents = {"M": rows, "K": depth, "N": 4096}
+    problem = CubeProblem(CubeAxes((), "M", "N", (), "K"), needs, extents, itemsize, False)
+    blocks = choose(problem, SimpleNamespace(arch="a2a3", cores=40), 2**17).blocks
+    # In blocks of 512 bytes. The library moves the whole depth if a tail has as many along its columns.
+    deep = blocks["K"] * itemsize // 32
+    assert all(deep * wide <= 64 for wide in range(deep, blocks["N"] // 16))

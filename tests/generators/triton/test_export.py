@@ -39,6 +39,7 @@ from gated_layer_norm import gated_layer_norm
 from group_norm import group_norm
 from prelu import prelu
 from rms_norm import rms_norm
+from scaled_dot_product_attention import scaled_dot_product_attention
 from softmax import softmax
 from topk import topk
 
@@ -78,6 +79,7 @@ def test_bad_arguments():
         (TypeError, lambda: rms_norm(x.half(), x[0].bfloat16())),
         (ValueError, lambda: rms_norm(x, x[0, :5])),
         (ValueError, lambda: softmax(x, 2)),
+        (ValueError, lambda: scaled_dot_product_attention(x[None, :, :0], x[None, :, :0], x[None])),
     ]:
         with pytest.raises(error):
             call()
@@ -148,7 +150,8 @@ def test_a_crowded_product_takes_no_size_that_it_can_work_out(name, tmp_path):
 def test_exports_give_right_values_and_their_tests_catch_the_usual_faults(tmp_path):
     files = {"test_calls.py": CALLS}
     files |= {
-        f"{name}.py": kernel_file(name, tmp_path) for name in ("gated_layer_norm", "group_norm", "topk")
+        f"{name}.py": kernel_file(name, tmp_path)
+        for name in ("gated_layer_norm", "group_norm", "scaled_dot_product_attention", "topk")
     }
     for name in ("add", "prelu", "rms_norm", "softmax", "layer_norm", "rope_interleaved", "tril"):
         files |= exported(name, tmp_path, ["float32"])

@@ -9,17 +9,33 @@ import pytest
 import opreg
 from opreg.board import chip
 from opreg.op import loads
+from opreg.runtime.importing import import_generated
+from opreg.testing.sketch import Sketch
 from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.check import check
 from opreg_triton.ascend.compiler import Target, compiler_input, run_compiler, triton_ir
 from opreg_triton.ascend.compilers import release
-from opreg_triton.ascend.specialisations import specialisations
+from opreg_triton.ascend.specialisations import Specialisation, specialisations, specialised
 from opreg_triton.commands.shared import generated_folder
 from opreg_triton.source import op_files
 
 
 def kernels_of(op):
     return list(specialisations(op, generated_folder([op]), dtypes=[op.variants[0].label]))
+
+
+def launches_of(op, **extents):
+    """Those of one call on the 910B."""
+    folder, variant = generated_folder([op]), op.variants[0]
+    machine = import_generated(folder, "_machine").Machine("npu", "a2a3", chip().vector_cores)
+    axes = Sketch((1,) * len(extents)).axis_extents(op.signature)
+    case = Sketch(tuple(extents[axis] for axis in axes)).fit(op, variant)
+    work = import_generated(folder, op.name).OPERATOR.work(case.plan, machine, None)
+    stored_as = {**variant.tensors, **{name: scratch.dtype for name, scratch in work.scratch.items()}}
+    return [
+        Specialisation(op.name, variant.label, "", "", launch.kernel, *specialised(launch, stored_as))
+        for launch in work.launches
+    ]
 
 
 def emitted_by_the_oldest(kernel):
@@ -161,3 +177,30 @@ def test_a_load_far_behind_is_right_and_is_not_called_slow():
     assert {(each.answer.ok, each.is_slow, *each.answer.scalar_causes) for each in checked} == {
         (True, False, "gather")
     }
+
+
+def test_a_transposed_operand_of_a_few_rows_product_has_at_most_128_columns():
+    op = loads("""
+        name: decoding
+        inputs: {x: "float16[M, K]", w: "float16[N, K]"}
+        outputs: {y: "float16[M, N]"}
+        semantics: y = dot(x, w, K)
+    """)
+    (launch,) = launches_of(op, M=16, K=512, N=400)
+    assert (launch.constexprs["BLOCK_K"], launch.constexprs["BLOCK_N"]) == (256, 128)
+
+
+def test_the_cube_gets_no_product_along_an_empty_axis():
+    op = loads("""
+        name: mixing
+        axes: {D: {max: 64}}
+        inputs: {q: "float16[Q, D]", k: "float16[K, D]", v: "float16[K, E]"}
+        outputs: {y: "float16[Q, E]"}
+        semantics: y = dot(softmax(dot(q, k, D), K), v, K)
+    """)
+    for width, products in ((0, 1), (5, 2)):
+        (launch,) = launches_of(op, Q=20, K=30, D=width, E=16)
+        assert triton_ir(launch, Target(chip())).count("tt.dot ") == products
+    v = np.arange(8, dtype=np.float16).reshape(4, 2)
+    y = op.run(backend="triton", q=v[:3, :0], k=v[:, :0], v=v)
+    assert y.tolist() == [[3, 4]] * 3
