@@ -65,7 +65,8 @@ class ReductionWalker(ValueWalker):
             return self._product(node)
         summed = tiled_axes(self.axes, node.over)
         if not summed:  # the loop takes one element a trip
-            return self.value(node.args[0])
+            term = self.value(node.args[0])
+            return self.helper("paced", 1).text.format(term) if node.args[0].op == "load" else term
         shape = self.shape(node.along | node.over)
         operands = [self._padded(node, arg, shape) for arg in node.args]
         value = operands[0].code

@@ -204,3 +204,19 @@ def test_the_cube_gets_no_product_along_an_empty_axis():
     v = np.arange(8, dtype=np.float16).reshape(4, 2)
     y = op.run(backend="triton", q=v[:3, :0], k=v[:, :0], v=v)
     assert y.tolist() == [[3, 4]] * 3
+
+
+def test_a_loop_that_adds_up_shares_has_a_barrier_in_every_trip():
+    op = loads("""
+        name: long_product
+        inputs: {a: "float16[M, K]", b: "float16[K, N]"}
+        outputs: {y: "float32[M, N]"}
+        semantics: y = dot(a, b, K)
+    """)
+    _, combining = launches_of(op, M=16, K=8192, N=16)
+    target = Target(chip())
+    source = compiler_input(triton_ir(combining, target), target)
+    flags = "--bishengir-print-ir-after=hivm-graph-sync-solver", "--enable-tuning-mode"
+    log, _ = run_compiler(source, target, release("1.2.0"), *flags)
+    ((indent, trip),) = re.findall(r"^( +)%\w+ = scf\.for .*\n((?:\1 .*\n)+)", log, re.MULTILINE)
+    assert f"\n{indent}  hivm.hir.pipe_barrier[<PIPE_V>]" in trip
