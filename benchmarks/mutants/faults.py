@@ -146,6 +146,12 @@ _TRITON = [
         rf"\1{_TEN_BITS} if y_ptr.dtype.element_ty == tl.float16 else y",
         needs=r"\by = .*( [*/+] |fn\.(exp|log|a?sin|a?cos|a?tan))",
     ),
+    Fault(
+        "rounding",
+        r"(?<=fn\.ties_to_even\()y(?=, y_ptr)",
+        f"{_TEN_BITS} if y_ptr.dtype.element_ty == tl.float16 else y",
+        needs=r"\by = .*( [*/+] |fn\.(exp|log|a?sin|a?cos|a?tan))",
+    ),
     Fault("accumulation", r"(running_\w+) \+= (.*[^(\n])\n", r"\1 = (\1 + \2).to(tl.float16).to(\1.dtype)\n"),
     Fault("accumulation", r"(?<= = )((tl|lanes)\.sum\(.*\))(?=\n)", _IN_HALF),
     Fault("overrun", r"(?<=mask = )\(row < n_rows\)", "(row <= n_rows)"),
