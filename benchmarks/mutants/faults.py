@@ -142,14 +142,8 @@ _TRITON = [
     Fault("rounding", r"fn\.round\(", "tl.floor(0.5 + "),
     Fault(
         "rounding",
-        r"(tl\.store\(y_ptr \+ [^,]*, )(y)(?=, mask)",
+        r"(tl\.store\(y_ptr \+ [^,]*, |fn\.ties_to_even\()(y)(?=, mask|, y_ptr)",
         rf"\1{_TEN_BITS} if y_ptr.dtype.element_ty == tl.float16 else y",
-        needs=r"\by = .*( [*/+] |fn\.(exp|log|a?sin|a?cos|a?tan))",
-    ),
-    Fault(
-        "rounding",
-        r"(?<=fn\.ties_to_even\()y(?=, y_ptr)",
-        f"{_TEN_BITS} if y_ptr.dtype.element_ty == tl.float16 else y",
         needs=r"\by = .*( [*/+] |fn\.(exp|log|a?sin|a?cos|a?tan))",
     ),
     Fault("accumulation", r"(running_\w+) \+= (.*[^(\n])\n", r"\1 = (\1 + \2).to(tl.float16).to(\1.dtype)\n"),
