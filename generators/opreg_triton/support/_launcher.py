@@ -3,7 +3,7 @@
 import copy
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from opreg.runtime import dispatch, torch_op
 from ._arguments import Pointer
 from ._descriptors import Matrices, checked_descriptor
 from ._launches import Launch, Work
-from ._machine import Machine, compile_options
+from ._machine import INTERPRETED, SIMT, Machine, compile_options
 from ._prelude import OVERLAPPING, with_prelude
 
 _Address = tuple[int, int, int]  # position among the arguments, index of the tensor, offset in bytes
@@ -100,6 +100,23 @@ def dtypes_of(plan: dispatch.Plan, work: Work) -> dict[str, Any]:
     return dtypes | {name: getattr(torch, scratch.dtype) for name, scratch in work.scratch.items()}
 
 
+def kernel_of(launch: Launch, machine: Machine) -> Any:
+    if machine.kind == "npu" and not (SIMT or INTERPRETED):
+        return _for_any_alignment(launch.kernel)
+    return with_prelude(launch.kernel, tuple(launch.prelude), tuple(launch.unspecialised))
+
+
+@cache
+def _for_any_alignment(kernel: Any) -> Any:
+    """Triton would compile anew for an address or a size that 16 does not divide, which Ascend ignores.
+
+    That kernel could overflow where the first did not, since the oldest compiler's plans vary.
+    """
+    return triton.jit(
+        kernel.fn, do_not_specialize=kernel.do_not_specialize, do_not_specialize_on_alignment=kernel.arg_names
+    )
+
+
 def options_of(launch: Launch, machine: Machine) -> dict[str, Any]:
     options = compile_options(machine, launch.tiling.warps, launch.tiling.double_buffered)
     if machine.is_cuda and launch.tiling.registers:
@@ -120,7 +137,7 @@ class _Kernel:
     """On CUDA, launches after the first replay what Triton compiled for it."""
 
     def __init__(self, launch: Launch, machine: Machine, device: Any) -> None:
-        self.kernel = with_prelude(launch.kernel, tuple(launch.prelude), tuple(launch.unspecialised))
+        self.kernel = kernel_of(launch, machine)
         self.options, self.machine = options_of(launch, machine), machine
         self.most_programs = 2**63
         self.shares = 0  # of a row, if its programs must run at once

@@ -15,7 +15,7 @@ from ._ascend import is_overflow
 from ._copies import copied_for, through_copies, with_copies
 from ._first_load import load_first_alone
 from ._fusion import Fused
-from ._launcher import dtypes_of, launcher_of, options_of
+from ._launcher import dtypes_of, kernel_of, launcher_of, options_of
 from ._launches import Launch, Work
 from ._machine import Machine, machine_of
 from ._rides import Ride
@@ -169,7 +169,7 @@ def _compile(work: Work, plan: dispatch.Plan, machine: Machine) -> None:
     for launch in work.launches:
         args = [dtypes[a.tensor] if isinstance(a, Pointer) else dispatch.example(a) for a in launch.args]
         grid = (dispatch.example(launch.programs),)
-        compiled = launch.kernel.warmup(*args, grid=grid, **options_of(launch, machine))
+        compiled = kernel_of(launch, machine).warmup(*args, grid=grid, **options_of(launch, machine))
         load_first_alone(compiled._init_handles)
 
 

@@ -9,8 +9,10 @@ import os
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+import torch
 import triton
 from triton.backends.ascend.driver import NPUUtils
 from triton.backends.compiler import GPUTarget
@@ -119,3 +121,22 @@ def test_a_first_load_shuts_other_processes_out_of_the_cache(tmp_path, monkeypat
         _first_load.load_first_alone(lambda: seen.append(is_locked()))
     assert seen == [True]
     assert not is_locked()
+
+
+def test_a_launch_off_alignment_takes_the_kernel_that_was_found_to_fit(board, monkeypatch):
+    """A second compilation could overflow where the first did not, and nothing would halve its tile."""
+    operator, plan, machine = call_with_tile(2048)
+    board("910B", "1.2.0")
+    compiled, launched = [], []
+
+    def compile_(source, **_):
+        compiled.append(source)
+        return Mock(run=lambda *arguments: launched.append(arguments))
+
+    monkeypatch.setattr(triton.compiler, "compile", compile_)
+    monkeypatch.setattr(sys.modules[type(operator).__module__], "machine_of", lambda device: machine)
+    launch = operator._prepare(plan, torch.device("cpu"))
+    for start in (0, 1):
+        launch([torch.empty(10**6 + 1)[start:], torch.empty(10**6)])
+    assert (len(compiled), len(launched)) == (1, 2)
+    assert not compiled[0].attrs.divisibility_16  # as in the kernels that `opreg compile` checks
