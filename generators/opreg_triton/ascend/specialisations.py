@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from opreg_triton.ascend.planner import compiled_layouts
 POINTERS = {"bool": "*i1", "uint8": "*u8", "int8": "*i8", "int16": "*i16", "int32": "*i32", "int64": "*i64"}
 POINTERS |= {"float16": "*fp16", "bfloat16": "*bf16", "float32": "*fp32"}
 _MANY = 1000  # rows, to give each core some
+_SOME = 300  # rows: too many to hold down columns, and too few to split
 
 
 class Specialisation(NamedTuple):
@@ -62,8 +64,13 @@ def specialisations(
                 if position >= len(own) or not own[position]:  # it reads its rows once anyway
                     continue
                 sketches = _sketches(op, layout, own[position] if layout != "chunks" else max(own))
-            seen = []
-            for label, launch, stored_as in _launches(op, variant, sketches, operator, machine, budgets):
+            has_nests = op.signature.steps and not op.signature.has_dot
+            spare = _spare_sketches(op, layout) if has_nests and layout != "whole" else {}
+            seen: list[tuple[Any, ...]] = []
+            launches = _launches(op, variant, sketches | spare, operator, machine, budgets)
+            for label, launch, stored_as in launches:
+                if label in spare and any(launch.kernel is kernel for kernel, *_ in seen):
+                    continue
                 signature, constexprs = specialised(launch, stored_as)
                 if launch.tiling.layout == layout and (launch.kernel, signature, constexprs) not in seen:
                     seen.append((launch.kernel, signature, constexprs))
@@ -118,6 +125,16 @@ def _step_sketches(op: Op, layout: str) -> dict[str, Sketch]:
         sketches[f"{name}={_MANY}"] = stretched(usual, axis, _MANY)
         sketches[f"long {name}"] = stretched(replace(usual, extents=(3,) * len(usual.extents)), axis, 2**17)
     return sketches
+
+
+def _spare_sketches(op: Op, layout: str) -> dict[str, Sketch]:
+    """For kernels that the others miss: a long row is streamed only if there are rows for all cores."""
+    usual = Sketch((1,) * len(roomy(op).extents), storage="stepped" if layout == "strided" else "dense")
+    axes = enumerate(usual.axis_extents(op.signature))
+    return {
+        f"long {name}, {other}={_SOME}": stretched(stretched(usual, axis, 2**17), other_axis, _SOME)
+        for (axis, name), (other_axis, other) in permutations(axes, 2)
+    }
 
 
 def _whole_sketches(op: Op, budgets: Mapping[int, Sequence[int]]) -> dict[str, Sketch]:

@@ -158,6 +158,18 @@ def test_a_sum_down_many_columns_fits():
     assert Question(kernel, Target(chip())).put_to(release("1.0.0")).fits(chip())
 
 
+def test_each_kernel_of_a_step_is_compiled():
+    op = loads("""
+        name: pick
+        inputs: {table: "float32[V, H]", ids: "int64[N]"}
+        outputs: {y: "float32[N]"}
+        semantics: y = sum(table[ids], H)
+    """)
+    found = specialisations(op, generated_folder([op]), layouts=["step 1"])
+    names = {each.kernel.__name__.removeprefix("pick_") for each in found}
+    assert names == {"held", "streamed", "split_sum", "split_combine"}
+
+
 def test_tuning_does_not_trust_a_lucky_plan(monkeypatch):
     sizes = [164_896, 164_896, 196_640]
     question = Question(None, Target(chip()))
