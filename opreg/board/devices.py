@@ -11,8 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from opreg.errors import ToolchainError
 
-class DeviceError(RuntimeError):
+
+class DeviceError(ToolchainError):
     """The device that was asked for is not there."""
 
 

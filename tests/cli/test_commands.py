@@ -162,3 +162,11 @@ def test_an_outside_backend_comes_in_through_the_entry_point(tmp_path):
             check=True,
         )
     assert "neg(%0)" in (work / "generated" / "listing" / "neg.txt").read_text()
+
+
+def test_a_required_board_that_is_missing_is_named_without_a_traceback(opreg_cli, monkeypatch):
+    monkeypatch.setenv("OPREG_REQUIRE_NPU", "1")
+    monkeypatch.setitem(sys.modules, "torch_npu", None)
+    assert "triton: OPREG_REQUIRE_NPU is set, but torch_npu is not installed" in opreg_cli(
+        "test half2float --backend triton", 1
+    )
