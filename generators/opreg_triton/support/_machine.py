@@ -45,6 +45,8 @@ def machine_of(device: Any) -> Machine:
         if device.type == "cpu":
             message += ". With opreg installed, start Python with TRITON_INTERPRET=1 to run them on the CPU"
         raise ValueError(message)
+    if kind == "npu" and SCHEDULE == "cuda":  # each core would stop after one of its tiles
+        raise ValueError("OPREG_SCHEDULE is cuda, but a board runs only Ascend's schedule. Unset it")
     arch = "cuda" if SCHEDULE == "cuda" else "a2a3"
     if kind == "cpu":
         _mend_interpreter()

@@ -140,3 +140,12 @@ def test_a_launch_off_alignment_takes_the_kernel_that_was_found_to_fit(board, mo
         launch([torch.empty(10**6 + 1)[start:], torch.empty(10**6)])
     assert (len(compiled), len(launched)) == (1, 2)
     assert not compiled[0].attrs.divisibility_16  # as in the kernels that `opreg compile` checks
+
+
+def test_a_board_refuses_the_schedule_of_cuda(board, monkeypatch):
+    """Its kernels take one tile each, and a board's grid has only one entry for each core."""
+    operator, *_ = call_with_tile(1024)
+    machine_of = sys.modules[type(operator).__module__].machine_of
+    monkeypatch.setattr(sys.modules[machine_of.__module__], "SCHEDULE", "cuda")
+    with pytest.raises(ValueError, match="a board runs only Ascend's schedule"):
+        machine_of(Mock(type="npu", index=0))
