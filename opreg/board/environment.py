@@ -251,11 +251,8 @@ def _vendors_packages(machine: Machine) -> Iterator[Finding]:
             yield Finding(name, version)
 
     triton, ascend = machine.packages.get("triton"), machine.packages.get("triton-ascend")
-    if machine.is_triton_mixed:
-        # Removing either one takes files of the other with it, so both go and one comes back.
-        pip = (("uninstall", "-y", "triton", "triton-ascend"), ("install", f"triton-ascend=={ascend}"))
-        advice = "it shares a folder with triton-ascend, and has broken it"
-        yield Finding("triton", triton or "uninstalled", advice, is_fault=True, pip=pip)
+    if ascend and machine.is_triton_mixed:
+        yield _mixed_triton(triton or "uninstalled", ascend)
     elif triton:
         yield Finding("triton", triton)
     if ascend and "pybind11" not in machine.packages:
@@ -264,6 +261,20 @@ def _vendors_packages(machine: Machine) -> Iterator[Finding]:
     if ascend and machine.boards and not machine.has_python_headers:
         advice = "triton-ascend compiles its launchers with it: install python3.11-dev, or python3-devel"
         yield Finding("Python.h", "not installed", advice, is_fault=True)
+
+
+def _mixed_triton(triton: str, ascend: str) -> Finding:
+    advice = "it shares a folder with triton-ascend, and has broken it"
+    requirement = f"triton-ascend=={ascend}"
+    pip: tuple[tuple[str, ...], ...]
+    if release(ascend) == "3.2.0":
+        # Removing either one takes files of the other with it, so both go and one comes back.
+        pip = (("uninstall", "-y", "triton", "triton-ascend"), ("install", requirement))
+    else:
+        # The first brings back the Triton that it lies over. The second removes nothing that it cannot fetch.
+        pip = (("install", requirement), ("install", "--force-reinstall", "--no-deps", requirement))
+        advice += "\nPyPI lacks this release: set PIP_EXTRA_INDEX_URL to Huawei's package index"
+    return Finding("triton", triton, advice, is_fault=True, pip=pip)
 
 
 def _cannot_launch(triton_ascend: str, machine: Machine) -> bool:

@@ -100,6 +100,15 @@ def test_an_overwritten_triton_goes_and_comes_back(tmp_path, monkeypatch):
     assert install == ("install", "triton-ascend==3.2.0")
 
 
+def test_a_release_that_pypi_lacks_is_never_uninstalled():
+    found = faults(CANN_9 | {"triton": "3.7.0"}, boards=1, cann="9.0.0", is_triton_mixed=True)["triton"]
+    assert found.pip == (
+        ("install", "triton-ascend==3.2.1"),
+        ("install", "--force-reinstall", "--no-deps", "triton-ascend==3.2.1"),
+    )
+    assert "PIP_EXTRA_INDEX_URL" in found.advice
+
+
 @pytest.mark.parametrize(
     ("needs", "is_mixed"), [("", True), ("triton-kernels", True), ("triton==3.5.0", False)]
 )
