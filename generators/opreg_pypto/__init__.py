@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opreg.backend import CUDA, Backend, ExportTarget, Report
-from opreg.board import Chip, Finding
+from opreg.board import Chip, Finding, find_board
 from opreg.costs import Tiled
 from opreg.dtypes import Array
 from opreg.errors import Unsupported
@@ -58,7 +58,10 @@ class PyptoBackend(Backend):
 
     def test(self, folder: Path, ops: Sequence[Op]) -> Report:
         from opreg.testing.pytest_run import run_pytest
+        from opreg_pypto.headers import provide_headers
 
+        if find_board():  # a missing board, or unfit headers, would otherwise fail each case in turn
+            provide_headers()
         return run_pytest([folder / "tests" / f"test_{op.name}.py" for op in ops if self.variants(op)])
 
     def export(self, op: Op, variants: Sequence[Variant], target: ExportTarget) -> Mapping[str, str]:

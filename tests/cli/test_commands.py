@@ -164,9 +164,10 @@ def test_an_outside_backend_comes_in_through_the_entry_point(tmp_path):
     assert "neg(%0)" in (work / "generated" / "listing" / "neg.txt").read_text()
 
 
-def test_a_required_board_that_is_missing_is_named_without_a_traceback(opreg_cli, monkeypatch):
+@pytest.mark.parametrize("backend", ["triton", "pypto", "pto-isa"])
+def test_a_required_board_that_is_missing_is_named_once(opreg_cli, monkeypatch, backend):
     monkeypatch.setenv("OPREG_REQUIRE_NPU", "1")
     monkeypatch.setitem(sys.modules, "torch_npu", None)
-    assert "triton: OPREG_REQUIRE_NPU is set, but torch_npu is not installed" in opreg_cli(
-        "test half2float --backend triton", 1
-    )
+    output = opreg_cli(f"test half2float --backend {backend}", 1)
+    assert f"{backend}: OPREG_REQUIRE_NPU is set, but torch_npu is not installed" in output
+    assert f"{backend}: nothing ran, 1 FAILED" in output
