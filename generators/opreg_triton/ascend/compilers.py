@@ -24,6 +24,10 @@ PROGRAM = "bishengir-compile"
 RELEASES = {"a2a3": ("1.0.0", "1.1.0", "1.2.0"), "a5": ("1.1.0", "1.2.0")}
 
 
+class UnfitCompiler(ToolchainError):
+    """There is no such program, or it cannot compile for the chip."""
+
+
 @dataclass(frozen=True)
 class Compiler:
     name: str  # as reports show it
@@ -84,9 +88,9 @@ def choose(names: Sequence[str], chip: Chip, otherwise: Sequence[str]) -> list[C
         chosen = [release(version) for version in dict.fromkeys(otherwise)]
     for compiler in chosen:
         if not compiler.knows("--enable-triton-kernel-compile"):
-            raise ToolchainError(f"{compiler.path} is not Ascend's {PROGRAM}")
+            raise UnfitCompiler(f"{compiler.path} is not Ascend's {PROGRAM}")
         if not compiler.has(chip):
-            raise ToolchainError(
+            raise UnfitCompiler(
                 f"the compiler {compiler.name} is too old for the 950. Pass --soc 910B, or a newer one"
             )
     return chosen
@@ -105,7 +109,7 @@ def _named(name: str) -> Compiler:
     for candidate in (path, path / PROGRAM, path / "bin" / PROGRAM):
         if candidate.is_file():
             return Compiler(name, candidate)
-    raise ToolchainError(
+    raise UnfitCompiler(
         f"there is no {PROGRAM} at {name}. Give its path, or one of {', '.join(RELEASES['a2a3'])}"
     )
 
@@ -125,5 +129,5 @@ def _ask(path: Path, option: str) -> str:
     try:
         run = subprocess.run([path, option], stdin=subprocess.DEVNULL, capture_output=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise ToolchainError(f"{path} does not run: {error}") from error
+        raise UnfitCompiler(f"{path} does not run: {error}") from error
     return run.stdout.decode(errors="replace")

@@ -8,7 +8,13 @@ import typer
 from opreg.board import DEFAULT_SOC, Chip, UnknownChip, chip
 from opreg.cli import common
 from opreg.op import with_derived
-from opreg_triton.commands.shared import CompilerOption, JobsOption, generated_folder, with_progress
+from opreg_triton.commands.shared import (
+    CompilerOption,
+    JobsOption,
+    chosen_compilers,
+    generated_folder,
+    with_progress,
+)
 
 if TYPE_CHECKING:
     from opreg_triton.ascend.check import Checked
@@ -33,7 +39,7 @@ def compile_(
     """Pass the Triton kernels through Ascend's compiler, and report UB bytes and scalar loops."""
     from opreg_triton import backend
     from opreg_triton.ascend.check import check
-    from opreg_triton.ascend.compilers import RELEASES, choose
+    from opreg_triton.ascend.compilers import RELEASES
     from opreg_triton.ascend.workers import for_each_op
 
     try:
@@ -53,7 +59,7 @@ def compile_(
     if not kept:
         common.fail("there is no kernel to compile", common.CHECK_FAILED)
 
-    compilers = choose(compiler or [], target, otherwise=RELEASES[target.family.arch][-1:])
+    compilers = chosen_compilers(compiler, target, otherwise=RELEASES[target.family.arch][-1:])
     folder = generated_folder(kept)
     job = partial(check, folder=folder, target=target, compilers=compilers, sample=sample, simt=simt)
     answers = with_progress(for_each_op(job, kept, jobs), kept, "compiled")

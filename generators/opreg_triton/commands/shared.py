@@ -1,4 +1,4 @@
-"""What `compile` and `tune` share: fresh Triton output, and word of their progress."""
+"""What `compile` and `tune` share: their compilers, fresh Triton output, and word of their progress."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -6,9 +6,11 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from opreg.board import Chip
 from opreg.cli import common
 from opreg.emit.cached import cached_output
 from opreg.op import Op
+from opreg_triton.ascend.compilers import Compiler, UnfitCompiler, choose
 
 Answer = TypeVar("Answer")
 JobsOption = Annotated[
@@ -24,6 +26,14 @@ CompilerOption = Annotated[
         "Without it, CANN's is preferred.",
     ),
 ]
+
+
+def chosen_compilers(names: Sequence[str] | None, chip: Chip, otherwise: Sequence[str]) -> list[Compiler]:
+    """An unfit one is bad input only if `--compiler` named it."""
+    try:
+        return choose(names or [], chip, otherwise)
+    except UnfitCompiler as error:
+        common.fail(error, common.BAD_INPUT if names else common.CHECK_FAILED)
 
 
 def generated_folder(ops: Iterable[Op]) -> Path:

@@ -7,7 +7,13 @@ import typer
 
 from opreg.board import UnknownChip, chip
 from opreg.cli import common
-from opreg_triton.commands.shared import CompilerOption, JobsOption, generated_folder, with_progress
+from opreg_triton.commands.shared import (
+    CompilerOption,
+    JobsOption,
+    chosen_compilers,
+    generated_folder,
+    with_progress,
+)
 
 
 def tune(
@@ -21,7 +27,7 @@ def tune(
 ) -> None:
     """Ask Ascend's compiler for the largest Triton tiles, and record them in specs/ascend-tiles.json."""
     from opreg_triton.ascend import search, tuning
-    from opreg_triton.ascend.compilers import RELEASES, choose
+    from opreg_triton.ascend.compilers import RELEASES
     from opreg_triton.ascend.workers import for_each_op
 
     try:
@@ -40,7 +46,7 @@ def tune(
     ]
     if not kept:
         common.fail("there is no kernel to tune", common.CHECK_FAILED)
-    compilers = {arch: choose(compiler or [], target, RELEASES[arch]) for arch, target in targets.items()}
+    compilers = {arch: chosen_compilers(compiler, target, RELEASES[arch]) for arch, target in targets.items()}
     folder, failures = generated_folder(kept), []
     for arch, target in targets.items():
         job = partial(search.tune, folder=folder, chip=target, compilers=compilers[arch])

@@ -96,8 +96,14 @@ def test_an_untuned_spec_compiles_for_the_950(project, options):
 )
 def test_bad_options(project, options, message):
     result = CliRunner().invoke(app, ["compile", "twice", *options])
-    assert result.exit_code
+    assert result.exit_code == 2
     assert message in result.output
+
+
+def test_tune_takes_a_missing_compiler_for_bad_input(project):
+    result = CliRunner().invoke(app, ["tune", "twice", "--compiler", "1.3"])
+    assert result.exit_code == 2
+    assert "there is no bishengir-compile at 1.3" in result.output
 
 
 def test_a_gather_fails_a_test_run_though_the_op_has_an_int64_input(tmp_path, capsys):
