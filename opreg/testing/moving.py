@@ -8,7 +8,7 @@ import numpy as np
 
 from opreg.dtypes import Array
 from opreg.testing.interval import Interval, anything, differs, hull, with_either_zero
-from opreg.testing.ranges import reduction_range, running_sum_range
+from opreg.testing.ranges import reduction_range, running_sum_range, sums_range
 
 _HUGE = float(np.finfo(np.float64).max)
 
@@ -137,30 +137,29 @@ def _from_ranks(least: Array, most: Array) -> Interval:
     return with_either_zero(Interval(low, high, most == np.inf))
 
 
-def _by_place(places: Array, terms: Interval, filler: Interval | None) -> tuple[Array, Interval]:
-    """The places that are written, each with a row of terms, padded by the filler or its first term."""
+def _by_place(places: Array, terms: Interval) -> tuple[Array, Interval, Array]:
+    """The places that are written, their terms in that order, and where each one's terms start."""
     order = np.argsort(places, kind="stable")
-    touched, starts, counts = np.unique(places[order], return_index=True, return_counts=True)
-    column = np.arange(counts.max())
-    is_term = column < counts[:, None]
-    rows = _each(terms, lambda part: part[order[starts[:, None] + np.where(is_term, column, 0)]])
-    return touched, rows.replaced(~is_term, filler) if filler else rows
+    touched, starts = np.unique(places[order], return_index=True)
+    return touched, _each(terms, lambda part: part[order]), starts
 
 
 def _any_of(old: Interval, places: Array, terms: Interval) -> tuple[Array, Interval]:
-    touched, rows = _by_place(places, terms, None)
-    has_nan = np.asarray(rows.nan.any(-1))
-    whole = Interval(np.fmin.reduce(rows.low, -1), np.fmax.reduce(rows.high, -1), has_nan)
-    differing = differs(rows.low, rows.low[:, :1]) | differs(rows.high, rows.high[:, :1])
-    is_mixed = np.asarray(differing.any(-1))
+    touched, runs, starts = _by_place(places, terms)
+    has_nan = np.logical_or.reduceat(runs.nan, starts)
+    whole = Interval(np.fmin.reduceat(runs.low, starts), np.fmax.reduceat(runs.high, starts), has_nan)
+    first = np.repeat(starts, np.diff(starts, append=len(places)))
+    differing = differs(runs.low, runs.low[first]) | differs(runs.high, runs.high[first])
+    is_mixed = np.logical_or.reduceat(differing, starts)
     return touched, whole.replaced(is_mixed, with_either_zero(whole)) if whole.is_float else whole
 
 
 def _sums(old: Interval, places: Array, terms: Interval) -> tuple[Array, Interval]:
-    touched, rows = _by_place(places, terms, Interval.point(np.zeros(1, terms.low.dtype)))
-    parts = zip(_parts(old), _parts(rows), strict=True)
-    rows = Interval(*(np.concatenate([before[touched, None], added], -1) for before, added in parts))
-    total = _each(reduction_range("sum", rows, rows.low.shape[1:]), lambda part: part[:, 0])
+    touched = np.unique(places)
+    parts = zip(_parts(old), _parts(terms), strict=True)
+    with_old = Interval(*(np.concatenate([before[touched], added]) for before, added in parts))
+    _, runs, starts = _by_place(np.concatenate([touched, places]), with_old)
+    total = sums_range(runs, starts)
     return touched, with_either_zero(total) if total.is_float else total
 
 

@@ -68,6 +68,13 @@ def running_sum_range(x: Interval) -> Interval:
     return _sum_range(x, partial(np.cumsum, axis=-1), partial(np.logical_or.accumulate, axis=-1), terms)
 
 
+def sums_range(x: Interval, starts: Array) -> Interval:
+    """Of each stretch of a vector, from one start to the next."""
+    terms = np.diff(starts, append=len(x.low))
+    total, any_of = partial(np.add.reduceat, indices=starts), partial(np.logical_or.reduceat, indices=starts)
+    return _sum_range(x, total, any_of, terms)
+
+
 def _sum_range(
     x: Interval, total: Callable[..., Array], any_of: Callable[..., Array], terms: int | Array
 ) -> Interval:

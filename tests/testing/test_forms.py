@@ -152,6 +152,16 @@ def test_indices_meet_both_ends_and_keep_to_unique_and_sorted():
     assert all((np.diff(ids) >= 0).all() for ids in drawn)
 
 
+def test_one_crowded_place_costs_the_others_no_memory_and_no_error():
+    n = 200_000  # a row of terms for each place would take hundreds of gigabytes
+    index = np.concatenate([np.zeros(n, np.int64), np.arange(1, n)])
+    inputs = {"x": np.ones(n, np.float32), "index": index, "source": np.ones(len(index), np.float32)}
+    added = acceptance(load("placed"), inputs, {"dim": -1})["added"]
+    right = np.array([n + 1, *[2] * (n - 1)], np.float32)
+    assert added.contains(right).all()
+    assert not added.contains(right + np.float32(2**-20))[1:].any()
+
+
 def test_each_segment_is_empty_in_turn():
     extents = [case.plan.extents for case in derive_cases(load("segments"))]
     assert {(False, True), (True, False)} <= {(bool(each["R"]), bool(each["Rest"])) for each in extents}
