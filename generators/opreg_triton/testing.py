@@ -110,14 +110,18 @@ def check(case: Case, function: Callable[..., Any], request: pytest.FixtureReque
         place += f", with the {'CUDA' if schedule == 'cuda' else 'Ascend'} schedule"
 
     repeat = f"OPREG_TIER={tier()} OPREG_SCHEDULE={schedule} pytest '{request.path}::{request.node.name}'"
-    launching = sys.modules[f"{sys.modules[function.__module__].__package__}._launcher"]
+    package = sys.modules[function.__module__].__package__
+    launching, copies = sys.modules[f"{package}._launcher"], sys.modules[f"{package}._copies"]
     launched = _watch(launching.Launcher)
     launched.clear()
 
     def launch_for_machine(out: Any, **arguments: Any) -> None:
-        launcher = launching.launcher_of(case.plan, operator.work(case.plan, machine), machine, str(device))
+        plan = operator.launched_plan(case.plan, machine)
+        launcher = launching.launcher_of(plan, operator.work(plan, machine), machine, str(device))
+        copied = copies.copied_for(case.plan, operator.calls(case.plan, machine))
         outputs = out if isinstance(out, tuple) else [out]
-        launcher([*map(arguments.get, case.shapes), *outputs])
+        launch = copies.through_copies(launcher, operator.signature, copied)
+        launch([*map(arguments.get, case.shapes), *outputs])
 
     called = function if machine == _machine(operator) else launch_for_machine
     with poisoning(), poisoned_allocations():
