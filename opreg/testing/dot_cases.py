@@ -143,6 +143,8 @@ def _in_each_program(probe: Probe) -> Iterator[Sketch]:
         *_, lone_key = _at_tiles(op, _tiles(probe))
         depths = set(roles(op).summed).intersection(roles(op).long).difference(roles(op).scored)
         yield from (replace(stretched(lone_key, axis, 0), data="one_sign") for axis in sorted(depths))
+        # Keys of one element lie apart even in a dense tensor, and so may get far smaller tiles.
+        yield from (replace(stretched(roomy(op), axis, 1), data="one_sign") for axis in sorted(depths))
 
 
 def _past_float16(probe: Probe) -> Iterator[Sketch]:
