@@ -50,10 +50,10 @@ def _try(route: Route, op: Op, mutant: Mutant) -> Result:
     alone.sort(key=lambda case: case.name not in in_thin)
     outcome, count = _run(route, mutant, alone, route.check)
     failed = "" if outcome == Outcome.PASSED else alone[count].name
-    if outcome == Outcome.RAISED:
-        return Result(outcome, outcome, outcome, failed)
     if failed:
         _check_without_fault(route, alone[count])
+    if outcome == Outcome.RAISED:
+        return Result(outcome, outcome, outcome, failed)
 
     thin_outcome: Outcome = outcome
     if failed not in in_thin:
