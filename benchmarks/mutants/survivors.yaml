@@ -24,8 +24,6 @@ change no result:
     - 'triton window_attention_backward_query: in window_attention_backward_query_2_streamed, k, K)[None, :], chosen, [0 => 1]).to(DTYPE_T'
     - 'triton rms_norm_backward: in rms_norm_backward_2_split_sum, _y_offsets, mask, other=[0 => 1]).to(tl.floa'
     - 'pypto softmax: in softmax_2d_split_store, est_is_finite, highest, [0.0 => 1.0])'
-  Without keys the result is chosen to be 0 anyway:
-    - 'triton causal_attention: in causal_attention_streamed, n = fn.choose(is_empty, [0 => 1], fn.exp(hig'
   Integers and truth values have no NaN:
     - 'triton any: in any_float_bool_split_amax, running_highest = [fn.maximum( => tl.maximum(]'
     - 'triton softmax_router: in softmax_router_1_streamed, running_lowest = [fn.minimum( => tl.minimum(]running_lowe'
@@ -72,6 +70,7 @@ stay within the bounds:
     - 'triton var: in var_split_combine, ced = tl.abs(drift_left)[ <= => < ]tl.abs(drift'
     - 'triton var: in var_held, ared * narrow_limit) & ([tl.abs( => fn.neg(]rough) < flo'
     - 'triton var: in var_held, row_limit = count_dim * [0.0625 => 0.063125]'
+    - 'triton var: in var_streamed, is_huge = tl.abs(rough)[ > => >= ]2.0**50'
     - 'triton group_norm: in group_norm_held, is_huge = tl.abs(rough)[ > => >= ]2.0**50'
     - 'triton group_norm: in group_norm_split_store, ced = tl.abs(drift_left)[ <= => < ]tl.abs(drift'
     - 'triton layer_norm: in layer_norm_streamed, rror = (tl.sqrt(count_H)[ + => - ]8) * 2.0**-2'
