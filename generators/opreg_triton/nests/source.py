@@ -11,7 +11,7 @@ from opreg_triton.descriptions import description, written_programs
 from opreg_triton.lowering import named_families
 from opreg_triton.nests.kernels import optional_inputs
 from opreg_triton.nests.shifts import ShiftWalker
-from opreg_triton.nests.subscripts import indexed_axes, shifted_axes, with_shifts
+from opreg_triton.nests.subscripts import indexed_axes, shifted_axes, windows_of, with_shifts
 from opreg_triton.walker import Kernel, Written
 
 
@@ -59,6 +59,7 @@ def _family_source(op: Op, step: StepGraphs, family: Family, stem: str) -> tuple
         {"step": str(step.number), **fields},
         indexed=indexed_axes(family.graph),
         shifted=shifted_axes(family.graph),
+        windows=windows_of(family.graph),
         optional=optional_inputs(op, step),
         is_online=any(stage.graph.carried for stage in programs[-1].stages) and not family.graph.carried,
         tiles=budgets_of(op, family.variants, layouts_of_step(op, step, family.variants[0])),

@@ -85,6 +85,19 @@ def shifted_axes(graph: Graph) -> tuple[str, ...]:
     return () if picks_elements(graph) else tuple(sorted(shifted.difference(indexed_axes(graph))))
 
 
+def windows_of(graph: Graph) -> tuple[tuple[str, str, str], ...]:
+    """For each load such as `gather(x, L, start + index(K))`: `K`, the port, and `L`."""
+    found = {
+        (window, load.value, axis)
+        for load in graph.leaves("load")
+        for axis, at in zip(load.at, load.args, strict=False)
+        if is_shift(at)
+        for window in at.args[0].along
+        if window != axis and window in shifted_axes(graph)
+    }
+    return tuple(sorted(found))
+
+
 def picks_elements(graph: Graph) -> bool:
     """Whether a tile of subscripts gives a tile of addresses, on Ascend too."""
     return bool(_varying(graph)) and not indexed_axes(graph)

@@ -43,6 +43,7 @@ class Nest(NamedTuple):
     atomic: Any = None  # on CUDA alone, from the op's module in `_cuda`
     indexed: tuple[str, ...] = ()  # the axes along which a subscript varies. Ascend takes these by one
     shifted: tuple[str, ...] = ()  # the axes along which a load is shifted
+    windows: tuple[tuple[str, str, str], ...] = ()  # each such axis, a port, and its axis if that differs
     is_online: bool = False  # its loops reduce each trip's tile, which few warps do sooner than many
     optional: Mapping[str, float] = {}  # the inputs whose pointer may be None, and their value then
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
@@ -242,7 +243,11 @@ class NestCall:
             if port.tensor and not self._is_left_out(port.tensor)
         ]
         moved = [owner for owner in owners if f"{owner}_stride_{axis.label}" in kernel.arg_names]
-        return all(self.runs[axis].stride(owner) == 1 for owner in moved)
+        strides = [self.runs[axis].stride(owner) for owner in moved]
+        for window, port, stepped in self.nest.windows:
+            if window in axis.covers:
+                strides.append(self.runs[self.axes.of([stepped])[0]].stride(self.axes.owners[port]))
+        return all(stride == 1 for stride in strides)
 
     def _is_left_out(self, tensor: str) -> bool:
         is_optional = tensor in self.nest.optional and tensor in self.plan.constants

@@ -13,7 +13,9 @@ from typer.testing import CliRunner
 import opreg
 from opreg.board import chip
 from opreg.cli import app
+from opreg.cli.counts import plan_of
 from opreg.op import loads
+from opreg.runtime.importing import import_generated
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.check import check, compile_report
@@ -174,6 +176,24 @@ def test_each_kernel_of_a_step_is_compiled():
     found = specialisations(op, generated_folder([op]), layouts=["step 1"])
     names = {each.kernel.__name__.removeprefix("pick_") for each in found}
     assert names == {"held", "streamed", "split_sum", "split_combine"}
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape", "layout"), [("C, L", "4x900", "step 1"), ("L, C", "900x4", "strided")]
+)
+def test_a_window_is_dense_only_if_the_axis_that_it_covers_is(axes, shape, layout):
+    op = loads(f"""
+        name: window_sum
+        inputs: {{x: "float32[{axes}]"}}
+        attrs: {{K: int}}
+        outputs: {{y: "float32[]"}}
+        semantics: y = sum(gather(gather(x, C, 0), L, index(K) + 3), K)
+    """)
+    folder = generated_folder([op])
+    machine = import_generated(folder, "_machine").Machine("npu", "a2a3", 40)
+    plan = plan_of(op, op.variants[0], [f"x={shape}"], {"K": 512})
+    (call,) = import_generated(folder, op.name).OPERATOR.calls(plan, machine).values()
+    assert call.tiling.layout == layout
 
 
 def test_tuning_does_not_trust_a_lucky_plan(monkeypatch):
