@@ -32,7 +32,8 @@ def _may_cooperate(op: Op, family: Family, last: Program) -> bool:
     """Whether CUDA gains by holding a long row in several programs, and can."""
     if op.signature.batch_invariant:  # the order in which shares are added is the compiler's
         return False
-    if sum(stage.shared is not None for stage in last.stages) < 2:  # the row is read once anyway
+    reading = [stage for stage in last.stages if stage.shared and not stage.loops[-1].rare_gate]
+    if len(reading) < 2:  # the row is read once anyway, or seldom again
         return False
     if any(t.reduction.variable or t.reduction.dtype == "int64" for t in last.temporaries):
         return False  # results travel in 32 bits

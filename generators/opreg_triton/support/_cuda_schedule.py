@@ -1,4 +1,4 @@
-"""Choose a call's tile on CUDA, and how many programs share a row. The numbers were measured on an H200.
+"""Choose a call's tile on CUDA, and how many programs share a row. The numbers were measured on Hopper.
 
 A long call is as fast as its loads are wide and many. A brief one takes as long as one of its threads does,
 so it is spread over many threads that do little.
@@ -35,8 +35,13 @@ def on_cuda(problem: Problem, machine: Machine) -> Tiling:
 def combining(tiling: Tiling, partials: int) -> Tiling:
     """For a stage that reads nothing but a split row's partial results."""
     columns = 128 if partials <= 128 else 1024
-    rows = 4 if tiling.axis == 0 or columns == 128 else 1
-    return tiling._replace(rows=rows, columns=columns, warps=power_of_two(rows * columns // 128, 4, 16))
+    rows = 4 if tiling.axis == 0 else 1
+    return tiling._replace(rows=rows, columns=columns, warps=power_of_two(rows * columns // 128, 1, 16))
+
+
+def _is_variance(problem: Problem) -> bool:
+    """Its second loop is rare, and no loop writes the row."""
+    return problem.branches and problem.reads <= 2 and len(problem.itemsizes) == 1
 
 
 def _pointwise(problem: Problem) -> Tiling:
@@ -54,7 +59,7 @@ def _pointwise(problem: Problem) -> Tiling:
     # A flat tile wastes no lane on a short or odd row.
     has_narrow_loads = len(problem.itemsizes) > 3 and problem.columns % 8 != 0
     if is_brief or has_narrow_loads:
-        return Tiling(None, 512, warps=4)
+        return Tiling(None, 512, warps=4, loads_first=has_narrow_loads)
     # Each thread moves about 16 bytes of each operand, or twice that of a lone input.
     per_thread = min(16 // min(problem.itemsizes), max(16 // max(problem.itemsizes), 8))
     if tuple(problem.itemsizes) == (2, 2) and problem.size >= 16 * _BRIEF:
@@ -63,12 +68,31 @@ def _pointwise(problem: Problem) -> Tiling:
 
 
 def _held(problem: Problem) -> Tiling:
-    whole = power_of_two(problem.columns)
     if problem.size <= _BRIEF:
-        if whole <= 64:
-            return Tiling(1024 // whole, whole, warps=4, is_brief=True)
-        warps = power_of_two(whole // 256, 1, 8 if whole <= 4096 else 16)
-        return Tiling(max(512 // whole, 1), whole, warps=warps, is_brief=True)
+        return _briefly_held(problem)
+    tiling = _held_in_turns(problem)
+    if len(problem.itemsizes) == 1 or tiling.columns > 8192:
+        return tiling
+    if problem.branches:  # a short row leaves enough registers to load its weights early
+        is_early = tiling.columns <= 2048 and problem.size <= 8 * _BRIEF
+        return tiling._replace(is_brief=is_early, loads_first=is_early)
+    return tiling._replace(loads_first=True)
+
+
+def _briefly_held(problem: Problem) -> Tiling:
+    whole = power_of_two(problem.columns)
+    has_narrow_loads = problem.columns % 16 != 0 and whole <= 4096
+    if whole <= 64:
+        rows, warps = 1024 // whole, 4
+    else:
+        rows = max(512 // whole, 1)
+        warps = power_of_two(whole // 256, 2 if has_narrow_loads else 1, 8 if whole <= 4096 else 16)
+    return Tiling(rows, whole, warps=warps, is_brief=not _is_variance(problem), loads_first=has_narrow_loads)
+
+
+def _held_in_turns(problem: Problem) -> Tiling:
+    """There are more programs than can run at once."""
+    whole = power_of_two(problem.columns)
     if whole <= 64 or (whole <= 512 and problem.columns % 16 == 0):
         return Tiling(2048 // whole, whole, warps=4)
     # A thread has about 64 bytes of each operand. The fewer warps share a row, the less they exchange.
@@ -76,7 +100,11 @@ def _held(problem: Problem) -> Tiling:
     if whole <= 1024:
         if problem.columns % 16 == 0 and not problem.branches:
             return Tiling(2, whole, warps=min(2 * whole // per_warp, 4) or 1)
-        return Tiling(max(per_warp // whole, 1), whole, warps=max(whole // per_warp, 1))
+        # The GPU starts a program about as often as it moves 2 KiB.
+        least = power_of_two(ceil_div(2048, problem.columns * sum(problem.itemsizes)))
+        rows = max(min(per_warp // whole, 4 if problem.size <= 8 * _BRIEF else 8), 1)
+        rows = max(rows, least) if len(problem.itemsizes) == 1 else rows
+        return Tiling(rows, whole, warps=max(whole // per_warp, 1))
     if max(problem.itemsizes) <= 2 and (registers := _registers_for_two(problem)):
         return Tiling(1, whole, warps=8, registers=registers)
     if problem.branches:  # every warp repeats the work that is done once for a row
@@ -103,14 +131,20 @@ def _registers_for_two(problem: Problem) -> int | None:
 def _long(problem: Problem, machine: Machine) -> Tiling:
     rows = problem.row_tiles(1)
     if _one_core_holds(problem, machine):
-        is_wide = problem.columns % 8 == 0 and problem.reads > 1
-        return Tiling(1, power_of_two(problem.columns), warps=16 if is_wide else 32)
+        warps = 16 if problem.columns % 8 == 0 and problem.reads > 1 else 32
+        if problem.reads > 1 and not problem.branches and problem.columns <= 20480 and rows > machine.cores:
+            warps = 8  # two programs then fit a core
+        return Tiling(1, power_of_two(problem.columns), warps=warps)
+    if _is_variance(problem):
+        if 2 * rows >= machine.cores:
+            return in_shares(problem, Tiling(1, 8192, warps=16 if rows > machine.cores else 32), 1)
+        columns = 2048 if problem.size <= 2 * _BRIEF else 4096
+        per_core = 2 if problem.size <= 16 * _BRIEF else 4
+        return _shared(problem, Tiling(1, columns, warps=8, loads_first=True), machine, per_core)
     if problem.reads > 1:
-        is_seldom_read_again = problem.branches and len(problem.itemsizes) == 1  # as for a variance
-        has_enough_rows = 2 * rows >= machine.cores
-        if not (is_seldom_read_again and has_enough_rows) and (tiling := _cooperative(problem, machine)):
+        if tiling := _cooperative(problem, machine):
             return tiling
-        if has_enough_rows:
+        if 2 * rows >= machine.cores:
             return in_shares(problem, Tiling(1, 8192, warps=16 if rows > machine.cores else 32), 1)
         # Every program of a later stage reads all the partial results, so those must be few.
         return _shared(problem, Tiling(1, 8192, warps=8), machine, 2)
@@ -139,7 +173,7 @@ def _one_core_holds(problem: Problem, machine: Machine) -> bool:
     if len(problem.itemsizes) > min(problem.reads, 2) or max(problem.itemsizes) > 4:
         return False
     if problem.branches:
-        return len(problem.itemsizes) == 1 and problem.columns <= 2 * LONGEST_HELD
+        return _is_variance(problem) and problem.columns <= 3 * LONGEST_HELD
     rows = problem.row_tiles(1)
     if problem.reads == 1:  # it spares a few rows a second launch
         longest = (
@@ -171,41 +205,70 @@ def _down_columns(problem: Problem, machine: Machine) -> Tiling:
 
     def upright(most_rows: int, elements: int, warps: int) -> Tiling:
         rows = power_of_two(problem.rows, 1, most_rows)
-        return Tiling(rows, elements // rows, axis=0, warps=warps)
+        return Tiling(rows, elements // rows, axis=0, warps=warps, loads_first=_is_variance(problem))
 
-    def fills_cores(rows: int, share: float) -> bool:
-        return not problem.is_scattered and problem.row_tiles(rows) >= share * machine.cores
+    def fills_cores(rows: int) -> bool:
+        return not problem.is_scattered and problem.row_tiles(rows) >= 0.6 * machine.cores
 
-    is_long, is_aligned = problem.size > 16 * _BRIEF, problem.rows % 16 == 0
+    is_long = problem.size > 16 * _BRIEF
     if problem.is_online:
         return _shared(problem, upright(line, 4096, 4), machine, 8)
-    if problem.reads > 1:
-        if not is_long and fills_cores(32, 0.6):
+    if _is_read_again(problem):
+        if not is_long and fills_cores(32):
             return in_shares(problem, upright(32, 4096, 16), 1)
         return _shared(problem, upright(32, 2048, 8), machine, 4)
-    if is_long and is_aligned and fills_cores(line, 0.6):
+    if not problem.is_scattered and (tiling := _streamed_columns(problem, machine)):
+        return tiling
+    if _is_variance(problem):
+        warps = 8 if problem.size > 2 * _BRIEF else 4
+        tiling = upright(32 if is_long else 16, 512 * warps, warps)
+        return _shared(problem, tiling, machine, 2 if problem.row_tiles(32) < machine.cores else 8)
+    if is_long and line == 32 and problem.rows % 16 == 0 and fills_cores(line):
         return in_shares(problem, upright(line, 8192, 32), 1)
-    if problem.size <= (32 if is_aligned else 16) * _BRIEF and fills_cores(16, 1):
-        return in_shares(problem, upright(16, 4096, 16), 1)
-    if is_long:
-        return _shared(problem, upright(64, 4096, 8), machine, 4)
-    if is_aligned:
-        return _shared(problem, upright(32, 2048, 8), machine, 4)
-    return _shared(problem, upright(128, 2048, 4), machine, 8)
+    if problem.size <= 8 * _BRIEF:
+        return _shared(problem, upright(64, 2048, 4), machine, 4)
+    if problem.rows >= 2048:
+        return _shared(problem, upright(128, 4096, 8), machine, 2)
+    return _shared(problem, upright(256, 4096, 8), machine, 4)
+
+
+def _is_read_again(problem: Problem) -> bool:
+    return problem.reads > 1 and not _is_variance(problem)
 
 
 def _held_columns(problem: Problem, machine: Machine, line: int) -> Tiling | None:
     whole = power_of_two(problem.columns)
-    if problem.size <= 4 * _BRIEF and whole <= LONGEST_HELD // 2:  # one launch is worth narrow loads
-        widths = (16, 8) if problem.reads == 1 else (8,)
-        rows = next((k for k in widths if 2 * problem.row_tiles(k) >= machine.cores), 4)
-        most = 2 * LONGEST_HELD if len(problem.itemsizes) == 1 and rows > 4 else LONGEST_HELD
-        rows = min(max(512 // whole, rows), most // whole)
-        return Tiling(rows, whole, axis=0, warps=power_of_two(rows * whole // 256, 4, 32), is_brief=True)
-    if "streamed" in problem.programs and whole * line > 8192:
+    streams_well = not problem.is_online and not _is_read_again(problem)
+    largest = _BRIEF if streams_well else 4 * _BRIEF
+    longest = 4096 if streams_well and problem.reads == 1 else 8192
+    if problem.size <= largest and whole <= longest:  # one launch is worth narrow loads
+        rows = 8 if 2 * problem.row_tiles(8) >= machine.cores else 4
+        rows = min(max(512 // whole, rows), LONGEST_HELD // whole)
+        per_warp = 512 if len(problem.itemsizes) == 1 else 256
+        return Tiling(rows, whole, axis=0, warps=power_of_two(rows * whole // per_warp, 4, 32), is_brief=True)
+    if "streamed" in problem.programs and whole * line > (4096 if streams_well else 8192):
         return None
     rows = max(2048 // whole, min(line, LONGEST_HELD // whole))
     return Tiling(rows, whole, axis=0, warps=4 if rows * whole <= 2048 else max(rows * whole // 1024, 8))
+
+
+def _streamed_columns(problem: Problem, machine: Machine) -> Tiling | None:
+    """Narrow tiles in one launch beat wide ones in several, unless a few programs would have far to go."""
+    is_variance, cores = _is_variance(problem), machine.cores
+    rows = next((k for k in (32, 16) if k <= problem.rows and 2 * problem.row_tiles(k) >= cores), 8)
+    if is_variance and rows == 32 and problem.row_tiles(32) < 2 * cores and problem.size <= 6 * _BRIEF:
+        rows = 16
+    tiles = problem.row_tiles(rows)
+    is_short = problem.columns <= (12288 if is_variance else 6144) and problem.size <= 64 * _BRIEF
+    fills_cores = 4 * tiles >= 3 * cores and problem.size <= 16 * _BRIEF
+    if not fills_cores and not (is_short and 7 * tiles >= cores):
+        return None
+    warps = power_of_two(min(rows * problem.columns // 2048, 8 * cores // tiles), 4, 32)
+    per_thread = 32
+    if is_variance and tiles > cores:  # its sums take many registers, and a core must hold all its programs
+        warps, per_thread = 4, 32 if tiles <= 2 * cores else 16
+    columns = power_of_two(problem.columns, 1, min(per_thread * _WARP * warps, 8192) // rows)
+    return in_shares(problem, Tiling(rows, columns, axis=0, warps=warps, loads_first=is_variance), 1)
 
 
 def _shared(problem: Problem, tiling: Tiling, machine: Machine, per_core: int) -> Tiling:

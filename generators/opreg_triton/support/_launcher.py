@@ -103,7 +103,8 @@ def dtypes_of(plan: dispatch.Plan, work: Work) -> dict[str, Any]:
 def kernel_of(launch: Launch, machine: Machine) -> Any:
     if machine.kind == "npu" and not (SIMT or INTERPRETED):
         return _for_any_alignment(launch.kernel)
-    return with_prelude(launch.kernel, tuple(launch.prelude), tuple(launch.unspecialised))
+    loads_first = machine.is_cuda and launch.tiling.loads_first
+    return with_prelude(launch.kernel, tuple(launch.prelude), tuple(launch.unspecialised), loads_first)
 
 
 @cache

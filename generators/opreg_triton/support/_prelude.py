@@ -6,7 +6,7 @@ lines are the same for many sizes, so a new size seldom needs a new kernel.
 """
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,9 @@ from ._schedule import ceil_div
 
 # A launch starts while the one before it runs, and waits here until that one's results are complete.
 OVERLAPPING = ("tl.extra.cuda.gdc_wait()", "tl.extra.cuda.gdc_launch_dependents()")
+# To save registers, ptxas may hold back a load until an earlier one has been used, so that their waits add
+# up. It moves nothing across this instruction, which only signals to a profiler.
+_FENCE = 'tl.inline_asm_elementwise("pmevent 0;", "=r", [], tl.int32, is_pure=False, pack=1)'
 _STEPS_OF_A_TILE = 8
 
 
@@ -57,15 +60,30 @@ def tail_apart(kernel: Any, extent: str) -> list[str]:
 
 
 @cache
-def with_prelude(kernel: Any, lines: tuple[str, ...], unspecialised: tuple[str, ...]) -> Any:
-    if not lines and not unspecialised:
+def with_prelude(
+    kernel: Any, lines: tuple[str, ...], unspecialised: tuple[str, ...], loads_first: bool
+) -> Any:
+    if not lines and not unspecialised and not loads_first:
         return kernel
     source = kernel.src.splitlines()
     (definition,) = ast.parse(kernel.src).body
     assert isinstance(definition, ast.FunctionDef)
+    for line, indent in sorted(_ends_of_loads(definition) if loads_first else (), reverse=True):
+        source.insert(line, " " * indent + _FENCE)
     last_parameter = definition.args.args[-1].lineno - 1
     start = next(k for k in range(last_parameter, len(source)) if source[k].endswith("):")) + 1
     source[start:start] = [f"    {line}" for line in lines]
     copy = triton.jit(kernel.fn, do_not_specialize=[*kernel.do_not_specialize, *unspecialised])
     copy._unsafe_update_src("\n".join(source))
     return copy
+
+
+def _ends_of_loads(definition: ast.FunctionDef) -> Iterator[tuple[int, int]]:
+    """For each loop that loads, the last line of its last load, and that statement's indent."""
+    for loop in ast.walk(definition):
+        if isinstance(loop, ast.For):
+            loads = [
+                each for each in loop.body if isinstance(each, ast.Assign) and ".load(" in ast.unparse(each)
+            ]
+            if loads:
+                yield loads[-1].end_lineno or loads[-1].lineno, loads[-1].col_offset

@@ -56,6 +56,7 @@ class Tiling(NamedTuple):
     double_buffered: bool = True  # on Ascend: no, if the tile is past that budget
     kept: int = 0  # on Ascend, the columns that the kept program has in its buffer
     is_brief: bool = False  # on CUDA: all programs run at once, so the time is that of one
+    loads_first: bool = False  # on CUDA: no arithmetic may come between a tile's loads
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -27,8 +27,9 @@ def own(n_tiles, INDEX: tl.constexpr):
     first = tl.program_id(0).to(INDEX)
     if CUDA_SCHEDULE:
         last = first + 1
-        if COMPILES_FOR_CUDA:  # which spares a division
-            tl.assume(first < n_tiles)
+        if COMPILES_FOR_CUDA:  # to spare a division, its compiler must know that no sign is involved
+            tl.assume(first.to(tl.uint64) < tl.cast(n_tiles, INDEX).to(tl.uint64))
+            tl.assume(n_tiles > 0)
     else:
         each = tl.cdiv(n_tiles, tl.num_programs(0))
         first *= each
