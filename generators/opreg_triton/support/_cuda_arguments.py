@@ -62,7 +62,8 @@ class CudaArguments(Arguments):
         if (extent := self.axes.all[dense].extent) in numbers:
             steps[extent] = numbers[extent]
         pointers = [f"{name}_ptr" for name in tensors if isinstance(values[f"{name}_ptr"], Pointer)]
-        return common_factor(steps, [pointer for pointer in pointers if pointer in kernel.arg_names])
+        taken = [pointer for pointer in pointers if pointer in kernel.arg_names]
+        return common_factor(steps, taken, self.tiling.widest_load)
 
     def _divisors(self, values: Mapping[str, Any]) -> dict[str, tuple[int, int, int]]:
         """Neighbours in a flat tile share a division only if the compiler knows that they lie in one row."""
@@ -82,9 +83,12 @@ class CudaArguments(Arguments):
 
 
 def with_reciprocal(divisor: int) -> tuple[int, int, int]:
-    """With `m` and `s` such that `i // divisor` is `(i * m) >> (32 + s)` for any `i` below 2**31."""
-    bits = (divisor - 1).bit_length()
-    return divisor, (1 << (31 + bits)) // divisor + 1, bits - 1
+    """With `m` and `s` such that `i // divisor` is `(i * m) >> s` for any `i` below 2**31.
+
+    None of them is ever 1, which Triton cannot compile in a tuple within a tuple.
+    """
+    shift = 31 + (divisor - 1).bit_length()
+    return divisor, (1 << shift) // divisor + 1, shift
 
 
 def _strides(numbers: Mapping[str, int], tensors: Sequence[str]) -> dict[str, int]:

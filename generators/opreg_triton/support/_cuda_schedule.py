@@ -24,7 +24,7 @@ def on_cuda(problem: Problem, machine: Machine) -> Tiling:
     if not problem.reads:
         return _pointwise(problem)
     if problem.is_transposed:
-        return _down_columns(problem, machine)
+        return _down_columns(problem, machine)._replace(widest_load=_widest_down_columns(problem))
     if problem.is_scattered:
         return _scattered(problem, machine)
     if problem.columns <= LONGEST_HELD:
@@ -59,7 +59,8 @@ def _pointwise(problem: Problem) -> Tiling:
     # A flat tile wastes no lane on a short or odd row.
     has_narrow_loads = len(problem.itemsizes) > 3 and problem.columns % 8 != 0
     if is_brief or has_narrow_loads:
-        return Tiling(None, 512, warps=4, loads_first=has_narrow_loads)
+        warps = 8 if has_narrow_loads and max(problem.itemsizes) > 2 else 4
+        return Tiling(None, 512, warps=warps, loads_first=has_narrow_loads)
     # Each thread moves about 16 bytes of each operand, or twice that of a lone input.
     per_thread = min(16 // min(problem.itemsizes), max(16 // max(problem.itemsizes), 8))
     if tuple(problem.itemsizes) == (2, 2) and problem.size >= 16 * _BRIEF:
@@ -230,6 +231,15 @@ def _down_columns(problem: Problem, machine: Machine) -> Tiling:
     if problem.rows >= 2048:
         return _shared(problem, upright(128, 4096, 8), machine, 2)
     return _shared(problem, upright(256, 4096, 8), machine, 4)
+
+
+def _widest_down_columns(problem: Problem) -> int:
+    """A thread keeps a result for each element of a load, and must combine each with other threads'."""
+    if problem.is_online or _is_read_again(problem):
+        return 8
+    if _is_variance(problem) and problem.size > 8 * _BRIEF:
+        return 4
+    return 2
 
 
 def _is_read_again(problem: Problem) -> bool:

@@ -24,16 +24,16 @@ _FENCE = 'tl.inline_asm_elementwise("pmevent 0;", "=r", [], tl.int32, is_pure=Fa
 _STEPS_OF_A_TILE = 8
 
 
-def common_factor(numbers: Mapping[str, int], pointers: Sequence[str]) -> list[str]:
-    """Loads are as wide as the factor that these extents and strides share, by parameter.
+def common_factor(numbers: Mapping[str, int], pointers: Sequence[str], widest: int = 8) -> list[str]:
+    """Loads are as wide as the factor that these extents and strides share, by parameter, up to `widest`.
 
     The pointers are made to look no better aligned, by adding a zero that the compiler cannot see through.
     It would lay out a whole tile for a weight's wider loads, and shuffle the others through shared memory.
     """
     unaligned = [name for name, number in numbers.items() if number % 16]
-    if not unaligned:
-        return []
-    factor = next(k for k in (8, 4, 2, 1) if all(numbers[name] % k == 0 for name in unaligned))
+    factor = next(
+        k for k in (8, 4, 2, 1) if k <= widest and all(numbers[name] % k == 0 for name in unaligned)
+    )
     lines = [f"{name} = {name} // {factor} * {factor}" for name in unaligned if factor > 1]
     return lines + [f"{pointer} += tl.program_id(1) * {factor}" for pointer in pointers if factor < 8]
 

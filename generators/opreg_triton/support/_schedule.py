@@ -57,6 +57,7 @@ class Tiling(NamedTuple):
     kept: int = 0  # on Ascend, the columns that the kept program has in its buffer
     is_brief: bool = False  # on CUDA: all programs run at once, so the time is that of one
     loads_first: bool = False  # on CUDA: no arithmetic may come between a tile's loads
+    widest_load: int = 8  # on CUDA, the most elements that a thread loads at once
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -82,7 +82,8 @@ def _divide(index, extent):
         )
         if IS_PREPARED:  # by `with_reciprocal`
             divisor, reciprocal, shift = extent
-            quotient = (tl.umulhi(index.to(tl.uint32), tl.cast(reciprocal, tl.uint32)) >> shift).to(tl.int32)
+            high = tl.umulhi(index.to(tl.uint32), tl.cast(reciprocal, tl.uint32))
+            quotient = (high >> (shift - 32)).to(tl.int32)
         elif len(index.shape) > 0 and index.dtype == tl.int32:  # unsigned division takes fewer instructions
             divisor = extent
             quotient = (index.to(tl.uint32) // divisor.to(tl.uint32)).to(tl.int32)

@@ -97,6 +97,6 @@ def test_cuda_kernels_divide_exactly_by_a_reciprocal(ops):
     for divisor in [*range(2, 300), 12321, 2**16 + 1, 2**30 - 1, 2**31 - 1]:
         _, reciprocal, shift = with_reciprocal(divisor)
         last = (2**31 - 1) // divisor * divisor
-        assert reciprocal < 2**32
+        assert 1 < reciprocal < 2**32 <= 2**shift
         for index in (0, divisor - 1, divisor, last - 1, last, 2**31 - 1):
-            assert index * reciprocal >> 32 + shift == index // divisor
+            assert index * reciprocal >> shift == index // divisor
