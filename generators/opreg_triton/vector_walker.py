@@ -51,6 +51,7 @@ class VectorWalker(StageWalker):
         self.mask = self.names.fresh("inside" if "mask" in self.tensors else "mask")
         self._past_the_end, self.unmasked = padding_of(stage.graph, op.signature, self.can_pad)
         self._choices: Sequence[Node] = ()
+        self._before_loops: list[str] = []
         self._offsets: dict[str, str] = {}  # the variables at hand in this block, by their value
 
     @abstractmethod
@@ -98,7 +99,8 @@ class VectorWalker(StageWalker):
         return self.helper("less", 2).text.format(*self.along_row)
 
     def kernel(self, name: str, summary: str, offered: Sequence[str], constants: Sequence[str]) -> Kernel:
-        return self.with_parameters(name, summary, quoting_once(self.walk()), offered, constants)
+        lines = quoting_once(self.walk())
+        return self.with_parameters(name, summary, [*self._before_loops, *lines], offered, constants)
 
     def tile_body(self) -> list[str]:
         """What is done for each tile of the grid."""
@@ -132,8 +134,11 @@ class VectorWalker(StageWalker):
             if all(map(self._divides_by_length, readers)) and node not in self.stage.graph.stores.values():
                 return []
             return [f"{self.name(node)} = tl.cast({extent}, {self.type_name(node)})"]
-        if node.op == "scalar":
+        if node.op == "scalar" and let in self.stage.prologue:
             return self.typing_scalar(node)
+        if node.op == "scalar":  # Triton lets no loop change a variable's type
+            self._before_loops += self.typing_scalar(node)
+            return []
         access = self.access(node.value)
         extras = [self.gated(let, access.mask)] if access.mask else []
         if access.mask and node in self._past_the_end:

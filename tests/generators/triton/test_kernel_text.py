@@ -1,0 +1,43 @@
+"""Where statements stand in a kernel, which the interpreter does not mind and a compiler does."""
+
+import ast
+
+import pytest
+
+import opreg
+from opreg.op import loads
+from opreg_triton import backend
+
+FLAGGED = """\
+name: flagged
+inputs: {x: "float32[..., H]", weight: "float32[H]"}
+attrs: {scaled: {type: bool, default: true}}
+outputs: {y: "float32[..., H]"}
+semantics: y = where(scaled, layer_norm(x, weight, weight, 1e-5), x)
+"""
+
+
+def kernels_of(op):
+    sources = [text for name, text in backend.op_files(op, op.variants).items() if "tests/" not in name]
+    nodes = [node for source in sources for node in ast.parse(source).body]
+    return {node.name: node for node in nodes if isinstance(node, ast.FunctionDef)}
+
+
+def assigned(node):
+    return {name.id for name in ast.walk(node) if isinstance(name, ast.Name) and type(name.ctx) is ast.Store}
+
+
+def test_a_flag_takes_its_type_before_any_loop():
+    kernels = kernels_of(loads(FLAGGED))
+    for name in ("flagged_held", "flagged_late", "flagged_cooperative"):
+        (loop,) = (node for node in kernels[name].body if isinstance(node, ast.For))
+        assert "scaled" in assigned(kernels[name]) - assigned(loop)
+
+
+@pytest.mark.parametrize("name", ["var_streamed", "var_split_sum_2"])
+def test_a_variances_rare_sums_cost_nothing_outside_their_branch(name):
+    (loop,) = (node for node in kernels_of(opreg.load("var"))[name].body if isinstance(node, ast.For))
+    (branch,) = (node for node in loop.body if isinstance(node, ast.If))
+    outside = " ".join(ast.unparse(node) for node in loop.body if node is not branch)
+    assert "running_drift" in assigned(branch)
+    assert "running_drift" not in outside
