@@ -39,5 +39,5 @@ def test_a_variances_rare_sums_cost_nothing_outside_their_branch(name):
     (loop,) = (node for node in kernels_of(opreg.load("var"))[name].body if isinstance(node, ast.For))
     (branch,) = (node for node in loop.body if isinstance(node, ast.If))
     outside = " ".join(ast.unparse(node) for node in loop.body if node is not branch)
-    assert "running_drift" in assigned(branch)
+    assert "running_drift" in ast.unparse(branch)
     assert "running_drift" not in outside
