@@ -3,12 +3,13 @@
 layer_norm corrects its mean with one more sum, but only in a row whose spread is tiny beside that mean.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from opreg.ir import Graph, Node
 from opreg.schedule import Finish, Loop, Start, Statement, lets_in
 from opreg.schedule.gates import Gate
+from opreg.schedule.program import IS_CENTRED
 
 
 class Guard(NamedTuple):
@@ -39,6 +40,13 @@ def find_rare_branch(statements: Sequence[Statement]) -> RareBranch | None:
             after = [statement for statement in statements[position + 1 :] if statement not in finishes]
             return RareBranch(loop.rare_gate, loop.reductions, before, [*starts, loop, *finishes], after)
     return None
+
+
+def deciding_totals(graph: Graph, tensors: Collection[str]) -> set[Node]:
+    """The sums of partial results that decide whether a split variance takes its second loop."""
+    tests = [node for node in graph.nodes if node.name == IS_CENTRED]
+    sums = [node for node in graph.needed_for(tests) if (node.op, node.dtype) == ("sum", "float32")]
+    return {node for node in sums if node.args[0].op == "load" and node.args[0].value not in tensors}
 
 
 def find_guard(graph: Graph, statements: Sequence[Statement]) -> Guard | None:

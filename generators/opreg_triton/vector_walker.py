@@ -13,7 +13,7 @@ from opreg.ir.graph import QUOTIENTS
 from opreg.op import Op, StepGraphs
 from opreg.schedule import Let, Loop, Stage, Store
 from opreg.schedule.gates import Gate
-from opreg_triton.guards import find_guard
+from opreg_triton.guards import deciding_totals, find_guard
 from opreg_triton.lines import quoting_once, terms_of
 from opreg_triton.lowering import computed_in
 from opreg_triton.padding import can_pad_row, padding_of
@@ -52,6 +52,7 @@ class VectorWalker(StageWalker):
         self._past_the_end, self.unmasked = padding_of(stage.graph, op.signature, self.can_pad)
         self._choices: Sequence[Node] = ()
         self._before_loops: list[str] = []
+        self._totals = deciding_totals(stage.graph, self.tensors)
         self._offsets: dict[str, str] = {}  # the variables at hand in this block, by their value
 
     @abstractmethod
@@ -241,10 +242,13 @@ class VectorWalker(StageWalker):
         return condition
 
     def start(self, reduction: Node) -> list[str]:
-        shape, dtype = self.accumulator_shape(), self.type_name(reduction)
+        shape, dtype = self.accumulator_shape(), self.accumulator_type(reduction)
         if reduction.op == "sum":
             return [f"{self.accumulator(reduction)} = tl.zeros({shape}, {dtype})"]
         return [f"{self.accumulator(reduction)} = tl.full({shape}, {self.identity(reduction)}, {dtype})"]
+
+    def accumulator_type(self, reduction: Node) -> str:
+        return f"{self.tiles}TOTAL" if reduction in self._totals else self.type_name(reduction)
 
     def start_carried(self, leaf: Node) -> list[str]:
         first = f"{self.accumulator_shape('1')}, {self.identity(leaf)}, {self.type_name(leaf)}"
@@ -257,7 +261,8 @@ class VectorWalker(StageWalker):
         return [f"{running} = {self.extreme(reduction)}({running}, {value})"]
 
     def finish(self, reduction: Node) -> list[str]:
-        return [f"{self.name(reduction)} = {self.across(reduction, self.accumulator(reduction))}"]
+        rounding = ".to(tl.float32)" if reduction in self._totals else ""
+        return [f"{self.name(reduction)} = {self.across(reduction, self.accumulator(reduction))}{rounding}"]
 
     def needs_fixed_order(self, node: Node) -> bool:
         return self.op.signature.batch_invariant and node.op in ("sum", "cumsum") and node.dtype == "float32"

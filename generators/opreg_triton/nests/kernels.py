@@ -315,7 +315,7 @@ class NestWalker(VectorWalker):
     def filled(self, node: Node, value: str, along: frozenset[str]) -> str:
         lanes = [self.lanes(axis) for axis in self.of(along) if axis in self.tiled]
         shape = f"({' + '.join(lanes)})" if len(lanes) > 1 else "".join(lanes)
-        return f"tl.full({f'{shape}.shape' if lanes else '()'}, {value}, {self.type_name(node)})"
+        return f"tl.full({f'{shape}.shape' if lanes else '()'}, {value}, {self.accumulator_type(node)})"
 
     def scan(self, node: Node) -> list[str]:
         name, running, (axis,) = self.name(node), self.accumulator(node), self.of(node.at)

@@ -18,6 +18,7 @@ _LONGEST_LONE_ROW = 57344  # if it is the only input: 112 registers in each of 5
 _MOST_SHARES = 128  # `exchange` has a thread for each, and a cooperative program four warps at least
 _BRIEF = 2**20  # elements
 _WARP = 32
+_TWO_OF_EIGHT_WARPS = 128  # registers for a thread, if two such programs are to fit a core
 
 
 def on_cuda(problem: Problem, machine: Machine) -> Tiling:
@@ -123,9 +124,9 @@ def _registers_for_two(problem: Problem) -> int | None:
     if problem.columns > 8192:
         most_operands = 4 if problem.branches else 3
         spills = len(problem.itemsizes) > most_operands or (is_crowded and problem.columns > 12288)
-        return None if spills else 128
+        return None if spills else _TWO_OF_EIGHT_WARPS
     if problem.columns > 4096 and is_crowded:
-        return 80 if problem.columns <= 6144 else 128
+        return 80 if problem.columns <= 6144 else _TWO_OF_EIGHT_WARPS
     return None
 
 
@@ -141,7 +142,8 @@ def _long(problem: Problem, machine: Machine) -> Tiling:
             return in_shares(problem, Tiling(1, 8192, warps=16 if rows > machine.cores else 32), 1)
         columns = 2048 if problem.size <= 2 * _BRIEF else 4096
         per_core = 2 if problem.size <= 16 * _BRIEF else 4
-        return _shared(problem, Tiling(1, columns, warps=8, loads_first=True), machine, per_core)
+        tiling = Tiling(1, columns, warps=8, registers=_TWO_OF_EIGHT_WARPS, loads_first=True)
+        return _shared(problem, tiling, machine, per_core)
     if problem.reads > 1:
         if tiling := _cooperative(problem, machine):
             return tiling
@@ -222,7 +224,7 @@ def _down_columns(problem: Problem, machine: Machine) -> Tiling:
         return tiling
     if _is_variance(problem):
         warps = 8 if problem.size > 2 * _BRIEF else 4
-        tiling = upright(32 if is_long else 16, 512 * warps, warps)
+        tiling = upright(32 if is_long else 16, 512 * warps, warps)._replace(registers=_TWO_OF_EIGHT_WARPS)
         return _shared(problem, tiling, machine, 2 if problem.row_tiles(32) < machine.cores else 8)
     if is_long and line == 32 and problem.rows % 16 == 0 and fills_cores(line):
         return in_shares(problem, upright(line, 8192, 32), 1)

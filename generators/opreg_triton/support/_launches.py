@@ -282,9 +282,8 @@ class Call:
         for kernel in self.family.split:
             written = [name for name in self.family.temporaries if f"{name}_stride_share" in kernel.arg_names]
             is_shared = "n_shares" in kernel.arg_names
-            # Stages that add up the same partials keep one tile, so that they round alike and choose alike.
-            if self.machine.arch == "cuda" and len(self.family.split) == 2 and not is_shared:
-                arguments.tiling = combining(self.tiling, partials)
+            if self.machine.arch == "cuda":
+                arguments.tiling = self.tiling if is_shared else combining(self.tiling, partials)
             if self.axes.may_scatter:
                 arguments.broadcasting = arguments.broadcasting.union(self.family.temporaries).difference(
                     written

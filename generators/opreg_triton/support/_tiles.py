@@ -12,6 +12,9 @@ from ._machine import FOR_CUDA, INTERPRETED, SCHEDULE
 CUDA_SCHEDULE = tl.constexpr(SCHEDULE == "cuda")
 COMPILES_FOR_CUDA = tl.constexpr(FOR_CUDA)
 COMPILES_FOR_ASCEND = tl.constexpr(not (FOR_CUDA or INTERPRETED))
+# For partial sums that two stages add up, and both then decide by. CUDA's compiler may add them in two
+# orders, and one stage could skip a loop whose sums the next takes. In float64 the order does not show.
+TOTAL = tl.float64 if SCHEDULE == "cuda" else tl.float32
 
 if hasattr(tl.extra, "cann"):  # triton-ascend 3.2.1 moved `overflow_mode` and slices here
     from triton.language.extra.cann.extension import cast as ascend_cast

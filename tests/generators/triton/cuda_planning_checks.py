@@ -14,7 +14,7 @@ from opreg.runtime.dispatch import View, bind, dense_strides
 from opreg_triton import backend
 from opreg_triton.loading import choose_device, function_of
 
-OPS = ["add", "layer_norm", "rms_norm", "rope", "softmax", "sum", "var"]
+OPS = ["add", "layer_norm", "rms_norm", "rope", "softmax", "sum"]
 
 
 @pytest.fixture(scope="module")
@@ -89,15 +89,6 @@ def test_cuda_kernels_are_told_only_what_is_true(ops):
                 assert after == given
                 told.update(line.partition("//")[2] or line[:9] for line in launch.prelude)
     assert {" 2 * 2", " 4 * 4", " 8 * 8", "tl.assume"} <= told
-
-
-@pytest.mark.parametrize(("shape", "dim"), [((2, 65_541), -1), ((30_000, 52), 0)])
-def test_the_stages_of_a_split_variance_add_its_partials_in_one_order(ops, shape, dim):
-    """Otherwise one could skip the second loop whose sums the next then takes for the variance."""
-    operator = sys.modules[ops["var"].__module__].OPERATOR
-    plan = bind(operator.signature, [View("float32", shape, dense_strides(shape))], {"dim": dim})
-    _, second, third = operator.work(plan, h100_for(operator)).launches
-    assert second.tiling == third.tiling
 
 
 def test_the_fence_follows_the_last_load_of_each_loop(ops):

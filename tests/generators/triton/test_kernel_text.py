@@ -41,3 +41,12 @@ def test_a_variances_rare_sums_cost_nothing_outside_their_branch(name):
     outside = " ".join(ast.unparse(node) for node in loop.body if node is not branch)
     assert "running_drift" in ast.unparse(branch)
     assert "running_drift" not in outside
+
+
+@pytest.mark.parametrize("name", ["var", "layer_norm", "group_norm"])
+def test_stages_that_decide_by_the_same_partials_add_them_as_totals(name):
+    sources = [ast.unparse(kernel) for kernel in kernels_of(opreg.load(name)).values()]
+    deciding = [source for source in sources if "is_centred" in source and "n_partials" in source]
+    assert len(deciding) == 2
+    assert [source.count("tiles.TOTAL") for source in deciding] == [2, 2]
+    assert sum("tiles.TOTAL" in source for source in sources) == 2
