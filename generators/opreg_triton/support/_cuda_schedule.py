@@ -102,10 +102,9 @@ def _held_in_turns(problem: Problem) -> Tiling:
     if whole <= 1024:
         if problem.columns % 16 == 0 and not problem.branches:
             return Tiling(2, whole, warps=min(2 * whole // per_warp, 4) or 1)
-        # The GPU starts a program about as often as it moves 2 KiB.
-        least = power_of_two(ceil_div(2048, problem.columns * sum(problem.itemsizes)))
         rows = max(min(per_warp // whole, 4 if problem.size <= 8 * _BRIEF else 8), 1)
-        rows = max(rows, least) if len(problem.itemsizes) == 1 else rows
+        if len(problem.itemsizes) == 1:  # the GPU starts a program about as often as it moves 2 KiB
+            rows = max(rows, power_of_two(ceil_div(2048, problem.columns * problem.itemsizes[0])))
         return Tiling(rows, whole, warps=max(whole // per_warp, 1))
     if max(problem.itemsizes) <= 2 and (registers := _registers_for_two(problem)):
         return Tiling(1, whole, warps=8, registers=registers)
@@ -137,25 +136,25 @@ def _long(problem: Problem, machine: Machine) -> Tiling:
         if problem.reads > 1 and not problem.branches and problem.columns <= 20480 and rows > machine.cores:
             warps = 8  # two programs then fit a core
         return Tiling(1, power_of_two(problem.columns), warps=warps)
-    if _is_variance(problem):
-        if 2 * rows >= machine.cores:
-            return in_shares(problem, Tiling(1, 8192, warps=16 if rows > machine.cores else 32), 1)
-        columns = 2048 if problem.size <= 2 * _BRIEF else 4096
-        per_core = 2 if problem.size <= 16 * _BRIEF else 4
-        tiling = Tiling(1, columns, warps=8, registers=_TWO_OF_EIGHT_WARPS, loads_first=True)
-        return _shared(problem, tiling, machine, per_core)
     if problem.reads > 1:
-        if tiling := _cooperative(problem, machine):
-            return tiling
-        if 2 * rows >= machine.cores:
-            return in_shares(problem, Tiling(1, 8192, warps=16 if rows > machine.cores else 32), 1)
-        # Every program of a later stage reads all the partial results, so those must be few.
-        return _shared(problem, Tiling(1, 8192, warps=8), machine, 2)
+        return _cooperative(problem, machine) or _in_several_loops(problem, machine)
     if not problem.is_online:
         return _shared(problem, Tiling(1, 4096, warps=16), machine, 32 if problem.size > 16 * _BRIEF else 4)
     if rows > 3.75 * machine.cores:
         return in_shares(problem, Tiling(1, 2048 if problem.columns % 16 else 4096, warps=4), 1)
     return _shared(problem, Tiling(1, 2048, warps=4), machine, 8)
+
+
+def _in_several_loops(problem: Problem, machine: Machine) -> Tiling:
+    rows = problem.row_tiles(1)
+    if 2 * rows >= machine.cores:
+        return in_shares(problem, Tiling(1, 8192, warps=16 if rows > machine.cores else 32), 1)
+    # Every program of a later stage reads all the partial results, so those must be few.
+    if not _is_variance(problem):
+        return _shared(problem, Tiling(1, 8192, warps=8), machine, 2)
+    columns = 2048 if problem.size <= 2 * _BRIEF else 4096
+    tiling = Tiling(1, columns, warps=8, registers=_TWO_OF_EIGHT_WARPS, loads_first=True)
+    return _shared(problem, tiling, machine, 2 if problem.size <= 16 * _BRIEF else 4)
 
 
 def _cooperative(problem: Problem, machine: Machine) -> Tiling | None:
