@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from contextlib import contextmanager
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -369,3 +370,27 @@ def test_a_tensor_in_a_private_format_never_reaches_a_kernel(monkeypatch, privat
     assert (
         seen & {t.data_ptr() for t in tensors.values()} == {t.data_ptr() for t in tensors.values()} - hidden
     )
+
+
+def test_a_call_is_prepared_and_launched_with_its_own_device_current(monkeypatch):
+    """Triton compiles and loads for the current device, and torch_npu would open that board to do so."""
+    current, seen = [0], []
+
+    @contextmanager
+    def made_current(device):
+        current.append(1)
+        yield
+        current.pop()
+
+    def prepare(plan, device):
+        seen.append(("prepare", current[-1]))
+        return lambda tensors: seen.append(("launch", current[-1]))
+
+    place = torch_op.calls._place_of(torch.device("cpu"))
+    second = place._replace(own_index=1, current_index=lambda: current[-1])
+    monkeypatch.setattr(torch_op.calls, "_place_of", lambda device: second)
+    monkeypatch.setattr(torch.cpu, "device", made_current, raising=False)
+    calls = torch_op.calls.Calls(opreg.load("add").signature, prepare, is_traceable=False)
+    calls.run([torch.ones(3), torch.ones(3)], [a.default for a in calls.signature.attrs])
+    assert seen == [("prepare", 1), ("launch", 1)]
+    assert current == [0]

@@ -1,6 +1,7 @@
 """Run a backend's kernels on plain tensors. What follows from a call's layout is worked out once."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cache, partial
 from itertools import islice, starmap
 from typing import Any
@@ -61,7 +62,7 @@ class Calls:
     def _launch(self, prepared: Prepared, inputs: Sequence[Any], given: Sequence[Any]) -> Any:
         launch, place, layouts, neighbours = prepared
         if place.current_index() != place.own_index:
-            with getattr(torch, place.device.type).device(place.device):
+            with _made_current(place):
                 return self._launch(prepared, inputs, given)
         if neighbours is None:
             outputs = [*starmap(place.empty, layouts)]
@@ -97,8 +98,10 @@ class Calls:
         device = checks.device_of(signature, (*inputs, *given))
         views = _views([*inputs, *given], numbers)
         plan = checks.bind(signature, views[: len(inputs)], attrs, views[len(inputs) :])
+        place = _place_of(device)
         try:
-            launch: Any = self._prepare_launch(plan, device)
+            with _made_current(place):  # Triton compiles and loads for the current device
+                launch: Any = self._prepare_launch(plan, device)
         except (TypeError, ValueError) as error:
             raise type(error)(f"{signature.name}: {error}") from None
         if not isinstance(launch, tuple) and any(isinstance(n, dispatch.Size) for n in numbers):
@@ -109,7 +112,7 @@ class Calls:
         layouts = [(view.shape, view.strides, getattr(torch, view.dtype)) for view in results]
         present = [isinstance(value, _Tensor) for value in (*inputs, *given)]
         neighbours = dispatch.neighbours_of(signature, plan, present) if given else None
-        return Prepared(None if plan.empty else launch, _place_of(device), layouts, neighbours)
+        return Prepared(None if plan.empty else launch, place, layouts, neighbours)
 
 
 def _views(values: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
@@ -122,6 +125,12 @@ def _views(values: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
     return views
 
 
+def _made_current(place: Place) -> Any:
+    if place.current_index() == place.own_index:
+        return nullcontext()
+    return getattr(torch, place.device.type).device(place.device)
+
+
 @cache
 def _place_of(device: Any) -> Place:
     if device.type == "cuda":  # as in the code that `torch.compile` writes
@@ -132,6 +141,6 @@ def _place_of(device: Any) -> Place:
     def empty(shape: Any, strides: Any, dtype: Any) -> Any:
         return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
-    if device.type == "cpu":
-        return Place(device, None, lambda: None, empty)
-    return Place(device, device.index, getattr(torch, device.type).current_device, empty)
+    if device.type == "npu":
+        return Place(device, device.index, torch.npu.current_device, empty)
+    return Place(device, None, lambda: None, empty)

@@ -9,7 +9,7 @@ from opreg.runtime import dispatch
 # An input that is no tensor here is in `plan.constants`. An output that updates an input is that very tensor.
 # It may have a method `direct_calls`, which gives the `DirectCall`s that do the same, or else None.
 Launch = Callable[[list[Any]], None]
-# Called once for each kind of call. It refuses one by raising TypeError or ValueError.
+# Called once for each kind of call, with its device current. It refuses by raising TypeError or ValueError.
 Prepare = Callable[[dispatch.Plan, Any], Launch]
 
 
