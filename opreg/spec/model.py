@@ -52,7 +52,7 @@ Extents = Annotated[list[Annotated[int, Field(gt=0, le=2**20)]], Field(min_lengt
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
 class Output(Strict):

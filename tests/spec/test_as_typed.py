@@ -68,3 +68,10 @@ def test_the_schema_accepts_the_catalogue_and_rejects_a_misspelt_key():
     for path in Catalogue().built_in:
         validator.validate(YAML(typ="safe").load(path))
     assert not validator.is_valid(YAML(typ="safe").load(CLEAN.replace("summary", "sumary")))
+
+
+def test_the_schema_describes_every_field():
+    schema = json.loads(schema_text())
+    fields = [field for each in (schema, *schema["$defs"].values()) for field in each["properties"].values()]
+    assert all(field["description"] for field in fields)
+    assert schema["properties"]["format"]["description"] == "The version of this format."
