@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, Literal, Self
 
 from opreg.board import Chip, Finding
+from opreg.collecting import no_collections
 from opreg.dtypes import Array
 from opreg.errors import Unsupported, suggest
 from opreg.op import FORMS, Op, Variant
@@ -141,5 +142,11 @@ def backend_names() -> list[str]:
 def get_backend(name: str) -> Backend:
     if name not in _entry_points():
         raise ValueError(f"unknown backend `{name}`{suggest(name, backend_names())}")
-    backend: Backend = _entry_points()[name].load()
+    return _loaded(_entry_points()[name])
+
+
+@cache
+@no_collections()
+def _loaded(entry: EntryPoint) -> Backend:
+    backend: Backend = entry.load()
     return backend

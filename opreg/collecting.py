@@ -14,3 +14,17 @@ def few_collections() -> Iterator[None]:
         yield
     finally:
         gc.set_threshold(*usual)
+
+
+@contextmanager
+def no_collections() -> Iterator[None]:
+    """For work whose objects last, as an import's do. Afterwards only a full collection visits them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # what the caller has frozen must stay so
+            gc.freeze()
+            gc.unfreeze()  # into the oldest generation
+        gc.set_threshold(*usual)

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from opreg.backend import backend_names, get_backend
 from opreg.cli.common import exits_on_errors
+from opreg.collecting import no_collections
 
 COMMANDS = (
     "init",
@@ -50,7 +51,8 @@ class _Commands(TyperGroup):
 
 
 def _core_command(name: str) -> Any:
-    module = import_module(f"{__name__}.{name}")
+    with no_collections():
+        module = import_module(f"{__name__}.{name}")
     return _as_command(name, getattr(module, f"{name}_", None) or getattr(module, name))
 
 

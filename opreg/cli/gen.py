@@ -12,12 +12,12 @@ from opreg.backend import Backend
 from opreg.cli import common
 from opreg.cli.cores import on_all_cores
 from opreg.cli.output import Output
-from opreg.collecting import few_collections
+from opreg.collecting import no_collections
 from opreg.emit.generate import Rendered
 from opreg.emit.writer import Changes, apply, locked
 
 
-@few_collections()
+@no_collections()  # `render`, which makes the garbage, has its own
 def gen(
     ops: common.OpsArgument = None,
     every: common.AllOption = False,
