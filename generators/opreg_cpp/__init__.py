@@ -8,6 +8,7 @@ from typing import Any
 
 from opreg.backend import Backend, ExportTarget, Report
 from opreg.dtypes import Array
+from opreg.emit import Styled
 from opreg.op import FORMS, Op, Variant
 from opreg.testing import gtest
 from opreg.testing.sharing import is_thin
@@ -30,7 +31,7 @@ class CppBackend(Backend):
     def shared_files(self) -> Mapping[str, str]:
         paths = {path.relative_to(SUPPORT).as_posix(): path for path in sorted(SUPPORT.rglob("*.*"))}
         paths[f"tests/support/{gtest.HEADER.name}"] = gtest.HEADER
-        return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
+        return {name: Styled(path.read_text(encoding="utf-8")) for name, path in paths.items()}
 
     def op_files(self, op: Op, variants: Sequence[Variant]) -> Mapping[str, str]:
         kernels = list(kernels_of(op, variants).values())

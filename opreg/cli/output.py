@@ -1,6 +1,7 @@
 """A project's output folder, as `gen` and `test` see it: which specs are behind it, and what must change."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from opreg.backend import Backend, backend_names
@@ -19,8 +20,11 @@ class Output:
         self.root = root
         self.is_the_project_s = root.resolve() == GENERATED.resolve()  # any other `--out` holds everything
         self.placement = Placement.of(root, backends) if self.is_the_project_s else Placement(root)
-        self.origins = origins_in(root)
         self.catalogue = Catalogue()
+
+    @cached_property
+    def origins(self) -> dict[str, Origin]:
+        return origins_in(self.root)
 
     def live_spec(self, name: str) -> Path | None:
         """The spec of an op that was generated here, unless it is gone."""

@@ -50,8 +50,8 @@ def formatted(
 
     The files at the paths in `styled` already follow those.
     """
-    ruff_settings = cache(partial(_nearest, (".ruff.toml", "ruff.toml", "pyproject.toml")))
-    clang_settings = cache(partial(_nearest, (".clang-format", "_clang-format")))
+    ruff_settings = _finder(".ruff.toml", "ruff.toml", "pyproject.toml")
+    clang_settings = _finder(".clang-format", "_clang-format")
     python: dict[Path | None, list[Path]] = defaultdict(list)  # by file of settings
     cpp: dict[Path | None, list[Path]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
@@ -75,14 +75,24 @@ def formatted(
         return {**files, **{path: copy.read_bytes().decode() for path, copy in changing.items()}}
 
 
-def _nearest(names: tuple[str, ...], folder: Path | None) -> Path | None:
-    if folder is None:
-        return None
-    folder = Path(os.path.abspath(folder))
-    for path in (parent / name for parent in (folder, *folder.parents) for name in names):
-        if path.is_file() and (path.name != "pyproject.toml" or "ruff" in read_toml(path)[1].get("tool", {})):
-            return path
-    return None
+def _finder(*names: str) -> Callable[[Path | None], Path | None]:
+    """A function from a folder to the nearest file of settings, in it or above. It looks at each once."""
+
+    @cache
+    def nearest(folder: Path | None) -> Path | None:
+        if folder is None:
+            return None
+        folder = Path(os.path.abspath(folder))
+        for path in (folder / name for name in names):
+            if path.is_file() and (path.name != "pyproject.toml" or _mentions_ruff(path)):
+                return path
+        return nearest(folder.parent) if folder.parents else None
+
+    return nearest
+
+
+def _mentions_ruff(pyproject: Path) -> bool:
+    return "ruff" in read_toml(pyproject)[1].get("tool", {})
 
 
 def _ruff(settings: Path | None, files: list[Path], scratch: str, wraps_prose: bool) -> None:

@@ -29,6 +29,7 @@ class Templates:
             lstrip_blocks=True,
             keep_trailing_newline=True,
             auto_reload=False,
+            optimized=False,  # folding constants takes longer than rendering
         )
         self.environment.filters |= {"docstring": _docstring, "comment": _comment, "literal": python_literal}
 

@@ -75,18 +75,32 @@ def _files_under(
     for folder in folders:
         bases = placement.searched(folder)
         for base in bases:
-            # Other ops may have thousands of files, and a `Path` for each would take longer than the walk.
-            entries = (os.path.join(parent, name) for parent, _, names in os.walk(base) for name in names)
-            files = filter(os.path.isfile, entries)
+            files = _walk(base)
             if len(bases) == 1:  # so none has to move
                 files = filter(lambda file: not _is_another_op_s(file, is_owned), files)
             for found in sorted(map(Path, files)):
                 yield f"{folder}/{found.relative_to(base).as_posix()}", found, base
 
 
+def _walk(folder: str | Path) -> Iterator[str]:
+    """Other ops may have thousands of files, and a `Path` or a `stat` for each takes longer than the walk."""
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry.path)
+        elif entry.is_file(follow_symlinks=False) or os.path.isfile(entry):
+            yield entry.path
+
+
 def _is_another_op_s(path: str, is_owned: IsOwned) -> bool:
-    with open(path, "rb", buffering=0) as file:
-        op = stamped_op(file.read(_LONGEST_STAMP).decode(errors="replace"))
+    descriptor = os.open(path, os.O_RDONLY)  # half the time of `open`
+    try:
+        op = stamped_op(os.read(descriptor, _LONGEST_STAMP).decode(errors="replace"))
+    finally:
+        os.close(descriptor)
     return op is not None and not is_owned(op) and not path.endswith(_STAGED)
 
 

@@ -35,6 +35,8 @@ def parse(text: str) -> tuple[ast.stmt, ...]:
         level: list[ast.AST] = [statement]
         for _ in range(DEEPEST_EXPRESSION):
             level = [child for node in level for child in ast.iter_child_nodes(node)]
+            if not level:
+                break
         if level:
             raise FormulaError(too_deep, statement.lineno)
     return tuple(statements)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from opreg.errors import Problem, SpecError, suggest
@@ -45,8 +46,14 @@ class Catalogue:
 
     def __init__(self, folder: Path = PROJECT_SPECS) -> None:
         self.folder, self.own = folder, spec_files(folder)
-        self.built_in = sorted(CATALOGUE.rglob("*.yaml"))
-        self.built_in_by_name = {path.stem: path for path in self.built_in}
+
+    @cached_property
+    def built_in(self) -> list[Path]:
+        return sorted(CATALOGUE.rglob("*.yaml"))
+
+    @cached_property
+    def built_in_by_name(self) -> dict[str, Path]:
+        return {path.stem: path for path in self.built_in}
 
     def names(self) -> list[str]:
         return sorted({*self.built_in_by_name, *(path.stem for path in self.own)})
