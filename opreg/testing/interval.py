@@ -12,6 +12,7 @@ from opreg.dtypes import Array, float_info
 LARGEST = float(np.finfo(np.float32).max)
 SMALLEST_NORMAL = 2.0**-126
 ROUNDOFF = 2.0**-24
+_EXPONENT_BITS = 0x7FF << 52  # of a float64
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,12 @@ def hull(intervals: Iterable[Interval]) -> Interval:
 
 
 def _hull_of_two(a: Interval, b: Interval) -> Interval:
-    low, high = np.fmin(a.low, b.low), np.fmax(a.high, b.high)
+    low, high = np.asarray(np.fmin(a.low, b.low)), np.asarray(np.fmax(a.high, b.high))
     if a.is_float:
-        low = np.where((a.low == 0) & (b.low == 0), -(-a.low - b.low), low)  # -0 if either is
-        high = np.where((a.high == 0) & (b.high == 0), a.high + b.high, high)  # +0 if either is
+        if (zeros := (a.low == 0) & (b.low == 0)).any():
+            np.copyto(low, -0.0, where=zeros & (np.signbit(a.low) | np.signbit(b.low)))
+        if (zeros := (a.high == 0) & (b.high == 0)).any():
+            np.copyto(high, 0.0, where=zeros & ~(np.signbit(a.high) & np.signbit(b.high)))
     return Interval(low, high, a.nan | b.nan)
 
 
@@ -84,14 +87,15 @@ def sticky_sum(a: Array, b: Array, negates: bool = False) -> Array:
     An unrounded product may lie on a tie, and an addend far below float64's last bit then decides it.
     """
     total, lost = _two_sum(a, -b if negates else b)
-    moves = (abs(lost) > 0) & (total.view(np.int64) & 1 == 0)
-    return np.where(moves, np.nextafter(total, np.copysign(np.inf, lost)), total)
+    is_inexact = abs(lost) > 0
+    toward_zero = total.view(np.int64) - (is_inexact & (np.signbit(lost) != np.signbit(total)))
+    return np.asarray(toward_zero | is_inexact).view(np.float64)
 
 
 def sum_toward(end: float, a: Array, b: Array, negates: bool = False) -> Array:
     """a + b, or a - b, rounded toward one of the infinities."""
     total, lost = _two_sum(a, -b if negates else b)
-    return np.where(lost * np.sign(end) > 0, np.nextafter(total, end), total)
+    return _next_toward(end, total, where=lost * np.sign(end) > 0)
 
 
 def loosened(x: Interval, share: float | Array) -> Interval:
@@ -131,9 +135,10 @@ def flushed(x: Interval) -> Interval:
 
 
 def with_either_zero(x: Interval) -> Interval:
-    if not ((x.low == 0).any() or (x.high == 0).any()):
+    low_is_zero, high_is_zero = x.low == 0, x.high == 0
+    if not (low_is_zero.any() or high_is_zero.any()):
         return x
-    return Interval(np.where(x.low == 0, -0.0, x.low), np.where(x.high == 0, 0.0, x.high), x.nan)
+    return Interval(np.where(low_is_zero, -0.0, x.low), np.where(high_is_zero, 0.0, x.high), x.nan)
 
 
 def _two_sum(a: Array, b: Array) -> tuple[Array, Array]:
@@ -148,9 +153,18 @@ def _nearest(values: Array) -> Array:
 
 
 def _lowest_within(values: Array, ulps: float) -> Array:
-    ulp = np.ldexp(1.0, np.maximum(np.frexp(values)[1], -125) - 24)
-    bound = np.where(values == 0, values, values - ulps * ulp)
-    bound = np.where(values > 0, np.maximum(bound, 0), bound)
+    power_of_two = (values.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+    bound = np.asarray(values - ulps * 2.0**-23 * np.clip(power_of_two, SMALLEST_NORMAL, 2.0**1023))
+    np.copyto(bound, 0.0, where=(values > 0) & (bound < 0))
+    np.copyto(bound, values, where=values == 0)
     nearest = bound.astype(np.float32)
-    inward = np.where(nearest < bound, np.nextafter(nearest, np.float32(np.inf)), nearest)
-    return np.where(bound < -LARGEST, -np.inf, inward.astype(np.float64))
+    inward = _next_toward(np.inf, nearest, where=nearest < bound).astype(np.float64)
+    np.copyto(inward, -np.inf, where=bound < -LARGEST)
+    return inward
+
+
+def _next_toward(end: float, values: Array, where: Array) -> Array:
+    """As `np.nextafter`, which is many times slower. No value may be asked to cross zero."""
+    bits = values.view(f"i{values.itemsize}")
+    grows = np.signbit(values) == (end < 0)
+    return np.asarray(bits + (where & grows) - (where & ~grows)).view(values.dtype)

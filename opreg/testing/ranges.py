@@ -11,6 +11,8 @@ from opreg.dtypes import INTEGER_RANGES, Array, DType, numpy_dtype
 from opreg.functions import Function
 from opreg.testing.interval import LARGEST, ROUNDOFF, Interval, anything, differs, hull
 
+_MANY_ELEMENTS = 2**10
+
 
 def function_range(function: Function, args: Sequence[Interval], limited: bool = True) -> Interval:
     """A function is monotone between its breaks, so its extremes lie at the corners that they make.
@@ -19,10 +21,9 @@ def function_range(function: Function, args: Sequence[Interval], limited: bool =
     """
     if function.name in _OWN_RULES:
         return _OWN_RULES[function.name](*args)
-    corners = list(itertools.product(*(_extreme_points(arg, function.breaks) for arg in args)))
     if args[0].is_float:
-        return _float_range(function, corners, limited)
-    return _integer_range(function, args, corners)
+        return _float_range(function, args, limited)
+    return _integer_range(function, args, _corners(function, args))
 
 
 def cast_range(x: Interval, dtype: DType) -> Interval:
@@ -102,6 +103,10 @@ def _sum_range(
     )
 
 
+def _corners(function: Function, args: Sequence[Interval]) -> list[tuple[Array, ...]]:
+    return list(itertools.product(*(_extreme_points(arg, function.breaks) for arg in args)))
+
+
 def _extreme_points(x: Interval, breaks: Sequence[float]) -> list[Array]:
     points = [x.low]
     if x.high is not x.low and (is_wide := differs(x.low, x.high)).any():
@@ -114,7 +119,36 @@ def _extreme_points(x: Interval, breaks: Sequence[float]) -> list[Array]:
     return points
 
 
-def _float_range(function: Function, corners: Sequence[Sequence[Array]], limited: bool) -> Interval:
+def _float_range(function: Function, args: Sequence[Interval], limited: bool) -> Interval:
+    """Few elements have more corners than their ends make, so in a large array those are taken apart."""
+    shape = np.broadcast_shapes(*(part.shape for x in args for part in (x.low, x.high, x.nan)))
+    if math.prod(shape) < _MANY_ELEMENTS:
+        return _over_corners(function, _corners(function, args), limited)
+    ends = ([x.low] if x.high is x.low or not differs(x.low, x.high).any() else [x.low, x.high] for x in args)
+    usual = _over_corners(function, list(itertools.product(*ends)), limited)
+    is_rare = reduce(np.logical_or, (_has_inner_points(x, function.breaks) for x in args))
+    if not is_rare.any():
+        return usual
+    is_rare = np.broadcast_to(is_rare, shape)
+    few = [
+        Interval(*(np.broadcast_to(part, shape)[is_rare] for part in (x.low, x.high, x.nan))) for x in args
+    ]
+    rare = _over_corners(function, _corners(function, few), limited)
+    low, high, nan = (np.broadcast_to(part, shape).copy("K") for part in (usual.low, usual.high, usual.nan))
+    low[is_rare], high[is_rare], nan[is_rare] = rare.low, rare.high, rare.nan
+    return Interval(low, high, nan)
+
+
+def _has_inner_points(x: Interval, breaks: Sequence[float]) -> Array:
+    """Where an extreme may lie elsewhere than at an end."""
+    found = x.nan & ~np.isnan(x.low)
+    if x.high is not x.low:
+        for turn in {0.0, *breaks}:
+            found = found | ((x.low <= turn) & (turn <= x.high) & (x.low != x.high))
+    return np.asarray(found)
+
+
+def _over_corners(function: Function, corners: Sequence[Sequence[Array]], limited: bool) -> Interval:
     assert function.real
     result = hull(Interval.point(np.asarray(function.real(*corner))) for corner in corners)
     if function.piece and len(corners) > 1:

@@ -1,6 +1,5 @@
 """Draw inputs that find faults: the whole range, special values, ties, and one scale for each row."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -232,7 +231,8 @@ def _fill_elements(ports: Sequence[Array], rng: Generator) -> None:
             group[0][:patterns] = rng.permutation(patterns).astype(np.uint16).view(group[0].dtype)
             continue
         specials = [special_values(values.dtype.name) for values in group]
-        pairs = rng.permutation(list(itertools.product(*(range(len(s)) for s in specials[:2]))))[: size // 2]
+        every_pair = np.argwhere(np.ones([len(choices) for choices in specials[:2]]))
+        pairs = rng.permutation(every_pair)[: size // 2]
         places = rng.choice(size, len(pairs), replace=False)
         for k, (target, choices) in enumerate(zip(group, specials, strict=True)):
             target[places] = choices[pairs[:, k]] if k < 2 else rng.choice(choices, len(places))
