@@ -9,6 +9,7 @@ import pytest
 
 from opreg.op import Op
 from opreg.testing import Case, check_autograd, check_case, check_gradients, check_oracle, tier
+from opreg.testing.tightness import note_tightness
 from opreg_numpy.source import function_name
 
 _LEFT_OUT = {
@@ -21,7 +22,12 @@ def check_golden(case: Case, golden: Callable[..., object], request: pytest.Fixt
     """The golden and the oracle must both lie in the formula's intervals."""
     __tracebackhide__ = True
     repeat = f"OPREG_TIER={tier()} pytest {shlex.quote(f'{request.path}::{request.node.name}')}"
-    check_case(case, lambda inputs, attrs, out: golden(**inputs, **attrs, out=tuple(out.values())), repeat)
+
+    def kernel(inputs: Mapping[str, Any], attrs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+        golden(**inputs, **attrs, out=tuple(outputs.values()))
+
+    if intervals := check_case(case, kernel, repeat):
+        note_tightness(case, intervals)
     if case.op.spec.oracle is None:
         request.node.user_properties.append(("place", "on the CPU without an oracle"))
     else:

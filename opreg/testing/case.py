@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from opreg.testing.acceptance import Bounds, acceptance, has_index_outside
 from opreg.testing.dot_values import DATA, refill
 from opreg.testing.evaluation import ANY_KERNEL, Leeway
 from opreg.testing.frame import Input
-from opreg.testing.memory import guarded
+from opreg.testing.memory import guarded, guarded_copy
 from opreg.testing.planting import plant_flaw, plant_limits, plant_peaks
 from opreg.testing.saved import fill_saved
 from opreg.testing.values import KINDS_BY_DATA, PLANTED_FLAWS, ROW_KINDS, Flaw, can_be_drawn, fill
@@ -87,6 +87,9 @@ class Case:
 
     def draw(self) -> dict[str, Any]:
         """Each input: an array between guard bytes, a number, or None. They are the same each time."""
+        return {name: guarded_copy(x) if isinstance(x, np.ndarray) else x for name, x in _drawn(self).items()}
+
+    def _draw_anew(self) -> dict[str, Any]:
         arrays = {name: self._guarded(name) for name, shape in self.shapes.items() if shape is not None}
         rng = np.random.default_rng(seed(self.op, self.name))
         kinds = KINDS_BY_DATA.get(self.data, ROW_KINDS)
@@ -128,6 +131,10 @@ class Case:
     def _view(self, name: str, shape: tuple[int, ...]) -> View:
         position = list(self.variant.tensors).index(name)
         return View(self.variant.tensors[name], shape, strides_of(shape, self.storage.get(name), position))
+
+
+# The checks of one case follow each other, and each wants its inputs.
+_drawn = lru_cache(maxsize=1)(Case._draw_anew)
 
 
 def seed(op: Op, name: str) -> int:

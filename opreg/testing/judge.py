@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from opreg.dtypes import Array
+from opreg.testing.acceptance import Bounds
 from opreg.testing.case import Case
 from opreg.testing.diagnosis import describe
 from opreg.testing.frame import Input
@@ -15,17 +16,22 @@ from opreg.testing.memory import buffer_of, stray_writes
 Kernel = Callable[[Mapping[str, Any], Mapping[str, Any], Mapping[str, Array]], object]
 
 
-def check_case(case: Case, kernel: Kernel, repeat: str = "") -> None:
-    """`kernel(inputs, attrs, outputs)` fills the outputs. `repeat` is the command for this case alone."""
+def check_case(case: Case, kernel: Kernel, repeat: str = "") -> dict[str, Bounds] | None:
+    """`kernel(inputs, attrs, outputs)` fills the outputs. `repeat` is the command for this case alone.
+
+    Returns the intervals that the outputs met, or None if the kernel rightly raised.
+    """
     __tracebackhide__ = True
     if case.must_raise:
         try:
             run_guarded(case, kernel)
         except IndexError:
-            return
+            return None
         _raise_if_any(case, ["an index is out of range, but no IndexError was raised"], repeat)
     inputs, outputs, faults = run_guarded(case, kernel)
-    _raise_if_any(case, faults + _wrong_values(case, inputs, outputs), repeat)
+    intervals = case.bounds(inputs)
+    _raise_if_any(case, faults + _wrong_values(case, inputs, outputs, intervals), repeat)
+    return intervals
 
 
 def check_program(case: Case, ran: str | None) -> None:
@@ -39,7 +45,7 @@ def check_outputs(
     case: Case, inputs: Mapping[str, Input], outputs: Mapping[str, Array], repeat: str = ""
 ) -> None:
     __tracebackhide__ = True
-    _raise_if_any(case, _wrong_values(case, inputs, outputs), repeat)
+    _raise_if_any(case, _wrong_values(case, inputs, outputs, case.bounds(inputs)), repeat)
 
 
 def run_guarded(case: Case, kernel: Kernel) -> tuple[dict[str, Input], dict[str, Array], list[str]]:
@@ -86,9 +92,11 @@ def _place(stray: Array, array: Array) -> str:
     return f"from byte {stray[0] - end} past its end"
 
 
-def _wrong_values(case: Case, inputs: Mapping[str, Input], outputs: Mapping[str, Array]) -> list[str]:
+def _wrong_values(
+    case: Case, inputs: Mapping[str, Input], outputs: Mapping[str, Array], intervals: Mapping[str, Bounds]
+) -> list[str]:
     faults = []
-    for name, bounds in case.bounds(inputs).items():
+    for name, bounds in intervals.items():
         got, expected = outputs[name], bounds.lower
         if (got.dtype, got.shape) != (expected.dtype, expected.shape):
             faults.append(

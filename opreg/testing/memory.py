@@ -26,6 +26,14 @@ def guarded(view: View, misaligned: bool = False) -> Array:
     return np.ndarray(view.shape, numpy_dtype(view.dtype), buffer, start, strides)
 
 
+def guarded_copy(array: Array) -> Array:
+    """Of a guarded array, with its strides, its alignment and the bytes around it."""
+    original, start = buffer_of(array)
+    buffer = _GuardedBytes(original.size, np.uint8)
+    buffer[...] = original
+    return np.ndarray(array.shape, array.dtype, buffer, start, array.strides)
+
+
 def buffer_of(array: Array) -> tuple[Array, int]:
     """The bytes that an array spans, with its guards if it has any, and the byte at which it starts."""
     owner = array

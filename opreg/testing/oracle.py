@@ -4,6 +4,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,16 @@ def check_oracle(case: Case) -> int:
     inputs, left_out = case.draw(), 0
     if has_index_outside(case.op, inputs, case.attrs):
         return 0
-    strict, lenient = (acceptance(case.op, inputs, case.attrs, doubles) for doubles in (False, True))
+    lenient = acceptance(case.op, inputs, case.attrs, doubles=True)
+    strict = cache(lambda: acceptance(case.op, inputs, case.attrs))
     for name, value in run_oracle(case.op, inputs, case.attrs).items():
         with np.errstate(all="ignore"):
             got = (value.astype(np.float32) if value.dtype == np.float64 else value).astype(
-                strict[name].lower.dtype
+                lenient[name].lower.dtype
             )
-        excused = lenient[name].out_of_range & ~strict[name].contains(got)
+        excused = lenient[name].out_of_range
+        if excused.any():
+            excused = excused & ~strict()[name].contains(got)
         left_out += int(excused.sum())
         if (wrong := ~lenient[name].contains(got) & ~excused).any():
             found = describe(case, inputs, name, got, lenient[name], wrong)

@@ -16,6 +16,7 @@ from opreg.errors import ToolchainError
 
 NONE_COLLECTED = 5  # an exit status of pytest
 MANY_FILES = 30
+_ONE_THREAD = {"OMP_NUM_THREADS": "1"}  # each core has a process, from which idle threads would take time
 
 
 def run_pytest(
@@ -56,7 +57,7 @@ def _run(arguments: Sequence[str], env: Mapping[str, str], prints_at_end: bool =
         command += [f"--junitxml={results}", "-o", "junit_family=xunit1", *arguments]
         output = subprocess.PIPE if prints_at_end else None
         done = subprocess.run(
-            command, env={**os.environ, **env}, stdout=output, errors="replace", check=False
+            command, env={**_ONE_THREAD, **os.environ, **env}, stdout=output, errors="replace", check=False
         )
         print(done.stdout or "", end="", flush=True)
         tests = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
