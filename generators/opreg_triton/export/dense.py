@@ -27,6 +27,24 @@ def places_of(signature: Signature, step: Step, extents: Mapping[str, str]) -> d
     return found
 
 
+def shapes_of(signature: Signature, step: Step) -> dict[str, tuple[Dim, ...]]:
+    """Of the tensors that a function may pass a copy of: those that are always there, and not updated."""
+    updated = {output.updates for output in signature.outputs}
+    found = {name: tuple(Dim((axis,)) for axis in axes) for name, _, axes in step.temporaries}
+    for operand in (*signature.inputs, *signature.outputs):
+        is_tensor = operand.default is None and not operand.bare
+        if is_tensor and not operand.updates and operand.name not in updated:
+            found[operand.name] = operand.shape
+    return found
+
+
+def stacked_place(
+    tensor: str, shape: Sequence[Dim], part: int, count: int, extents: Mapping[str, str]
+) -> Place:
+    """Of one of `count` tensors of this shape, after `torch.stack(..., -2)`."""
+    return _place(tensor, [*shape[:-1], Dim((count,)), shape[-1]], 0, part, extents)
+
+
 def offset_of(moves: Iterable[tuple[str, Sequence[str]]]) -> str:
     """From indices and the factors of their strides: `(n * C + c) * H + h`, worked out in 64 bits."""
     terms: list[str] = []

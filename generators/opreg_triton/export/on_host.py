@@ -38,6 +38,15 @@ def _dense(tensor: Any) -> Any:
     return tensor.resolve_neg().contiguous() if tensor.numel() else tensor.new_zeros(1)
 
 
+def _with_width(tensor: Any, width: int) -> Any:
+    """The tensor with its last axis cut to this width, or filled up with zeros."""
+    if tensor.shape[-1] == width:
+        return tensor
+    resized = tensor.new_zeros((*tensor.shape[:-1], width))
+    resized[..., : tensor.shape[-1]] = tensor[..., :width]
+    return resized
+
+
 def _claim(name: str, tensor: Any, is_plain: bool = True) -> None:
     """An input that is updated in place is never copied."""
     if not isinstance(tensor, torch.Tensor):

@@ -2,25 +2,29 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from enum import IntEnum
 from itertools import groupby
 from types import SimpleNamespace
 from typing import Any
 
 from opreg.board import Chip
 from opreg.dtypes import FLOATS, ITEMSIZE
+from opreg.emit import Names
 from opreg.emit.families import Family
 from opreg.emit.forms import Form, Text, call
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs
+from opreg.runtime.dispatch import Dim
 from opreg.schedule import Stage
 from opreg_triton.ascend.planner import step_layout, tile_elements
 from opreg_triton.cube.axes import axes_of, needs_of
 from opreg_triton.cube.loops import CubeWalker
 from opreg_triton.cube.source import programs_of
 from opreg_triton.cube.values import Move, taken_as
-from opreg_triton.export.dense import offset_of, places_of
+from opreg_triton.export.dense import offset_of, places_of, shapes_of, stacked_place
 from opreg_triton.export.function import MOST_PARAMETERS
 from opreg_triton.export.helpers import Helpers
+from opreg_triton.export.widths import can_widen
 from opreg_triton.support._cube_axes import OUTER_REST, SHARES, CubeAxes
 from opreg_triton.support._cube_schedule import CubeProblem, CubeTiling, choose
 from opreg_triton.walker import Kernel
@@ -31,14 +35,23 @@ _LARGE = 2**14
 _ANY_GPU = SimpleNamespace(arch="cuda", cores=1, shared_memory=99 * 1024)
 
 
+class Sparing(IntEnum):
+    """What the function does to spare its kernel parameters. Each includes those before it."""
+
+    NOTHING = 0
+    WIDTHS = 1  # it fills nested axes up to their tile, which is then their extent
+    STACKING = 2  # it stacks tensors that have one value for each row
+
+
 class ProductWalker(CubeWalker):
     """Positions have 32 bits, and offsets 64. A nested axis's tile decides the others."""
 
     functions = tiles = cube = "_"
     index_type, to_index = "tl.int32", ""
-    takes_empty_nested_axes = False  # on Ascend the function refuses them, which spares a parameter
 
-    def __init__(self, op: Op, step: StepGraphs, family: Family, helpers: Helpers, chip: Chip | None) -> None:
+    def __init__(
+        self, op: Op, step: StepGraphs, family: Family, helpers: Helpers, chip: Chip | None, sparing: Sparing
+    ) -> None:
         (stage,) = programs_of(op, family)[0].stages
         axes = _with_one_rest(axes_of(stage))
         own = op.signature.steps[step.number]
@@ -50,11 +63,26 @@ class ProductWalker(CubeWalker):
         self.extents = {axis: axes.extent(axis) for axis in axes.all if axis != SHARES}
         self.extents |= {axis: _extent_name(axis) for axis in named if axis not in self.extents}
         self.places = places_of(signature, own, self.extents)
-        self.helpers = helpers
+        self.helpers, self.shapes = helpers, shapes_of(signature, own)
+        widths = list(dict.fromkeys(self.twins.get(axis, axis) for axis in axes.nested))
+        can_pad = set(widths).isdisjoint([*axes.batch, axes.rows, *axes.outer, axes.depth]) and all(
+            can_widen(signature, own, stage.graph, axis) for axis in widths
+        )
+        self.takes_empty_nested_axes = chip is not None and not can_pad
+        # Of the spec's axes, those that the function fills up to the tile, and all that it may add zeros to.
+        self.filled_up = self.padded = widths if can_pad and sparing >= Sparing.WIDTHS else []
+        if chip and can_pad and not self.filled_up:  # no product is taken if the result has no columns
+            self.padded = [axis for axis in widths if axis != axes.columns]
+        self.stack = Names([*step.tensors.values()]).fresh("per_row")
+        self.stacked = self._alike(step, family, stage, axes) if sparing >= Sparing.STACKING else []
+        for source, place in self.places.items():
+            if place.tensor in self.stacked:
+                shape, part = self.shapes[place.tensor], self.stacked.index(place.tensor)
+                self.places[source] = stacked_place(self.stack, shape, part, len(self.stacked), self.extents)
         self.grid_axes = [axis for axis in (*axes.batch, axes.rows, axes.columns) if axis]
         while len(axes.batch) > 1 and self._is_one_run(stage, *axes.batch[:2]):
             axes = axes._replace(batch=axes.batch[1:])
-        pointers = [f"{tensor}_ptr" for tensor in dict.fromkeys(step.tensors.values())]
+        pointers = list(dict.fromkeys(f"{self._passed_as(tensor)}_ptr" for tensor in step.tensors.values()))
         reserved = [*pointers, *self.extents.values(), "n_matrices", "libdevice"]
         super().__init__(op, step, family, stage, axes, reserved)
         self.addresses = pointers
@@ -66,17 +94,61 @@ class ProductWalker(CubeWalker):
 
     def written(self, name: str, summary: str) -> Kernel:
         """No size is passed twice: not as a twin axis's, nor as a product of others that are there."""
+        if self.stacked:
+            *others, last = self.stacked
+            summary = f"`{self.stack}` has {', '.join(others)} and {last} along its last axis but one."
         kernel = super().written(name, summary)
         same = {self.extents[twin]: self.extents[axis] for twin, axis in self.twins.items()}
         parameters = list(dict.fromkeys(same.get(each, each) for each in kernel.parameters))
+        fixed = [self.extents[axis] for axis in self.filled_up if self.extents[axis] in parameters]
+        stating = [f"{extent}: tl.constexpr = {self.axes.block(self.axes.nested[0])}" for extent in fixed]
+        parameters = [each for each in parameters if each not in fixed]
         stacked = [self.extents[axis] for axis in self.grid_axes if axis not in self.axes.tiled]
         if "n_matrices" in parameters and set(stacked) <= set(parameters):
             parameters.remove("n_matrices")
             same["n_matrices"] = " * ".join(stacked) or "1"
-        kernel = kernel._replace(parameters=parameters, body=_renamed(kernel.body, same))
+        kernel = kernel._replace(parameters=parameters, body=[*stating, *_renamed(kernel.body, same)])
         if len(parameters) > MOST_PARAMETERS and not self.axes.nested:
             return self._with_own_blocks(kernel)
         return kernel
+
+    def _alike(self, step: StepGraphs, family: Family, stage: Stage, axes: CubeAxes) -> list[str]:
+        """The most tensors of one shape and dtype that the kernel only reads, a vector at a time."""
+        written = {step.tensors[port] for port in stage.graph.stores}
+        found: dict[tuple[tuple[Dim, ...], tuple[str, ...]], list[str]] = {}
+        for port, tensor in step.tensors.items():
+            shape = self.shapes.get(tensor, ())
+            named = {axis for dim in shape for axis in dim.axes}
+            is_plain = all(len(dim.factors) == len(dim.axes) == 1 for dim in shape)
+            is_vector = len(named.intersection(axes.tiled)) <= 1 and named.isdisjoint(self.padded)
+            if shape and not shape[-1].is_rest and is_plain and is_vector and tensor not in written:
+                dtypes = tuple(step.dtype_of(port, variant) for variant in family.variants)
+                alike = found.setdefault((tuple(Dim(dim.factors) for dim in shape), dtypes), [])
+                if tensor not in alike:
+                    alike.append(tensor)
+        most = max(found, key=lambda key: (len(found[key]), len(key[0])), default=None)
+        return found[most] if most and len(found[most]) > 1 else []
+
+    @property
+    def reshaped(self) -> list[str]:
+        """The tensors that the function stacks or widens."""
+        shapes = {name: self.shapes.get(name) for name in self.step.tensors.values()}
+        widened = [name for name, shape in shapes.items() if shape and set(shape[-1].axes) & set(self.padded)]
+        return [*self.stacked, *widened]
+
+    def _passed_as(self, tensor: str) -> str:
+        return self.stack if tensor in self.stacked else tensor
+
+    def _masks(self, shape: Sequence[str]) -> list[str]:
+        masks = zip(shape, super()._masks(shape), strict=True)
+        return [mask for axis, mask in masks if not self._fills_its_tile(axis)]
+
+    def _past_the_end(self, node: Node, axis: str) -> float | None:
+        return 0 if self._fills_its_tile(axis) else super()._past_the_end(node, axis)
+
+    def _fills_its_tile(self, axis: str) -> bool:
+        is_as_wide = all(tiling.blocks[axis] == width for width, tiling in self.tilings.items())
+        return self.twins.get(axis, axis) in self.filled_up and (axis in self.axes.nested or is_as_wide)
 
     def _with_own_blocks(self, kernel: Kernel) -> Kernel:
         """Every call has the same tile, so the kernel can state it."""
@@ -87,7 +159,7 @@ class ProductWalker(CubeWalker):
         return kernel._replace(parameters=parameters, body=[*stating, *kernel.body])
 
     def known_extents(self) -> Mapping[str, str]:
-        return self.extents
+        return {axis: extent for axis, extent in self.extents.items() if axis not in self.padded}
 
     def known_constants(self) -> dict[str, str]:
         """A float type is that of a tensor."""
@@ -95,7 +167,7 @@ class ProductWalker(CubeWalker):
         for operand in (*self.op.signature.inputs, *self.op.signature.outputs):
             is_float = all(variant.tensors[operand.name] in FLOATS for variant in self.family.variants)
             is_always_given = operand.default is None and not operand.bare
-            if is_float and is_always_given and operand.name in self.step.tensors.values():
+            if is_float and is_always_given and f"{operand.name}_ptr" in self.addresses:
                 found.setdefault(f"DTYPE_{operand.dtype}", f"{operand.name}_ptr.dtype.element_ty")
         return found
 
@@ -190,7 +262,7 @@ class ProductWalker(CubeWalker):
         return super().default(node) is None and super().is_raw(node)
 
     def tensor_pointer(self, port: str) -> str:
-        return f"{self.step.tensors[port]}_ptr"
+        return f"{self._passed_as(self.step.tensors[port])}_ptr"
 
     def pointer(self, port: str) -> str:
         start = self.places[self.accesses[port].source].start

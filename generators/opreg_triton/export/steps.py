@@ -11,14 +11,14 @@ from opreg.emit.lining import declared_place
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs, Variant
 from opreg.powers import power_at_least
-from opreg.runtime.dispatch import REST, Operand, Plan
+from opreg.runtime.dispatch import REST, Dim, Operand, Plan
 from opreg.schedule import Program, schedule
 from opreg.testing import Tiler, Tiling
 from opreg_triton.ascend.planner import SMALLEST_TILE, step_layout, tile_elements
 from opreg_triton.export.dense import places_of
-from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, TARGET, Exported, Function
+from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported, Function
 from opreg_triton.export.helpers import Helpers
-from opreg_triton.export.products import ProductWalker, may_stay_none
+from opreg_triton.export.products import ProductWalker, Sparing, may_stay_none
 from opreg_triton.export.step_kernels import BLOCKS, StepWalker
 from opreg_triton.lines import words_in
 from opreg_triton.lowering import named_families
@@ -53,20 +53,18 @@ class _Product(NamedTuple):
 
 
 def exported_steps(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None) -> Exported:
-    function, launches = _StepsFunction(op, variants), []
-    found: list[_Kernels | _Product] = []
+    by_step: list[list[_Kernels | _Product]] = []
     for step in op.steps:
         if not step.graphs.keys() & set(variants):
             continue
         families = named_families(op, step, variants, TARGET)
-        if step.has_dot:
-            products = [_product(op, step, stem, family, helpers, chip) for stem, family in families.items()]
-            launches += function.choosing([(each.family, function.multiply(each, chip)) for each in products])
-            found += products
-            continue
-        own = [_kernels(op, step, stem, family, helpers, chip) for stem, family in families.items()]
+        write = _product if step.has_dot else _kernels
+        by_step.append([write(op, step, stem, family, helpers, chip) for stem, family in families.items()])
+    found = [each for own in by_step for each in own]
+    reshaped = {name for each in found if isinstance(each, _Product) for name in each.walker.reshaped}
+    function, launches = _StepsFunction(op, variants, reshaped), []
+    for own in by_step:
         launches += function.choosing([(each.family, function.launch(each, chip)) for each in own])
-        found += own
     kernels = [kernel for each in found for kernel in each.by_program.values()]
     return Exported(function, kernels, launches, _tiler(found))
 
@@ -104,8 +102,12 @@ def _kernels(
 def _product(
     op: Op, step: StepGraphs, stem: str, family: Family, helpers: Helpers, chip: Chip | None
 ) -> _Product:
-    walker = ProductWalker(op, step, family, helpers, chip)
-    return _Product(step, family, walker, {"kernel": walker.written(f"{stem}_kernel", "")})
+    for sparing in Sparing:
+        walker = ProductWalker(op, step, family, helpers, chip, sparing)
+        kernel = walker.written(f"{stem}_kernel", "")
+        if len(kernel.parameters) <= MOST_PARAMETERS:
+            break
+    return _Product(step, family, walker, {"kernel": kernel})
 
 
 def _tile(op: Op, step: StepGraphs, family: Family) -> tuple[list[str], bool]:
@@ -123,14 +125,16 @@ def _tile(op: Op, step: StepGraphs, family: Family) -> tuple[list[str], bool]:
 
 
 class _StepsFunction(Function):
-    def __init__(self, op: Op, variants: Sequence[Variant]) -> None:
+    def __init__(self, op: Op, variants: Sequence[Variant], reshaped: set[str]) -> None:
+        """The `reshaped` tensors keep their shapes, and are made dense for each launch."""
         super().__init__(op, variants)
+        self._reshaped = reshaped
         self.extents = {**self.checks.extents, REST: self.checks.names.fresh("n_rows")}
         self._allocated: set[tuple[str, Variant]] = set()
         self._none = {operand.name for operand in op.signature.inputs if may_stay_none(op, operand.name)}
         updated = {output.updates for output in op.signature.outputs}
         for operand in op.signature.inputs:
-            if operand.name not in updated:
+            if operand.name not in updated | reshaped:
                 self.before.append(f"{operand.name} = {self._dense(operand)}")
         for output in op.signature.outputs:
             for position, dim in enumerate(output.shape):
@@ -144,7 +148,9 @@ class _StepsFunction(Function):
                     )
                     self.after.append(f"{name} = {name}.movedim({place}, {dim.at}).contiguous()")
 
-    def launch(self, kernels: _Kernels, chip: Chip | None) -> list[str]:
+    def launch(self, kernels: _Kernels | _Product, chip: Chip | None) -> list[str]:
+        if isinstance(kernels, _Product):
+            return self._multiply(kernels, chip)
         walker, tile = kernels.walker, kernels.tile
         lines = self._allocating(kernels)
         blocks = dict(zip(reversed(tile), (self.block_n, self.block_m), strict=False))
@@ -155,7 +161,7 @@ class _StepsFunction(Function):
             least = " or 1" if kernels.widest > kernels.elements else ""
             lines.append(f"{self.block_m} = {kernels.elements} // {self.block_n}{least}")
         values = {
-            f"{tensor}_ptr": self._variable(kernels, tensor) for tensor in kernels.step.tensors.values()
+            f"{tensor}_ptr": self._argument(kernels, tensor) for tensor in kernels.step.tensors.values()
         }
         values |= {name: self.scalar(node) for name, node in walker.scalars.items()}
         values |= {
@@ -179,11 +185,9 @@ class _StepsFunction(Function):
         head = f"{self.kernel if others else first.name}[({grid},)]"
         return [*lines, *self.launching(head, arguments, self.options(chip), bool(chip))]
 
-    def multiply(self, product: _Product, chip: Chip | None) -> list[str]:
+    def _multiply(self, product: _Product, chip: Chip | None) -> list[str]:
         walker, axes, local = product.walker, product.walker.axes, self.checks.names.of
         extents = {axis: self.extents[walker.twins.get(axis, axis)] for axis in walker.extents}
-        if chip:
-            self._refuse_empty([extents[axis] for axis in axes.nested])
         lines, tilings = self._allocating(product), walker.tilings
         cut = [axis for axis in axes.tiled if axis not in axes.nested]
         blocks = {axis: str(min(tiling.blocks[axis] for tiling in tilings.values())) for axis in cut}
@@ -193,13 +197,33 @@ class _StepsFunction(Function):
             blocks |= dict.fromkeys(axes.nested, width)
             if axes.columns and all(each.blocks[axes.columns] == own for own, each in tilings.items()):
                 blocks[axes.columns] = width
+        widths, reason = self._widths(walker)
+        lines += reason
+        extents |= {axis: widths[own] for axis in extents if (own := walker.twins.get(axis, axis)) in widths}
         grid = walker.grid_axes
         counts = [f"triton.cdiv({extents[a]}, {blocks[a]})" if a in blocks else extents[a] for a in grid]
         n_tiles = " * ".join(counts) or "1"
         if not axes.nested:
             lines.append(f"{local('n_tiles', 'n_tiles')} = {n_tiles}")
             n_tiles = local("n_tiles", "n_tiles")
-        values = {f"{each}_ptr": self._variable(product, each) for each in product.step.tensors.values()}
+        values = {f"{each}_ptr": self._argument(product, each) for each in product.step.tensors.values()}
+        written = {product.step.tensors[port] for port in walker.stage.graph.stores}
+        afterwards = []
+        for tensor in walker.reshaped:
+            name, last = self._variable(product, tensor), walker.shapes[tensor][-1].axes[0]
+            if tensor in written:
+                lines.append(f"{name} = _with_width({name}, {widths[last]})")
+                afterwards.append(f"{name} = _with_width({name}, {self.extents[last]})")
+            elif tensor not in walker.stacked:
+                values[f"{tensor}_ptr"] = f"_dense(_with_width({name}, {widths[last]}))"
+        if walker.stacked:
+            stack, parts = (
+                local("stack", walker.stack),
+                [self._variable(product, each) for each in walker.stacked],
+            )
+            lines.append(f"{stack} = torch.stack([{', '.join(parts)}], -2)")
+            values[f"{walker.stack}_ptr"] = f"_dense({stack})"
+        values |= {axes.any_of(axis): f"{extents[axis]} > 0" for axis in axes.nested}
         values |= {**self.dtype_constants(product.family), "n_tiles": n_tiles}
         values["n_matrices"] = " * ".join(extents[axis] for axis in grid if axis not in blocks) or "1"
         values |= {name: self.scalar(node) for name, node in walker.scalars.items()}
@@ -210,15 +234,17 @@ class _StepsFunction(Function):
         on_gpu = {} if chip else {"num_warps": str(tiling.warps), "num_stages": str(tiling.stages)}
         arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters]
         head = f"{kernel.name}[({'VECTOR_CORES // 2' if chip else n_tiles},)]"
-        return [*lines, *self.launching(head, arguments, {**self.options(chip), **on_gpu}, bool(chip))]
+        launch = self.launching(head, arguments, {**self.options(chip), **on_gpu}, bool(chip))
+        return [*lines, *launch, *afterwards]
 
-    def _refuse_empty(self, extents: Sequence[str]) -> None:
-        """Ascend's cube would skip a product along such an axis, and leave its result as it was."""
-        wanted = " + ".join(self.checks.count_of(output.name) for output in self.signature.outputs)
-        for extent in extents:
-            test = f"if {extent} == 0 and {wanted}:"
-            if test not in self.before:
-                self.before += [test, f'    raise ValueError("{extent} may not be empty on Ascend")']
+    def _widths(self, walker: ProductWalker) -> tuple[dict[str, str], list[str]]:
+        """By the spec's axis, the extent up to which its tensors get zeros. Then a comment on that."""
+        if walker.filled_up:
+            reason = "# The kernel takes rows as wide as its tile. Zeros add nothing to its products."
+            return dict.fromkeys(walker.filled_up, self.checks.names.of("width", "width")), [reason]
+        widths = {axis: f"{self.extents[axis]} or 1" for axis in walker.padded}
+        reason = "# Ascend's cube would skip a product along an empty axis, so such an axis gets one zero."
+        return widths, [reason] if widths else []
 
     def scalar(self, node: Node) -> str:
         return super().scalar(node).replace(f"math.prod({self.checks.rest})", self.extents[REST])
@@ -242,6 +268,12 @@ class _StepsFunction(Function):
     def _variable(self, kernels: _Kernels | _Product, tensor: str) -> str:
         return self.checks.names.of(tensor, tensor) if tensor in kernels.step.temporaries else tensor
 
+    def _argument(self, kernels: _Kernels | _Product, tensor: str) -> str:
+        is_input = any(operand.name == tensor for operand in self.signature.inputs)
+        return (
+            f"_dense({tensor})" if is_input and tensor in self._reshaped else self._variable(kernels, tensor)
+        )
+
     def _allocating(self, kernels: _Kernels | _Product) -> list[str]:
         """The temporaries that no earlier step of these variants has."""
         lines = []
@@ -249,6 +281,8 @@ class _StepsFunction(Function):
             users = {(name, variant) for variant in kernels.family.variants}
             if not users <= self._allocated:
                 size = " * ".join(self.extents[axis] for axis in axes) or "1"
+                if name in self._reshaped:
+                    size = self.checks.shape([Dim((axis,)) for axis in axes])
                 arguments = f"{size}, dtype=torch.{dtype}, device={self.checks.device}"
                 lines.append(f"{self._variable(kernels, name)} = torch.empty({arguments})")
             self._allocated |= users
