@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 
-def _check(name: str, array: Any, dtype: str, shape: Any = None) -> None:
+def _check(name: str, array: Any, dtypes: list[str], shape: Any = None) -> None:
     if not isinstance(array, (np.ndarray, np.generic)):
         raise TypeError(f"{name} must be an array")
-    if array.dtype.name != dtype:
-        raise TypeError(f"{name} is {array.dtype}, but must be {dtype}")
+    if array.dtype.name not in dtypes:
+        raise TypeError(f"{name} is {array.dtype}, but must be one of {dtypes}")
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} has shape {list(array.shape)}, but must have {list(shape)}")
 
@@ -25,7 +25,7 @@ def _first_tensor(*values: Any) -> Any:
 def _as_tensor(name: str, value: Any, dtype: str, rounded: bool = True) -> Any:
     """A number for a float input becomes a float32 array, `rounded` to `dtype` on the way or not."""
     if not isinstance(value, (int, float)):
-        _check(name, value, dtype)
+        _check(name, value, [dtype])
         return value
     with np.errstate(all="ignore"):
         if "float" in dtype:

@@ -13,6 +13,7 @@ from opreg.emit.excerpts import functions_for
 from opreg.emit.lining import declared_place
 from opreg.emit.spelling import python_parameters
 from opreg.emit.torch_dtypes import DtypeChecks
+from opreg.emit.torch_folds import with_dtype_tests_folded
 from opreg.emit.torch_reads import with_reads_joined
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
@@ -53,7 +54,7 @@ class Checks(DtypeChecks):
                 self._attribute(attribute)
         self._outputs()
         self._limits()
-        self.lines = with_reads_joined(self.lines)
+        self.lines = with_dtype_tests_folded(with_reads_joined(self.lines))
         self._refuse_shadowing([op.name, *given], reserved)
 
     @property
@@ -224,7 +225,7 @@ class Checks(DtypeChecks):
     def _shapes(self) -> None:
         for operand in self.signature.inputs:
             name, shape, lines = operand.name, self.shape(operand.shape), []
-            arguments = f'"{name}", {name}, {self.dtype(operand)}{self.on(self.device)}'
+            arguments = f'"{name}", {name}, [{self.dtype(operand)}]{self.on(self.device)}'
             plain = [dim for dim in self._sources.get(name, ()) if len(dim.factors) == 1]
             if not any(map(self._broadcasts, operand.shape)):
                 is_known = f"{self.dtype(operand)} = {self.dtype_of(name)}" in self.lines

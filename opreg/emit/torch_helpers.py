@@ -14,12 +14,12 @@ def _in_base_format(value: Any) -> Any:
     return value
 
 
-def _check(name: str, tensor: Any, dtype: Any, device: Any, shape: Any = None) -> None:
+def _check(name: str, tensor: Any, dtypes: Any, device: Any = None, shape: Any = None) -> None:
     if not isinstance(tensor, torch.Tensor):
-        raise TypeError(f"{name} must be a tensor")
-    if tensor.dtype != dtype:
-        raise TypeError(f"{name} is {tensor.dtype}, but must be {dtype}")
-    if tensor.device != device:
+        raise TypeError(f"{name} must be a torch tensor")
+    if tensor.dtype not in dtypes:
+        raise TypeError(f"{name} is {tensor.dtype}, but must be one of {dtypes}")
+    if device is not None and tensor.device != device:
         raise ValueError(f"{name} is on {tensor.device}, but must be on {device}")
     if shape is not None and tensor.shape != shape:
         raise ValueError(f"{name} has shape {list(tensor.shape)}, but must have {list(shape)}")
@@ -35,7 +35,7 @@ def _first_tensor(*values: Any) -> Any:
 def _as_tensor(name: str, value: Any, dtype: Any, device: Any, rounded: bool = True) -> Any:
     """A number for a float input becomes a float32 tensor, `rounded` to `dtype` on the way or not."""
     if isinstance(value, torch.Tensor):
-        _check(name, value, dtype, device)
+        _check(name, value, [dtype], device)
         return value
     if dtype.is_floating_point:
         return torch.tensor(value, dtype=dtype if rounded else torch.float32).to(device, torch.float32)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-_READ = re.compile(r"\w+ = (\w+)\.(?:device|dtype|shape\[[-\d:]+\])")
+_READ = re.compile(r"\w+ = (\w+)\.(?:device|dtype|shape\[[-\d:]+\](?: // \w+)?)")
 
 
 def with_reads_joined(lines: Sequence[str]) -> list[str]:

@@ -1,18 +1,19 @@
 """What every exported function has: its checks, the choice among families, and its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from opreg.board import Chip
 from opreg.dtypes import FLOATS
 from opreg.emit.families import Choice, Family, choices
+from opreg.emit.formatting import LINE_LENGTH
 from opreg.emit.infix import indented
 from opreg.emit.torch_checks import Checks
 from opreg.ir import Node
 from opreg.op import Op, Variant
 from opreg.testing import Tiler
-from opreg_triton.lines import words_in
+from opreg_triton.lines import without_unused, words_in
 from opreg_triton.lowering import computed_in
 from opreg_triton.support._ascend import launch_options
 from opreg_triton.target import TRITON
@@ -22,6 +23,7 @@ TARGET = replace(TRITON, short_means=True)
 MOST_PARAMETERS = 16  # of a kernel, if its tensors, sizes and attributes allow
 CUDA_TILE, CUDA_WIDEST = 2048, 8192
 _CUDA_OPTIONS = {"num_warps": 8, "enable_reflect_ftz": False}  # libdevice would flush subnormals
+_ROOM_FOR_ARGUMENTS = LINE_LENGTH - 12  # on a line of their own, within the function and its `with`
 _GLOBALS = """
     contextlib os triton tl libdevice VECTOR_CORES COMPILES_FOR_ASCEND ascend_cast
     getattr hasattr int len range slice tuple
@@ -29,6 +31,8 @@ _GLOBALS = """
 
 
 class Function:
+    copies_first = False  # whether no input's strides are read before `_view` or `_dense` has had it
+
     def __init__(self, op: Op, variants: Sequence[Variant]) -> None:
         self.signature, self.variants = op.signature, variants
         spec_names = {op.name, *op.signature.parameters, *op.spec.outputs}
@@ -36,12 +40,28 @@ class Function:
         reserved = _GLOBALS.split() + (["sorted"] if self._hides_extremes else [])
         self.checks = checks = Checks(op, variants, reserved)
         self.block_m, self.block_n, self.kernel = map(checks.names.fresh, ("block_m", "block_n", "kernel"))
+        self.trips = checks.names.fresh("trips")
         self.before: list[str] = []  # the launches
         self.after: list[str] = []
 
+    @property
+    def leaves_formats_to_helpers(self) -> bool:
+        """Whether it is soon enough if `_view` and `_dense` take an input out of a private format."""
+        assigned = words_in([line.partition(" = ")[0] for line in self.checks.lines if " = " in line])
+        is_untouched = {operand.name for operand in self.signature.inputs}.isdisjoint(assigned)
+        return self.copies_first and is_untouched and not self.signature.updated
+
+    def rebind(self, values: Mapping[str, str]) -> None:
+        """Give inputs the form that the kernels take. Those that only need to be dense share a line."""
+        plain = [name for name, value in values.items() if value == f"_dense({name})"]
+        if len(plain) > 2:
+            self.before.append(f"{', '.join(plain)} = [_dense(each) for each in ({', '.join(plain)})]")
+            values = {name: value for name, value in values.items() if name not in plain}
+        self.before += [f"{name} = {value}" for name, value in values.items()]
+
     def guard_inputs(self, on_ascend: bool) -> None:
         """Before anything else, since an input that is updated must never be replaced by a copy."""
-        if on_ascend:
+        if on_ascend and not self.leaves_formats_to_helpers:
             self.checks.copy_private_formats()
         for name in (output.updates for output in reversed(self.signature.outputs) if output.updates):
             is_plain = f", _in_base_format({name}) is {name}" if on_ascend else ""
@@ -66,7 +86,8 @@ class Function:
         guard = f'contextlib.nullcontext() if {device}.type == "cpu" else {current}'
         results = ", ".join(output.name for output in self.signature.outputs)
         launching = [f"with {guard}:", *indented(launches)]
-        return [*self.checks.lines, "", *self.before, *launching, *self.after, f"return {results}"]
+        lines = [*self.checks.lines, "", *self.before, *launching, *self.after, f"return {results}"]
+        return without_unused(lines, self.checks.dtypes.values())
 
     def condition(self, alternatives: Sequence[Choice]) -> str:
         def one_of(variable: str, dtypes: Sequence[str]) -> str:
@@ -88,20 +109,35 @@ class Function:
         return {key: repr(value) for key, value in options.items()}
 
     def launching(
-        self, head: str, arguments: Sequence[str], options: Mapping[str, str], on_ascend: bool
+        self,
+        head: str,
+        kernel: Kernel,
+        values: Mapping[str, str],
+        options: Mapping[str, str],
+        on_ascend: bool,
     ) -> list[str]:
-        """The interpreter of triton-ascend 3.2.0 takes none of Ascend's options."""
-        if not (on_ascend and options):
-            return [f"{head}({', '.join([*arguments, *(f'{key}={options[key]}' for key in options)])})"]
-        name = self.checks.names.of("options", "options")
-        listed = ", ".join(f'"{key}": {value}' for key, value in options.items())
-        choice = f'{name} = {{}} if os.getenv("TRITON_INTERPRET") == "1" else {{{listed}}}'
-        launch = f"{head}({', '.join([*arguments, f'**{name}'])})"
-        if self.block_n in words_in([*options.values()]):
-            return [choice, launch]
-        if choice not in self.before:
-            self.before.append(choice)
-        return [launch]
+        """`values` has the arguments by parameter."""
+        lines, keywords = [], [f"{key}={value}" for key, value in options.items()]
+        if on_ascend and options:  # the interpreter of triton-ascend 3.2.0 takes none of them
+            name = self.checks.names.of("options", "options")
+            listed = ", ".join(f'"{key}": {value}' for key, value in options.items())
+            choice = f'{name} = {{}} if os.getenv("TRITON_INTERPRET") == "1" else {{{listed}}}'
+            keywords = [f"**{name}"]
+            if self.block_n in words_in([*options.values()]):
+                lines.append(choice)
+            elif choice not in self.before:
+                self.before.append(choice)
+        arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters] + keywords
+        count = max(k + 1 for k, parameter in enumerate(kernel.parameters) if parameter.endswith("_ptr"))
+        operands = self.checks.names.of("operands", "operands")
+        naming, shorter = f"{operands} = {', '.join(arguments[:count])}", [f"*{operands}", *arguments[count:]]
+        # A formatter would give each of too many arguments a line of its own.
+        if count > 1 and max(len(naming), len(", ".join(shorter))) <= _ROOM_FOR_ARGUMENTS < len(
+            ", ".join(arguments)
+        ):
+            lines.append(naming)
+            arguments = shorter
+        return [*lines, f"{head}({', '.join(arguments)})"]
 
     def block(self, extent: str, least: int, most: int) -> str:
         block = f"triton.next_power_of_2({extent})"
@@ -141,3 +177,8 @@ class Exported(NamedTuple):
     kernels: list[Kernel]
     launches: list[str]
     tiler: Tiler  # the function's own choices, for its test
+
+
+def distinct(kernels: Iterable[Kernel]) -> list[Kernel]:
+    """One kernel may serve several programs."""
+    return list({kernel.name: kernel for kernel in kernels}.values())

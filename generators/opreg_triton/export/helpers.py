@@ -8,6 +8,7 @@ from pathlib import Path
 from opreg.emit.excerpts import functions_for
 from opreg.emit.forms import Binding, Form
 from opreg.settings import DEFAULT_NAMESPACE
+from opreg_triton.lines import words_in
 from opreg_triton.source import shared_files
 
 _LONGEST_INLINED = 32
@@ -20,6 +21,15 @@ _BINDINGS = {
 _CUDA_NARROW = """@triton.jit
 def _narrow(value, DTYPE: tl.constexpr):
     return value.to(tl.int32).to(DTYPE)"""
+_SATURATED = '''@triton.jit
+def _saturated(value, DTYPE: tl.constexpr):
+    """The 910B's wrapping cast pads a tile's axes to 32 and overflows the UB."""
+    whole = value.to(tl.int32)
+    return ascend_cast(whole, DTYPE, overflow_mode="saturate") if COMPILES_FOR_ASCEND else whole'''
+_LEAVING_PRIVATE_FORMAT = """\
+    # torch_npu may keep a tensor in blocks, as FRACTAL_NZ does, which its strides do not describe.
+    if tensor.device.type == "npu" and torch.ops.npu.get_npu_format(tensor) not in (0, 1, 2, 30):
+        tensor = torch.ops.npu.npu_format_cast(tensor, 2)  # ND; those four are plain"""
 _ASCEND_CAST = """COMPILES_FOR_ASCEND = tl.constexpr(os.environ.get("TRITON_INTERPRET") != "1")
 ascend_cast = tl.extra.cann.extension.cast if hasattr(tl.extra, "cann") else tl.cast  # it moved in 3.2.1"""
 
@@ -31,10 +41,16 @@ class Helpers:
         self.for_cuda = for_cuda
         files = shared_files(DEFAULT_NAMESPACE)
         modules = [files["_tiles.py"], files["_functions.py"], files["_lanes.py"], files["_cube.py"]]
-        if for_cuda:
-            modules += [files["_libdevice.py"], _CUDA_NARROW]
+        modules += [files["_libdevice.py"], _CUDA_NARROW] if for_cuda else [_SATURATED]
         self._kernels = {name: found for module in modules for name, found in _definitions(module).items()}
         self._on_host = _definitions(Path(__file__).with_name("on_host.py").read_text(encoding="utf-8"))
+
+    def copy_private_formats(self) -> None:
+        """Have `_view` and `_dense` do that first."""
+        for name in ("view", "dense"):
+            function, source = self._on_host[name]
+            head, docstring, *body = source.splitlines()
+            self._on_host[name] = function, "\n".join([head, docstring, _LEAVING_PRIVATE_FORMAT, *body])
 
     def inlined(self, name: str) -> Form | None:
         """A helper that is one short expression is written where it is called."""
@@ -65,13 +81,26 @@ class Helpers:
                         self._prefixed(known[name][1]) if name in self._kernels else known[name][1]
                     )
                     pending.append(sources[name])
-        found = [sources[name] for name in known if name in sources]
+        found = _with_lone_calls_inlined([sources[name] for name in known if name in sources], lines)
         return [_ASCEND_CAST, *found] if any("ascend_cast" in source for source in found) else found
 
     def _prefixed(self, source: str) -> str:
         """A helper is called, or is the last argument of a scan."""
         used = r"(?<![\w.])\w+(?=\()|(?<=AXIS, )\w+(?=\))"
         return re.sub(used, lambda name: f"_{name[0]}" if name[0] in self._kernels else name[0], source)
+
+
+def _with_lone_calls_inlined(sources: Sequence[str], lines: Sequence[str]) -> list[str]:
+    """A helper of one expression is written out in the only other that calls it, with the same names."""
+    found = [re.sub(r"\n    (\w+) = (.+)\n    return \1$", r"\n    return \2", source) for source in sources]
+    for source in list(found):
+        helper = re.fullmatch(
+            r"@triton.jit\ndef (?P<call>(\w+)\(.*\)):\n    return (tl\.\w+\([^()]*\))", source
+        )
+        others = [each for each in found if each != source]
+        if helper and words_in([*others, *lines]).count(helper[2]) == 1 and helper["call"] in "".join(others):
+            found = [each.replace(helper["call"], helper[3]) for each in others]
+    return found
 
 
 def _definitions(module: str) -> dict[str, tuple[ast.FunctionDef, str]]:

@@ -1,6 +1,7 @@
 """An exported kernel: the same walk as a generated one, over tensors whose layout is known."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from opreg.emit.families import Family
 from opreg.emit.forms import Binding, Form
@@ -8,6 +9,7 @@ from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op
 from opreg.schedule import Let, Loop, Stage, Store
+from opreg_triton.export.brevity import TRIPS
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.layout import Layout
 from opreg_triton.guards import find_guard
@@ -22,7 +24,16 @@ _BY_FLAG = Form("{1} if {0} else {2}", Binding.CHOICE, (Binding.ATOM, Binding.CO
 class ExportWalker(VectorWalker):
     functions = tiles = "_"
 
-    def __init__(self, op: Op, family: Family, stage: Stage, layout: Layout, helpers: Helpers) -> None:
+    def __init__(
+        self,
+        op: Op,
+        family: Family,
+        stage: Stage,
+        layout: Layout,
+        helpers: Helpers,
+        takes_trips: bool = False,
+    ) -> None:
+        self.takes_trips = takes_trips
         self.layout, self.helpers, self.axes = layout, helpers, layout.axes
         self.reduces = op.signature.reduced is not None
         self.row_length = self.axes[-1].extent if self.reduces else ""
@@ -33,7 +44,8 @@ class ExportWalker(VectorWalker):
             self.addresses += [f"{operand.name}_ptr", *(strides[k] for k in layout.strided(operand))]
         self.extents = [axis.extent for axis in self.axes]
         self.constants = ["BLOCK_M", "BLOCK_N", *(f"DTYPE_{name}" for name in family.variants[0].dtypes)]
-        super().__init__(op, family, stage, [*self.addresses, *self.extents, *self.constants, "libdevice"])
+        reserved = [*self.addresses, *self.extents, *self.constants, "libdevice", TRIPS]
+        super().__init__(op, family, stage, reserved)
         self.indices = [self.local(axis.label) for axis in self.axes]
         self.along_row = self.indices[-1], self.extents[-1]
         # Offsets are 64-bit. An index that the formula reads stays 32-bit, which Ascend vectorises.
@@ -42,7 +54,10 @@ class ExportWalker(VectorWalker):
     def written(self, name: str, summary: str) -> Kernel:
         flags = [word for word, node in self.scalars.items() if self._is_flag(node)]
         numbers = [word for word in self.scalars if word not in flags]
-        return self.kernel(name, summary, [*self.addresses, *numbers, *self.extents], flags + self.constants)
+        kernel = self.kernel(
+            name, summary, [*self.addresses, *numbers, *self.extents], flags + self.constants
+        )
+        return kernel._replace(body=_without_quoted_choices(kernel.body))
 
     def load(self, let: Let) -> list[str]:
         return [] if self._is_flag(let.node) else super().load(let)
@@ -107,12 +122,12 @@ class ExportWalker(VectorWalker):
         return [*head, *indented([*finding, *self.tile_body()])]
 
     def loop_head(self, loop: Loop) -> list[str]:
-        column = self.local("first_column")
-        return [
-            f"for {column} in range(0, {self.extents[-1]}, BLOCK_N):",
-            f"{self.indices[-1]} = {column} + tl.arange(0, BLOCK_N)[None, :]",
-            self._masking(),
-        ]
+        if self.takes_trips:
+            head, column = f"for {self.local('trip')} in range({TRIPS}):", f"{self.local('trip')} * BLOCK_N"
+        else:
+            column = self.local("first_column")
+            head = f"for {column} in range(0, {self.extents[-1]}, BLOCK_N):"
+        return [head, f"{self.indices[-1]} = {column} + tl.arange(0, BLOCK_N)[None, :]", self._masking()]
 
     def accumulator_shape(self, length: str = "") -> str:
         return f"(BLOCK_M, {length or 'BLOCK_N'})"
@@ -142,7 +157,9 @@ class ExportWalker(VectorWalker):
     def cast_for(self, store: Store) -> str:
         targets = {variant.tensors[self.operand[store.port].name] for variant in self.family.variants}
         if len(targets) == 1 and targets <= CARRIERS.keys():
-            return f"_narrow({self.typed(store.node).code}, tl.{targets.pop()})"
+            is_float_tile = store.node.dtype == "float32" and self.is_tile(store.node)
+            helper = "_saturated" if is_float_tile and not self.helpers.for_cuda else "_narrow"
+            return f"{helper}({self.typed(store.node).code}, tl.{targets.pop()})"
         return super().cast_for(store)
 
     def _masking(self) -> str:
@@ -150,3 +167,10 @@ class ExportWalker(VectorWalker):
 
     def _inside(self, axes: Iterable[int]) -> str:
         return conjunction([f"{self.indices[k]} < {self.extents[k]}" for k in axes])
+
+
+def _without_quoted_choices(lines: Sequence[str]) -> list[str]:
+    """`y = a if flag else b` needs no `# y = where(flag, a, b)` above it."""
+    choices = [re.fullmatch(r"( *)(\w+) = (.+) if (\w+) else (.+)", line) for line in lines]
+    quotes = {choice.expand(r"\1# \2 = where(\4, \3, \5)") for choice in choices if choice}
+    return [line for line in lines if line not in quotes]

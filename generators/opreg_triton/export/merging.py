@@ -1,10 +1,14 @@
 """Write two kernels that differ in a word, such as a kind of norm, as one that branches on a constant."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from opreg.emit.infix import indented
+from opreg_triton.lines import words_in
+
+_ASSIGNMENT = re.compile(r" *(?P<name>\w+) = (?P<value>.+)")
 
 
 class _Statement(NamedTuple):
@@ -15,6 +19,24 @@ class _Statement(NamedTuple):
     @property
     def lines(self) -> list[str]:
         return [*self.comments, self.head, *indented(self.block)]
+
+
+def with_common_names(first: Sequence[str], second: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    """Where each body has a variable of its own for the same expression, both take the shorter name."""
+    for k in range(len(second)):
+        theirs = _ASSIGNMENT.fullmatch(second[k])
+        if not theirs or theirs["name"] in words_in(first):
+            continue
+        for ours in filter(None, map(_ASSIGNMENT.fullmatch, reversed(first))):
+            if ours["value"] == theirs["value"] and ours["name"] not in words_in(second):
+                short, long = sorted((ours["name"], theirs["name"]), key=len)
+                first, second = renamed(first, {long: short}), renamed(second, {long: short})
+                break
+    return first, second
+
+
+def renamed(lines: Sequence[str], names: Mapping[str, str]) -> list[str]:
+    return [re.sub(r"(?<![\w.])\w+", lambda word: names.get(word[0], word[0]), line) for line in lines]
 
 
 def merged(condition: str, first: Sequence[str], second: Sequence[str]) -> list[str]:

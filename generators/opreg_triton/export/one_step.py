@@ -7,9 +7,11 @@ from opreg.emit.infix import indented
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import REST, Operand
 from opreg.runtime.dispatch.arguments import default_of
+from opreg_triton.export.brevity import TRIPS
 from opreg_triton.export.function import Function
 from opreg_triton.export.kernels import ExportWalker
 from opreg_triton.export.layout import Layout
+from opreg_triton.lines import words_in
 from opreg_triton.walker import Kernel
 
 
@@ -22,7 +24,8 @@ class OneStepFunction(Function):
             self._move_chosen_axes()
         else:
             self._find_extents()
-        self.before += filter(None, map(self._viewing, op.signature.inputs))
+        self.copies_first = not layout.is_chosen and "_two_runs" not in words_in(self.before)
+        self.rebind({operand.name: self._view(operand) for operand in op.signature.inputs})
 
     def launch(
         self,
@@ -42,17 +45,21 @@ class OneStepFunction(Function):
                 columns = self.block(extents[-1], narrowest, widest)
                 if on_ascend and widest > tile and "streamed" in kernels:  # which keeps its second buffer
                     columns += f" if {extents[-1]} <= {widest} else {tile}"
-                lines = [f"{self.block_n} = {columns}", f"{self.block_m} = {rows}"]
+                lines = [f"{self.block_n} = {columns}"]
+                if not (on_ascend and walker.takes_trips):  # that kernel works it out
+                    lines.append(f"{self.block_m} = {rows}")
+            if walker.takes_trips:
+                lines.append(f"{self.trips} = triton.cdiv({extents[-1]}, {self.block_n})")
             counts = list(extents)
             for k, block in zip(range(len(extents))[::-1], reversed(blocks.values()), strict=False):
                 counts[k] = f"triton.cdiv({extents[k]}, {block})"
             grid = "VECTOR_CORES" if on_ascend else " * ".join(counts[: len(counts) - walker.reduces])
             values = {**self._arguments(walker), **dict(zip(walker.extents, extents, strict=True)), **blocks}
-            arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters]
-            return [*lines, *self.launching(f"{name}[({grid},)]", arguments, options, on_ascend)]
+            values[TRIPS] = self.trips
+            return [*lines, *self.launching(f"{name}[({grid},)]", kernel, values, options, on_ascend)]
 
         (first, walker), *others = kernels.values()
-        if not others:
+        if not others or walker.takes_trips:
             return lines_for(first, walker, first.name)
         if "short" in kernels:
             short = lines_for(*others[0], others[0][0].name)
@@ -105,7 +112,7 @@ class OneStepFunction(Function):
     def _may_be_none(self, operand: Operand) -> bool:
         return operand.default is not None and not (operand.bare and len(self.signature.inputs) > 1)
 
-    def _viewing(self, operand: Operand) -> str:
+    def _view(self, operand: Operand) -> str:
         layout, name = self.layout, operand.name
         entries, strided = layout.entries(operand), layout.strided(operand)
         shape = ", ".join(
@@ -113,15 +120,17 @@ class OneStepFunction(Function):
         )
         repeats = strided and len(self.signature.inputs) > 1 and any(dim.broadcasts for dim in operand.shape)
         view = f"{'_repeating_view' if repeats else '_view'}({name}, {shape})"
+        if not layout.has_strides:
+            view = f"_dense({name})"
         if not self._may_be_none(operand):
-            return f"{name} = {view}"
+            return view
         dtypes = {variant.tensors[name] for variant in self.variants}
         # A number is computed with in float32, so it keeps a half type only if that holds it.
         defaults = {dtype: default_of(operand, dtype) for dtype in dtypes.intersection(HALVES)}
         is_held = all(float(numpy_dtype(dtype).type(value)) == value for dtype, value in defaults.items())
         dtype, device = self.checks.dtype(operand) if is_held else "torch.float32", self.checks.device
         filled = f"torch.full(({shape},), {self.checks.default(operand)}, dtype={dtype}, device={device})"
-        return f"{name} = {filled} if {name} is None else {view}"
+        return f"{filled} if {name} is None else {view}"
 
     def _arguments(self, walker: ExportWalker) -> dict[str, str]:
         values = {name: self.scalar(node) for name, node in walker.scalars.items()}

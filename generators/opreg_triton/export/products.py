@@ -1,6 +1,5 @@
 """An exported kernel of a step that has a `dot`: the streamed one, over dense tensors, with its tiles."""
 
-import re
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 from itertools import groupby
@@ -21,9 +20,11 @@ from opreg_triton.cube.axes import axes_of, needs_of
 from opreg_triton.cube.loops import CubeWalker
 from opreg_triton.cube.source import programs_of
 from opreg_triton.cube.values import Move, taken_as
+from opreg_triton.export.brevity import stating
 from opreg_triton.export.dense import offset_of, places_of, shapes_of, stacked_place
 from opreg_triton.export.function import MOST_PARAMETERS
 from opreg_triton.export.helpers import Helpers
+from opreg_triton.export.merging import renamed
 from opreg_triton.export.widths import can_widen
 from opreg_triton.support._cube_axes import OUTER_REST, SHARES, CubeAxes
 from opreg_triton.support._cube_schedule import CubeProblem, CubeTiling, choose
@@ -101,13 +102,13 @@ class ProductWalker(CubeWalker):
         same = {self.extents[twin]: self.extents[axis] for twin, axis in self.twins.items()}
         parameters = list(dict.fromkeys(same.get(each, each) for each in kernel.parameters))
         fixed = [self.extents[axis] for axis in self.filled_up if self.extents[axis] in parameters]
-        stating = [f"{extent}: tl.constexpr = {self.axes.block(self.axes.nested[0])}" for extent in fixed]
+        widths = [f"{extent}: tl.constexpr = {self.axes.block(self.axes.nested[0])}" for extent in fixed]
         parameters = [each for each in parameters if each not in fixed]
         stacked = [self.extents[axis] for axis in self.grid_axes if axis not in self.axes.tiled]
         if "n_matrices" in parameters and set(stacked) <= set(parameters):
             parameters.remove("n_matrices")
             same["n_matrices"] = " * ".join(stacked) or "1"
-        kernel = kernel._replace(parameters=parameters, body=[*stating, *_renamed(kernel.body, same)])
+        kernel = kernel._replace(parameters=parameters, body=[*widths, *renamed(kernel.body, same)])
         if len(parameters) > MOST_PARAMETERS and not self.axes.nested:
             return self._with_own_blocks(kernel)
         return kernel
@@ -153,10 +154,7 @@ class ProductWalker(CubeWalker):
     def _with_own_blocks(self, kernel: Kernel) -> Kernel:
         """Every call has the same tile, so the kernel can state it."""
         blocks = self.tilings[0].blocks
-        fixed = {f"{self.axes.block(axis)}: tl.constexpr": blocks[axis] for axis in self.axes.tiled}
-        stating = [f"{each} = {fixed[each]}" for each in kernel.parameters if each in fixed]
-        parameters = [each for each in kernel.parameters if each not in fixed]
-        return kernel._replace(parameters=parameters, body=[*stating, *kernel.body])
+        return stating(kernel, {self.axes.block(axis): str(blocks[axis]) for axis in self.axes.tiled})
 
     def known_extents(self) -> Mapping[str, str]:
         return {axis: extent for axis, extent in self.extents.items() if axis not in self.padded}
@@ -288,10 +286,6 @@ class ProductWalker(CubeWalker):
         """A table may have no row at all, and then not even its first may be read."""
         has_rows = [f"({self.extents[axis]} > 0)" for axis in self.accesses[node.value].subscripts]
         return [*super().load_masks(node), *has_rows]
-
-
-def _renamed(lines: Sequence[str], names: Mapping[str, str]) -> list[str]:
-    return [re.sub(r"(?<![\w.])\w+", lambda word: names.get(word[0], word[0]), line) for line in lines]
 
 
 def may_stay_none(op: Op, name: str) -> bool:

@@ -17,11 +17,12 @@ from opreg.powers import power_at_least, power_at_most
 from opreg.runtime.dispatch import REST, Plan
 from opreg.testing import Tiler, Tiling, standalone
 from opreg_triton.ascend.planner import SMALLEST_TILE, tile_elements
-from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported
+from opreg_triton.export.brevity import Brevity, for_any_row, is_too_long, serves_short_rows, stating
+from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported, distinct
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.kernels import ExportWalker
 from opreg_triton.export.layout import Layout, layout_of
-from opreg_triton.export.merging import merged
+from opreg_triton.export.merging import merged, with_common_names
 from opreg_triton.export.one_step import OneStepFunction, word_constant
 from opreg_triton.export.steps import exported_steps
 from opreg_triton.lines import words_in
@@ -42,12 +43,31 @@ class Kernels(NamedTuple):
 
 def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> dict[str, str]:
     chip = target if isinstance(target, Chip) else None
+    source, exported = _kernel_file(op, variants, chip, Brevity.NONE)
+    if any(kernel.summary == SUMMARIES["streamed"] for kernel in exported.kernels) and is_too_long(source):
+        source, exported = _kernel_file(op, variants, chip, Brevity.ONE_KERNEL)
+        if not op.signature.steps and is_too_long(source):
+            dense = _kernel_file(op, variants, chip, Brevity.NO_STRIDES)
+            if not is_too_long(dense[0]):  # or else the copies would be for nothing
+                source, exported = dense
+    imports, device = f"from {op.name} import {op.name}", "npu" if chip else "cuda"
+    # A matrix product runs on the cube cores, of which there is one for two vector cores.
+    one_core = {"VECTOR_CORES": 2 if "dot" in op.forms else 1} if chip else {}
+    fixture = TEMPLATES.render("export_interpreting.py.jinja") if chip else ""
+    test = standalone.pytest_file(op, variants, exported.tiler, imports, op.name, device, one_core, fixture)
+    return {f"{op.name}.py": source, f"test_{op.name}.py": test}
+
+
+def _kernel_file(
+    op: Op, variants: Sequence[Variant], chip: Chip | None, brevity: Brevity
+) -> tuple[str, Exported]:
     helpers = Helpers(for_cuda=chip is None)
-    function, kernels, launches, tiler = (exported_steps if op.signature.steps else _one_step)(
-        op, variants, helpers, chip
-    )
+    exported = (exported_steps if op.signature.steps else _one_step)(op, variants, helpers, chip, brevity)
+    function, kernels = exported.function, distinct(exported.kernels)
+    if chip and function.leaves_formats_to_helpers:
+        helpers.copy_private_formats()
     function.guard_inputs(on_ascend=chip is not None)
-    body = function.body(launches)
+    body = function.body(exported.launches)
     code = [*body, *(line for kernel in kernels for line in kernel.body)]
     copied = [*helpers.called_by(code), *function.checks.helpers]
     text = "\n".join(line.partition("#")[0] for line in [*code, *"\n".join(copied).splitlines()])
@@ -57,22 +77,20 @@ def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> d
         chip=chip,
         modules=[module for module in ("contextlib", "math", "os") if re.search(rf"\b{module}\.", text)],
         calls_libdevice="libdevice." in text,
-        in_kernels=[source for source in copied if not source.startswith("def ")],
+        constants=[source for source in copied if not source.startswith(("def ", "@"))],
+        in_kernels=[source for source in copied if source.startswith("@")],
         on_host=[source for source in copied if source.startswith("def ")],
         kernels=kernels,
         parameters=function.checks.parameters,
         body=body,
     )
-    imports, device = f"from {op.name} import {op.name}", "npu" if chip else "cuda"
-    # A matrix product runs on the cube cores, of which there is one for two vector cores.
-    one_core = {"VECTOR_CORES": 2 if "dot" in op.forms else 1} if chip else {}
-    fixture = TEMPLATES.render("export_interpreting.py.jinja") if chip else ""
-    test = standalone.pytest_file(op, variants, tiler, imports, op.name, device, one_core, fixture)
-    return {f"{op.name}.py": source, f"test_{op.name}.py": test}
+    return source, exported
 
 
-def _one_step(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None) -> Exported:
-    layout = layout_of(op.signature)
+def _one_step(
+    op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None, brevity: Brevity
+) -> Exported:
+    layout = layout_of(op.signature)._replace(has_strides=brevity < Brevity.NO_STRIDES)
     for axis in op.signature.indexed:
         if not any(own.covers == (axis,) for own in layout.axes):
             raise Unsupported(
@@ -80,12 +98,12 @@ def _one_step(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip 
             )
     if layout.is_chosen and op.signature.updated:
         raise Unsupported(f"{op.name} cannot be exported: moving its reduced axis would copy what it updates")
-    found = _kernels(op, variants, layout, helpers, chip)
+    found = _kernels(op, variants, layout, helpers, chip, brevity)
     if any(
         len(kernel.parameters) > MOST_PARAMETERS for each in found for kernel, _ in each.by_program.values()
     ):
         layout = layout._replace(has_strides=False)
-        found = _kernels(op, variants, layout, helpers, chip)
+        found = _kernels(op, variants, layout, helpers, chip, brevity)
     found = _with_words_merged(op, found)
     function = OneStepFunction(op, variants, layout)
     launches = function.choosing([(each.family, _launch(function, each, chip)) for each in found])
@@ -94,7 +112,7 @@ def _one_step(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip 
 
 
 def _kernels(
-    op: Op, variants: Sequence[Variant], layout: Layout, helpers: Helpers, chip: Chip | None
+    op: Op, variants: Sequence[Variant], layout: Layout, helpers: Helpers, chip: Chip | None, brevity: Brevity
 ) -> list[Kernels]:
     found, families, stems = [], families_of(op, variants, TARGET), Names(())
     for family in families:
@@ -107,11 +125,21 @@ def _kernels(
             if len(layout.axes) > 2 and layout.axes[-1].covers == (REST,):
                 summary = f"For inputs that end in {layout.axes[-2].extent}."
                 wanted.append(("short", held.stages[0], layout.without_last(), summary))
-        by_program = {}
-        for name, stage, own, summary in wanted:
-            walker = ExportWalker(op, family, stage, own, helpers)
-            by_program[name] = walker.written(f"{stem}_{name}", summary), walker
-        tile = _ascend_tile(op, family, layout, chip) if chip else CUDA_TILE
+        by_program, tile = {}, _ascend_tile(op, family, layout, chip) if chip else CUDA_TILE
+        if (
+            brevity >= Brevity.ONE_KERNEL
+            and op.signature.reduced
+            and others
+            and serves_short_rows(others[0].stages[0])
+        ):
+            walker = ExportWalker(op, family, others[0].stages[0], layout, helpers, takes_trips=True)
+            rows = {"BLOCK_M": f"{tile} // BLOCK_N if BLOCK_N < {tile} else 1"}
+            kernel = stating(for_any_row(walker.written(f"{stem}_kernel", "")), rows)
+            by_program = dict.fromkeys(("held", "streamed"), (kernel, walker))
+        else:
+            for name, stage, own, summary in wanted:
+                walker = ExportWalker(op, family, stage, own, helpers)
+                by_program[name] = walker.written(f"{stem}_{name}", summary), walker
         widest = CUDA_WIDEST if op.signature.reduced and not chip else tile
         if chip and others and layout.is_dense and others[0].stages[0].reads_again:
             widest = max(widest, _longest_read_once(op, family, chip))
@@ -140,9 +168,10 @@ def _with_words_merged(op: Op, found: Sequence[Kernels]) -> list[Kernels]:
         )
         if not other or not is_alike or constant in words_in([*kernel.body, *other.body]):
             return list(found)
-        body = merged(f'{constant} == "{word}"', kernel.body, other.body)
+        body = merged(f'{constant} == "{word}"', *with_common_names(kernel.body, other.body))
         parameters = [*kernel.parameters, f"{constant}: tl.constexpr"]
-        by_program[name] = kernel._replace(name=f"{op.name}_{name}", parameters=parameters, body=body), walker
+        merged_name = f"{op.name}_{'kernel' if walker.takes_trips else name}"
+        by_program[name] = kernel._replace(name=merged_name, parameters=parameters, body=body), walker
     if by_program.keys() != second.by_program.keys() or (first.tile, first.widest) != (
         second.tile,
         second.widest,

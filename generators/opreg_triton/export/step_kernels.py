@@ -9,6 +9,7 @@ from opreg.ir import Node
 from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import REST, axes_name
 from opreg.schedule import Stage, Store
+from opreg_triton.export.brevity import TRIPS
 from opreg_triton.export.dense import offset_of, places_of
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.nests.shifts import ShiftWalker
@@ -26,16 +27,24 @@ class StepWalker(ShiftWalker):
     may_skip_axes = False
 
     def __init__(
-        self, op: Op, family: Family, stage: Stage, step: StepGraphs, tile: Sequence[str], helpers: Helpers
+        self,
+        op: Op,
+        family: Family,
+        stage: Stage,
+        step: StepGraphs,
+        tile: Sequence[str],
+        helpers: Helpers,
+        takes_trips: bool = False,
     ) -> None:
         """`tile` has the spec's axes that a tile spans, outermost first. A trip takes one of any other."""
         axes = StepAxes(op.signature, step.number, is_dense=True)
         self.extents = {axis.covers[0]: axis.extent for axis in axes.named}
         self.places = places_of(op.signature.with_words(family.variants[0].words), axes.step, self.extents)
         self.pointers = list(dict.fromkeys(f"{tensor}_ptr" for tensor in step.tensors.values()))
-        reserved = [*self.pointers, *self.extents.values(), *BLOCKS, "libdevice"]
+        reserved = [*self.pointers, *self.extents.values(), *BLOCKS, "libdevice", TRIPS]
         super().__init__(op, family, stage, step, axes=axes, reserved=reserved)
         self.helpers, self.tiled, self.optional = helpers, axes.of(tile), {}
+        self.takes_trips = takes_trips
         self.usual_scan = "stock_scan" if helpers.for_cuda else "scan_by_doubling"
 
     def written(self, name: str, summary: str) -> Kernel:
@@ -53,6 +62,9 @@ class StepWalker(ShiftWalker):
 
     def block_length(self, axis: Axis) -> str:
         return BLOCKS[self.tiled.index(axis) - len(self.tiled)]
+
+    def count(self, axis: Axis) -> str:
+        return TRIPS if self.takes_trips and axis == self.tiled[-1] else super().count(axis)
 
     def place(self, axis: Axis) -> str:
         return str(self.tiled.index(axis))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from opreg.board import Chip
@@ -15,8 +16,17 @@ from opreg.runtime.dispatch import REST, Dim, Operand, Plan
 from opreg.schedule import Program, schedule
 from opreg.testing import Tiler, Tiling
 from opreg_triton.ascend.planner import SMALLEST_TILE, step_layout, tile_elements
+from opreg_triton.export.brevity import TRIPS, Brevity, for_any_row, serves_short_rows
 from opreg_triton.export.dense import places_of
-from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported, Function
+from opreg_triton.export.function import (
+    CUDA_TILE,
+    CUDA_WIDEST,
+    MOST_PARAMETERS,
+    TARGET,
+    Exported,
+    Function,
+    distinct,
+)
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.products import ProductWalker, Sparing, may_stay_none
 from opreg_triton.export.step_kernels import BLOCKS, StepWalker
@@ -52,13 +62,15 @@ class _Product(NamedTuple):
     by_program: Mapping[str, Kernel]
 
 
-def exported_steps(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None) -> Exported:
+def exported_steps(
+    op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None, brevity: Brevity
+) -> Exported:
     by_step: list[list[_Kernels | _Product]] = []
     for step in op.steps:
         if not step.graphs.keys() & set(variants):
             continue
         families = named_families(op, step, variants, TARGET)
-        write = _product if step.has_dot else _kernels
+        write = _product if step.has_dot else partial(_kernels, brevity=brevity)
         by_step.append([write(op, step, stem, family, helpers, chip) for stem, family in families.items()])
     found = [each for own in by_step for each in own]
     reshaped = {name for each in found if isinstance(each, _Product) for name in each.walker.reshaped}
@@ -70,7 +82,7 @@ def exported_steps(op: Op, variants: Sequence[Variant], helpers: Helpers, chip: 
 
 
 def _kernels(
-    op: Op, step: StepGraphs, stem: str, family: Family, helpers: Helpers, chip: Chip | None
+    op: Op, step: StepGraphs, stem: str, family: Family, helpers: Helpers, chip: Chip | None, brevity: Brevity
 ) -> _Kernels:
     family = replace(family, graph=with_shifts(family.graph))
     tile, is_dense = _tile(op, step, family)
@@ -89,14 +101,18 @@ def _kernels(
         programs += [schedule(family.graph, online=True).streamed] if bound > widest else []
     elif row:
         programs, widest = [loops.streamed], min(widest, _LINE) if set(row) & set(tile[:-1]) else widest
+    narrowest, streamed = SMALLEST_TILE if chip else 1, programs[-1] if len(programs) > 1 else None
+    if brevity >= Brevity.ONE_KERNEL and streamed and serves_short_rows(streamed.stages[0]):
+        walker = StepWalker(op, family, streamed.stages[0], step, tile, helpers, takes_trips=True)
+        both = dict.fromkeys(("held", "streamed"), for_any_row(walker.written(f"{stem}_kernel", "")))
+        if len(both["held"].parameters) <= MOST_PARAMETERS:
+            return _Kernels(step, family, walker, both, tile, elements, narrowest, widest)
     walkers, by_program = [], {}
     for program in filter(None, programs):
         walkers.append(StepWalker(op, family, program.stages[0], step, tile, helpers))
         name, summary = (program.name, SUMMARIES[program.name]) if len(programs) > 1 else ("kernel", "")
         by_program[name] = walkers[-1].written(f"{stem}_{name}", summary)
-    return _Kernels(
-        step, family, walkers[0], by_program, tile, elements, SMALLEST_TILE if chip else 1, widest
-    )
+    return _Kernels(step, family, walkers[0], by_program, tile, elements, narrowest, widest)
 
 
 def _product(
@@ -133,9 +149,8 @@ class _StepsFunction(Function):
         self._allocated: set[tuple[str, Variant]] = set()
         self._none = {operand.name for operand in op.signature.inputs if may_stay_none(op, operand.name)}
         updated = {output.updates for output in op.signature.outputs}
-        for operand in op.signature.inputs:
-            if operand.name not in updated | reshaped:
-                self.before.append(f"{operand.name} = {self._dense(operand)}")
+        self.copies_first = not reshaped
+        self.rebind({o.name: self._dense(o) for o in op.signature.inputs if o.name not in updated | reshaped})
         for output in op.signature.outputs:
             for position, dim in enumerate(output.shape):
                 if dim.at and output.updates:
@@ -177,13 +192,15 @@ class _StepsFunction(Function):
             for name in axis.covers
         ]
         grid = "VECTOR_CORES" if chip else " * ".join(counts) or "1"
-        first, *others = kernels.by_program.values()
-        arguments = [values[parameter.partition(":")[0]] for parameter in first.parameters]
+        first, *others = distinct(kernels.by_program.values())
+        if walker.takes_trips:
+            values[TRIPS] = self.trips
+            lines.append(f"{self.trips} = triton.cdiv({self.extents[tile[-1]]}, {self.block_n})")
         if others:
             fits = f"{self.extents[tile[-1]]} <= {kernels.widest}"
             lines.append(f"{self.kernel} = {first.name} if {fits} else {others[0].name}")
         head = f"{self.kernel if others else first.name}[({grid},)]"
-        return [*lines, *self.launching(head, arguments, self.options(chip), bool(chip))]
+        return [*lines, *self.launching(head, first, values, self.options(chip), bool(chip))]
 
     def _multiply(self, product: _Product, chip: Chip | None) -> list[str]:
         walker, axes, local = product.walker, product.walker.axes, self.checks.names.of
@@ -232,9 +249,8 @@ class _StepsFunction(Function):
         values[HAS_TERMS] = f"{' * '.join(extents[axis] for axis in (*axes.outer, axes.depth))} > 0"
         (kernel,), tiling = product.by_program.values(), tilings[max(tilings)]
         on_gpu = {} if chip else {"num_warps": str(tiling.warps), "num_stages": str(tiling.stages)}
-        arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters]
         head = f"{kernel.name}[({'VECTOR_CORES // 2' if chip else n_tiles},)]"
-        launch = self.launching(head, arguments, {**self.options(chip), **on_gpu}, bool(chip))
+        launch = self.launching(head, kernel, values, {**self.options(chip), **on_gpu}, bool(chip))
         return [*lines, *launch, *afterwards]
 
     def _widths(self, walker: ProductWalker) -> tuple[dict[str, str], list[str]]:
