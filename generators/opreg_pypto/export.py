@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from opreg.emit.excerpts import functions_for
 from opreg.emit.torch_checks import Checks
+from opreg.emit.torch_folds import without_unread_dtypes
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.testing.standalone import pytest_file
@@ -38,6 +39,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     if any(each.reads_values for each in programs):
         launches.insert(0, f"tensors.refuse_capture({checks.device})")
     body = [*checks.lines, f"if {count} == 0:", f"    {returning}", "", *launches, returning]
+    body = without_unread_dtypes(body)
     statements = [*body, *(line for kernel in kernels for line in kernel.body)]
     constants, steps = _support(statements)
     if hasattr(builtins, op.name) and mentions("\n".join(steps).splitlines(), op.name):

@@ -23,6 +23,17 @@ def with_dtype_tests_folded(lines: Sequence[str]) -> list[str]:
     return text.splitlines()
 
 
+def without_unread_dtypes(body: Sequence[str]) -> list[str]:
+    """Once its test is folded, a whole function may have no use for a dtype's variable."""
+    words, lines = re.findall(r"(?<![\w.])\w+", "\n".join(body)), []
+    for line in body:
+        if (alone := re.fullmatch(r"(\w+) = \w+\.dtype", line)) and words.count(alone[1]) == 1:
+            continue
+        beside = re.fullmatch(r"(\w+), (\w+) = (\w+\.device), \w+\.dtype", line)
+        lines.append(f"{beside[1]} = {beside[3]}" if beside and words.count(beside[2]) == 1 else line)
+    return lines
+
+
 def _put_off(test: re.Match[str], following: str) -> str:
     """The test joins the tensor's own check, if nothing before that needs the tensor or its dtype."""
     variable, tensor = test["variable"], test["tensor"]

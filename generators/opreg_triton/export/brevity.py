@@ -3,7 +3,7 @@
 from enum import IntEnum
 
 from opreg.emit.formatting import formatted
-from opreg.schedule import Skip, Stage
+from opreg.schedule import Carry, Scan, Skip, Stage, Store
 from opreg_triton.walker import Kernel
 
 MOST_LINES = 160
@@ -25,8 +25,14 @@ def is_too_long(source: str) -> bool:
 
 
 def serves_short_rows(streamed: Stage) -> bool:
-    """Whether loops of one trip come to the held program, once the compiler has merged equal loads."""
-    return not streamed.graph.leaves("carried") and all(loop.skip == Skip() for loop in streamed.loops)
+    """Whether it reduces a row and then writes it, as a norm does, in loops that carry and skip nothing.
+
+    With one trip each, those come to the held program once the compiler has merged equal loads.
+    """
+    loops = streamed.loops
+    is_plain = not any(isinstance(each, Scan | Carry) for loop in loops for each in loop.body)
+    writes_row = len(loops) > 1 and any(isinstance(each, Store) for each in loops[-1].body)
+    return is_plain and writes_row and all(loop.skip == Skip() for loop in loops)
 
 
 def for_any_row(streamed: Kernel) -> Kernel:

@@ -10,10 +10,11 @@ from opreg.emit.families import Choice, Family, choices
 from opreg.emit.formatting import LINE_LENGTH
 from opreg.emit.infix import indented
 from opreg.emit.torch_checks import Checks
+from opreg.emit.torch_folds import without_unread_dtypes
 from opreg.ir import Node
 from opreg.op import Op, Variant
 from opreg.testing import Tiler
-from opreg_triton.lines import without_unused, words_in
+from opreg_triton.lines import words_in
 from opreg_triton.lowering import computed_in
 from opreg_triton.support._ascend import launch_options
 from opreg_triton.target import TRITON
@@ -87,7 +88,7 @@ class Function:
         results = ", ".join(output.name for output in self.signature.outputs)
         launching = [f"with {guard}:", *indented(launches)]
         lines = [*self.checks.lines, "", *self.before, *launching, *self.after, f"return {results}"]
-        return without_unused(lines, self.checks.dtypes.values())
+        return without_unread_dtypes(lines)
 
     def condition(self, alternatives: Sequence[Choice]) -> str:
         def one_of(variable: str, dtypes: Sequence[str]) -> str:

@@ -73,13 +73,17 @@ class Layout(NamedTuple):
         return self._replace(axes=self.axes[:-1])
 
 
+def broadcasts(signature: Signature) -> bool:
+    """Whether one input may be repeated along another's `...`."""
+    return len(signature.inputs) > 1 and any(
+        dim.is_rest and dim.broadcasts for operand in signature.inputs for dim in operand.shape
+    )
+
+
 def layout_of(signature: Signature) -> Layout:
     axes = [axis_of(group) for group in signature.groups]
     layout = Layout(signature, tuple(axes))
-    broadcasts = len(signature.inputs) > 1 and any(
-        dim.is_rest and dim.broadcasts for operand in signature.inputs for dim in operand.shape
-    )
-    if broadcasts and axes[0].covers == (REST,) and not layout.is_chosen:
+    if broadcasts(signature) and axes[0].covers == (REST,) and not layout.is_chosen:
         # With two axes for `...`, a bias or a table of angles is read where it lies.
         names = ("row", "n_rows") if axes[0].label == "column" else ("batch", "n_batches")
         axes.insert(0, Axis(*names, (REST,)))

@@ -21,7 +21,7 @@ from opreg_triton.export.brevity import Brevity, for_any_row, is_too_long, serve
 from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported, distinct
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.kernels import ExportWalker
-from opreg_triton.export.layout import Layout, layout_of
+from opreg_triton.export.layout import Layout, broadcasts, layout_of
 from opreg_triton.export.merging import merged, with_common_names
 from opreg_triton.export.one_step import OneStepFunction, word_constant
 from opreg_triton.export.steps import exported_steps
@@ -43,19 +43,27 @@ class Kernels(NamedTuple):
 
 def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> dict[str, str]:
     chip = target if isinstance(target, Chip) else None
-    source, exported = _kernel_file(op, variants, chip, Brevity.NONE)
-    if any(kernel.summary == SUMMARIES["streamed"] for kernel in exported.kernels) and is_too_long(source):
-        source, exported = _kernel_file(op, variants, chip, Brevity.ONE_KERNEL)
-        if not op.signature.steps and is_too_long(source):
-            dense = _kernel_file(op, variants, chip, Brevity.NO_STRIDES)
-            if not is_too_long(dense[0]):  # or else the copies would be for nothing
-                source, exported = dense
+    source, exported = _short_kernel_file(op, variants, chip)
     imports, device = f"from {op.name} import {op.name}", "npu" if chip else "cuda"
     # A matrix product runs on the cube cores, of which there is one for two vector cores.
     one_core = {"VECTOR_CORES": 2 if "dot" in op.forms else 1} if chip else {}
     fixture = TEMPLATES.render("export_interpreting.py.jinja") if chip else ""
     test = standalone.pytest_file(op, variants, exported.tiler, imports, op.name, device, one_core, fixture)
     return {f"{op.name}.py": source, f"test_{op.name}.py": test}
+
+
+def _short_kernel_file(op: Op, variants: Sequence[Variant], chip: Chip | None) -> tuple[str, Exported]:
+    usual = source, exported = _kernel_file(op, variants, chip, Brevity.NONE)
+    if not any(kernel.summary == SUMMARIES["streamed"] for kernel in exported.kernels) or not is_too_long(
+        source
+    ):
+        return usual
+    joined = source, _ = _kernel_file(op, variants, chip, Brevity.ONE_KERNEL)
+    can_copy = not op.signature.steps and not broadcasts(op.signature)  # a copy would repeat rows
+    if source == usual[0] or not can_copy or not is_too_long(source):
+        return joined
+    dense = source, _ = _kernel_file(op, variants, chip, Brevity.NO_STRIDES)
+    return joined if is_too_long(source) else dense  # whose copies must not be for nothing
 
 
 def _kernel_file(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from opreg.emit.families import Family
-from opreg.emit.forms import Form
+from opreg.emit.forms import COMPARISONS, Form
 from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs
@@ -53,6 +53,15 @@ class StepWalker(ShiftWalker):
 
     def helper(self, name: str, arity: int) -> Form:
         return self.helpers.inlined(name) or super().helper(name, arity)
+
+    def form(self, node: Node) -> Form:
+        """Only tiles of integers need a helper to be ordered."""
+        if node.op in ("lt", "le") and not self.is_tile(node):
+            return COMPARISONS[node.op]
+        return super().form(node)
+
+    def offsets_variable(self, tensor: str, offsets: str) -> tuple[list[str], str]:
+        return ([], offsets) if offsets.isidentifier() else super().offsets_variable(tensor, offsets)
 
     def is_tile(self, node: Node) -> bool:
         return any(axis in self.tiled for axis in self.of(node.along))

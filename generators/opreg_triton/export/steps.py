@@ -209,14 +209,14 @@ class _StepsFunction(Function):
         cut = [axis for axis in axes.tiled if axis not in axes.nested]
         blocks = {axis: str(min(tiling.blocks[axis] for tiling in tilings.values())) for axis in cut}
         if axes.nested:  # the kernel counts its tiles, so a GPU gets a program for each of the smallest
-            width, widths = local("width", "width"), dict.fromkeys(extents[axis] for axis in axes.nested)
-            lines.append(f"{width} = {self.block(self.largest([*widths]), min(tilings), max(tilings))}")
+            width, nested = local("width", "width"), dict.fromkeys(extents[axis] for axis in axes.nested)
+            lines.append(f"{width} = {self.block(self.largest([*nested]), min(tilings), max(tilings))}")
             blocks |= dict.fromkeys(axes.nested, width)
             if axes.columns and all(each.blocks[axes.columns] == own for own, each in tilings.items()):
                 blocks[axes.columns] = width
         widths, reason = self._widths(walker)
         lines += reason
-        extents |= {axis: widths[own] for axis in extents if (own := walker.twins.get(axis, axis)) in widths}
+        extents = {axis: widths.get(walker.twins.get(axis, axis), own) for axis, own in extents.items()}
         grid = walker.grid_axes
         counts = [f"triton.cdiv({extents[a]}, {blocks[a]})" if a in blocks else extents[a] for a in grid]
         n_tiles = " * ".join(counts) or "1"
