@@ -20,6 +20,16 @@ LAYOUTS = """
     add_rms_norm_quant argmax cast gelu group_quant nan_to_num partial_add prelu rope rope_interleaved
     scaled_masked_softmax softmax swiglu_quant tril
 """.split()  # noqa: SIM905
+NORMS = """
+    add_rms_norm add_rms_norm_quant gated_layer_norm gated_layer_norm_layer_forward group_norm instance_norm
+    instance_norm_forward layer_norm rms_norm
+""".split()  # noqa: SIM905
+# Of each kind of attention, a gradient that has the most to pass.
+CROWDED = """
+    causal_attention_backward_query paged_attention_backward_key_cache varlen_attention_backward_key
+    scaled_dot_product_attention_2_backward_attn_mask scaled_dot_product_attention_backward_query
+    window_attention_backward_query
+""".split()  # noqa: SIM905
 FAULTS = {
     "tail": ("mask = (row < n_rows) & (h < H)", "mask = (row < n_rows) & (h < H - 1)"),
     "stride": ("row * x_stride + h", "row * (H - 1) + h"),
@@ -40,6 +50,7 @@ from group_norm import group_norm
 from prelu import prelu
 from rms_norm import rms_norm
 from scaled_dot_product_attention import scaled_dot_product_attention
+from scaled_dot_product_attention_backward_query import scaled_dot_product_attention_backward_query
 from softmax import softmax
 from topk import topk
 
@@ -57,7 +68,7 @@ def test_views_and_odd_shapes():
 
 def test_each_word_and_flag_of_one_kernel():
     F = torch.nn.functional
-    for width in (5, 1100):
+    for width in (5, 2100):
         x, z, weight = torch.randn(2, width) + 1, torch.randn(2, width), torch.randn(width)
         for word, norm in (("layer", F.layer_norm), ("rms", F.rms_norm)):
             before = gated_layer_norm(x, z, weight, norm=word)
@@ -70,6 +81,21 @@ def test_steps():
     torch.testing.assert_close(group_norm(x, 2, weight), torch.nn.functional.group_norm(x, 2, weight))
     assert torch.equal(topk(x, 2, sorted=False)[0], x.topk(2).values)
 
+def test_keys_of_width_0_give_equal_scores():
+    query, key, value = torch.zeros(1, 3, 0), torch.zeros(1, 4, 0), torch.randn(1, 4, 5)
+    expected = value.mean(1, keepdim=True).expand(1, 3, 5)
+    torch.testing.assert_close(scaled_dot_product_attention(query, key, value), expected)
+
+def test_a_gradient_with_widened_and_stacked_operands():
+    query, key, value = torch.randn(2, 3, 5, requires_grad=True), torch.randn(2, 4, 5), torch.randn(2, 4, 7)
+    scores = query @ key.mT * 5**-0.5
+    peak = scores.amax(-1)
+    total = (scores - peak[..., None]).exp().sum(-1)
+    y, grad_y = scores.softmax(-1) @ value, torch.randn(2, 3, 7)
+    saved = {"peak": peak[:, None], "weights_total": total[:, None], "y": y, "grad_y": grad_y}
+    grad = scaled_dot_product_attention_backward_query(query, key, value, **saved, dtype=torch.float32)
+    torch.testing.assert_close(grad, torch.autograd.grad(y, query, grad_y)[0])
+
 def test_bad_arguments():
     x = torch.randn(4, 6)
     for error, call in [
@@ -79,7 +105,8 @@ def test_bad_arguments():
         (TypeError, lambda: rms_norm(x.half(), x[0].bfloat16())),
         (ValueError, lambda: rms_norm(x, x[0, :5])),
         (ValueError, lambda: softmax(x, 2)),
-        (ValueError, lambda: scaled_dot_product_attention(x[None, :, :0], x[None, :, :0], x[None])),
+        (TypeError, lambda: gated_layer_norm(x.numpy(), x, x[0])),
+        (TypeError, lambda: gated_layer_norm(x, x, x[0].half())),
     ]:
         with pytest.raises(error):
             call()
@@ -130,7 +157,7 @@ def test_an_export_stands_alone_and_its_kernels_have_few_parameters(name, tmp_pa
     assert most_parameters(files[f"{name}.py"]) <= 16
 
 
-@pytest.mark.parametrize("name", ["rms_norm", "layer_norm", "add_rms_norm", "group_norm", "instance_norm"])
+@pytest.mark.parametrize("name", NORMS)
 def test_a_norm_is_short(name, tmp_path):
     assert kernel_file(name, tmp_path).count("\n") <= 160
 
@@ -140,19 +167,16 @@ def test_attention_has_few_parameters(kind, tmp_path):
     assert most_parameters(kernel_file(f"{kind}_attention", tmp_path)) <= 16
 
 
-@pytest.mark.parametrize(
-    "name", ["causal_attention_backward_query", "scaled_dot_product_attention_2_backward_attn_mask"]
-)
-def test_a_crowded_product_takes_no_size_that_it_can_work_out(name, tmp_path):
-    assert most_parameters(kernel_file(name, tmp_path)) == 16
+@pytest.mark.parametrize("name", CROWDED)
+def test_a_gradient_of_attention_has_few_parameters(name, tmp_path):
+    assert most_parameters(kernel_file(name, tmp_path)) <= 16
 
 
 def test_exports_give_right_values_and_their_tests_catch_the_usual_faults(tmp_path):
     files = {"test_calls.py": CALLS}
-    files |= {
-        f"{name}.py": kernel_file(name, tmp_path)
-        for name in ("gated_layer_norm", "group_norm", "scaled_dot_product_attention", "topk")
-    }
+    attention = "scaled_dot_product_attention"
+    for name in ("gated_layer_norm", "group_norm", attention, f"{attention}_backward_query", "topk"):
+        files[f"{name}.py"] = kernel_file(name, tmp_path)
     for name in ("add", "prelu", "rms_norm", "softmax", "layer_norm", "rope_interleaved", "tril"):
         files |= exported(name, tmp_path, ["float32"])
     for name in ("group_quant", "grouped_matmul", "paged_attention"):
@@ -181,9 +205,13 @@ def test_the_target_and_the_projects_settings_show(tmp_path):
     source = exported("softmax", tmp_path, ["float16"], CUDA, own)["softmax.py"]
     assert "from vllm.triton_utils import tl, triton" in source
     assert "libdevice.exp(" in source and "VECTOR_CORES" not in source
-    assert "_in_base_format" not in source
+    assert "get_npu_format" not in source
 
 
 def test_on_ascend_each_input_is_taken_out_of_a_private_format(tmp_path):
-    source = exported("rms_norm", tmp_path)["rms_norm.py"]
-    assert "x, weight = [_in_base_format(each) for each in (x, weight)]" in source
+    assert "input, other = [_in_base_format(each) for each in (input, other)]" in kernel_file("add", tmp_path)
+    source = kernel_file(
+        "rms_norm", tmp_path
+    )  # where nothing looks at an input's strides before `_view` does
+    assert source.index("def _view(") < source.index("npu_format_cast") < source.index(".reshape(")
+    assert "x = _view(x," in source and "_view(weight," in source
