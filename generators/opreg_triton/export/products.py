@@ -32,6 +32,8 @@ from opreg_triton.walker import Kernel
 
 WIDTHS = (32, 64, 128, 256)  # of the tile that holds a nested axis
 _LARGE = 2**14
+# With three products a trip, 64 rows of narrow heads can overflow the UB, and no export halves a tile.
+_ROWS_OF_GRADIENT = 32
 # Tiles for the least that recent GPUs have, since an export does not know which it will meet.
 _ANY_GPU = SimpleNamespace(arch="cuda", cores=1, shared_memory=99 * 1024)
 
@@ -218,6 +220,8 @@ class ProductWalker(CubeWalker):
         dots = self.stage.graph.leaves("dot")
         itemsizes = [ITEMSIZE[taken_as(dot, variant)] for variant in variants for dot in dots]
         needs = needs_of(self.step, self.family, axes, self.stage)
+        if chip and axes.rows and len(needs.products) > 2:
+            extents[axes.rows] = _ROWS_OF_GRADIENT
         problem = CubeProblem(axes, needs, extents, max(itemsizes), may_split=False, has_int8=1 in itemsizes)
         machine: Any = _ANY_GPU
         if chip is None:
