@@ -10,7 +10,7 @@ def _check(name: str, array: Any, dtypes: list[str], shape: Any = None) -> None:
     if not isinstance(array, (np.ndarray, np.generic)):
         raise TypeError(f"{name} must be an array")
     if array.dtype.name not in dtypes:
-        raise TypeError(f"{name} is {array.dtype}, but must be one of {dtypes}")
+        raise TypeError(f"{name} is {array.dtype}, but must be {' or '.join(dtypes)}")
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} has shape {list(array.shape)}, but must have {list(shape)}")
 

@@ -18,7 +18,7 @@ def _check(name: str, tensor: Any, dtypes: Any, device: Any = None, shape: Any =
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"{name} must be a torch tensor")
     if tensor.dtype not in dtypes:
-        raise TypeError(f"{name} is {tensor.dtype}, but must be one of {dtypes}")
+        raise TypeError(f"{name} is {tensor.dtype}, but must be {' or '.join(map(str, dtypes))}")
     if device is not None and tensor.device != device:
         raise ValueError(f"{name} is on {tensor.device}, but must be on {device}")
     if shape is not None and tensor.shape != shape:
