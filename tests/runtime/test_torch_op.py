@@ -5,6 +5,7 @@ import math
 from contextlib import contextmanager
 from fractions import Fraction
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -195,9 +196,43 @@ def test_a_repeated_call_is_told_from_each_that_is_nearly_the_same(ops):
                 assert add(x, weight).requires_grad == is_enabled
     for a, b in [(x * -0.0, -0.0), (x * -0.0, 0.0), (0.0, x * -0.0)] * 3:
         same(ops.add(a, b).signbit(), (a + b).signbit())
-    assert torch_op.function._OPS["add"]._repeat([x, y], [-1]) is not None
+    assert torch_op.function._OPS["add"]._repeat([x, y], "[-1]") is not None
     for other in (freed, numbers(17)[1:].view(4, 4)):  # it has no memory, or none that is aligned
-        assert torch_op.function._OPS["add"]._repeat([other, y], [-1]) is None
+        assert torch_op.function._OPS["add"]._repeat([other, y], "[-1]") is None
+
+
+def test_a_call_of_new_sizes_is_told_from_each_that_is_nearly_the_same(monkeypatch):
+    class Launch(NamedTuple):
+        rows: int
+
+        def __call__(self, tensors):
+            a, b, total = tensors
+            assert self.rows == len(a)
+            memory_of(total)[...] = memory_of(a) + memory_of(b)
+
+    monkeypatch.setattr(torch_op.function, "NAMESPACE", "opreg_resized")
+    op = opreg.load("add")
+    function = torch_op.TorchOp(
+        op.signature, spec_digest(op), lambda plan, device: Launch(plan.tensors["input"].shape[0]), True
+    )
+    x, y = numbers(90, 4), numbers(90, 4, start=7)
+    for rows in [*range(2, 30), *range(25, 30), *range(25, 30)]:
+        same(function([x[:rows], y[:rows]], [-1], None), x[:rows] + y[:rows])
+    same(function._repeat([x[:70], y[:70]], "[-1]"), x[:70] + y[:70])
+
+    a, b = x[:50], y[:50]
+    for pair in [
+        (a, a),
+        (a.int(), b.int()),
+        (a[:, 0], b[:, 0]),
+        (a[:, :3], b[:, 1:]),
+        (a._neg_view(), b),
+        (a, b[:1]),
+    ]:
+        same(function(pair, [-1], None), pair[0] + pair[1])
+    assert function([a, torch.nn.Parameter(b)], [-1], None).requires_grad
+    with pytest.raises(ValueError, match="add"):
+        function([a, y[:51]], [-1], None)
 
 
 def test_a_repeat_makes_direct_calls_with_its_own_addresses_and_stream(monkeypatch):

@@ -32,12 +32,19 @@ class Calls:
         self._updates = bool(signature.updated)
         self._prepared: dict[tuple[Any, ...], Prepared] = {}
         self._regimes: dict[tuple[Any, ...], Regimes] = {}
+        self._met: set[int] = (
+            set()
+        )  # hashes of sizes: keeping what was prepared would cost more than it saves
         self.repeats = Repeats(self._launch)
 
-    def run(self, inputs: Sequence[Any], attrs: Sequence[Any], out: Sequence[Any] = ()) -> Any:
+    def run(
+        self, inputs: Sequence[Any], attrs: Sequence[Any], out: Sequence[Any] = (), attrs_key: str = ""
+    ) -> Any:
+        """`attrs_key` is `repr(attrs)`, if the caller has it. That tells 0.0 from -0.0."""
         given = checks.with_updated(self.signature, inputs, out) if self._updates else out
-        # `repr` tells 0.0 from -0.0. A kernel may be compiled for the alignment of an address.
-        traits: list[Any] = [repr(attrs), _is_deterministic()]
+        attrs_key = attrs_key or repr(attrs)
+        # A kernel may be compiled for the alignment of an address.
+        traits: list[Any] = [attrs_key, _is_deterministic()]
         numbers: list[int] = []
         for value in (*inputs, *given):
             if isinstance(value, _Tensor):
@@ -51,13 +58,32 @@ class Calls:
         key = kind, tuple(numbers)
         if prepared := self._prepared.get(key):
             if not out:
-                self.repeats.add(inputs, attrs, prepared)
+                self.repeats.add(inputs, attrs_key, prepared)
         else:
+            regimes = self._regimes.get(kind)
+            prepared = regimes.replanned(numbers) if regimes else None
+            if prepared is None:
+                prepared = self._planned(kind, numbers, partial(self._prepare, inputs, attrs, given))
+            elif regimes and not out:
+                resized = partial(self._run_resized, regimes, attrs_key)
+                self.repeats.add_for_any_sizes(inputs, given, attrs_key, prepared, resized)
             if len(self._prepared) >= _REMEMBERED_CALLS:
                 self._prepared.clear()
-            prepare = partial(self._prepare, inputs, attrs, given)
-            prepared = self._prepared[key] = self._of_new_sizes(kind, numbers, prepare)
+            self._prepared[key] = prepared
         return self._launch(prepared, inputs, given)
+
+    def _run_resized(
+        self, regimes: Regimes, attrs_key: str, inputs: Sequence[Any], numbers: tuple[int, ...]
+    ) -> Any:
+        """None for sizes that need planning. Sizes that come a second time become a repeat."""
+        if (prepared := regimes.replanned(numbers)) is None:
+            return None
+        if (mark := hash(numbers)) in self._met:
+            self.repeats.add(inputs, attrs_key, prepared)
+        elif len(self._met) >= _REMEMBERED_CALLS:
+            self._met.clear()
+        self._met.add(mark)
+        return self._launch(prepared, inputs, ())
 
     def _launch(self, prepared: Prepared, inputs: Sequence[Any], given: Sequence[Any]) -> Any:
         launch, place, layouts, neighbours = prepared
@@ -77,11 +103,11 @@ class Calls:
             launch([*inputs, *outputs])
         return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
-    def _of_new_sizes(
+    def _planned(
         self, kind: tuple[Any, ...], numbers: Sequence[int], prepare: Callable[[Sequence[Any]], Prepared]
     ) -> Prepared:
         if regimes := self._regimes.get(kind):
-            prepared: Prepared = regimes.prepared(numbers, prepare)
+            prepared: Prepared = regimes.planned(numbers, prepare)
             return prepared
         if self._is_traceable:
             if len(self._regimes) >= _REMEMBERED_KINDS:

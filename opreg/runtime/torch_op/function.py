@@ -57,16 +57,18 @@ class TorchOp:
         # After a graph break this frame may run as it is, and the compiler would still trace the next one.
         if is_dynamo_compiling() or get_eval_frame_callback() or _is_watched():
             return self._private(inputs, attrs, outputs)
-        if out is None and (results := self._repeat(inputs, attrs)) is not None:
+        attrs_key = repr(attrs)
+        if out is None and (results := self._repeat(inputs, attrs_key)) is not None:
             return results
-        if checks.are_plain((*inputs, *outputs)):
-            return self._run(inputs, attrs, outputs)
+        if checks.are_plain((*inputs, *outputs) if outputs else inputs):
+            return self._run(inputs, attrs, outputs, attrs_key)
         return self._private(inputs, attrs, outputs)
 
     def _run_for_dispatcher(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> Any:
-        if (results := self._repeat(inputs, attrs)) is not None:
+        attrs_key = repr(attrs)
+        if (results := self._repeat(inputs, attrs_key)) is not None:
             return results
-        return self._run(checks.without_neg_views(self.signature, inputs), attrs)
+        return self._run(checks.without_neg_views(self.signature, inputs), attrs, (), attrs_key)
 
     def call_by_name(self, arguments: Mapping[str, Any]) -> tuple[Any, ...]:
         """As a derived op is called: with exactly the dtypes that it is given."""

@@ -21,22 +21,27 @@ class Regimes:
     def __init__(self, numbers: Sequence[int]) -> None:
         self._first = numbers
         self._varies = [False] * len(numbers)
-        self._functions: list[Callable[..., Any]] = []  # the last one used comes first
+        self._functions: list[Callable[..., Any]] = []  # those in most use come first
         self._misses = 0
         self._is_traceable = True
 
-    def prepared(self, numbers: Sequence[int], prepare: Callable[[Sequence[Any]], Any]) -> Any:
-        """What `prepare(numbers)` gives. It is also called on a list of traced sizes."""
+    def replanned(self, numbers: Sequence[int]) -> Any:
+        """What planning would give, or None if no known regime has these numbers."""
         functions = self._functions
         for function in functions:
             if (found := function(*numbers)) is not None:
                 if function is not functions[0]:
-                    self._functions = [function, *[other for other in functions if other is not function]]
+                    self._functions = _one_place_up(function, functions)
                 return found
+        return None
+
+    def planned(self, numbers: Sequence[int], prepare: Callable[[Sequence[Any]], Any]) -> Any:
+        """What `prepare(numbers)` gives. It may also be called on a list of traced sizes."""
         # Without symbols first, so that a call which is refused gets its own error.
         found = prepare(numbers)
         self._misses += 1
-        if self._is_traceable and self._misses >= _MISSES_BEFORE_TRACING and len(functions) < _MOST_REGIMES:
+        has_room = len(self._functions) < _MOST_REGIMES
+        if self._is_traceable and self._misses >= _MISSES_BEFORE_TRACING and has_room:
             self._trace(numbers, prepare)
         return found
 
@@ -47,3 +52,11 @@ class Regimes:
             self._functions = [trace.function_for(prepare(trace.sizes)), *self._functions]
         except TypeError:  # something needs a real int, so these calls are planned one by one
             self._is_traceable = False
+
+
+def _one_place_up(
+    function: Callable[..., Any], functions: list[Callable[..., Any]]
+) -> list[Callable[..., Any]]:
+    """A new list, since another thread may be going through the old one."""
+    k = functions.index(function)
+    return [*functions[: k - 1], function, functions[k - 1], *functions[k + 1 :]]

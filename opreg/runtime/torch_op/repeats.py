@@ -13,6 +13,8 @@ A call that comes twice gets a straight-line function. It gives None unless the 
 
 `c0` is a guard of `torch.compile`. It compares in C++ each tensor's class, dtype, device, shape and strides,
 whether it requires grad, and its dispatch keys, which mark a neg view.
+
+Calls that differ only in their sizes get such a function too. It hands those sizes on to their regime.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,6 +29,7 @@ from .prepared import Address, Asked, Prepared
 
 _MOST_KEYS = 1024
 _MOST_OF_A_KEY = 8
+_ANY_SIZE = -1
 
 _NUMBER_TYPES = frozenset([type(None), bool, int, float])
 
@@ -37,21 +40,24 @@ class Repeats:
     def __init__(self, launch: Callable[[Prepared, Sequence[Any], Sequence[Any]], Any]) -> None:
         """`launch` runs any prepared call, on its inputs and the outputs that are given."""
         self._launch = launch
-        self._by_key: dict[Any, list[Callable[..., Any]]] = {}
+        self._by_key: dict[tuple[str, int], list[Callable[..., Any]]] = {}
 
-    def run(self, inputs: Sequence[Any], attrs: Sequence[Any]) -> Any:
-        """The outputs, or None if the call is no repeat."""
-        for repeat in self._by_key.get(_key_of(inputs, attrs), ()):
+    def run(self, inputs: Sequence[Any], attrs_key: str) -> Any:
+        """The outputs, or None if the call is like no earlier one."""
+        if (key := _key_of(inputs, attrs_key)) is None:
+            return None
+        for repeat in self._by_key.get(key, ()):
             if (outputs := repeat(inputs)) is not None:
+                return outputs
+        for resized in self._by_key.get((key[0], _ANY_SIZE), ()):
+            if (outputs := resized(inputs)) is not None:
                 return outputs
         return None
 
-    def add(self, inputs: Sequence[Any], attrs: Sequence[Any], prepared: Prepared) -> None:
-        key = _key_of(inputs, attrs)
-        if key is None or len(self._by_key.get(key, ())) >= _MOST_OF_A_KEY or not _may_repeat(inputs):
+    def add(self, inputs: Sequence[Any], attrs_key: str, prepared: Prepared) -> None:
+        key = _key_of(inputs, attrs_key)
+        if key is None or not self._has_room(key) or not _may_repeat(inputs):
             return
-        if len(self._by_key) >= _MOST_KEYS:
-            self._by_key.clear()
         source = _Source(len(inputs))
         source.check(inputs, prepared)
         if prepared.neighbours is None:
@@ -59,12 +65,41 @@ class Repeats:
         else:
             launch = source.named(partial(self._launch, prepared))
             source.lines.append(f"return {launch}(inputs, ())")
+        self._keep(key, source)
+
+    def add_for_any_sizes(
+        self,
+        inputs: Sequence[Any],
+        updated: Sequence[Any],
+        attrs_key: str,
+        prepared: Prepared,
+        run: Callable[[Sequence[Any], tuple[int, ...]], Any],
+    ) -> None:
+        """`run` gets the inputs, and the extents and strides of each tensor among them and `updated`."""
+        key = _key_of(inputs, attrs_key)
+        if key is None or not self._has_room((key[0], _ANY_SIZE)) or not _may_repeat(inputs):
+            return
+        source = _Source(len(inputs))
+        source.check(inputs, prepared, takes_any_sizes=True)
+        names = {id(value): f"t{k}" for k, value in enumerate(inputs)}
+        tensors = [f"t{k}" for k, value in enumerate(inputs) if type(value) in PLAIN_TYPES]
+        tensors += [names[id(value)] for value in updated if value is not None]
+        numbers = ", ".join(f"*{tensor}.shape, *{tensor}.stride()" for tensor in tensors)
+        source.lines.append(f"return {source.named(run)}(inputs, ({numbers}))")
+        self._keep((key[0], _ANY_SIZE), source)
+
+    def _has_room(self, key: tuple[str, int]) -> bool:
+        return len(self._by_key.get(key, ())) < _MOST_OF_A_KEY
+
+    def _keep(self, key: tuple[str, int], source: "_Source") -> None:
+        if len(self._by_key) >= _MOST_KEYS:
+            self._by_key.clear()
         self._by_key.setdefault(key, []).append(source.function())
 
 
-def _key_of(inputs: Sequence[Any], attrs: Sequence[Any]) -> Any:
+def _key_of(inputs: Sequence[Any], attrs_key: str) -> tuple[str, int] | None:
     """The numbers, and the tensors' total size, so that few calls share a key. `repr` tells 0.0 from -0.0."""
-    numbers, size = repr(attrs), 0
+    numbers, size = attrs_key, 0
     for value in inputs:
         if type(value) in PLAIN_TYPES:
             size += value.numel()
@@ -88,12 +123,13 @@ class _Source:
         self.lines = [f"{self.inputs}, = inputs"]
         self.constants: list[Any] = []
 
-    def check(self, inputs: Sequence[Any], prepared: Prepared) -> None:
+    def check(self, inputs: Sequence[Any], prepared: Prepared, takes_any_sizes: bool = False) -> None:
         tensors = {k: value for k, value in enumerate(inputs) if type(value) in PLAIN_TYPES}
         # A guard refuses a tensor that comes twice, so it gets each in one of its places.
         places = {id(tensor): k for k, tensor in tensors.items()}
         distinct = [tensors[k] for k in places.values()]
-        guards = TensorGuards(*distinct, dynamic_dims_sizes=None, dynamic_dims_strides=None)
+        free = [[None] * tensor.ndim for tensor in distinct] if takes_any_sizes else None
+        guards = TensorGuards(*distinct, dynamic_dims_sizes=free, dynamic_dims_strides=free)
         states = [(prepared.place.current_index, prepared.place.own_index)]
         states.append((torch._C._get_deterministic_algorithms, torch._C._get_deterministic_algorithms()))
         if any(tensor.requires_grad for tensor in tensors.values()):
