@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from opreg.ir import Graph, Node
+from opreg.ir.graph import PRODUCTS
 from opreg.op import Op
 from opreg.runtime.dispatch import Signature
 from opreg.schedule import identity
@@ -64,11 +65,22 @@ def _wanted(graph: Graph, reduction: Node, has_elements: bool) -> dict[Node, flo
         is_harmless = is_finite_shift(shift) or (is_peak and has_elements)
         return {scores: -math.inf} if scores.op == "load" and is_harmless else {}
     is_magnitude = (reduction.op, term.op, term.dtype) == ("amax", "abs", "float32")
-    if reduction.op == "sum" or (is_magnitude and has_elements):
-        behind = graph.needed_for([term])
-        if all(node.op == "load" or node.op in _KEEP_ZERO for node in behind):
-            return {node: 0 for node in behind if node.op == "load"}
+    if (reduction.op == "sum" or (is_magnitude and has_elements)) and _is_zero_with_its_loads(graph, term):
+        return {node: 0 for node in graph.needed_for([term]) if node.op == "load"}
     return {}
+
+
+def _is_zero_with_its_loads(graph: Graph, term: Node) -> bool:
+    zeros: set[Node] = set()
+    for node in graph.needed_for([term]):
+        operands = [arg for arg in node.args if node.op not in PRODUCTS or not _is_positive_constant(arg)]
+        if zeros.issuperset(operands) and (node.op == "load" or (operands and node.op in _KEEP_ZERO)):
+            zeros.add(node)
+    return term in zeros
+
+
+def _is_positive_constant(node: Node) -> bool:
+    return node.op == "const" and 0 < node.value < 2.0**127
 
 
 def is_first_position(reduction: Node, axis: str) -> bool:

@@ -15,6 +15,12 @@ attrs: {scaled: {type: bool, default: true}}
 outputs: {y: "float32[..., H]"}
 semantics: y = where(scaled, layer_norm(x, weight, weight, 1e-5), x)
 """
+TOTAL = """\
+name: total
+inputs: {x: "float32[..., H]"}
+outputs: {y: "float32[...]"}
+semantics: y = sum(TERM, H)
+"""
 
 
 def kernels_of(op):
@@ -45,8 +51,19 @@ def test_a_variances_rare_sums_cost_nothing_outside_their_branch(name):
 
 @pytest.mark.parametrize("name", ["var", "layer_norm", "group_norm"])
 def test_stages_that_decide_by_the_same_partials_add_them_as_totals(name):
-    sources = [ast.unparse(kernel) for kernel in kernels_of(opreg.load(name)).values()]
+    sources = [
+        ast.unparse(kernel) for key, kernel in kernels_of(opreg.load(name)).items() if "_split_" in key
+    ]
     deciding = [source for source in sources if "is_centred" in source and "n_partials" in source]
     assert len(deciding) == 2
     assert [source.count("tiles.TOTAL") for source in deciding] == [2, 2]
     assert sum("tiles.TOTAL" in source for source in sources) == 2
+
+
+@pytest.mark.parametrize(
+    ("term", "is_masked"),
+    [("x * 0.5", False), ("x * 0.5 * x", False), ("x * -2", True), ("x + 0.5", True), ("x * inf", True)],
+)
+def test_a_sum_needs_no_mask_where_its_padding_stays_zero(term, is_masked):
+    source = ast.unparse(kernels_of(loads(TOTAL.replace("TERM", term)))["total_held"])
+    assert ("fn.less" in source) == is_masked
