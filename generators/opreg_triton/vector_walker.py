@@ -52,7 +52,7 @@ class VectorWalker(StageWalker):
         self._past_the_end, self.unmasked = padding_of(stage.graph, op.signature, self.can_pad)
         self._choices: Sequence[Node] = ()
         self._before_loops: list[str] = []
-        self._totals = deciding_totals(stage.graph, self.tensors)
+        self.totals = deciding_totals(stage.graph, self.tensors)
         self._offsets: dict[str, str] = {}  # the variables at hand in this block, by their value
 
     @abstractmethod
@@ -218,7 +218,7 @@ class VectorWalker(StageWalker):
     def compute(self, node: Node) -> list[str]:
         if not node.reduces:
             return super().compute(node)
-        return [f"{self.name(node)} = {self.across(node, self._padded(node))}"]
+        return [f"{self.name(node)} = {self.across(node, self.padded(node))}"]
 
     def loop(self, loop: Loop) -> list[str]:
         outer, self._offsets = self._offsets, {}
@@ -248,20 +248,20 @@ class VectorWalker(StageWalker):
         return [f"{self.accumulator(reduction)} = tl.full({shape}, {self.identity(reduction)}, {dtype})"]
 
     def accumulator_type(self, reduction: Node) -> str:
-        return f"{self.tiles}TOTAL" if reduction in self._totals else self.type_name(reduction)
+        return f"{self.tiles}TOTAL" if reduction in self.totals else self.type_name(reduction)
 
     def start_carried(self, leaf: Node) -> list[str]:
         first = f"{self.accumulator_shape('1')}, {self.identity(leaf)}, {self.type_name(leaf)}"
         return [f"{self.name(leaf)} = tl.full({first})"]
 
     def fold(self, reduction: Node) -> list[str]:
-        running, value = self.accumulator(reduction), self._padded(reduction)
+        running, value = self.accumulator(reduction), self.padded(reduction)
         if reduction.op == "sum":
             return [f"{running} += {value}"]
         return [f"{running} = {self.extreme(reduction)}({running}, {value})"]
 
     def finish(self, reduction: Node) -> list[str]:
-        rounding = ".to(tl.float32)" if reduction in self._totals else ""
+        rounding = ".to(tl.float32)" if reduction in self.totals else ""
         return [f"{self.name(reduction)} = {self.across(reduction, self.accumulator(reduction))}{rounding}"]
 
     def needs_fixed_order(self, node: Node) -> bool:
@@ -277,7 +277,7 @@ class VectorWalker(StageWalker):
             return f"tl.sum({arguments}{keywords})"
         return f"tl.reduce({arguments}, {self.combiner(reduction)}{keywords})"
 
-    def _padded(self, reduction: Node) -> str:
+    def padded(self, reduction: Node) -> str:
         if reduction in self.unmasked:
             return self.value(reduction.args[0])
         if not (in_row := self.is_in_row(reduction)):

@@ -28,6 +28,7 @@ HELPER_MODULES = {
     "fn": "_functions",
     "lanes": "_lanes",
     "pairs": "_pairs",
+    "sharing": "_shares",
     "tiles": "_tiles",
 }
 RESERVED = (PYTHON_RESERVED - {"input"}) | {"tl", "triton", *HELPER_MODULES, *_TRITON_NAMES.split()}

@@ -10,7 +10,7 @@ from opreg.schedule.online import joined, settled
 from opreg.schedule.place import place
 from opreg.schedule.program import Loop, Program, Stage
 from opreg.schedule.skip import skipping
-from opreg.schedule.split import split
+from opreg.schedule.split import closing, split
 from opreg.schedule.variance import in_one_loop
 
 
@@ -47,6 +47,14 @@ class Schedule:
         if not self.reducing or is_ordered:
             return None
         return _finished(split(self._looping.graph, self.reducing))
+
+    @cached_property
+    def closing(self) -> Stage | None:
+        """In place of a split variance's second stage, which has seldom anything to do, and of its third."""
+        stages = self.split.stages if self.split else ()
+        if len(stages) != 3 or stages[2].shared or not stages[1].loops[-1].rare_gate:
+            return None
+        return skipping(settled(closing(self._looping.graph, self.reducing)))
 
     @cached_property
     def reducing(self) -> tuple[Loop, ...]:

@@ -40,6 +40,14 @@ def split(graph: Graph, reducing: Sequence[Loop]) -> Program:
     return Program("split", tuple(stages), temporaries)
 
 
+def closing(graph: Graph, reducing: Sequence[Loop]) -> Stage:
+    """The last loop's stage and `combine` as one. The backend must add up that loop's shares itself."""
+    splitter = _Splitter(graph, reducing[0].group)
+    for loop in reducing[:-1]:
+        splitter.reducing("", loop.reductions)
+    return splitter.stage("closing", graph.stores, is_shared=True)
+
+
 class _Splitter:
     def __init__(self, graph: Graph, row: Group) -> None:
         self.graph, self.row = graph, row

@@ -10,13 +10,16 @@ from opreg.op import Op
 from opreg.schedule import Let, Program, Stage, Statement, Store, loads_in, schedule
 from opreg.schedule.program import reads
 from opreg_triton.guards import find_guard
+from opreg_triton.strided.cuda_position import position_kernels
+from opreg_triton.strided.cuda_variance import variance_kernels
 from opreg_triton.strided.kernels import RowWalker
 from opreg_triton.vector_walker import Access
 from opreg_triton.walker import Kernel
 
 
-def cuda_kernels(op: Op, family: Family, last: Program, stem: str) -> dict[str, Kernel]:
-    """By program. `last` is the family's program for the longest rows."""
+def cuda_kernels(op: Op, family: Family, programs: Sequence[Program], stem: str) -> dict[str, Kernel]:
+    """By field of the family."""
+    by_name, last = {program.name: program for program in programs}, programs[-1]
     (stage,) = schedule(family.graph).held.stages
     found = {}
     if op.signature.reduced and find_guard(stage.graph, stage.body):
@@ -25,6 +28,10 @@ def cuda_kernels(op: Op, family: Family, last: Program, stem: str) -> dict[str, 
     if _may_cooperate(op, family, last):
         summary = "For long rows. Several programs hold one between them, so it is read once."
         found["cooperative"] = CooperativeWalker(op, family, stage).written(f"{stem}_cooperative", summary)
+    if "streamed" in by_name:
+        found |= position_kernels(op, family, by_name["streamed"], stem)
+    if "split" in by_name:
+        found |= variance_kernels(op, family, stem)
     return found
 
 

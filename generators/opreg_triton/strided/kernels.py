@@ -9,7 +9,7 @@ from opreg.ir import Node
 from opreg.op import Op
 from opreg.schedule import Let, Loop, Stage, Statement, Store, lets_in, loads_in
 from opreg.schedule.gates import Gate
-from opreg_triton.guards import find_rare_branch
+from opreg_triton.guards import RareBranch, find_rare_branch
 from opreg_triton.lines import conjunction, words_in
 from opreg_triton.padding import is_first_position
 from opreg_triton.support._axes import MOST_AXES, Axes
@@ -39,8 +39,9 @@ class StridedWalker(VectorWalker):
         self.may_guard = not axes.broadcasting
 
     def written(self, name: str, summary: str) -> Kernel:
+        scratch = [f"{tensor}_ptr" for tensor in ("_mail", "_arrivals", "_posts")]
         return self.kernel(
-            name, summary, [*self.addresses, "_mail_ptr", *self.scalars, *self.sizes], self.constants
+            name, summary, [*self.addresses, *scratch, *self.scalars, *self.sizes], self.constants
         )
 
     def terms(self, port: str) -> list[tuple[str, str]]:
@@ -150,9 +151,10 @@ class RowWalker(StridedWalker):
         self.row, self.column = self.indices[-2:]
         self.in_rows = f"{self.row} < {self.axes.all[-2].extent}"
         self.along_row = self.column, self.axes.all[-1].extent
+        self.trip_length = self.axes.block
         self.reduced_axis = "AXIS" if self.axes.turns else "1"
         # The cache is told when a row is read for the last time, unless it is held and then written.
-        self._last_loop = stage.loops[-1] if stage.loops and is_last else None
+        self.last_loop = stage.loops[-1] if stage.loops and is_last else None
         stores_rows = any(op.signature.reduced in axes for _, axes in stage.graph.space.outputs)
         self._evicts = bool(stage.held) and not stores_rows
         # These count from the trip's start, which spares an addition to the whole tile of indices.
@@ -191,8 +193,10 @@ class RowWalker(StridedWalker):
             return super().block(statements)
         lines = super().block(branch.before)
         lines += [line for node in branch.reductions for line in self.start_carried(node)]
-        lines += [self.if_open(branch.gate), *indented(super().block(branch.guarded))]
-        return lines + self.block(branch.after)
+        return lines + self.rare_branch(branch) + self.block(branch.after)
+
+    def rare_branch(self, branch: RareBranch) -> list[str]:
+        return [self.if_open(branch.gate), *indented(super().block(branch.guarded))]
 
     def gates_around(self, loop: Loop) -> list[Gate]:
         return [gate for gate in super().gates_around(loop) if gate != loop.rare_gate]
@@ -229,7 +233,7 @@ class RowWalker(StridedWalker):
         return counts, [*lines, *self.masking(self.stage.body if self.stage.held else ())]
 
     def along_columns(self, start: str) -> str:
-        columns = f"{start}tl.arange(0, {self.axes.block}).to(INDEX)"
+        columns = f"{start}tl.arange(0, {self.trip_length}).to(INDEX)"
         return f"tl.expand_dims({columns}, 1 - AXIS)" if self.axes.turns else f"{columns}[None, :]"
 
     def loop_head(self, loop: Loop) -> list[str]:
@@ -238,15 +242,15 @@ class RowWalker(StridedWalker):
         if loop.group != self.op.signature.groups[-1]:
             index, extent, bounds = self.local("partial"), "n_partials", "0, n_partials"
         self.along_row = index, extent
-        self._evicts = loop is self._last_loop
+        self._evicts = loop is self.last_loop
         return [
-            f"for {start} in range({bounds}, {self.axes.block}):",
+            f"for {start} in range({bounds}, {self.trip_length}):",
             f"{index} = {self.along_columns(f'{start} + ')}",
             *self.masking(loop.body),
         ]
 
     def accumulator_shape(self, length: str = "") -> str:
-        length = length or self.axes.block
+        length = length or self.trip_length
         upright = f"(BLOCK_ROWS, {length})"
         return f"{upright} if AXIS == 1 else ({length}, BLOCK_ROWS)" if self.axes.turns else upright
 
@@ -285,8 +289,10 @@ class RowWalker(StridedWalker):
         return super().index(node)
 
     def is_last_read(self, node: Node) -> bool:
-        is_whole_tile = node.value in self.op.port_tensors and self.mask_of(node.value) == self.mask
-        return is_whole_tile and self._evicts
+        return self.is_whole_tile(node) and self._evicts
+
+    def is_whole_tile(self, load: Node) -> bool:
+        return load.value in self.op.port_tensors and self.mask_of(load.value) == self.mask
 
     def masking(self, statements: Sequence[Statement]) -> list[str]:
         ports = [let.node.value for let in loads_in(statements) if not self.broadcasts(let.node.value)]

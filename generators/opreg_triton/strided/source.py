@@ -23,7 +23,7 @@ def step_source(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> Writte
         own, described = _family_source(op, family, programs, stem)
         kernels += own
         descriptions.append(described)
-        if by_program := cuda_kernels(op, family, programs[-1], stem):
+        if by_program := cuda_kernels(op, family, programs, stem):
             for_cuda[own[0].name] = by_program
     return Written(kernels, descriptions, ["from ._launches import Family"], for_cuda)
 

@@ -12,7 +12,7 @@ from ._boxes import Box, Run, running_on
 from ._machine import Machine
 from ._schedule import Tiling
 
-MAIL = "_mail"  # no name in a spec starts so
+MAIL, ARRIVALS, POSTS = "_mail", "_arrivals", "_posts"  # no name in a spec starts so
 INT32_REACH = 2**31
 
 
@@ -58,6 +58,12 @@ class Arguments:
         used = self.scratch[MAIL].size if MAIL in self.scratch else 0
         self.scratch[MAIL] = Scratch("int64", used + words, 0)
         return Pointer(MAIL, used)
+
+    def for_closing(self, n_tiles: int, most_sums: int) -> dict[str, Pointer]:
+        """What `_shares.py` needs."""
+        self.scratch[ARRIVALS] = Scratch("int32", n_tiles)
+        self.scratch[POSTS] = Scratch("float32", n_tiles * most_sums * (self.tiling.rows or 1))
+        return {f"{name}_ptr": Pointer(name, 0) for name in (ARRIVALS, POSTS)}
 
     def of(self, box: Box, n_tiles: int, shares: int) -> dict[str, Any]:
         values = {**self.common, "n_tiles": n_tiles, "n_shares": shares, **self._extents(box)}

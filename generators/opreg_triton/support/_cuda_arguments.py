@@ -11,6 +11,8 @@ from ._arguments import Arguments, Pointer
 from ._boxes import Box, Run
 from ._prelude import common_factor, lanes_in_use, tail_apart
 
+_SMALL = 2**30  # an extent that a tile can be added to in int32
+
 
 class CudaArguments(Arguments):
     def of(self, box: Box, n_tiles: int, shares: int) -> dict[str, Any]:
@@ -18,7 +20,7 @@ class CudaArguments(Arguments):
         if self.tiling.rows is None and values["INDEX"] == tl.int32:
             values |= self._divisors(values)
         # A lane's place in its row becomes part of the instruction only if the sum cannot wrap.
-        if self.axes.reduces and self.tiling.program == "held":
+        if self.axes.reduces and self.tiling.program == "held" and self.tiling.axis == 1:
             values["INDEX"] = tl.int64
         return values
 
@@ -42,11 +44,31 @@ class CudaArguments(Arguments):
 
         # Without a weight, a row may have a new length at each call. A brief one is not worth compiling for.
         has_weight = (len(self.axes.all) - 1,) in self.spans.values()
-        if self.tiling.is_brief and not has_weight:
-            return self._alignment(kernel, values, numbers) if self.tiling.axis == 0 else []
+        is_unprepared = self.tiling.is_brief and not has_weight
+        if is_unprepared and self.tiling.axis == 1:
+            return []
         lines = self._alignment(kernel, values, numbers)
+        if self.axes.reduces and self.tiling.axis == 0:
+            lines += self._signs(values, numbers)
+        if is_unprepared:
+            return lines
         if self.axes.reduces and self.tiling.program == "held" and row in numbers:
             lines += lanes_in_use(row, numbers[row], self.tiling.columns)
+        return lines
+
+    def _signs(self, values: Mapping[str, Any], numbers: Mapping[str, int]) -> list[str]:
+        """Across memory each load has an offset of its own, which is cheaper if it cannot be negative."""
+        *outer, rows, row = (axis.extent for axis in self.axes.all)
+        strides = [f"{name}_stride_{self.axes.all[-1].label}" for name in self.plan.tensors]
+        lines = [
+            f"tl.assume({name} > 0)" for name in (*strides, *outer, rows, row) if numbers.get(name, 0) > 0
+        ]
+        is_one_batch = outer and outer[-1] in numbers and all(values[extent] == 1 for extent in outer[:-1])
+        if (
+            is_one_batch and 0 < numbers.get(rows, 0) < _SMALL and "n_shares" not in numbers
+        ):  # spares a division
+            lines.append(f"tl.assume({rows} < {_SMALL})")
+            lines.append(f"tl.assume(tl.program_id(0) // tl.cdiv({rows}, BLOCK_ROWS) < {outer[-1]})")
         return lines
 
     def _shares_one_row(self, values: Mapping[str, Any]) -> bool:

@@ -28,6 +28,8 @@ def on_cuda(problem: Problem, machine: Machine) -> Tiling:
         return _down_columns(problem, machine)._replace(widest_load=_widest_down_columns(problem))
     if problem.is_scattered:
         return _scattered(problem, machine)
+    if problem.searches and (tiling := _by_lane(problem, machine)):
+        return tiling
     if problem.columns <= LONGEST_HELD:
         return _held(problem)
     return _long(problem, machine)
@@ -38,6 +40,20 @@ def combining(tiling: Tiling, partials: int) -> Tiling:
     columns = 128 if partials <= 128 else 1024
     rows = 4 if tiling.axis == 0 else 1
     return tiling._replace(rows=rows, columns=columns, warps=power_of_two(rows * columns // 128, 1, 16))
+
+
+def partials_at_once(tiling: Tiling, partials: int) -> int:
+    """For a stage that reads them with the warps of its own tile: one for each thread, or else four."""
+    one_each = max(_WARP * tiling.warps // (tiling.rows or 1), 1)
+    return one_each if partials <= one_each else 4 * one_each
+
+
+def folded_columns(tiling: Tiling, rows: int) -> int:
+    """Those that a program's threads cover with one load each."""
+    width = tiling.widest_load
+    while tiling.axis == 0 and rows % width:
+        width //= 2
+    return min(max(_WARP * tiling.warps * width // (tiling.rows or 1), 1), tiling.columns)
 
 
 def _is_variance(problem: Problem) -> bool:
@@ -145,6 +161,15 @@ def _long(problem: Problem, machine: Machine) -> Tiling:
     return _shared(problem, Tiling(1, 2048, warps=4), machine, 8)
 
 
+def _by_lane(problem: Problem, machine: Machine) -> Tiling | None:
+    """With four lanes to a thread, a core runs 64 warps. So all rows can be under way at once."""
+    rows = problem.row_tiles(1)
+    if rows <= machine.cores or problem.columns <= (4096 if rows > 16 * machine.cores else 8192):
+        return None
+    warps = power_of_two(32 * machine.cores // rows + 1, 8 if problem.columns > LONGEST_HELD else 4, 32)
+    return Tiling(1, 4 * _WARP * warps, program="streamed", warps=warps)
+
+
 def _in_several_loops(problem: Problem, machine: Machine) -> Tiling:
     rows = problem.row_tiles(1)
     if 2 * rows >= machine.cores:
@@ -204,10 +229,12 @@ def _down_columns(problem: Problem, machine: Machine) -> Tiling:
     line = 128 // max(problem.itemsizes)
     if not problem.is_scattered and (tiling := _held_columns(problem, machine, line)):
         return tiling
+    if _is_variance(problem):
+        return _variance_down_columns(problem, machine, line)
 
     def upright(most_rows: int, elements: int, warps: int) -> Tiling:
         rows = power_of_two(problem.rows, 1, most_rows)
-        return Tiling(rows, elements // rows, axis=0, warps=warps, loads_first=_is_variance(problem))
+        return Tiling(rows, elements // rows, axis=0, warps=warps)
 
     def fills_cores(rows: int) -> bool:
         return not problem.is_scattered and problem.row_tiles(rows) >= 0.6 * machine.cores
@@ -221,10 +248,6 @@ def _down_columns(problem: Problem, machine: Machine) -> Tiling:
         return _shared(problem, upright(32, 2048, 8), machine, 4)
     if not problem.is_scattered and (tiling := _streamed_columns(problem, machine)):
         return tiling
-    if _is_variance(problem):
-        warps = 8 if problem.size > 2 * _BRIEF else 4
-        tiling = upright(32 if is_long else 16, 512 * warps, warps)._replace(registers=_TWO_OF_EIGHT_WARPS)
-        return _shared(problem, tiling, machine, 2 if problem.row_tiles(32) < machine.cores else 8)
     if is_long and line == 32 and problem.rows % 16 == 0 and fills_cores(line):
         return in_shares(problem, upright(line, 8192, 32), 1)
     if problem.size <= 8 * _BRIEF:
@@ -238,7 +261,7 @@ def _widest_down_columns(problem: Problem) -> int:
     """A thread keeps a result for each element of a load, and must combine each with other threads'."""
     if problem.is_online or _is_read_again(problem):
         return 8
-    if _is_variance(problem) and problem.size > 8 * _BRIEF:
+    if _is_variance(problem) and problem.size > 16 * _BRIEF:
         return 4
     return 2
 
@@ -253,33 +276,65 @@ def _held_columns(problem: Problem, machine: Machine, line: int) -> Tiling | Non
     largest = _BRIEF if streams_well else 4 * _BRIEF
     longest = 4096 if streams_well and problem.reads == 1 else 8192
     if problem.size <= largest and whole <= longest:  # one launch is worth narrow loads
-        rows = 8 if 2 * problem.row_tiles(8) >= machine.cores else 4
-        rows = min(max(512 // whole, rows), LONGEST_HELD // whole)
-        per_warp = 512 if len(problem.itemsizes) == 1 else 256
-        return Tiling(rows, whole, axis=0, warps=power_of_two(rows * whole // per_warp, 4, 32), is_brief=True)
+        return _briefly_down_columns(problem, machine)
     if "streamed" in problem.programs and whole * line > (4096 if streams_well else 8192):
         return None
     rows = max(2048 // whole, min(line, LONGEST_HELD // whole))
     return Tiling(rows, whole, axis=0, warps=4 if rows * whole <= 2048 else max(rows * whole // 1024, 8))
 
 
+def _briefly_down_columns(problem: Problem, machine: Machine) -> Tiling:
+    """One tile covers the columns."""
+    whole, is_variance = power_of_two(problem.columns), _is_variance(problem)
+    rows = 8 if 2 * problem.row_tiles(8) >= machine.cores else 4
+    if is_variance and whole <= 256 and 256 * problem.row_tiles(16) >= whole * machine.cores:
+        rows = 16
+    rows = min(max(512 // whole, rows), LONGEST_HELD // whole)
+    program, per_warp = "held", 512 if len(problem.itemsizes) == 1 else 256
+    if is_variance and whole >= 256 and "streamed" in problem.programs:  # its sums do not wait for each other
+        program, per_warp = "streamed", 1024 if whole <= 512 else 512
+    warps = power_of_two(rows * whole // per_warp, 4, 32)
+    return Tiling(rows, whole, 0, program, warps=warps, is_brief=True, loads_first=is_variance)
+
+
 def _streamed_columns(problem: Problem, machine: Machine) -> Tiling | None:
     """Narrow tiles in one launch beat wide ones in several, unless a few programs would have far to go."""
-    is_variance, cores = _is_variance(problem), machine.cores
+    cores = machine.cores
     rows = next((k for k in (32, 16) if k <= problem.rows and 2 * problem.row_tiles(k) >= cores), 8)
-    if is_variance and rows == 32 and problem.row_tiles(32) < 2 * cores and problem.size <= 6 * _BRIEF:
-        rows = 16
     tiles = problem.row_tiles(rows)
-    is_short = problem.columns <= (12288 if is_variance else 6144) and problem.size <= 64 * _BRIEF
+    is_short = problem.columns <= 6144 and problem.size <= 64 * _BRIEF
     fills_cores = 4 * tiles >= 3 * cores and problem.size <= 16 * _BRIEF
     if not fills_cores and not (is_short and 7 * tiles >= cores):
         return None
     warps = power_of_two(min(rows * problem.columns // 2048, 8 * cores // tiles), 4, 32)
-    per_thread = 32
-    if is_variance and tiles > cores:  # its sums take many registers, and a core must hold all its programs
-        warps, per_thread = 4, 32 if tiles <= 2 * cores else 16
-    columns = power_of_two(problem.columns, 1, min(per_thread * _WARP * warps, 8192) // rows)
-    return in_shares(problem, Tiling(rows, columns, axis=0, warps=warps, loads_first=is_variance), 1)
+    columns = power_of_two(problem.columns, 1, min(32 * _WARP * warps, 8192) // rows)
+    return in_shares(problem, Tiling(rows, columns, axis=0, warps=warps), 1)
+
+
+def _variance_down_columns(problem: Problem, machine: Machine, line: int) -> Tiling:
+    """A core has about 16 warps, each with 16 or 32 elements a thread under way."""
+    cores = machine.cores
+
+    def upright(most_rows: int, warps: int, per_thread: int) -> Tiling:
+        rows = power_of_two(problem.rows, 1, most_rows)
+        columns = power_of_two(problem.columns, 1, _WARP * warps * per_thread // rows)
+        return Tiling(rows, columns, axis=0, warps=warps, loads_first=True)
+
+    is_long = problem.size > 16 * _BRIEF
+    is_short = problem.columns <= 4096 and 7 * problem.row_tiles(8) >= cores
+    has_enough_rows = not is_long and (is_short or 2 * problem.row_tiles(16) >= 3 * cores)
+    if not problem.is_scattered and (has_enough_rows or problem.row_tiles(32) >= 3 * cores):
+        least_tiles = {64: 6 * cores, 32: 3 * cores, 16: cores // 2, 8: 0}
+        rows = next(k for k, least in least_tiles.items() if problem.row_tiles(k) >= least)
+        warps = power_of_two(
+            min(rows * problem.columns // 1024, 14 * cores // problem.row_tiles(rows)), 4, 16
+        )
+        return in_shares(problem, upright(rows, warps, 32 if problem.columns >= 1024 else 16), 1)
+    if is_long and problem.rows % 4 == 0:
+        return _shared(problem, upright(line, 8, 32), machine, 4)
+    if problem.size > 4 * _BRIEF:
+        return _shared(problem, upright(32, 8, 16 if problem.rows % 2 else 32), machine, 2)
+    return _shared(problem, upright(16, 8, 16), machine, 2)
 
 
 def _shared(problem: Problem, tiling: Tiling, machine: Machine, per_core: int) -> Tiling:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from opreg.runtime import dispatch
 
-from ._arguments import INT32_REACH, MAIL, Arguments, Scratch, arguments_for, needs_tensor
+from ._arguments import ARRIVALS, INT32_REACH, MAIL, Arguments, Scratch, arguments_for, needs_tensor
 from ._axes import Axes
 from ._boxes import UNIT, Box, Run, boxes, joined, place
 from ._cuda_arguments import CudaArguments
-from ._cuda_schedule import combining, on_cuda
+from ._cuda_schedule import combining, folded_columns, on_cuda, partials_at_once
 from ._machine import Machine
 from ._schedule import Problem, Tiling, ceil_div, on_ascend
 
@@ -33,6 +33,9 @@ class Family(NamedTuple):
     temporaries: Mapping[str, str] = {}  # the dtype or type variable of each
     cooperative: Any = None  # on CUDA alone, from the op's module in `_cuda`
     late: Any = None  # likewise: a held kernel with a rare branch, which loads weights after that
+    opening: Any = None  # likewise: with `closing`, a split variance in two launches
+    closing: Any = None
+    by_lane: Any = None  # likewise: in the streamed one's place, for the position of an extreme
     is_online: bool = False  # its loops reduce each trip's tile, which few warps do sooner than many
     renamed: Mapping[str, str] = {}  # by parameter, a scalar whose own name the kernels cannot use
     step: int = 0
@@ -144,6 +147,8 @@ class Call:
         row_length = self.columns.extent if self.axes.reduces else 0
         kind = CudaArguments if self.machine.is_cuda else Arguments
         arguments = kind(self.axes, self.plan, self.machine, self.tiling, self.last, row_length)
+        if self.family.closing is not None:
+            arguments.common["BLOCK_FOLDED"] = folded_columns(self.tiling, self.rows.extent)
         if self.tiling.program == "split":
             launches = self._split(arguments)
         else:
@@ -157,6 +162,8 @@ class Call:
             return self.family.by_row
         if self.tiling.program == "held" and self.family.late is not None and not self.tiling.is_brief:
             return self.family.late
+        if self.tiling.program == "streamed" and self.family.by_lane is not None:
+            return self.family.by_lane
         (kernel,) = self.family.programs[self.tiling.program]
         return kernel
 
@@ -258,6 +265,7 @@ class Call:
             may_turn=self.axes.turns,
             branches=self.family.late is not None,
             is_online=self.family.is_online,
+            searches=self.family.by_lane is not None,
         )
         if reduces and self.axes.signature.batch_invariant:  # every batch gets the tile of a large one
             return problem._replace(matrices=1, rows=INT32_REACH, is_transposed=False)
@@ -277,9 +285,14 @@ class Call:
             steps.append(inner * (partial_step * shares if run.is_reduced else result_step))
 
         arguments.common |= {"share_length": self.share_length, "n_partials": partials}
+        kernels = self.family.split
+        if self.family.closing is not None and partials == shares and not self.surplus:
+            kernels = self.family.opening, self.family.closing
+            arguments.common["BLOCK_PARTIALS"] = partials_at_once(self.tiling, partials)
         for name, dtype in self.family.temporaries.items():
-            arguments.add_temporary(name, dtype, results * partials, partial_step)
-        for kernel in self.family.split:
+            if any(f"{name}_ptr" in kernel.arg_names for kernel in kernels):
+                arguments.add_temporary(name, dtype, results * partials, partial_step)
+        for kernel in kernels:
             written = [name for name in self.family.temporaries if f"{name}_stride_share" in kernel.arg_names]
             is_shared = "n_shares" in kernel.arg_names
             if self.machine.arch == "cuda":
@@ -310,6 +323,8 @@ class Call:
             values = arguments.of(box, n_tiles, shares)
             if f"{MAIL}_ptr" in kernel.arg_names:
                 values[f"{MAIL}_ptr"] = arguments.more_mail(n_tiles * len(self.family.temporaries))
+            if f"{ARRIVALS}_ptr" in kernel.arg_names:
+                values |= arguments.for_closing(n_tiles, len(self.family.temporaries))
             args = arguments_for(kernel, values, self.plan, self.family.renamed)
             prelude, unspecialised = arguments.prelude(kernel, values), arguments.unspecialised(values)
             yield Launch(

@@ -35,6 +35,7 @@ class Problem(NamedTuple):
     may_turn: bool  # the kernels take AXIS
     branches: bool  # the held kernel has a rare branch, and much to do for each row
     is_online: bool  # as in `Family`
+    searches: bool = False  # on CUDA, it has a kernel in which each lane keeps an extreme and its position
 
     @property
     def size(self) -> int:

@@ -139,6 +139,18 @@ def piece(row, start, LENGTH: tl.constexpr):
 
 
 @triton.jit
+def folded(value, running, LENGTH: tl.constexpr, AXIS: tl.constexpr):
+    """A tile's stretches along AXIS, each as long as `running`, added up."""
+    ROWS: tl.constexpr = running.shape[1 - AXIS]
+    STRETCH: tl.constexpr = running.shape[AXIS]
+    if AXIS == 1:
+        stretches = tl.reshape(tl.broadcast_to(value, (ROWS, LENGTH)), (ROWS, LENGTH // STRETCH, STRETCH))
+    else:
+        stretches = tl.reshape(tl.broadcast_to(value, (LENGTH, ROWS)), (LENGTH // STRETCH, STRETCH, ROWS))
+    return tl.sum(stretches, AXIS)
+
+
+@triton.jit
 def if_needed(mask, is_used):
     """CUDA skips a tile of which no value is used. A finer mask would narrow its loads."""
     if CUDA_SCHEDULE:

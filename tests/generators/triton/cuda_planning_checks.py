@@ -78,13 +78,15 @@ def test_cuda_kernels_are_told_only_what_is_true(ops):
         for name, views, attrs in [
             ("rms_norm", [x, weight], {}),
             ("sum", [x], {"dim": 0}),
+            ("sum", [View("float16", (3, 9, width), (10 * width, width, 1))], {"dim": 1}),
             ("softmax", [x], {}),
         ]:
             operator = sys.modules[ops[name].__module__].OPERATOR
             for launch in operator.work(bind(operator.signature, views, attrs), h100_for(operator)).launches:
                 pairs = zip(launch.kernel.arg_names, launch.args, strict=True)
                 given = {key: 0 if key.endswith("_ptr") else value for key, value in pairs}
-                after, tl = dict(given), SimpleNamespace(assume=assume, program_id=lambda axis: 0)
+                after, ids = dict(given), [launch.programs - 1, 0]
+                tl = SimpleNamespace(assume=assume, program_id=ids.__getitem__, cdiv=lambda a, b: -(-a // b))
                 exec("\n".join(launch.prelude), {"tl": tl}, after)
                 assert after == given
                 told.update(line.partition("//")[2] or line[:9] for line in launch.prelude)

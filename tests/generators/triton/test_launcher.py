@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 CHECKS = ["launcher_checks.py", "step_checks.py"]
+CUDA_CHECKS = ["cuda_planning_checks.py", "cuda_kernel_checks.py"]
 
 
 @pytest.mark.parametrize(
     ("schedule", "files", "selection"),
     [
         ("ascend", CHECKS, ""),
-        ("cuda", [*CHECKS, "cuda_planning_checks.py"], "not opcheck and not compiled and not gradient"),
+        ("cuda", [*CHECKS, *CUDA_CHECKS], "not opcheck and not compiled and not gradient"),
     ],
     ids=["ascend", "cuda"],
 )
