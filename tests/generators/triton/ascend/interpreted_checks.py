@@ -135,3 +135,18 @@ def test_an_operator_gives_the_same_once_its_types_are_known():
     a, b = torch.tensor([[2**31 - 1, -5, 3, 0] * 2, [1, 7, 3, -1] * 2], dtype=torch.int32)
     same(apply(lambda a, b, _: (a + b) * b - (a & b), a, b), (a + b) * b - (a & b))
     same(apply(lambda a, b, _: (a < b) | (b <= a * a), a, b, torch.bool), (a < b) | (b <= a * a))
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        (lambda a, b, _: a // b + 3 * (a % b), lambda a, b: a.div(b, rounding_mode="trunc") + 3 * a.fmod(b)),
+        (lambda a, b, _: -9 // b - (-9 % b), lambda a, b: (-9 / b).trunc() - torch.tensor(-9).fmod(b)),
+        (lambda a, b, _: (5 - a) * 2 + (1 + b), lambda a, b: (5 - a) * 2 + (1 + b)),
+        (lambda a, b, _: (a > b) | (a >= 7) & (b < 0), lambda a, b: (a > b) | (a >= 7) & (b < 0)),
+    ],
+)
+def test_division_and_constants_give_the_same_on_a_second_trip(formula, expected):
+    a = torch.tensor([7, -7, 7, -7] * 2, dtype=torch.int32)
+    b = torch.tensor([2, 2, -2, -2] * 2, dtype=torch.int32)
+    same(apply(formula, a, b), expected(a, b).int())
