@@ -19,7 +19,7 @@ from opreg.dtypes import INTEGER_RANGES
 from opreg.ir import Graph, Node, axes_along
 from opreg.ir.graph import PRODUCTS, QUOTIENTS
 from opreg.ir.match import match
-from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Stage, Statement, Store
+from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Stage, Statement, Store, identity
 from opreg.schedule.rewriting import call, const, reduced, substituted, with_args
 
 # Its arguments are a carried leaf, that leaf's next value, and the next values of all that share its loop,
@@ -48,7 +48,8 @@ def joined(graph: Graph, row: frozenset[str], length: Node | None = None) -> Gra
         length = next((node for node in graph.leaves("scalar") if node.value == length.value), length)
     for peak in graph.nodes:
         is_extreme = peak.op in ("amax", "amin") and peak.over == row and not is_of_one_trip(peak)
-        if is_extreme and peak.dtype == "float32" and (results := _Joiner(graph, peak, length).results()):
+        has_identity = peak.dtype != "bool" and not peak.variable  # the same in all of a family's dtypes
+        if is_extreme and has_identity and (results := _Joiner(graph, peak, length).results()):
             return joined(substituted(graph, results), row, length)
     return graph
 
@@ -135,7 +136,7 @@ class _Joiner:
         (self.scores,) = peak.args
         is_highest = peak.op == "amax"
         name = peak.name or ("highest" if is_highest else "lowest")
-        self.last_peak = self._leaf(peak, name, -math.inf if is_highest else math.inf)
+        self.last_peak = self._leaf(peak, name, identity(peak))
         of_tile = self._of_one_trip(peak, peak.args)
         extreme = "maximum" if is_highest else "minimum"
         self.new_peak = call(extreme, self.last_peak, of_tile, name=f"new_{name}", line=peak.line)
@@ -158,7 +159,15 @@ class _Joiner:
             return {}
         next_values = [next_value for _, next_value in trips.values()]
         results = {
-            node: Node(LAST_TRIP, node.dtype, (*pair, *next_values), node.op, node.along, self.row)
+            node: Node(
+                LAST_TRIP,
+                node.dtype,
+                (*pair, *next_values),
+                node.op,
+                node.along,
+                self.row,
+                variable=node.variable,
+            )
             for node, pair in trips.items()
         }
         for node in list(trips)[1:]:
@@ -228,9 +237,10 @@ class _Joiner:
         if node.op != "amin" or node.dtype != "int32" or choice.op != "where":
             return False
         condition, position, otherwise = choice.args
-        if self.waiting.intersection((position, otherwise)) or otherwise.along & self.row:
+        # Trips give `otherwise` too, so it must lie past every position.
+        if position.op != "index" or otherwise.value != position.value.replace("index", "size", 1):
             return False
-        found = (match(condition, pattern, x="float32", peak="float32") for pattern in _TIES)
+        found = (match(condition, pattern, x=self.peak.dtype, peak=self.peak.dtype) for pattern in _TIES)
         return {"x": self.scores, "peak": self.peak} in found
 
     def _position(self, node: Node) -> tuple[Node, Node]:
@@ -243,7 +253,8 @@ class _Joiner:
     def _leaf(self, reduction: Node, name: str, first: float) -> Node:
         key = f"{name} {len(self.graph.leaves('carried'))} {self.graph.nodes.index(reduction)}"
         along = reduction.along | self.row
-        return Node("carried", reduction.dtype, (const(first, reduction),), key, along, name=name)
+        leaf = Node("carried", reduction.dtype, (const(first, reduction),), key, along, name=name)
+        return replace(leaf, variable=reduction.variable)
 
     def _of_one_trip(self, reduction: Node, args: Sequence[Node]) -> Node:
         return replace(reduction, args=tuple(args), along=reduction.along | self.row, name=None)
@@ -276,4 +287,6 @@ def is_finite_shift(node: Node) -> bool:
 
 
 def _ties(value: Node, peak: Node) -> Node:
+    if value.dtype != "float32":
+        return call("eq", value, peak)
     return call("bitwise_or", call("eq", value, peak), call("bitwise_not", call("eq", value, value)))

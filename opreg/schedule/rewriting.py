@@ -24,12 +24,12 @@ def substituted(graph: Graph, results: Mapping[Node, Node]) -> Graph:
 
 
 def reduced(op: str, operand: Node, over: frozenset[str]) -> Node:
-    return Node(op, operand.dtype, (operand,), None, operand.along - over, over)
+    return Node(op, operand.dtype, (operand,), None, operand.along - over, over, variable=operand.variable)
 
 
 def call(op: str, *args: Node, name: str | None = None, line: str = "") -> Node:
-    dtype = "bool" if op in ("eq", "lt") else args[-1].dtype
-    return Node(op, dtype, args, None, axes_along(args), name=name, line=line)
+    dtype, variable = ("bool", None) if op in ("eq", "lt") else (args[-1].dtype, args[-1].variable)
+    return Node(op, dtype, args, None, axes_along(args), name=name, line=line, variable=variable)
 
 
 def with_args(node: Node, args: Sequence[Node]) -> Node:

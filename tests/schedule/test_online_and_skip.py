@@ -37,6 +37,10 @@ def loops_of(programs):
         ("sum(softmax(x, H) * w, H)", 1),
         ("sum(where(w > 0, exp(x - amax(x, H)), 0) / w, H)", 1),
         ("cast(argmin(x, H), float32)", 1),
+        ("cast(argmax(cast(x, int32), H), float32)", 1),
+        ("cast(argmin(cast(x, int64), H), float32)", 1),
+        # A trip without the maximum would give 0, though the whole row may be equal.
+        ("cast(amin(where((x == amax(x, H)) | isnan(x), index(H) + 5, 0), H), float32)", 2),
         ("logsumexp(x / sum(w, H), H)", 2),
         ("sum(exp(w - amax(x, H)), H)", 2),
         ("sum(exp(x - amax(x, H)) + w, H)", 2),
