@@ -28,6 +28,7 @@ class Tiled:
     joins_last_launch: bool = False  # its first stage is fused with the step before
     at_hand: Collection[str] = ()  # ports whose tiles that step has loaded already
     hoisted: Collection[str] = ()  # ports that are loaded outside the loops along which they stay put
+    loads_indices: bool = False  # an `index` comes from a tensor
 
 
 class Launch(NamedTuple):
@@ -161,7 +162,10 @@ class _StageCounter:
     def _count(self, statements: Iterable[Statement], loops: frozenset[int], repeats: int) -> None:
         def times(moving: frozenset[int]) -> int:
             """What stays put along a loop is done again in each of its trips."""
-            return repeats * self._elements(moving) * self._trips(loops - moving)
+            still, shared = loops - moving, self.stage.shared
+            if shared and shared in self.stage.held and moving & self._cuts_of([shared.name]):
+                still -= self._cuts_of([self.stage.grid[-1].name])  # each share holds its own part of the row
+            return repeats * self._elements(moving) * self._trips(still)
 
         for statement in statements:
             match statement:
@@ -175,6 +179,8 @@ class _StageCounter:
                     is_hoisted = node.value in self.step.hoisted
                     count = repeats * self._elements(moving) if is_hoisted else times(moving)
                     self._move(node.value, node, moving, count, is_write=False)
+                case Let(node) if node.op == "index" and self.step.loads_indices:
+                    self.bytes_moved += times(self.moving[node]) * ITEMSIZE[node.dtype]
                 case Store(port, node, subscript, _, adds):
                     moving = self._along_port(port, self.stage.graph.space.axes_of(port))
                     moving |= self.moving[subscript] if subscript else frozenset()

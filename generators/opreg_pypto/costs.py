@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from opreg.board import Chip
 from opreg.costs import Tiled
+from opreg.ir import Graph
 from opreg.op import Op
 from opreg.runtime.dispatch import Plan, step_plans
-from opreg.schedule import schedule
-from opreg_pypto.kernels import programs_of
+from opreg.schedule import Program, schedule
+from opreg_pypto.kernels import holding, programs_of
 from opreg_pypto.layouts import tensor_of
 from opreg_pypto.lowering import lowered
+from opreg_pypto.shares import lowered_late, to_split_early
 from opreg_pypto.support._layouts import arrange
 
 
@@ -26,7 +28,7 @@ def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
         scheduled = schedule(lowered(op, variant, number).expanded, online=True)
         program = scheduled.held
         if form.shares > 1 and scheduled.split:
-            program = scheduled.split
+            program = _split_early(op.steps[number].graphs[variant]) or scheduled.split
         elif layout.frames and layout.ordered and scheduled.streamed:
             program = scheduled.streamed
         program = replace(program, stages=tuple(stage.without_prologue() for stage in program.stages))
@@ -46,5 +48,17 @@ def tiled(op: Op, plan: Plan, chip: Chip) -> list[Tiled]:
             and not window.is_dense
         ]
         cores = chip.vector_cores // 2 if layout.frames else chip.vector_cores
-        found.append(Tiled(program, own, tiles, cores, form.shares, copied))
+        found.append(Tiled(program, own, tiles, cores, form.shares, copied, loads_indices=True))
     return found
+
+
+def _split_early(graph: Graph) -> Program | None:
+    early = to_split_early(graph)
+    split = schedule(early, online=True).split if early else None
+    if split is None:
+        return None
+    stages = [
+        replace(holding(lowered_late(stage)[1]), name=stage.name, shared=stage.shared)
+        for stage in split.stages
+    ]
+    return replace(split, stages=tuple(stages))

@@ -29,6 +29,7 @@ from opreg_pypto.layouts import (
 from opreg_pypto.limits import flag_name, limits_of
 from opreg_pypto.lowering import arrives_as_stored, lowered
 from opreg_pypto.rewrites import in_one_trip, storing, with_positions, without
+from opreg_pypto.shares import lowered_late, to_split_early
 from opreg_pypto.spelling import select
 from opreg_pypto.support._forms import Tiling
 from opreg_pypto.support._layouts import Frame, Layout
@@ -110,6 +111,7 @@ class _Writer:
     def __init__(self, op: Op, step: StepGraphs, family: Family, stem: str, names: Names) -> None:
         self.op, self.step, self.family, self.stem, self.names = op, step, family, stem, names
         self.tiling = lowered(op, family.variants[0], step.number).tiling
+        self.early = to_split_early(step.graphs[family.variants[0]])
         self.is_streamed = False
         self.limits: Sequence[Limit] = ()
 
@@ -140,7 +142,7 @@ class _Writer:
             graph, axes, layout, self._updated(graph)
         )
         graph = select(graph, tuple(slopes))
-        scheduled = schedule(graph, online=True)
+        scheduled = schedule(self.early or graph, online=True)
         split = None if targets or layout.frames else scheduled.split
         partials = {each.port: _plain(each.reduction) for each in split.temporaries} if split else {}
         # A split program's last stage serves empty rows too, unless it rescales by their maximum of -inf.
@@ -218,7 +220,7 @@ class _Writer:
     def _stage(self, graph: Graph) -> Stage:
         if self.is_streamed and (streamed := schedule(graph, online=True).streamed):
             return streamed.stages[0]
-        return _holding(graph)
+        return holding(graph)
 
     def _kernel(self, stage: Stage, name: str, purpose: str, setting: Setting) -> Kernel:
         walker = KernelWalker(stage, setting)
@@ -228,11 +230,11 @@ class _Writer:
         return Kernel(name, purpose, parameters, body, list(walker.parameters), gathers=gathers)
 
     def _with_split(self, programs: Programs, stages: Sequence[Stage], row: Group) -> Programs:
-        """A share is one view, and so are the shares' results, so no loop carries a value."""
         split, combine = [], None
         for number, stage in enumerate(stages, 1):
             purpose = f"Split rows, stage {number} of {len(stages)}: {_purpose(stage)}"
-            held = replace(_holding(in_one_trip(stage.graph)), shared=stage.shared)
+            graph = select(lowered_late(stage)[0]) if self.early else in_one_trip(stage.graph)
+            held = replace(holding(graph), shared=stage.shared)
             if stage.shared is None:
                 combine = self._kernel(held, "combine", purpose, self.setting)
             elif not self._is_always_held(row, programs.layout):
@@ -310,7 +312,7 @@ def _has_one_loop(graph: Graph) -> bool:
     return sum(isinstance(statement, Loop) for statement in statements) == 1 and not is_scanned
 
 
-def _holding(graph: Graph) -> Stage:
+def holding(graph: Graph) -> Stage:
     """Only top-k keeps its loop by one. A scatter's trips are put in order where they are written."""
     groups = tuple(
         group._replace(by_one=group.by_one and bool(graph.carried)) for group in graph.space.groups

@@ -30,13 +30,13 @@ def lowered(op: Op, variant: Variant, step: int) -> LoweredStep:
     """Raises `Unsupported`."""
     graph = narrow(op.steps[step].graphs[variant])
     _check_indexing(op.steps[step], variant, graph)
-    written, instructions, notes = _written_and_expanded(graph)
+    written, instructions, notes = written_and_expanded(graph)
     written = _with_dtypes_of_tensors(op, op.steps[step], variant, written)
     return LoweredStep(written, instructions, notes, tiling_for(op, variant, instructions))
 
 
 @remembered
-def _written_and_expanded(graph: Graph) -> tuple[Graph, Graph, tuple[str, ...]]:
+def written_and_expanded(graph: Graph) -> tuple[Graph, Graph, tuple[str, ...]]:
     expanded = lower(graph, TARGET)
     if any(node.op == "const" and node.dtype == "int64" for node in expanded.graph.nodes):
         raise Unsupported("PyPTO has no full for int64")

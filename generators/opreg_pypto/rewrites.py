@@ -50,6 +50,8 @@ def in_one_trip(graph: Graph) -> Graph:
                 copies[node] = identity_node(node)
             case Node("maximum" | "minimum", _, (Node("carried"), value)):
                 copies[node] = copies[value]
+            case Node("minimum", _, (Node("where", _, (_, Node("carried"), _)), value)):  # a position
+                copies[node] = copies[value]
             case Node("add", _, (Node("mul", _, (Node("carried"), _)), value)):
                 copies[node] = copies[value]
             case _:

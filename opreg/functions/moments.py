@@ -59,6 +59,20 @@ _DEVIATIONS = """
     return sum_of_squares
 """
 
+_REST = """
+    step = (refined - rough) * shrink
+    drift_left = drift - size() * step
+    rest = where(is_narrow, drift_left / size() * restore, 0)
+    return rest
+"""
+
+
+def of_a_share(moment: str, is_lone: bool) -> str:
+    """The definition of its mean (`centre`), what rounding leaves of that (`rest`), or its `squares`."""
+    ending = {"centre": _MEAN, "rest": _REST, "squares": _DEVIATIONS}[moment]
+    return (_ROUGH_OF_ANY_SIZE if is_lone else _ROUGH) + _CENTRE + ending
+
+
 CORRECTED_MEAN = Function("_corrected_mean(x)", floats=_ROUGH + _CENTRE + _MEAN, reduces=True)
 SQUARED_DEVIATIONS = Function("_squared_deviations(x)", floats=_ROUGH + _CENTRE + _DEVIATIONS, reduces=True)
 LONE_SQUARED_DEVIATIONS = Function(

@@ -11,6 +11,17 @@ def subtracted_means(graph: Graph) -> dict[Node, Node]:
     return {mean: mean.args[0].args[0] for mean in map(_mean_within, graph.nodes) if mean}
 
 
+def squared_deviations(graph: Graph) -> dict[Node, Node]:
+    """Each `sum(square(x - mean(x)))`, with its mean."""
+    return {node: mean for node in graph.nodes if (mean := _mean_within_squares(node))}
+
+
+def is_lone(graph: Graph, deviations: Node, mean: Node) -> bool:
+    """Whether nothing but this sum of squared deviations needs the mean."""
+    (squares,) = deviations.args
+    return [graph.uses[each] for each in (mean, squares.args[0], squares)] == [1, 2, 1]
+
+
 def correct_means(graph: Graph, short: bool = False) -> Graph:
     """Replace each subtracted mean, and the sum of the squares of the differences, as in a variance."""
     rows = subtracted_means(graph)
@@ -24,11 +35,8 @@ def correct_means(graph: Graph, short: bool = False) -> Graph:
             builder.over = node.args[0].over
             new = builder.apply(REFINED_MEAN if short else CORRECTED_MEAN, [copies[rows[node]]])
         elif not short and (mean := _mean_within_squares(node)):
-            (squares,) = node.args
-            is_lone = [graph.uses[each] for each in (mean, squares.args[0], squares)] == [1, 2, 1]
-            new = builder.apply(
-                LONE_SQUARED_DEVIATIONS if is_lone else SQUARED_DEVIATIONS, [copies[rows[mean]]]
-            )
+            function = LONE_SQUARED_DEVIATIONS if is_lone(graph, node, mean) else SQUARED_DEVIATIONS
+            new = builder.apply(function, [copies[rows[mean]]])
         else:
             new = builder.copy(node, args)
         copies[node] = new
