@@ -1,5 +1,6 @@
 """The programs and tiles that `Launch` gives a call, for `opreg explain --shape`."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan
 from opreg.schedule import schedule
 from opreg_pto_isa.choosing import chosen
-from opreg_pto_isa.kernels import load_buffers, supported
+from opreg_pto_isa.kernels import room_for_loads, supported
 from opreg_pto_isa.launcher import launchers
 from opreg_pto_isa.step_code import StepCode
 from opreg_pto_isa.tiling import Walk
@@ -37,11 +38,15 @@ def _step(step: StepCode, variant: Variant, plan: Plan, walk: Walk, cores: int) 
     program = next(each for each in kernels.programs if each.name == walk.program)
     listings = [kernels.listings[stage] for stage in program.stages]
     is_split = program.name == "split"
+    room, has_own = room_for_loads(listings[0], step.lanes, step.step, variant), bool(listings[0].kept)
+    kept_tiles = sys.maxsize if has_own and room.own_buffers() else room.shared_buffers()
+    if is_split or not room.keeps(walk.trips, has_own):
+        kept_tiles = 0
     return Tiled(
         replace(program, stages=tuple(listing.stage for listing in listings)),
         plan,
         tiles,
         cores,
         walk.shares if is_split else 1,
-        kept_tiles=0 if is_split else load_buffers(listings[0], step.lanes, step.step, variant),
+        kept_tiles=kept_tiles,
     )

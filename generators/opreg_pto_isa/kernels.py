@@ -1,7 +1,7 @@
 """Plans an op's kernels: one for each family and stage, on a tile that fits them all."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -15,6 +15,7 @@ from opreg.op import Op, StepGraphs, Variant
 from opreg.runtime.dispatch import REST
 from opreg.schedule import Program, Schedule, Stage, schedule
 from opreg.schedule.program import LONGEST_READ_ONCE
+from opreg_pto_isa.keeping import Room, worth_keeping
 from opreg_pto_isa.listing import SELECT_SCRATCH_BYTES, Listing
 from opreg_pto_isa.rewrite import simplified, with_axpy, with_partials
 from opreg_pto_isa.selection import TRIPS, Selection
@@ -27,7 +28,6 @@ BACKEND = "pto-isa"
 LANES = (4096, 2048, 1024, 512)
 # A2/A3 has 192 KiB, and its instructions keep the last 8 for themselves (TMP_UB_OFFSET).
 USABLE_BYTES = 184 * 1024
-MOST_LOAD_BUFFERS = 16  # as in `Loader`
 TRIPS_PER_LAUNCH = 8  # what a launch costs; a row of fewer is never split
 
 
@@ -88,37 +88,40 @@ def lanes_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> int:
 
 def _rereading(op: Op, step: StepGraphs, variants: Sequence[Variant], lanes: int) -> int:
     """How many variants would read a row of halves twice, because the load buffers cannot keep it."""
-    count = 0
+    graphs = [_graph(op, step, variant) for variant in variants]
+    has_gathers = any(node.at for graph in graphs for node in graph.nodes)
+    if op.signature.steps and has_gathers:  # a vocabulary needs long tiles
+        return 0
+    return min(_rereading_by_choice(op, step, variants, lanes))
+
+
+def _rereading_by_choice(
+    op: Op, step: StepGraphs, variants: Sequence[Variant], lanes: int
+) -> tuple[int, int]:
+    """That number if all ports share the load buffers, and if those worth keeping have their own."""
+    row = step.row
+    if row is None or (op.signature.steps and (step.has_dot or len(row.axes) > 1 or REST in row.axes)):
+        return 0, 0
+    trips = math.ceil(min(row.bound or LONGEST_READ_ONCE, LONGEST_READ_ONCE) / lanes)
+    shared = own = 0
     for variant in variants:
         graph = _graph(op, step, variant)
-        row, streamed = _schedule(graph).row, _schedule(graph).streamed
-        if row is None or streamed is None:
-            continue
-        is_a_width = len(row.axes) == 1 and REST not in row.axes and not any(node.at for node in graph.nodes)
-        if op.signature.steps and (step.has_dot or not is_a_width):  # a vocabulary needs long tiles
+        streamed = _schedule(graph).streamed
+        if streamed is None or not streamed.stages[0].reads_again:
             continue
         (stage,) = streamed.stages
-        ports = {let.node.value for loop in stage.loops for let in loop.loads}
-        if stage.reads_again and any(step.itemsize_of(port, variant) == 2 for port in ports):
-            trips = math.ceil(min(row.bound or LONGEST_READ_ONCE, LONGEST_READ_ONCE) / lanes)
-            buffers = load_buffers(_fitted(op, step, graph, stage, lanes), lanes, step, variant)
-            if trips * len(ports) > buffers:
-                count += 1
-    return count
+        room = room_for_loads(_fitted(op, step, graph, stage, lanes), lanes, step, variant)
+        if any(room.itemsizes[let.node.value] == 2 for loop in stage.loops for let in loop.loads):
+            shared += not room.keeps(trips, has_own=False)
+            own += not room.keeps(trips, has_own=True)
+    return shared, own
 
 
-def load_buffers(listing: Listing, lanes: int, step: StepGraphs, variant: Variant) -> int:
-    """They take what the registers and the two store buffers leave."""
-
+def room_for_loads(listing: Listing, lanes: int, step: StepGraphs, variant: Variant) -> Room:
     itemsizes = {port: step.itemsize_of(port, variant) for port in step.tensors}
-
-    def buffer_bytes(ports: Iterable[str]) -> int:
-        return lanes * (2 if {itemsizes.get(port) for port in ports} == {2} else 4)
-
-    loaded, stored = listing.tile_ports
     *registers, _, _ = regions(listing, lanes)
-    left = USABLE_BYTES - sum(count * size for _, count, size in registers) - 2 * buffer_bytes(stored)
-    return min(left // buffer_bytes(loaded), MOST_LOAD_BUFFERS)
+    left = USABLE_BYTES - sum(count * size for _, count, size in registers)
+    return Room(listing, left / lanes - 2 * listing.store_bytes(itemsizes), itemsizes)
 
 
 def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[Kernels]:
@@ -128,6 +131,12 @@ def kernels_for(op: Op, step: StepGraphs, variants: Sequence[Variant]) -> list[K
         programs = _programs(op, step, family.graph, lanes)
         stages = [stage for program in programs for stage in program.stages]
         listings = {stage: _hoisting(op, step, family.graph, stage, lanes) for stage in stages}
+        shared, own = _rereading_by_choice(op, step, family.variants, lanes)
+        if own < shared:
+            (stage,) = next(program.stages for program in programs if program.name == "streamed")
+            listings[stage] = _listing(
+                op, step, family.graph, listings[stage].stage, kept=worth_keeping(stage)
+            )
         found.append(Kernels(family, lanes, programs, listings))
     return found
 
@@ -197,5 +206,7 @@ def _hoisting(op: Op, step: StepGraphs, graph: Graph, stage: Stage, lanes: int) 
 
 
 @lru_cache(maxsize=1024)
-def _listing(op: Op, step: StepGraphs, graph: Graph, stage: Stage, spare: int = 0) -> Listing:
-    return Listing(Selection(op, step, stage, Quotes(op.spec.semantics, graph), spare))
+def _listing(
+    op: Op, step: StepGraphs, graph: Graph, stage: Stage, spare: int = 0, kept: tuple[str, ...] = ()
+) -> Listing:
+    return Listing(Selection(op, step, stage, Quotes(op.spec.semantics, graph), spare, kept))

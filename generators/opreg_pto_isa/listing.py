@@ -1,7 +1,7 @@
 """Writes out a kernel's statements: its tiles, their places in the unified buffer, and its loops."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from opreg.ir import Node
 from opreg.schedule.subscripts import stored_value
@@ -22,6 +22,7 @@ class Listing:
         self.stage, self.names = selection.stage, selection.names
         self.body = selection.walk()
         self.has_splats = bool(selection.code.splatted)
+        self.kept = selection.memory.kept
         self._is_line = selection.is_line
         self.registers = allocate(self.body)
         self.fenced = place_barriers(self.body, self.registers)
@@ -57,18 +58,27 @@ class Listing:
         loaded, stored = (max([4, *sizes.values()]) for sizes in self._moved())
         return loaded, stored
 
-    @property
-    def tile_ports(self) -> list[list[str]]:
-        """Those that size the load buffers, and those that size the store buffers."""
-        return [list(ports) for ports in self._moved()]
+    def load_bytes(self, itemsizes: Mapping[str, int], without: Collection[str] = ()) -> int:
+        """For each lane of a buffer that serves all ports, or all others."""
+        return _lane_bytes(self._moved(without)[0], itemsizes)
 
-    def _moved(self) -> list[dict[str, int]]:
+    def store_bytes(self, itemsizes: Mapping[str, int]) -> int:
+        return _lane_bytes(self._moved()[1], itemsizes)
+
+    def loads_other_than(self, ports: Collection[str]) -> bool:
+        return any(node.value not in ports for node in self.stage.graph.leaves("load"))
+
+    def _moved(self, without: Collection[str] = ()) -> list[dict[str, int]]:
         """The ports that are loaded and those that are stored, with bytes a lane where the dtype is int64.
 
         A line has at most half of a tile's lanes, so one of any other dtype fits every buffer.
         """
         graph = self.stage.graph
-        loads = [(node.value, _int64_bytes(node), node.along) for node in graph.leaves("load")]
+        loads = [
+            (node.value, _int64_bytes(node), node.along)
+            for node in graph.leaves("load")
+            if node.value not in without
+        ]
         stores = []
         for port, node in graph.stores.items():
             stores.append((port, _int64_bytes(stored_value(node)), graph.space.axes_of(port)))
@@ -163,15 +173,39 @@ class Listing:
         yield from (f"{type_name} {', '.join(tiles)};" for type_name, tiles in by_type.items())
         yield from (f"TASSIGN({name}, ub.Take<{self._type(value)}>());" for name, value in owners)
         # The buffers come last: a view keeps its type's size, which must not pass the end of the UB.
-        for buffers, sizes in zip(("Storer out", "Loader in"), reversed(self._moved()), strict=True):
-            ports = ", ".join(self.names["port", port] for port in sizes)
-            size = max([4, *sizes.values()]) if any(sizes.values()) else f"LaneBytes({ports})"
-            yield f"{buffers}(ub, kLanes * {size});"
+        loaded, stored = map(self._buffer_bytes, self._moved())
+        yield f"Storer out(ub, {stored});"
+        if self.kept:
+            yield from self._own_buffers(loaded)
+        else:
+            yield f"Loader in(ub, {loaded});"
         if self._aliases:
             yield from ("// Each of these takes over a tile whose value is no longer needed.", *self._aliases)
         if self._views:
             yield "// The same tiles, as some instructions need to see them."
         yield from (f"auto {name} = {view.text.format(tile)};" for (tile, view), name in self._views.items())
+
+    def _own_buffers(self, for_all: str) -> Iterator[str]:
+        count, for_others = self.names.fresh("kept_tiles"), self._buffer_bytes(self._moved(self.kept)[0])
+        room = f"ub.Left() - 2 * {for_others}" if self.loads_other_than(self.kept) else "ub.Left()"
+        each = " + ".join(f"LaneBytes({self.names['port', port]})" for port in self.kept)
+        if len(self.kept) > 1:
+            each = f"({each})"
+        yield "// What a later loop or the next row needs again has buffers of its own, if there is room."
+        yield f"const uint64_t {count} = KeptTiles({room}, kLanes * {each});"
+        for port, name in self.kept.items():
+            yield f"LoadBuffers {name}(ub, {count}, {self._buffer_bytes({port: 0})});"
+        shared = for_all if for_others == for_all else f"{count} ? {for_others} : {for_all}"
+        yield f"Loader in(ub, {shared});"
+
+    def _buffer_bytes(self, moved: Mapping[str, int]) -> str:
+        ports = ", ".join(self.names["port", port] for port in moved)
+        return f"kLanes * {max([4, *moved.values()]) if any(moved.values()) else f'LaneBytes({ports})'}"
+
+
+def _lane_bytes(moved: Mapping[str, int], itemsizes: Mapping[str, int]) -> int:
+    """What `_buffer_bytes` comes to in one variant."""
+    return 2 if all(itemsizes.get(port) == 2 for port in moved) else max([4, *moved.values()])
 
 
 def _int64_bytes(value: Node) -> int:

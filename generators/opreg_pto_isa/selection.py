@@ -29,9 +29,12 @@ class Selection(Walker[Line]):
     """`labels` gets the formula's name for each value that has one, and `described` those with a noun.
 
     `spare` registers keep numbers that instructions need in every lane, from one tile to the next.
+    The ports that are `kept` have load buffers of their own.
     """
 
-    def __init__(self, op: Op, step: StepGraphs, stage: Stage, quotes: Quotes, spare: int = 0) -> None:
+    def __init__(
+        self, op: Op, step: StepGraphs, stage: Stage, quotes: Quotes, spare: int = 0, kept: Sequence[str] = ()
+    ) -> None:
         super().__init__(stage, quotes, scope())
         self.op, groups = op, [group.name for group in step.groups]
         rows = [group for group in stage.graph.space.groups if group.reduced]
@@ -40,7 +43,7 @@ class Selection(Walker[Line]):
         self.code, self.spare = Emitter(), spare
         self.rows = Reductions(self.code, bool(stage.held))
         subscripts = Subscripts(op, step, stage.graph)
-        self.memory = Transfers(self.code, self.names, subscripts, groups)
+        self.memory = Transfers(self.code, self.names, subscripts, groups, kept)
         self.by_row_axes = axes_in(group for group in step.groups if group.name in subscripts.by_row)
         self.labels = {self.memory.lane_numbers: "lane_numbers", self.code.select_scratch: "select_scratch"}
         self.described: dict[Value, Node] = {}

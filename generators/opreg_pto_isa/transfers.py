@@ -11,8 +11,11 @@ from opreg_pto_isa.subscripts import Subscripts
 
 
 class Transfers:
-    def __init__(self, code: Emitter, names: Names, subscripts: Subscripts, groups: Sequence[str]) -> None:
+    def __init__(
+        self, code: Emitter, names: Names, subscripts: Subscripts, groups: Sequence[str], kept: Sequence[str]
+    ) -> None:
         """`groups` is the step's, in the order in which `Space` numbers them."""
+        self.kept = {port: names.fresh(f"{port}_kept") for port in kept}  # the ports' own load buffers
         self.code, self.names, self.subscripts, self.groups = code, names, subscripts, groups
         self.lane_numbers = Value("int", is_line=False)
 
@@ -35,6 +38,8 @@ class Transfers:
         by = [(self._by(node.value, number, value), read(value)) for number, value in enumerate(subscripts)]
         call = "Gather(in, " if subscripts else "in.Load("
         arguments, scratch = ["{}", port, frame], []
+        if node.value in self.kept:
+            arguments.append(f"&{self.kept[node.value]}")
         window = self.subscripts.window(node) if subscripts else None
         if window and not self._is_column(subscripts[window.number]):
             by.insert(0, by.pop(window.number))

@@ -147,21 +147,67 @@ class TwoFlags {
     int side_ = 0;
 };
 
+// What a load asks for.
+struct Contents {
+    uint64_t first;
+    int64_t stride;
+    int rows, cols, pitch, itemsize;
+
+    AICORE bool Are(const Contents& other) const {
+        return first == other.first && stride == other.stride && rows == other.rows && cols == other.cols &&
+               pitch == other.pitch && itemsize == other.itemsize && rows > 0;
+    }
+};
+
+// A load goes to the buffer that has waited longest. So a row of a few tiles is still there for a second loop
+// along it, and a weight for the next row.
+class LoadBuffers {
+   public:
+    AICORE LoadBuffers(UnifiedBuffer& ub, uint64_t count, uint64_t bytes)
+        : count_(count < kMostBuffers ? count : kMostBuffers),
+          address_(ub.Take(count_ * bytes)),
+          bytes_(bytes) {}
+
+    // Whether the buffer holds them already. If not, it is never the latest, which may still be in use.
+    AICORE bool Choose(const Contents& wanted) {
+        bool is_kept = false;
+        for (int k = 0; k < count_ && !is_kept; ++k) {
+            is_kept = contents_[k].Are(wanted);
+            if (is_kept || last_used_[k] < last_used_[current_]) current_ = k;
+        }
+        contents_[current_] = wanted;
+        last_used_[current_] = ++loads_;
+        return is_kept;
+    }
+
+    AICORE bool AreNone() const { return count_ == 0; }
+    AICORE uint64_t Chosen() const { return address_ + current_ * bytes_; }
+
+   private:
+    static constexpr int kMostBuffers = 16;
+
+    int count_, current_ = 0;
+    uint64_t address_, bytes_;
+    int64_t loads_ = 0, last_used_[kMostBuffers] = {};
+    Contents contents_[kMostBuffers] = {};
+};
+
+// How many tiles of each port there is room for. One would be no use: it could not be loaded ahead.
+AICORE inline uint64_t KeptTiles(int64_t room, int64_t bytes_of_all) {
+    return room < 2 * bytes_of_all ? 0 : room / bytes_of_all;
+}
+
 // TLOAD, and TCVT to the tile's dtype. A port that is broadcast is read once, and repeated.
 //
-// Its buffers take the rest of the UB, and a load goes to the one that has waited longest. So a row of a few
-// tiles is still there for a second loop along it, and a weight for the next row.
+// Its buffers take the rest of the UB. They serve each port that has none of its `own`.
 class Loader : TwoFlags {
    public:
-    AICORE Loader(UnifiedBuffer& ub, uint64_t bytes)
-        : count_(ub.Left() / bytes < kMostBuffers ? ub.Left() / bytes : kMostBuffers),
-          address_(ub.Take(count_ * bytes)),
-          bytes_(bytes) {
+    AICORE Loader(UnifiedBuffer& ub, uint64_t bytes) : shared_(ub, ub.Left() / bytes, bytes) {
         for (int side = 0; side < 2; ++side, Swap()) set_flag(PIPE_V, PIPE_MTE2, Event());
     }
 
     template <typename T, typename C, int N>
-    AICORE void Load(Vector<C, N>& dst, const Port<T>& port, const Frame& frame) {
+    AICORE void Load(Vector<C, N>& dst, const Port<T>& port, const Frame& frame, LoadBuffers* own = nullptr) {
         if (frame.rows == 0) return;
         if (port.is_number) {
             TEXPANDS(dst, std::is_same_v<C, float> ? static_cast<C>(port.real) : static_cast<C>(port.whole));
@@ -174,14 +220,15 @@ class Loader : TwoFlags {
                               read.cols,
                               read.pitch,
                               sizeof(T)};
-        if (!Claim(wanted)) Copy<true, Bits<sizeof(T)>, N>(Buffer(), port, read);
+        LoadBuffers& buffers = own && !own->AreNone() ? *own : shared_;
+        if (!Claim(buffers, wanted)) Copy<true, Bits<sizeof(T)>, N>(buffer_, port, read);
         Unpack<T>(dst, read, frame);
     }
 
     // A free buffer, for what no later load can use.
     AICORE uint64_t Claim() {
-        Claim({});
-        return Buffer();
+        Claim(shared_, {});
+        return buffer_;
     }
 
     // What was `read` into that buffer fills the frame.
@@ -189,7 +236,7 @@ class Loader : TwoFlags {
     AICORE void Unpack(Vector<C, N>& dst, Frame read, const Frame& frame) {
         set_flag(PIPE_MTE2, PIPE_V, Event());
         wait_flag(PIPE_MTE2, PIPE_V, Event());
-        Widen<Device<T>>(dst, Buffer(), LANES_OF(read.rows, read.cols, read.pitch));
+        Widen<Device<T>>(dst, buffer_, LANES_OF(read.rows, read.cols, read.pitch));
         set_flag(PIPE_V, PIPE_MTE2, Event());
         Swap();
         if (read.cols < frame.cols) {
@@ -208,38 +255,16 @@ class Loader : TwoFlags {
     }
 
    private:
-    static constexpr int kMostBuffers = 16;
-
-    struct Contents {
-        uint64_t first;
-        int64_t stride;
-        int rows, cols, pitch, itemsize;
-
-        AICORE bool Are(const Contents& other) const {
-            return first == other.first && stride == other.stride && rows == other.rows &&
-                   cols == other.cols && pitch == other.pitch && itemsize == other.itemsize && rows > 0;
-        }
-    };
-
-    // Whether the buffer holds them already. After the wait, only the latest buffer can still be in use.
-    AICORE bool Claim(const Contents& wanted) {
+    // Whether the buffer holds them already. After the wait, only the latest load's can still be in use.
+    AICORE bool Claim(LoadBuffers& buffers, const Contents& wanted) {
         wait_flag(PIPE_V, PIPE_MTE2, Event());
-        bool is_kept = false;
-        for (int k = 0; k < count_ && !is_kept; ++k) {
-            is_kept = contents_[k].Are(wanted);
-            if (is_kept || last_used_[k] < last_used_[current_]) current_ = k;
-        }
-        contents_[current_] = wanted;
-        last_used_[current_] = ++loads_;
+        const bool is_kept = buffers.Choose(wanted);
+        buffer_ = buffers.Chosen();
         return is_kept;
     }
 
-    AICORE uint64_t Buffer() const { return address_ + current_ * bytes_; }
-
-    int count_, current_ = 0;
-    uint64_t address_, bytes_;
-    int64_t loads_ = 0, last_used_[kMostBuffers] = {};
-    Contents contents_[kMostBuffers] = {};
+    LoadBuffers shared_;
+    uint64_t buffer_ = 0;
 };
 
 // TCVT to the port's dtype, and TSTORE.

@@ -77,6 +77,13 @@ semantics: |
   y = where(peak > floor_of, x, floor_of + cast(index(C) == argmin(x, C), float32))
   place = index(R) * 2 + cast(argmin(x, C), int32)
 """,
+    # Too much for buffers that all ports share, each wide enough for a float32.
+    "kept": """
+inputs: {x: 'float16[R, C]', once: 'float16[R, C]', weight: 'float32[C]', bias: 'float32[C]'}
+outputs: {y: 'float16[R, C]'}
+semantics: y = x * amax(x, C) * weight + bias + once
+cases: [{x: [12, 8190], once: [12, 8190], weight: [8190], bias: [8190]}]
+""",
     # In place, every share of a split row needs the old `scale`. Its cases cover each aliasing.
     "running_scale": """
 inputs: {x: 'float32[R, H]', scale: 'float32[R]'}
@@ -251,6 +258,16 @@ def test_a_row_that_the_load_buffers_can_keep_is_read_once(results):
     cores = [core for core in results[1]["centre"] if " TSTORE " in core]
     streamed = [core for core in cores if core.count("wait_flag MTE2 V") == 3 * core.count(" TSTORE ")]
     assert {1, 3} <= {core.count(" TLOAD ") / core.count(" TSTORE ") for core in streamed}
+
+
+def test_rows_of_halves_and_their_float32_weights_are_each_read_once(results):
+    def moved(core, name):
+        tiles = [checker.parse(line).operands[0] for line in core.splitlines() if f" {name} " in line]
+        return sum(tile.rows * tile.width for tile in tiles)
+
+    three_rows, weight = 3 * 8190 * 2, 8190 * 4
+    cores = [core for core in results[1]["kept"] if moved(core, "TSTORE") == three_rows]
+    assert {moved(core, "TLOAD") for core in cores} == {2 * three_rows + 2 * weight}
 
 
 def test_rows_past_a_count_are_not_loaded(results):
