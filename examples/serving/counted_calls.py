@@ -62,9 +62,8 @@ def argmax_softmax_prob():  # Llama 2
     return dict(logits=normal(SEQUENCES, VOCABULARY))
 
 
-def rope_qk_mqa():  # DeepSeek-V3, on one of eight cards
-    tensors = dict(query=halves(TOKENS, 16, 64), key=halves(TOKENS, 1, 64), cos_sin=halves(TOKENS, 64))
-    return dict(tensors, rotary_dim=64, is_neox_style=True)
+def rope_qk_halves():  # DeepSeek-V3, on one of eight cards
+    return dict(query=halves(TOKENS, 16, 64), key=halves(TOKENS, 1, 64), cos_sin=halves(TOKENS, 64))
 
 
 def split_qk_norm():  # DeepSeek-V3
@@ -76,19 +75,14 @@ def as_split_qkv_rms_norm_rope(input, head_dim, **others):
     return "split_qkv_rms_norm_rope", dict(others, qkv=input)
 
 
-def as_rope_qk(query, key, cos_sin, **_):
-    positions = torch.arange(len(query), dtype=torch.int32)
-    return "rope_qk", dict(q=query, k=key, positions=positions, cos_sin_cache=cos_sin)
-
-
-# These specs take every layout of a rope, by a gather that Ascend does a channel at a time. The catalogue's
-# ops name the two halves of a head.
-FROM_THE_CATALOGUE = {"split_qkv_norm_rope": as_split_qkv_rms_norm_rope, "rope_qk_mqa": as_rope_qk}
+# This spec takes every layout of a rope, by a gather that Ascend does a channel at a time. The catalogue's
+# op names the two halves of a head.
+FROM_THE_CATALOGUE = {"split_qkv_norm_rope": as_split_qkv_rms_norm_rope}
 
 CALLS = {
     call.__name__: call
     for call in (
         *(muls_add, swiglustep, l2norm, all_penalties, split_qkv_norm_rope),
-        *(swiglu_oai, add_gemma_rms_norm, argmax_softmax_prob, rope_qk_mqa, split_qk_norm),
+        *(swiglu_oai, add_gemma_rms_norm, argmax_softmax_prob, rope_qk_halves, split_qk_norm),
     )
 }

@@ -34,6 +34,16 @@ def rope_qk_mqa():
     yield dict(call, cos_sin=normal(3, 32), rotary_dim=32, is_neox_style=False)
 
 
+def launch_rope_of_halves(rope, query, key, cos_sin):
+    return rope(query, key, cos_sin, rotary_dim=cos_sin.shape[1], is_neox_style=True)
+
+
+@KERNELS.replacing("norm/fused_rope_qk_mqa.py", "fused_rope_qk_mqa", launch_rope_of_halves)
+def rope_qk_halves():
+    for width in (16, 32):
+        yield dict(query=normal(3, 4, 32), key=normal(3, 2, 32), cos_sin=normal(3, width))
+
+
 def launch_split_qk(split, projection, q_weight, k_weight, q_bias, eps):
     norms = SimpleNamespace(weight=q_weight, bias=q_bias), SimpleNamespace(weight=k_weight)
     rope_width = projection.shape[1] - len(q_weight) - len(k_weight)

@@ -1,7 +1,7 @@
-"""One loop over tokens for all the steps that read a token's values by subscript, as rope does its angles.
+"""One loop over tokens for all the steps that read the same values of a token, as rope does its angles.
 
-Ascend takes such tokens one at a time. Here it loads their values once, and each step then loops over its
-own axes, such as the heads of the queries and of the keys.
+Ascend loads those once, and each step then loops over its own axes, such as the heads of the queries and of
+the keys.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
@@ -89,9 +89,15 @@ def _merged(graphs: Mapping[int, Graph]) -> dict[int, Graph]:
 
 
 def _shared_loads(graphs: Sequence[Graph]) -> list[Node]:
-    """Those with subscripts, in steps whose outermost axis Ascend takes by one."""
+    """Those with subscripts, where Ascend takes the outermost axis by one, or else plain ones along it."""
     by_token = [graph for graph in graphs if indexed_axes(graph) == graph.space.groups[0].axes]
     loads = [load for graph in by_token for load in graph.leaves("load") if load.args]
+    plain = [load for graph in graphs if not graph.space.subscripted for load in graph.leaves("load")]
+    tokens = graphs[0].space.groups[0].axes[0]
+    return _repeated(loads) or _repeated([load for load in plain if tokens in load.along])
+
+
+def _repeated(loads: Sequence[Node]) -> list[Node]:
     return [load for load in dict.fromkeys(loads) if loads.count(load) > 1]
 
 

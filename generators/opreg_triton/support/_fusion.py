@@ -1,5 +1,6 @@
 """Run all the steps of a call in one launch: each program takes its part of one step after another."""
 
+import copy
 import math
 from collections.abc import Mapping
 from itertools import combinations
@@ -28,10 +29,13 @@ class Joint(NamedTuple):
         """Whether the steps cut the shared axes alike, and those alone give all cores their part."""
         if not calls.keys() >= set(self.steps) or calls[self.steps[0]].machine.arch == "cuda":
             return False
-        own = [calls[step] for step in self.steps]
+        own, tokens = self._with_equal_tokens(calls)
         first, shared = own[0], own[0].axes.of(self.axes)
+        if any(tokens in list(call.tile.blocks)[:-1] for call in own):
+            return False
         for one, other in combinations(own, 2):
-            if any(_cut(one, a) != _cut(other, a) for a in one.axes.looped if a in other.axes.looped):
+            in_both = [axis for axis in one.axes.looped if axis in other.axes.looped and axis != tokens]
+            if any(_cut(one, axis) != _cut(other, axis) for axis in in_both):
                 return False
         inner = sum(call.tile.trips(call.extents, [a for a in call.grid if a not in shared]) for call in own)
         busiest = first.dealt(first.tile.trips(first.extents, shared)) * inner
@@ -39,22 +43,38 @@ class Joint(NamedTuple):
         return busiest <= apart + apart // _JOINT_SLACK
 
     def launch(self, calls: Mapping[int, NestCall], values: Mapping[str, Any], fused: Launch) -> Launch:
-        """`values` has the fused kernel's arguments. A tile that has fewer axes gets an outer one of 1."""
+        """`values` has the fused kernel's arguments. A tile that has fewer axes gets one of 1 for each."""
         values = dict(values)
-        values["RANK"] = rank = max(len(calls[step].tile.blocks) for step in self.steps)
-        for step in self.steps:
-            for axis in calls[step].axes.looped:
-                block, place = _cut(calls[step], axis)
+        own, tokens = self._with_equal_tokens(calls)
+        first = own[0]
+        values["RANK"] = rank = max(len(call.tile.blocks) for call in own)
+        for call in own:
+            for axis in call.axes.looped:
+                block, place = _cut(call, axis)
                 values[block_of(axis)] = block
                 values[place_of(axis)] = None if place is None else rank - 1 - place
+        if tokens in first.tile.blocks:
+            values[place_of(tokens)] = 0
         for name in ("INDEX", "ROW_INDEX"):
             is_wide = any(values.get(fused_name(name, step)) == tl.int64 for step in self.steps)
             values[name] = tl.int64 if is_wide else tl.int32
-        first = calls[self.steps[0]]
         n_tiles = first.tile.trips(first.extents, first.axes.of(self.axes))
         values["tiles_each"] = first.dealt(n_tiles)
         programs = max(fused.programs, ceil_div(n_tiles, values["tiles_each"]))
         return Launch(self.kernel, programs, fused.tiling, tuple(map(values.get, self.kernel.arg_names)))
+
+    def _with_equal_tokens(self, calls: Mapping[int, NestCall]) -> tuple[list[NestCall], Axis]:
+        """The steps, each with the shortest of their tiles along the outermost axis, and that axis."""
+        own = [copy.copy(calls[step]) for step in self.steps]
+        tokens = own[0].axes.of(self.axes[:1])[-1]
+        shortest = min(call.tile.blocks.get(tokens, 1) for call in own)
+        for call in own:
+            blocks = {**call.tile.blocks, tokens: shortest}
+            if shortest == 1:
+                del blocks[tokens]
+            call.tile = call.tile._replace(blocks=blocks)
+            call.tiles_each = call.dealt(call.tile.trips(call.extents, call.grid))
+        return own, tokens
 
 
 class Fused(NamedTuple):

@@ -55,6 +55,13 @@ semantics: |
   new_q = q * table[ids] + sum(q, R)
   new_k = k + sum(k * table[ids], R)
 """,
+    "weighted_heads": """
+inputs: {q: "float32[N, Hq, R]", k: "float32[N, Hk, R]", row: "float32[N, R]"}
+outputs: {new_q: "float32[N, Hq, R]", new_k: "float32[N, Hk, R]"}
+semantics: |
+  new_q = q * row + sum(q, R)
+  new_k = k + sum(k * row, R)
+""",
     "choose": """
 inputs: {x: "float32[N, E]"}
 attrs: {k: int}
@@ -201,6 +208,20 @@ def test_steps_load_a_token_s_values_once_unless_cores_would_idle(ops, tokens, q
     row = table[ids, None]
     expected = q * row + q.sum(-1, keepdim=True), k + (k * row).sum(-1, keepdim=True)
     torch.testing.assert_close(ops["scaled_heads"](q, k, ids, table), expected)
+
+
+@pytest.mark.parametrize(("q_heads", "k_heads"), [(5, 1), (1, 3), (1, 1)])
+def test_steps_load_once_what_they_read_of_a_token_without_a_subscript(ops, q_heads, k_heads):
+    q, k, row = normal(203, q_heads, 24), normal(203, k_heads, 24), normal(203, 24)
+    operator = sys.modules[ops["weighted_heads"].__module__].OPERATOR
+    machine = sys.modules[type(operator).__module__].machine_of(DEVICE)
+    views = [View("float32", each.shape, each.stride()) for each in (q, k, row)]
+    (launch,) = operator.work(bind(operator.signature, views, {}), machine).launches
+    if DEVICE.type == "cpu" and machine.arch != "cuda":
+        assert launch.kernel.__name__.endswith("_joint")
+        assert (launch.args[launch.kernel.arg_names.index("BLOCK_N")] > 1) == (q_heads == k_heads)
+    expected = q * row[:, None] + q.sum(-1, keepdim=True), k + (k * row[:, None]).sum(-1, keepdim=True)
+    torch.testing.assert_close(ops["weighted_heads"](q, k, row), expected)
 
 
 @pytest.mark.parametrize("rows", [1, 67])
