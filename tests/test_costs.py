@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -119,10 +120,12 @@ def test_each_ascend_backend_counts_and_none_moves_less_than_the_least(call):
     assert min(map(float, ratios.values())) >= 1
 
 
-def times_read(name, shape, backends, **attrs):
-    """By backend, the bytes that a float16 call moves beside its outputs, over those of its inputs."""
+def times_read(name, shapes, backends, label="float16", **attrs):
+    """By backend, the bytes that a call moves beside its outputs, over those of its inputs."""
     op = load(name)
-    plan = plan_of(op, next(each for each in op.variants if each.dtype == "float16"), [shape], attrs)
+    plan = plan_of(
+        op, next(each for each in op.variants if each.label.startswith(label)), shapes.split(), attrs
+    )
 
     def size(operands):
         views = [plan.tensors[each.name] for each in operands if each.name not in plan.constants]
@@ -144,13 +147,46 @@ def test_on_triton_the_queries_and_the_keys_share_one_load_of_a_token_s_angles()
     assert launch.bytes_moved == 320 * (2 * 65 * 128 * 2 + 128 * 2 + 4)
 
 
+@pytest.mark.parametrize("tokens", [320, 5000])
+def test_they_do_so_too_where_the_angles_are_given_for_each_token(tokens):
+    op = load(Path(__file__).parents[1] / "examples/serving/specs/rope_qk_halves.yaml")
+    shapes = [f"query={tokens}x16x64", f"key={tokens}x1x64", f"cos_sin={tokens}x64"]
+    plan = plan_of(op, op.variant("float16"), shapes, {})
+    (triton,) = select_backends(["triton"])
+    (launch,) = costs(plan, triton.tiled(op, plan, chip("910B"))).launches
+    assert launch.bytes_moved == tokens * (2 * 17 + 1) * 64 * 2
+
+
 @pytest.mark.parametrize("width", [4096, 7000, 8192])
 def test_a_row_of_up_to_8192_halves_is_read_once(width):
     found = times_read("add_rms_norm_quant", f"4096x{width}", ["triton", "pypto", "pto-isa"])
     assert max(found.values()) <= 1.15
 
 
+@pytest.mark.parametrize(
+    ("name", "label", "shapes"),
+    [
+        ("layer_norm", "float16-float32", "4096x8192"),
+        ("cross_entropy", "float16-none", "input=4096x8192 target=4096 weight=8192"),
+        ("add_rms_norm_backward_x", "float16-float32", "4096x8192"),
+        ("gated_layer_norm_rms_backward_z", "float16-float32", "4096x1x8192"),
+    ],
+)
+def test_pto_isa_keeps_such_a_row_beside_its_weights(name, label, shapes):
+    assert times_read(name, shapes, ["pto-isa"], label)["pto-isa"] <= 1.05
+
+
 @pytest.mark.parametrize(("name", "reads"), [("argmax", 1), ("var", 1), ("log_softmax", 2)])
 def test_a_long_row_is_read_once_to_reduce_it_and_again_to_store_it(name, reads):
     found = times_read(name, "64x151936", ["triton", "pto-isa"], dim=-1)
     assert found == pytest.approx({"triton": reads, "pto-isa": reads}, abs=0.01)
+    positions = 4 / (16 * 2) if name == "argmax" else 0  # int32, for a view of 16 rows of halves
+    assert times_read(name, "64x151936", ["pypto"], dim=-1)["pypto"] == pytest.approx(
+        reads + positions, rel=0.01
+    )
+
+
+@pytest.mark.parametrize(("name", "positions"), [("argmin", 1 / 16), ("amax", 0)])
+def test_so_is_a_long_row_of_integers(name, positions):
+    found = times_read(name, "64x151936", ["pypto", "pto-isa"], "int32", dim=-1)
+    assert found == pytest.approx({"pypto": 1 + positions, "pto-isa": 1}, abs=0.01)
