@@ -56,15 +56,18 @@ def formatted(
     cpp: dict[Path | None, list[Path]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as scratch:
         changing = {}
+        firsts: dict[tuple[Path | None, str, str], Path] = {}  # several packages have a copy of the runtime
         for path, text in files.items():
             copy, folder = Path(scratch, path), locate(path).parent if locate else None
             settings = ruff_settings(folder) if copy.suffix == ".py" else clang_settings(folder)
             if copy.suffix not in (".py", *CPP_SUFFIXES) or (settings is None and path in styled):
                 continue
+            changing[path] = firsts.setdefault((settings, copy.name, text), copy) if path in styled else copy
+            if changing[path] != copy:
+                continue
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(text, encoding="utf-8", newline="\n")
             (python if copy.suffix == ".py" else cpp)[settings].append(copy)
-            changing[path] = copy
         jobs = [partial(_ruff, settings, copies, scratch, wraps_prose) for settings, copies in python.items()]
         for settings, copies in cpp.items():
             for start in range(0, len(copies), _FILES_PER_PROCESS):
