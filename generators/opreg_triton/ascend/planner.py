@@ -11,7 +11,7 @@ from opreg.schedule import schedule
 from opreg.schedule.program import LONGEST_READ_ONCE
 from opreg_triton.ascend import footprints, tuning
 from opreg_triton.ascend.tuning import Tile
-from opreg_triton.support._cuda_schedule import LONGEST_HELD
+from opreg_triton.support._cuda_sizes import LONGEST_HELD
 from opreg_triton.support._schedule import WIDTH_STEP
 
 SMALLEST_TILE, LARGEST_TILE = 32, 2**17

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opreg.runtime import dispatch
 
 from ._axes import Axis
-from ._cuda_schedule import LONGEST_HELD
+from ._cuda_sizes import LONGEST_HELD
 from ._machine import Machine
 from ._schedule import NARROWEST, WIDTH_STEP, ceil_div, power_of_two
 

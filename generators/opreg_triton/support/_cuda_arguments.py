@@ -35,7 +35,7 @@ class CudaArguments(Arguments):
     def prelude(self, kernel: Any, values: Mapping[str, Any]) -> list[str]:
         numbers = {name: values[name] for name in kernel.arg_names if _is_variable(values.get(name))}
         if self.tiling.rows is None:
-            lines = common_factor(_strides(numbers, list(self.plan.tensors)), ()) if self.part_step else []
+            lines = common_factor(_strides(numbers, list(self.plan.tensors)), {}) if self.part_step else []
             return lines + (tail_apart(kernel, "size") if numbers.get("size", 0) % 16 else [])
 
         row = self.axes.all[-1].extent
@@ -83,9 +83,12 @@ class CudaArguments(Arguments):
         steps = _strides(numbers, tensors)
         if (extent := self.axes.all[dense].extent) in numbers:
             steps[extent] = numbers[extent]
-        pointers = [f"{name}_ptr" for name in tensors if isinstance(values[f"{name}_ptr"], Pointer)]
-        taken = [pointer for pointer in pointers if pointer in kernel.arg_names]
-        return common_factor(steps, taken, self.tiling.widest_load)
+        pointers = {
+            f"{name}_ptr": dispatch.ITEMSIZE[self.plan.tensors[name].dtype]
+            for name in tensors
+            if isinstance(values[f"{name}_ptr"], Pointer) and f"{name}_ptr" in kernel.arg_names
+        }
+        return common_factor(steps, pointers, self.tiling.widest_load)
 
     def _divisors(self, values: Mapping[str, Any]) -> dict[str, tuple[int, int, int]]:
         """Neighbours in a flat tile share a division only if the compiler knows that they lie in one row."""

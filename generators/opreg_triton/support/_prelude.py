@@ -6,7 +6,7 @@ lines are the same for many sizes, so a new size seldom needs a new kernel.
 """
 
 import ast
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -22,20 +22,25 @@ OVERLAPPING = ("tl.extra.cuda.gdc_wait()", "tl.extra.cuda.gdc_launch_dependents(
 # up. It moves nothing across this instruction, which only signals to a profiler.
 _FENCE = 'tl.inline_asm_elementwise("pmevent 0;", "=r", [], tl.int32, is_pure=False, pack=1)'
 _STEPS_OF_A_TILE = 8
+_WIDEST_ACCESS = 16  # bytes
 
 
-def common_factor(numbers: Mapping[str, int], pointers: Sequence[str], widest: int = 8) -> list[str]:
+def common_factor(numbers: Mapping[str, int], pointers: Mapping[str, int], widest: int = 8) -> list[str]:
     """Loads are as wide as the factor that these extents and strides share, by parameter, up to `widest`.
 
     The pointers are made to look no better aligned, by adding a zero that the compiler cannot see through.
-    It would lay out a whole tile for a weight's wider loads, and shuffle the others through shared memory.
+    It would lay out a whole tile for a weight's wider loads or a quantiser's wider stores, and shuffle the
+    others through shared memory. `pointers` has each one's item size.
     """
     unaligned = [name for name, number in numbers.items() if number % 16]
     factor = next(
         k for k in (8, 4, 2, 1) if k <= widest and all(numbers[name] % k == 0 for name in unaligned)
     )
     lines = [f"{name} = {name} // {factor} * {factor}" for name in unaligned if factor > 1]
-    return lines + [f"{pointer} += tl.program_id(1) * {factor}" for pointer in pointers if factor < 8]
+    if factor == 8 and set(pointers.values()) == {1}:  # bytes alone may all go sixteen at a time
+        return lines
+    wider = [pointer for pointer, itemsize in pointers.items() if factor * itemsize < _WIDEST_ACCESS]
+    return lines + [f"{pointer} += tl.program_id(1) * {factor}" for pointer in wider]
 
 
 def lanes_in_use(name: str, extent: int, lanes: int) -> list[str]:

@@ -41,6 +41,11 @@ class Problem(NamedTuple):
     def size(self) -> int:
         return self.matrices * self.rows * self.columns
 
+    @property
+    def is_variance(self) -> bool:
+        """Its second loop is rare, and no loop writes the row."""
+        return self.branches and self.reads <= 2 and len(self.itemsizes) == 1
+
     def row_tiles(self, rows: int) -> int:
         return self.matrices * ceil_div(self.rows, rows)
 
