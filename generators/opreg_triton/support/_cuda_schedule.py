@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _LONGEST_LONE_ROW = 57344  # if it is the only input: 112 registers in each of 512 threads
 _MOST_SHARES = 128  # `exchange` has a thread for each, and a cooperative program four warps at least
 _MOST_BRIEF_PROGRAMS = 1536  # more take longer to start than to run
+_REGISTERS_OF_A_CORE = 65536
 _TWO_OF_EIGHT_WARPS = 128  # registers for a thread, if two such programs are to fit a core
 
 
@@ -63,7 +64,7 @@ def _pointwise(problem: Problem) -> Tiling:
         if is_brief:
             elements, warps = 1024, 4
         elif problem.rows % 16 or problem.columns % 16:
-            elements, warps = 4096, 8
+            elements, warps = 4096, 8 if problem.rows % 4 or problem.columns % 4 else 16
         else:
             elements, warps = 8192 if max(problem.itemsizes) <= 2 else 4096, 16
         rows = power_of_two(problem.rows, 1, elements // power_of_two(problem.columns, 1, 64))
@@ -97,12 +98,11 @@ def _briefly_held(problem: Problem) -> Tiling:
     has_narrow_loads = problem.columns % 16 != 0 and whole <= 4096
     if whole <= 64:
         rows, warps = 1024 // whole, 4
+    elif whole <= 512 and problem.row_tiles(512 // whole) > _MOST_BRIEF_PROGRAMS:
+        rows, warps = (1024 // whole, 2) if has_narrow_loads else (4096 // whole, 8)
     else:
         rows = max(512 // whole, 1)
-        if whole <= 512 and problem.row_tiles(rows) > _MOST_BRIEF_PROGRAMS:
-            rows *= 2
-        least = 2 if has_narrow_loads or rows * whole > 512 else 1
-        warps = power_of_two(whole // 256, least, 8 if whole <= 4096 else 16)
+        warps = power_of_two(whole // 256, 2 if has_narrow_loads else 1, 8 if whole <= 4096 else 16)
     return Tiling(rows, whole, warps=warps, is_brief=not problem.is_variance, loads_first=has_narrow_loads)
 
 
@@ -190,9 +190,25 @@ def _cooperative(problem: Problem, machine: Machine) -> Tiling | None:
         return None
     warps, registers = power_of_two(share // 1024, 4, 8), None
     if len(problem.itemsizes) == 2 and share == 4096:  # a lone input leaves room for more programs
-        is_long = problem.size > 8 * BRIEF and problem.columns % 2 == 0
-        share, registers = (8192, 96) if is_long else (4096, 72)
+        share, registers = _fewest_rounds(problem, machine)
     return Tiling(1, share, 1, "cooperative", ceil_div(problem.columns, share), warps, registers)
+
+
+def _fewest_rounds(problem: Problem, machine: Machine) -> tuple[int, int]:
+    """A share and its registers. A round takes some 6 microseconds, however few rows are left for it."""
+    roomy = (4096, 72)
+    # A round of these has more rows, and takes a ninth or a fifth longer.
+    crowded, cost = ((4096, 64), 1.11) if problem.columns % 2 else ((8192, 96), 1.2)
+    rounds = _rounds(problem, machine, *roomy)
+    if rounds > 6:  # memory sets the pace
+        return roomy if problem.columns % 2 else crowded
+    return crowded if cost * _rounds(problem, machine, *crowded) < rounds else roomy
+
+
+def _rounds(problem: Problem, machine: Machine, share: int, registers: int) -> int:
+    """Of programs of four warps, in which all that can run at once each take a share."""
+    programs = machine.cores * (_REGISTERS_OF_A_CORE // (4 * WARP * registers))
+    return ceil_div(problem.row_tiles(1), max(programs // ceil_div(problem.columns, share), 1))
 
 
 def _one_core_holds(problem: Problem, machine: Machine) -> bool:
@@ -211,8 +227,13 @@ def _one_core_holds(problem: Problem, machine: Machine) -> bool:
         return False
     if problem.columns <= 2 * LONGEST_HELD:
         return True
-    is_loaded_quickly = problem.columns % 8 == 0 or (problem.columns % 2 == 0 and rows <= machine.cores)
-    return problem.columns <= _LONGEST_LONE_ROW and is_loaded_quickly and rows >= machine.cores // 8
+    if problem.columns > _LONGEST_LONE_ROW or rows < machine.cores // 8:
+        return False
+    if problem.columns % 2:  # it beats two cooperative rounds, but not one
+        return (
+            max(problem.itemsizes) <= 2 and rows <= machine.cores and _rounds(problem, machine, 4096, 64) > 1
+        )
+    return problem.columns % 8 == 0 or rows <= machine.cores
 
 
 def _scattered(problem: Problem, machine: Machine) -> Tiling:
