@@ -61,13 +61,17 @@ def _pointwise(problem: Problem) -> Tiling:
     is_brief = problem.size <= BRIEF
     if problem.is_transposed:
         # Both sides are long enough for whole cache lines; a short one leaves its share to the other.
+        side = 64
         if is_brief:
             elements, warps = 1024, 4
+        elif problem.size <= 2 * BRIEF:  # larger tiles would leave cores idle at the end
+            elements, warps, side = 2048, 8, 32
         elif problem.rows % 16 or problem.columns % 16:
-            elements, warps = 4096, 8 if problem.rows % 4 or problem.columns % 4 else 16
+            is_wide = problem.rows % 4 == 0 and problem.columns % 4 == 0 and problem.size > 4 * BRIEF
+            elements, warps = 4096, 16 if is_wide else 8
         else:
             elements, warps = 8192 if max(problem.itemsizes) <= 2 else 4096, 16
-        rows = power_of_two(problem.rows, 1, elements // power_of_two(problem.columns, 1, 64))
+        rows = power_of_two(problem.rows, 1, elements // power_of_two(problem.columns, 1, side))
         return Tiling(rows, elements // rows, warps=warps)
     # A flat tile wastes no lane on a short or odd row.
     has_narrow_loads = len(problem.itemsizes) > 3 and problem.columns % 8 != 0
