@@ -188,5 +188,5 @@ def test_a_long_row_is_read_once_to_reduce_it_and_again_to_store_it(name, reads)
 
 @pytest.mark.parametrize(("name", "positions"), [("argmin", 1 / 16), ("amax", 0)])
 def test_so_is_a_long_row_of_integers(name, positions):
-    found = times_read(name, "64x151936", ["pypto", "pto-isa"], "int32", dim=-1)
-    assert found == pytest.approx({"pypto": 1 + positions, "pto-isa": 1}, abs=0.01)
+    found = times_read(name, "64x151936", ["triton", "pypto", "pto-isa"], "int32", dim=-1)
+    assert found == pytest.approx({"triton": 1, "pypto": 1 + positions, "pto-isa": 1}, abs=0.01)

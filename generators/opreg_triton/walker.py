@@ -127,6 +127,8 @@ class StageWalker(Speller):
     def identity(self, node: Node) -> str:
         """What a reduction, a scan or a carried leaf starts from, and what pads its row."""
         end = {"maximum": "lowest", "minimum": "highest"}.get(COMBINERS.get(node.op, ""))
+        if node.op == "carried" and node.args and node.variable:  # a running extreme
+            end = "lowest" if node.args[0].value < 0 else "highest"
         if node.variable and end:
             return f"{self.tiles}{end}({self.type_name(node)})"
         return self.literal(identity_node(node))

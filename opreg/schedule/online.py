@@ -48,8 +48,7 @@ def joined(graph: Graph, row: frozenset[str], length: Node | None = None) -> Gra
         length = next((node for node in graph.leaves("scalar") if node.value == length.value), length)
     for peak in graph.nodes:
         is_extreme = peak.op in ("amax", "amin") and peak.over == row and not is_of_one_trip(peak)
-        has_identity = peak.dtype != "bool" and not peak.variable  # the same in all of a family's dtypes
-        if is_extreme and has_identity and (results := _Joiner(graph, peak, length).results()):
+        if is_extreme and peak.dtype != "bool" and (results := _Joiner(graph, peak, length).results()):
             return joined(substituted(graph, results), row, length)
     return graph
 
