@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from opreg.dtypes import FLOATS
+from opreg.lower.centring import subtracted_means
 from opreg.op import Op, Variant
 from opreg.runtime.arrays import with_constants
 from opreg.testing.acceptance import Bounds
@@ -52,7 +53,10 @@ def case_data(name: str, case: Case, arguments: Mapping[str, Argument] | None = 
     inputs = with_constants(plan, drawn)
     outputs = {
         output: replace(
-            _expected(bounds), overwrites=case.aliases.get(output), strides=plan.tensors[output].strides
+            _expected(bounds),
+            overwrites=case.aliases.get(output),
+            strides=plan.tensors[output].strides,
+            true=_true_result(case, bounds),
         )
         for output, bounds in case.bounds(drawn).items()
     }
@@ -67,6 +71,14 @@ def case_data(name: str, case: Case, arguments: Mapping[str, Argument] | None = 
 def _name(case: Case) -> str:
     words = case.name.removesuffix("-spec").split("-")
     return "_".join(["case", *(_C_NAMES.get(word, word) for word in words)])
+
+
+def _true_result(case: Case, bounds: Bounds) -> Expected | None:
+    """Generated code follows the formula, except that a variance's mean does not overflow with its sum."""
+    if bounds.better and subtracted_means(case.variant.graph) and bounds.lower.dtype.name in FLOATS:
+        is_finite = np.isfinite(bounds.lower) & np.isfinite(bounds.upper)
+        return None if is_finite.all() else _expected(bounds.better())
+    return None
 
 
 def _expected(bounds: Bounds) -> Expected:

@@ -27,6 +27,7 @@ class Expected:
     nan: Array
     overwrites: str | None = None  # the input whose memory it is
     strides: Sequence[int] | None = None  # row-major if None
+    true: "Expected | None" = None  # a second interval, where it may lie apart from the first
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ def _write_case(folder: Path, case: CaseData, repeat: str) -> None:
         suffix = f"{number}.bin" if number > 1 else ".bin"
         for part in ("golden", "lower", "upper", "nan"):
             (folder / f"{part}{suffix}").write_bytes(getattr(expected, part).tobytes())
+        if expected.true:
+            fields[f"tensor.{name}.has_true"] = True
+            for part in ("lower", "upper", "nan"):
+                (folder / f"true_{part}{suffix}").write_bytes(getattr(expected.true, part).tobytes())
         shape = expected.golden.shape
         strides = expected.strides or dense_strides(shape)
         last = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))

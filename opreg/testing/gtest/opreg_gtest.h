@@ -169,9 +169,7 @@ class Case {
     }
 
    private:
-    struct Output {
-        std::string name, suffix;
-        size_t slot;
+    struct Intervals {
         Dtype dtype;
         Bytes lower, upper, nan;
 
@@ -184,6 +182,17 @@ class Case {
             if (dtype.IsNan(got)) return nan[i] ? 0 : UINT64_MAX;
             if (low > high) return UINT64_MAX;
             return got < low ? uint64_t(low) - got : got > high ? uint64_t(got) - high : 0;
+        }
+    };
+
+    struct Output {
+        std::string name, suffix;
+        size_t slot;
+        std::vector<Intervals> allowed;  // the formula's, and in a few cases those of the true result
+
+        uint64_t Miss(int64_t i, const unsigned char* element) const {
+            const uint64_t miss = allowed.front().Miss(i, element);
+            return miss && !allowed.back().Miss(i, element) ? 0 : miss;
         }
     };
 
@@ -224,8 +233,12 @@ class Case {
         Tensor& tensor = in_place ? (*this)[name] : Allocate(name);
         const std::string suffix = (outputs_.empty() ? "" : std::to_string(outputs_.size() + 1)) + ".bin";
         const size_t size = tensor.Count() * tensor.dtype.bytes;
-        outputs_.push_back({name, suffix, slots_[name], tensor.dtype, Read("lower" + suffix, size),
-                            Read("upper" + suffix, size), Read("nan" + suffix, tensor.Count())});
+        const auto intervals = [&](const std::string& prefix) -> Intervals {
+            return {tensor.dtype, Read(prefix + "lower" + suffix, size), Read(prefix + "upper" + suffix, size),
+                    Read(prefix + "nan" + suffix, tensor.Count())};
+        };
+        outputs_.push_back({name, suffix, slots_[name], {intervals("")}});
+        if (Has(Key(name, "has_true"))) outputs_.back().allowed.push_back(intervals("true_"));
         if (!in_place) Poison(outputs_.back(), tensor);
     }
 
@@ -266,7 +279,7 @@ class Case {
 
     std::string ExplainValues(const Output& output, const Bytes& got) const {
         const Tensor& tensor = before_[output.slot];
-        const Dtype& dtype = output.dtype;
+        const Dtype& dtype = tensor.dtype;
         Integers wrong;
         int64_t worst = 0;
         uint64_t worst_miss = 0;
@@ -283,9 +296,10 @@ class Case {
         const char* comma = "";
         for (int64_t i : tensor.Index(worst)) text << comma << i, comma = ", ";
         text << "] = " << dtype.Show(dtype.Ordinal(&got[worst * dtype.bytes])) << ", allowed ";
-        const int64_t low = output.Lower(worst), high = output.Upper(worst);
+        const Intervals& formula = output.allowed.front();
+        const int64_t low = formula.Lower(worst), high = formula.Upper(worst);
         if (low <= high) text << "[" << dtype.Show(low) << ", " << dtype.Show(high) << "]";
-        if (output.nan[worst]) text << (low <= high ? " or nan" : "nan");
+        if (formula.nan[worst]) text << (low <= high ? " or nan" : "nan");
         for (const std::string& input : Words("inputs")) {
             int64_t value;
             if (LinedUp(output, input, worst, &value))
@@ -298,7 +312,7 @@ class Case {
     std::string Pattern(const Output& output, const Bytes& got, const Integers& wrong) const {
         const Tensor& tensor = before_[output.slot];
         const std::vector<size_t> places = tensor.Places();
-        const int size = output.dtype.bytes;
+        const int size = tensor.dtype.bytes;
         const auto all = [&](auto holds) { return std::all_of(wrong.begin(), wrong.end(), holds); };
         std::string pattern;
         if (all([&](int64_t i) { return !std::memcmp(&got[i * size], &tensor.bytes[places[i]], size); })) {

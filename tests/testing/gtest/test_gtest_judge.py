@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,12 @@ def copy(name, x, lower=None, upper=None, nan=False, fault="none", overwrites=No
     upper = lower if upper is None else np.asarray(upper, x.dtype)
     expected = Expected(lower, lower, upper, np.full(x.shape, nan), overwrites)
     return CaseData(name, {"x": x}, {"y": expected}, {"fault": fault})
+
+
+def overflowed(name, value):
+    """The formula gives infinity, and the true result is 0."""
+    case, true = copy(name, np.float32([value]), [np.inf]), copy(name, np.float32([0])).outputs["y"]
+    return replace(case, outputs={"y": replace(case.outputs["y"], true=true)})
 
 
 def judge(*cases):
@@ -39,6 +46,8 @@ def test_right_outputs_pass():
         copy("case_nan", np.float32([np.nan, -np.nan]), [np.inf] * 2, [-np.inf] * 2, nan=True),
         copy("case_either_zero", np.float32([0.0, -0.0]), [-0.0] * 2, [0.0] * 2),
         copy("case_in_place", GRID.T, overwrites="x"),
+        overflowed("case_as_written", np.inf),
+        overflowed("case_true", 0),
     ]
     assert [outcome for outcome in judge(*cases) if outcome.status != "passed"] == []
 
@@ -54,6 +63,7 @@ def test_failures_explain_themselves():
         (copy("case_overrun", GRID, fault="overrun"), "y: written past its end"),
         (copy("case_underrun", GRID, fault="underrun"), "y: written before its start"),
         (copy("case_input", GRID, fault="input"), "x: changed at byte 1"),
+        (overflowed("case_between", 5), "y[0] = 5, allowed [inf, inf]"),
         (copy("case_zero", np.float32([0.0]), [-0.0]), "y[0] = 0, allowed [-0, -0]"),
         (copy("case_nan", np.float32([1, np.nan]), [1, -np.inf], [1, np.inf]), "only where x is NaN"),
         (copy("case_no_nan", np.float32([np.inf]), [np.inf], [-np.inf], nan=True), "y[0] = inf, allowed nan"),
