@@ -137,7 +137,13 @@ def vector_walk(
 
 def _axes(step: StepCode, plan: Plan, runs: Runs, cores: int, owned: str | None) -> list[_Axis]:
     """The runs that a tile may cover, innermost first, and two spare axes of one element."""
-    tensors = [name for name, port in plan.ports.items() if port.tensor]
+    # An empty input is passed as a number, and so has no strides.
+    empty = {name for name, view in plan.tensors.items() if 0 in view.shape} - step.step.temporaries.keys()
+    tensors = [
+        name
+        for name, port in plan.ports.items()
+        if port.tensor and (name in step.stores or port.tensor not in empty)
+    ]
     longest = max(reversed(runs[owned]), key=lambda run: run.extent) if owned else None
     axes = []
     for group in reversed(step.step.groups):
