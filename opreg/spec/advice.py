@@ -24,17 +24,25 @@ def hidden_matmuls(op: Op) -> Iterator[str]:
 
 def stored_scores(op: Op) -> Iterator[str]:
     """A warning for each axis that keeps attention from being one loop, since nothing bounds it."""
-    bounded, axes = dict(op.signature.bounds), []
+    bounded, axes, of_values = dict(op.signature.bounds), [], []
     for graph in (variant.graph for variant in op.variants if variant.formula):
         for weighted in graph.leaves("dot"):
             peaks = [n for n in graph.needed_for([weighted]) if n.op == "amax" and n.over == weighted.over]
             scores = [n for n in graph.needed_for(peaks) if n.op == "dot" and weighted.over <= n.along]
             axes += [axis for dot in scores if len(dot.over) == 1 for axis in dot.over]
+            if scores and op.spec.backward:  # the weights' gradient is a dot along the values' own axis
+                of_values += sorted(weighted.along.difference(*(node.along for node in (*scores, *peaks))))
     for axis in dict.fromkeys(axes):
         if axis not in bounded and axis != REST:
             yield (
                 f"the scores go through memory, since `{axis}` may have any length; "
                 f"`axes: {{{axis}: {{max: {LONGEST_NESTED}}}}}` or less makes attention one flash kernel"
+            )
+    for axis in dict.fromkeys(of_values):
+        if axis not in (*bounded, *axes, REST):
+            yield (
+                f"the scores' gradient goes through memory, since `{axis}` may have any length; "
+                f"`axes: {{{axis}: {{max: {LONGEST_NESTED}}}}}` or less keeps it on the chip"
             )
 
 

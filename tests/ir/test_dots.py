@@ -120,3 +120,16 @@ def test_check_says_which_bound_attention_lacks(axes, weights, count):
     warnings = list(stored_scores(op))
     assert len(warnings) == count
     assert all("`axes: {D: {max: 256}}`" in warning for warning in warnings)
+
+
+@pytest.mark.parametrize(("bound", "count"), [("", 1), (", E: {max: 64}", 0)])
+def test_a_gradient_of_attention_needs_a_bound_on_the_values_axis(bound, count):
+    op = loads(f"""
+        name: attention
+        axes: {{D: {{max: 64}}{bound}}}
+        inputs: {{q: "float16[Q, D]", k: "float16[K, D]", v: "float16[K, E]"}}
+        outputs: {{y: "float16[Q, E]"}}
+        semantics: y = dot(softmax(dot(q, k, D), K), v, K)
+        backward: [q]
+    """)
+    assert ["`axes: {E: {max: 256}}`" in warning for warning in stored_scores(op)] == [True] * count
