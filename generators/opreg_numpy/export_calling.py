@@ -37,7 +37,10 @@ class Body(torch_checks.Checks):
 
         arrays = [f"{o.name} = np.asarray({o.name})" for o in signature.inputs if self._is_tensor(o)]
         dtypes = [f"{a.name} = np.dtype({a.name}).name" for a in signature.attrs if a.sets]
-        self.lines = [*arrays, *dtypes, *self.lines, *self._defaults(), *self._call(reads)]
+        required, updates = self._required(), self.updates
+        start = [*required, *updates.claims, *arrays, *updates.copies, *dtypes]
+        checks = self.lines[len(required) :]
+        self.lines = [*start, *checks, *self._defaults(), *self._call(reads), *updates.ending]
         self._refuse_shadowing([op.name, *signature.parameters, *op.spec.outputs], modules)
 
     @property
@@ -81,7 +84,6 @@ class Body(torch_checks.Checks):
         return [
             'with np.errstate(all="ignore"):',
             f"    {', '.join(targets)} = _formula({', '.join(map(self._argument, reads))})",
-            f"return {', '.join(output.name for output in outputs)}",
         ]
 
     def _argument(self, key: str) -> str:

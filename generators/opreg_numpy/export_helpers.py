@@ -6,11 +6,33 @@ from typing import Any
 import numpy as np
 
 
+def _claimed(name: str, array: Any) -> Any:
+    """An input that is updated in place."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"{name} is updated in place, so it must be an array")
+    if not array.flags.writeable:
+        raise ValueError(f"{name} is updated in place, so it must be writeable")
+    return array
+
+
+def _row_major(array: Any) -> Any:
+    return np.asarray(array, order="C")
+
+
+def _apart(value: Any, *updated: Any) -> Any:
+    """An input that an update could overwrite is copied first."""
+    return value.copy() if [each for each in updated if np.may_share_memory(value, each)] else value
+
+
+def _may_overlap(first: Any, second: Any) -> bool:
+    return bool(np.shares_memory(first, second))
+
+
 def _check(name: str, array: Any, dtypes: list[str], shape: Any = None) -> None:
     if not isinstance(array, (np.ndarray, np.generic)):
         raise TypeError(f"{name} must be an array")
     if array.dtype.name not in dtypes:
-        raise TypeError(f"{name} is {array.dtype}, but must be {' or '.join(dtypes)}")
+        raise TypeError(f"{name} is {array.dtype}, but must be {' or '.join(dict.fromkeys(dtypes))}")
     if shape is not None and array.shape != shape:
         raise ValueError(f"{name} has shape {list(array.shape)}, but must have {list(shape)}")
 

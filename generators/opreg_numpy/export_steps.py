@@ -29,7 +29,7 @@ class SteppedBody(Body):
         else:
             for condition, store in stores.items():
                 lines += [f"    if {condition}:", f"        {store}"]
-        return [*lines, f"return {', '.join(output.name for output in outputs)}"]
+        return lines
 
     def _store(self, signature: Signature, values: dict[str, str]) -> str:
         """In one statement, since a value may be a view of an input that another output updates."""

@@ -97,11 +97,8 @@ class StepCall(Call):
         source, is_table = self._source(access.source), name in self.layout.tables
         owner = self.graphs.tensors[port]
         updated = {each for o in self.signature.outputs if o.updates for each in (o.name, o.updates)}
-        if is_table and owner in updated:
-            if own != wanted or source != owner:
-                raise Unsupported(f"the PyPTO export would have to copy `{owner}`; `gen` may not")
-            message = f"PyPTO takes contiguous tensors, and would have to copy {owner}"
-            self.preparation += [f"if not {owner}.is_contiguous():", f'    raise ValueError("{message}")']
+        if is_table and owner in updated and (own != wanted or source != owner):
+            raise Unsupported(f"the PyPTO export would have to copy `{owner}`; `gen` may not")
         variable = self.let(f"{name}_tensor", self.arranged(source, own, wanted, shape))
         if access in self.step.writes:
             values = f"{variable}.view([{self.listed(wanted)}])"

@@ -32,13 +32,13 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     programs = programs_of(op, tuple(variants), plain=True)
     kernels = [kernel for each in programs for kernel in each.kernels]
     checks = Checks(op, variants, reserved=[*_MODULES, *(kernel.name for kernel in kernels)])
-    checks.copy_private_formats()
-    outputs = [output.name for output in op.signature.outputs]
-    returning, count = f"return {', '.join(outputs)}", " + ".join(f"{name}.numel()" for name in outputs)
+    checks.guard_inputs(copies_private_formats=True)
+    count = " + ".join(f"{output.name}.numel()" for output in op.signature.outputs)
+    ending = checks.updates.ending
     launches = (steps_body if op.signature.steps else function_body)(op, programs, checks)
     if any(each.reads_values for each in programs):
         launches.insert(0, f"tensors.refuse_capture({checks.device})")
-    body = [*checks.lines, f"if {count} == 0:", f"    {returning}", "", *launches, returning]
+    body = [*checks.lines, f"if {count} == 0:", f"    {ending[-1]}", "", *launches, *ending]
     body = without_unread_dtypes(body)
     statements = [*body, *(line for kernel in kernels for line in kernel.body)]
     constants, steps = _support(statements)
@@ -48,6 +48,7 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
         "export.py.jinja",
         op=op,
         needs_math=mentions([*statements, *"\n".join(steps).splitlines()], "math"),
+        number_types=checks.number_types,
         constants=constants,
         steps=[*steps, *checks.helpers],
         kernels=kernels,

@@ -12,9 +12,11 @@ from pathlib import Path
 from opreg.emit.excerpts import functions_for
 from opreg.emit.lining import declared_place
 from opreg.emit.spelling import python_parameters
+from opreg.emit.torch_attributes import NUMBER_TYPES, attribute_checks
 from opreg.emit.torch_dtypes import DtypeChecks
 from opreg.emit.torch_folds import with_dtype_tests_folded
 from opreg.emit.torch_reads import with_reads_joined
+from opreg.emit.torch_updates import updates_of
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, spell_dims
@@ -38,7 +40,8 @@ class Checks(DtypeChecks):
         """`reserved` is the globals that the rest of the function reads."""
         signature = op.signature
         given = [*signature.parameters, *(output.name for output in signature.outputs)]
-        super().__init__(op, variants, [*reserved, *given])
+        super().__init__(op, variants, [*reserved, *given, *NUMBER_TYPES])
+        self.updates = updates_of(signature, self.names)
 
         self._types()
         self._numbers()
@@ -55,6 +58,7 @@ class Checks(DtypeChecks):
         self._outputs()
         self._limits()
         self.lines = with_dtype_tests_folded(with_reads_joined(self.lines))
+        self.lines = [*self._required(), *self.lines]
         self._refuse_shadowing([op.name, *given], reserved)
 
     @property
@@ -71,13 +75,29 @@ class Checks(DtypeChecks):
         """The source of the functions that `lines` call. They need `torch`, and `lines` may need `math`."""
         return functions_for(self.lines, _HELPERS.read_text(encoding="utf-8"))
 
-    def copy_private_formats(self) -> None:
-        """For a function that runs on an NPU, where an input's strides may not describe its memory."""
-        names = ", ".join(each.name for each in self.signature.inputs)
-        if len(self.signature.inputs) == 1:
-            self.lines.insert(0, f"{names} = _in_base_format({names})")
-        else:
-            self.lines.insert(0, f"{names} = [_in_base_format(each) for each in ({names})]")
+    @property
+    def number_types(self) -> list[str]:
+        """What `lines` need from the module `numbers`."""
+        return [name for name in NUMBER_TYPES if any(f", {name})" in line for line in self.lines)]
+
+    def guard_inputs(self, copies_private_formats: bool) -> None:
+        """The function must then end in `updates.ending`.
+
+        On an NPU, the strides of an input in a private format do not describe its memory.
+        """
+        names, formats = ", ".join(each.name for each in self.signature.inputs), []
+        if copies_private_formats and len(self.signature.inputs) == 1:
+            formats = [f"{names} = _in_base_format({names})"]
+        elif copies_private_formats:
+            formats = [f"{names} = [_in_base_format(each) for each in ({names})]"]
+        self.lines = [*self.updates.claims, *formats, *self.updates.copies, *self.lines]
+
+    def _required(self) -> list[str]:
+        """A required parameter that follows an optional one has None for a default."""
+        required = [operand.name for operand in self.signature.inputs if operand.default is None]
+        required += [attribute.name for attribute in self.signature.attrs if attribute.required]
+        late = [name for name in required if f"{name}=None" in python_parameters(self.signature)]
+        return [f"_require({', '.join(f'{name}={name}' for name in late)})"] if late else []
 
     def _numbers(self) -> None:
         for operand in filter(self._may_be_number, self.signature.inputs):
@@ -113,30 +133,11 @@ class Checks(DtypeChecks):
                     )
 
     def _attribute(self, attribute: Attribute) -> None:
-        name, start = attribute.name, len(self.lines)
-        if attribute.type == "int":
-            self._require(f"not isinstance({name}, int)", "TypeError", f"{name} must be an integer")
-            attribute = attribute._replace(
-                min=-(2**31) if attribute.min is None else attribute.min,
-                max=2**31 - 1 if attribute.max is None else attribute.max,
-            )
-        elif attribute.type in self.dtypes and any("int" in v.dtypes[attribute.type] for v in self.variants):
+        name = attribute.name
+        self.lines += attribute_checks(attribute, self.extents)
+        if attribute.type in self.dtypes and any("int" in v.dtypes[attribute.type] for v in self.variants):
             arguments = f'"{name}", {name}, {self.dtypes[attribute.type]}' + self.on('"cpu"')
             self.lines.append(f"_as_tensor({arguments})  # it must fit")
-        if attribute.choices:
-            choices = list(attribute.choices)
-            self._require(f"{name} not in {choices}", "ValueError", f"{name} must be one of {choices}")
-        elif (attribute.min, attribute.max) != (None, None):
-            ends = [self.extents[e] if isinstance(e, str) else e for e in (attribute.min, attribute.max)]
-            rule = " <= ".join(str(word) for word in (ends[0], name, ends[1]) if word is not None)
-            self._require(f"not {rule}", "ValueError", f"{name} is {{{name}}}, but {rule} must hold")
-        if attribute.may_be_none:
-            clash = f"math.isnan({name})" if attribute.type == "float" else f"{name} == {attribute.for_none}"
-            self._require(clash, "ValueError", f"{name} cannot be {{{name}}}, which kernels take for None")
-            checks = [f"    {line}" for line in self.lines[start:]]
-            stand_in = "math.nan" if attribute.type == "float" else attribute.for_none
-            self.lines[start:] = [f"if {name} is None:", f"    {name} = {stand_in}"]
-            self.lines += ["else:", *checks] if checks else []
 
     def _extents(self) -> None:
         """An extent comes from the first input that must have all of it, or else from all that may."""
@@ -284,7 +285,7 @@ class Checks(DtypeChecks):
         for position, name in enumerate(names):
             text = in_function if position else "\n".join([in_function, *self.helpers])
             is_read = hasattr(builtins, name) and re.search(rf"(?<![\w.]){name}\(", text)
-            if is_read or name in ("torch", "math", *reserved) or (name == "int" and ", int)" in text):
+            if is_read or name in ("torch", "math", *self.number_types, *reserved):
                 raise Unsupported(
                     f"the exported file needs the name `{name}` for itself; rename it in the spec"
                 )

@@ -46,10 +46,12 @@ class DtypeChecks(Terms):
             if leader := self._leader_of(variable):
                 plain = self._beside(leader, variable)
                 found = [self.dtypes[leader], *map(self.spelt, plain)]
-                plain.insert(0, f"{{{found[0]}}}")
+                leading = [operand.name for operand in signature.inputs if operand.dtype == leader]
+                wanted = " or ".join([*plain, f"like {leading[0]}" if leading else f"{{{found[0]}}}"])
             else:
                 independent[variable] = len(found)
-            message = f"{setter or typed[0].name} is {{{name}}}, but must be one of {', '.join(plain)}"
+                wanted = f"one of {', '.join(plain)}"
+            message = f"{setter or typed[0].name} is {{{name}}}, but must be {wanted}"
             self._require(f"{name} not in [{', '.join(found)}]", "TypeError", message)
         chosen = f"({', '.join(self.dtypes[variable] for variable in options)})"
         rows = {f"({self._dtypes(variant, options)})": variant for variant in self.variants}

@@ -14,11 +14,62 @@ def _in_base_format(value: Any) -> Any:
     return value
 
 
+def _claimed(name: str, tensor: Any) -> Any:
+    """An input that is updated in place."""
+    if not isinstance(tensor, torch.Tensor):
+        raise TypeError(f"{name} is updated in place, so it must be a tensor")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError(f"{name} is updated in place, so it may require grad only under torch.no_grad()")
+    covered = 1
+    for stride, extent in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
+        if extent > 1 and stride < covered and tensor.numel():
+            raise ValueError(f"{name} is updated in place, so its elements must not overlap")
+        covered += (extent - 1) * stride
+    torch.autograd.graph.increment_version(tensor)
+    return tensor
+
+
+def _row_major(tensor: Any) -> Any:
+    return tensor.resolve_neg().contiguous()
+
+
+def _apart(value: Any, *updated: Any) -> Any:
+    """An input that an update could overwrite is copied first."""
+    if isinstance(value, torch.Tensor) and [each for each in updated if _may_overlap(value, each)]:
+        return value.clone()
+    return value
+
+
+def _may_overlap(first: Any, second: Any) -> bool:
+    """Not if they lie apart: in all of memory, or within each row, as the parts of a split do."""
+    if not (first.numel() and second.numel()):
+        return False
+    for period in [2**64, *(stride * first.itemsize for stride in first.stride() if stride)]:
+        distance = (second.data_ptr() - first.data_ptr()) % period
+        if _bytes_within(period, first) <= distance <= period - _bytes_within(period, second):
+            return False
+    return True
+
+
+def _bytes_within(period: int, tensor: Any) -> int:
+    """From its first element to the end of its last, if whole periods do not count."""
+    count = tensor.itemsize
+    for extent, stride in zip(tensor.shape, tensor.stride(), strict=True):
+        count += (extent - 1) * (stride * tensor.itemsize % period)
+    return int(count)
+
+
+def _require(**arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is None:
+            raise TypeError(f"{name} is required")
+
+
 def _check(name: str, tensor: Any, dtypes: Any, device: Any = None, shape: Any = None) -> None:
     if not isinstance(tensor, torch.Tensor):
         raise TypeError(f"{name} must be a torch tensor")
     if tensor.dtype not in dtypes:
-        raise TypeError(f"{name} is {tensor.dtype}, but must be {' or '.join(map(str, dtypes))}")
+        raise TypeError(f"{name} is {tensor.dtype}, not {' or '.join(map(str, dict.fromkeys(dtypes)))}")
     if device is not None and tensor.device != device:
         raise ValueError(f"{name} is on {tensor.device}, but must be on {device}")
     if shape is not None and tensor.shape != shape:
@@ -70,9 +121,12 @@ def _lined_up(axis: int, first: Any, second: Any) -> tuple[Any, Any]:
 
 def _chosen_axes(name: str, chosen: Any, rank: int) -> tuple[int, ...]:
     """In order, and counted from 0. None, or an empty tuple, chooses all."""
-    numbers = [chosen] if isinstance(chosen, int) else list(chosen or range(rank))
+    is_many = chosen is None or isinstance(chosen, (tuple, list))
+    numbers = list(chosen or range(rank)) if is_many else [chosen]
+    if [number for number in numbers if not hasattr(number, "__index__")]:
+        raise TypeError(f"{name} is {chosen!r}, but must be an integer, a tuple of them, or None")
     limit = rank or 1
-    axes = {number % limit for number in numbers if -limit <= number < limit}
+    axes = {int(number) % limit for number in numbers if -limit <= number < limit}
     if len(axes) < len(numbers):
         raise ValueError(f"{name} is {chosen}, but must name each axis once, from {-limit} to {limit - 1}")
     return tuple(sorted(axes)) if rank else ()

@@ -2,8 +2,10 @@
 
 import math
 import random
+from numbers import Integral, Real
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import opreg
@@ -51,13 +53,14 @@ CALLS = [
 ]
 
 
-def compiled(op):
+def compiled(op, ending=None):
     checks = Checks(op, op.variants)
+    checks.guard_inputs(copies_private_formats=False)
     inputs = ", ".join(operand.name for operand in op.signature.inputs)
     outputs = ", ".join(operand.name for operand in op.signature.outputs)
-    body = [*checks.lines, f"return [{inputs}], [{outputs}]"]
+    body = [*checks.lines, *(ending(checks) if ending else [f"return [{inputs}], [{outputs}]"])]
     source = [*checks.helpers, f"def {op.name}({', '.join(checks.parameters)}):", *(f"    {s}" for s in body)]
-    namespace = {"math": math, "torch": torch}
+    namespace = {"math": math, "torch": torch, "Integral": Integral, "Real": Real}
     exec("\n".join(source), namespace)
     return namespace[op.name]
 
@@ -121,6 +124,82 @@ def test_numbers_become_what_the_dispatcher_makes_of_them():
     typed = spec("x: T", "T", "x + k", "dtypes: {T: [int8, float16]}\nattrs: {k: {type: T}}")
     with pytest.raises(ValueError, match="cannot hold"):
         compiled(loads(typed))(half.to(torch.int8), 300)
+
+
+def test_attributes_are_checked_by_name():
+    norm, x, weight = compiled(opreg.load("gated_layer_norm")), torch.ones(2, 6), torch.ones(6)
+    wrong = {"eps": [None, "3", -1, math.nan], "groups": [1.5, 0], "norm_before_gate": [0.5, None, "false"]}
+    for name, values in wrong.items():
+        for value in values:
+            with pytest.raises((TypeError, ValueError), match=f"{name} is {value!r}, but must be"):
+                norm(x, x, weight, **{name: value})
+    with pytest.raises(TypeError, match=r"weight is torch.float16, not torch.float32$"):
+        norm(x, x, weight.half())
+    with pytest.raises(TypeError, match=r"dim is 0\.5, but must be an integer"):
+        compiled(opreg.load("sum"))(x, 0.5)
+
+
+def test_numpys_scalars_and_bools_are_numbers():
+    norm, x = compiled(opreg.load("gated_layer_norm"), lambda _: ["return groups, H"]), torch.ones(2, 6)
+    for groups in (True, np.int64(2)):
+        found = norm(x, x, x[0], eps=np.float32(1), groups=groups, norm_before_gate=np.False_)
+        assert [(type(each), each) for each in found] == [(int, groups), (int, 6 // groups)]
+    assert compiled(opreg.load("sum"))(x, np.int64(0))[1][0].shape == (6,)
+
+
+def test_what_is_required_after_an_optional_input_is_asked_for():
+    inputs = "a: 'T[N]', b: {type: 'T[N]', default: 0}, c: 'T[M]'"
+    more = "dtypes: {T: [float32], U: [float16, float32]}\nattrs: {dtype: {type: dtype, sets: U}}"
+    function, x = compiled(loads(spec(inputs, "U[N, M]", "a * c + b", more))), torch.ones(2)
+    with pytest.raises(TypeError, match="c is required"):
+        function(x, dtype=torch.float16)
+    with pytest.raises(TypeError, match="dtype is required"):
+        function(x, c=x)
+
+
+def two_updates():
+    """Its stand-in for a kernel goes element by element through row-major memory."""
+    op = loads(
+        "name: f\ninputs: {x: 'float32[N, H]', a: 'float32[N, H]', b: 'float32[N, H]'}\n"
+        "outputs: {new_a: {updates: a}, new_b: {updates: b}}\n"
+        "semantics: |\n  new_a = a + x\n  new_b = b - x"
+    )
+    kernel = [
+        "for k, each in enumerate(x.reshape(-1)):",
+        "    new_a.view(-1)[k] += each",
+        "    new_b.view(-1)[k] -= each",
+    ]
+    return compiled(op, lambda checks: [*kernel, *checks.updates.ending])
+
+
+def test_an_update_takes_any_view_and_reads_old_values():
+    function = two_updates()
+    for split in [
+        lambda memory: (memory[:2], memory[1:3], memory[4:]),
+        lambda memory: (memory[:2], memory[:2], memory[2:4]),
+        lambda memory: (memory[:, 1:3], memory[:, :2], memory[:, 2:4]),
+        lambda memory: (memory[:3].T, memory[:, ::2], memory[:, 1::2]),
+    ]:
+        memory = torch.arange(36.0).reshape(6, 6)
+        expected = memory.clone()
+        x, a, b = split(memory)
+        split(expected)[1].add_(x)
+        split(expected)[2].sub_(x)
+        new_a, new_b = function(x, a, b)
+        assert new_a is a and new_b is b and torch.equal(memory, expected)
+
+
+def test_an_update_with_no_right_result_is_refused():
+    function, x, memory = two_updates(), torch.ones(2, 3), torch.zeros(2, 5)
+    with pytest.raises(ValueError, match="a and b are both updated"):
+        function(x, memory[:, :3], memory[:, 2:])
+    with pytest.raises(ValueError, match="its elements must not overlap"):
+        function(x, memory[:1, :3].expand(2, 3), x.clone())
+    leaf = torch.zeros(2, 3, requires_grad=True)
+    with pytest.raises(RuntimeError, match="may require grad only under"):
+        function(x, leaf, x.clone())
+    with torch.no_grad():
+        assert torch.equal(function(x, leaf, x.clone())[0], x)
 
 
 @pytest.mark.parametrize("name", ["torch", "len"])

@@ -61,12 +61,7 @@ class Function:
         self.before += [f"{name} = {value}" for name, value in values.items()]
 
     def guard_inputs(self, on_ascend: bool) -> None:
-        """Before anything else, since an input that is updated must never be replaced by a copy."""
-        if on_ascend and not self.leaves_formats_to_helpers:
-            self.checks.copy_private_formats()
-        for name in (output.updates for output in reversed(self.signature.outputs) if output.updates):
-            is_plain = f", _in_base_format({name}) is {name}" if on_ascend else ""
-            self.checks.lines.insert(0, f'_claim("{name}", {name}{is_plain})')
+        self.checks.guard_inputs(copies_private_formats=on_ascend and not self.leaves_formats_to_helpers)
 
     def choosing(self, launches: Sequence[tuple[Family, Sequence[str]]]) -> list[str]:
         """Each family's lines, under the condition that picks its variants."""
@@ -85,9 +80,8 @@ class Function:
         # Triton launches on the current device.
         current = f"getattr(torch, {device}.type).device({device})"
         guard = f'contextlib.nullcontext() if {device}.type == "cpu" else {current}'
-        results = ", ".join(output.name for output in self.signature.outputs)
         launching = [f"with {guard}:", *indented(launches)]
-        lines = [*self.checks.lines, "", *self.before, *launching, *self.after, f"return {results}"]
+        lines = [*self.checks.lines, "", *self.before, *launching, *self.after, *self.checks.updates.ending]
         return without_unread_dtypes(lines)
 
     def condition(self, alternatives: Sequence[Choice]) -> str:

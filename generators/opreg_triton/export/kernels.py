@@ -12,6 +12,7 @@ from opreg.schedule import Let, Loop, Stage, Store
 from opreg_triton.export.brevity import TRIPS
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.layout import Layout
+from opreg_triton.export.scalars import ScalarWalker
 from opreg_triton.guards import find_guard
 from opreg_triton.lines import conjunction
 from opreg_triton.target import CARRIERS
@@ -21,7 +22,7 @@ from opreg_triton.walker import Kernel
 _BY_FLAG = Form("{1} if {0} else {2}", Binding.CHOICE, (Binding.ATOM, Binding.COMPARISON, Binding.COMPARISON))
 
 
-class ExportWalker(VectorWalker):
+class ExportWalker(ScalarWalker, VectorWalker):
     functions = tiles = "_"
 
     def __init__(

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import torch
-
 
 def _view(tensor: Any, *shape: int) -> Any:
     """The tensor in this shape, with a dense last axis. It is copied only if no view will do."""
@@ -45,12 +43,3 @@ def _with_width(tensor: Any, width: int) -> Any:
     resized = tensor.new_zeros((*tensor.shape[:-1], width))
     resized[..., : tensor.shape[-1]] = tensor[..., :width]
     return resized
-
-
-def _claim(name: str, tensor: Any, is_plain: bool = True) -> None:
-    """An input that is updated in place is never copied."""
-    if not isinstance(tensor, torch.Tensor):
-        raise TypeError(f"{name} is updated in place, so it must be a tensor")
-    if not (is_plain and tensor.is_contiguous()) or tensor.is_neg():
-        raise ValueError(f"{name} is updated in place, so it must be contiguous, and in no private format")
-    torch.autograd.graph.increment_version(tensor)

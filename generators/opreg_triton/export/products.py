@@ -25,6 +25,7 @@ from opreg_triton.export.dense import offset_of, places_of, shapes_of, stacked_p
 from opreg_triton.export.function import MOST_PARAMETERS
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.merging import renamed
+from opreg_triton.export.scalars import ScalarWalker
 from opreg_triton.export.widths import can_widen
 from opreg_triton.support._cube_axes import OUTER_REST, SHARES, CubeAxes
 from opreg_triton.support._cube_schedule import CubeProblem, CubeTiling, choose
@@ -46,7 +47,7 @@ class Sparing(IntEnum):
     STACKING = 2  # it stacks tensors that have one value for each row
 
 
-class ProductWalker(CubeWalker):
+class ProductWalker(ScalarWalker, CubeWalker):
     """Positions have 32 bits, and offsets 64. A nested axis's tile decides the others."""
 
     functions = tiles = cube = "_"
@@ -88,6 +89,7 @@ class ProductWalker(CubeWalker):
         pointers = list(dict.fromkeys(f"{self._passed_as(tensor)}_ptr" for tensor in step.tensors.values()))
         reserved = [*pointers, *self.extents.values(), "n_matrices", "libdevice"]
         super().__init__(op, step, family, stage, axes, reserved)
+        self.scalars = {name: node for name, node in self.scalars.items() if not self._extent_behind(node)}
         self.addresses = pointers
         self.sizes = [*self.extents.values(), "n_matrices" if axes.nested else "n_tiles"]
         self.tilings = self._tilings(chip)
@@ -160,6 +162,16 @@ class ProductWalker(CubeWalker):
 
     def known_extents(self) -> Mapping[str, str]:
         return {axis: extent for axis, extent in self.extents.items() if axis not in self.padded}
+
+    def typing_scalar(self, node: Node) -> list[str]:
+        if extent := self._extent_behind(node):
+            return [f"{self.name(node)} = tl.cast({extent}, tl.float32)"]
+        return super().typing_scalar(node)
+
+    def _extent_behind(self, scalar: Node) -> str:
+        """A size that the formula reads as a float, if the kernel has that extent anyway."""
+        extents = {f"count_{axis}": extent for axis, extent in self.known_extents().items()}
+        return extents.get(scalar.value, "")
 
     def known_constants(self) -> dict[str, str]:
         """A float type is that of a tensor."""

@@ -84,6 +84,7 @@ def _kernel_file(
         op=op,
         chip=chip,
         modules=[module for module in ("contextlib", "math", "os") if re.search(rf"\b{module}\.", text)],
+        number_types=function.checks.number_types,
         calls_libdevice="libdevice." in text,
         constants=[source for source in copied if not source.startswith(("def ", "@"))],
         in_kernels=[source for source in copied if source.startswith("@")],
@@ -177,6 +178,8 @@ def _with_words_merged(op: Op, found: Sequence[Kernels]) -> list[Kernels]:
         if not other or not is_alike or constant in words_in([*kernel.body, *other.body]):
             return list(found)
         body = merged(f'{constant} == "{word}"', *with_common_names(kernel.body, other.body))
+        # The branch says what a quote of the choice would.
+        body = [line for line in body if not re.match(rf" *# .* if {attribute} [=!]= ", line)]
         parameters = [*kernel.parameters, f"{constant}: tl.constexpr"]
         merged_name = f"{op.name}_{'kernel' if walker.takes_trips else name}"
         by_program[name] = kernel._replace(name=merged_name, parameters=parameters, body=body), walker

@@ -12,6 +12,7 @@ from opreg.schedule import Stage, Store
 from opreg_triton.export.brevity import TRIPS
 from opreg_triton.export.dense import offset_of, places_of
 from opreg_triton.export.helpers import Helpers
+from opreg_triton.export.scalars import ScalarWalker
 from opreg_triton.nests.shifts import ShiftWalker
 from opreg_triton.nests.subscripts import is_shift
 from opreg_triton.support._axes import Axis
@@ -22,7 +23,7 @@ from opreg_triton.walker import Kernel
 BLOCKS = ("BLOCK_M", "BLOCK_N")
 
 
-class StepWalker(ShiftWalker):
+class StepWalker(ScalarWalker, ShiftWalker):
     functions = tiles = lanes_helpers = "_"
     may_skip_axes = False
 

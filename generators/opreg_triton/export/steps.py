@@ -153,10 +153,14 @@ class _StepsFunction(Function):
         self.rebind({o.name: self._dense(o) for o in op.signature.inputs if o.name not in updated | reshaped})
         for output in op.signature.outputs:
             for position, dim in enumerate(output.shape):
-                if dim.at and output.updates:
-                    self.before.append(f'_claim("{output.updates}", {output.updates})  # with its axis moved')
-                elif dim.at:  # the kernels write it with that axis where its type has it
-                    name, place = output.name, declared_place(output.shape, position)
+                if not dim.at:
+                    continue
+                # The kernels write it with that axis where its type has it.
+                name, place = output.name, declared_place(output.shape, position)
+                if output.updates:
+                    self.before.append(f"{name} = {output.updates} = {output.updates}.contiguous()")
+                    self.after.append(f"{name} = {name}.movedim({place}, {dim.at})")
+                else:
                     self.before.append(f"{name} = {name}.movedim({dim.at}, {place})")
                     self.before.append(
                         f"{name} = torch.empty_like({name}, memory_format=torch.contiguous_format)"

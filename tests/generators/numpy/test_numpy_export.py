@@ -25,6 +25,14 @@ semantics: |
   y = a * scale + b + index(C)
   total = sum(a, C)
 """
+UPDATE = """
+name: add_to
+inputs: {x: "float32[..., H]", total: "float32[..., H]"}
+outputs: {new_total: {updates: total}, added: "float32[..., H]"}
+semantics: |
+  new_total = total + x
+  added = x
+"""
 FAULTS = {
     "dropped_tail": ("_sum(x * x, H)", "_sum((x * x)[..., : x.shape[-1] & ~3], H)"),
     "wrong_stride": ("_widened(x)", "_widened(x.ravel('K').reshape(x.shape))"),
@@ -91,8 +99,9 @@ def test_the_function_passes_the_derived_cases(spec):
 
 def test_it_imports_ml_dtypes_only_for_bfloat16():
     op = opreg.load("rms_norm")
-    assert re.findall(r"import (\w+)", exported(op, "float16")["rms_norm.py"]) == ["numpy"]
-    assert re.findall(r"import (\w+)", exported(op, "bfloat16")["rms_norm.py"]) == ["ml_dtypes", "numpy"]
+    assert "ml_dtypes" not in exported(op, "float16")["rms_norm.py"]
+    modules = re.findall(r"^(?:from|import) (\w+)", exported(op, "bfloat16")["rms_norm.py"], re.MULTILINE)
+    assert modules == ["numbers", "ml_dtypes", "numpy"]
 
 
 def test_it_checks_its_arguments():
@@ -103,6 +112,17 @@ def test_it_checks_its_arguments():
         rms_norm(x, x[:, 0])
     with pytest.raises(ValueError, match="eps is -1"):
         rms_norm(x, eps=-1)
+
+
+def test_an_update_reads_old_values_and_reaches_any_view():
+    add_to = function_of(loads(UPDATE))
+    for part in (np.s_[1:], np.s_[1:, ::-1]):
+        memory = np.arange(12, dtype="float32").reshape(4, 3)
+        old, total = memory.copy(), memory[part]
+        new_total, added = add_to(memory[:-1], total)
+        assert new_total is total and (total == old[part] + old[:-1]).all() and (added == old[:-1]).all()
+    with pytest.raises(TypeError, match="total is updated in place"):
+        add_to(old, list(old))
 
 
 def test_a_name_that_the_file_needs_is_refused():

@@ -86,6 +86,19 @@ def test_each_family_of_dtypes_gets_its_kernel(export):
         assert torch.equal(tril(x, 1), x.tril(1))
 
 
+def test_an_update_reads_old_values_and_reaches_any_view(export):
+    spec = """
+name: add_to
+inputs: {x: "float32[N, H]", total: "float32[N, H]"}
+outputs: {new_total: {updates: total}}
+semantics: new_total = total + x
+"""
+    add_to, memory = export(spec, "float32")["add_to"], torch.arange(40.0).reshape(4, 10)
+    old, total = memory.clone(), memory[1:, :8]
+    assert add_to(memory[:-1, :8], total) is total
+    assert torch.equal(total, old[1:, :8] + old[:-1, :8]) and torch.equal(memory[:, 8:], old[:, 8:])
+
+
 def test_an_empty_row_and_several_reduced_axes(export):
     total, x = export("sum", "float32")["sum"], torch.randn(3, 4, 5)
     assert total(torch.empty(3, 0), 1).tolist() == [0, 0, 0]

@@ -1,6 +1,7 @@
 """`opreg export --backend triton`. The exported files run in processes of their own, in the interpreter."""
 
 import ast
+import re
 import subprocess
 import sys
 from unittest import mock
@@ -11,6 +12,7 @@ import opreg
 from opreg.backend import CUDA
 from opreg.board import chip
 from opreg.emit.generate import finish_export
+from opreg.op import loads
 from opreg.settings import Settings
 from opreg.testing import tier
 from opreg_triton import backend
@@ -42,13 +44,49 @@ FAULTS = {
         "tl.store(y_ptr + row * H + h, y, mask & (row > 0))",
     ),
 }
+ADD_TO = """
+name: add_to
+inputs: {x: "float32[..., H]", total: "float32[..., H]"}
+outputs: {new_total: {updates: total}}
+semantics: new_total = total + x
+"""
+RUNNING_TO = """
+name: running_to
+attrs: {dim: {type: axis, default: 0}}
+inputs: {x: "float32[..., H@dim]", total: "float32[..., H@dim]"}
+outputs: {new_total: {updates: total}}
+semantics: new_total = total + cumsum(x, H)
+"""
+SCALARS = """
+name: scalars
+attrs: {a: {type: float}, b: {type: float}}
+inputs: {x: "float32[..., H]"}
+outputs: {y: "float32[..., H]"}
+semantics: y = x * size(H) ** -0.5 + size(H) ** 0.5 + where(a < b, a ** b, tanh(b)) + minimum(x, a)
+"""
+SCALED = """
+name: scaled
+axes: {D: {max: 32}, E: {max: 32}}
+inputs: {q: "float32[Q, D]", k: "float32[K, D]", v: "float32[K, E]"}
+outputs: {y: "float32[Q, E]"}
+semantics: y = dot(softmax(dot(q, k, D) * size(D) ** -0.5, K), v, K) * size(E)
+"""
+VARIANCE = """
+name: variance
+inputs: {x: "float32[N, H]"}
+outputs: {y: "float32[N]"}
+semantics: y = var(x, H, 0)
+"""
 CALLS = """
 import pytest, torch
 from add import add
+from add_to import add_to
 from gated_layer_norm import gated_layer_norm
 from group_norm import group_norm
 from prelu import prelu
 from rms_norm import rms_norm
+from running_to import running_to
+from scaled import scaled
 from scaled_dot_product_attention import scaled_dot_product_attention
 from scaled_dot_product_attention_backward_query import scaled_dot_product_attention_backward_query
 from softmax import softmax
@@ -96,6 +134,19 @@ def test_a_gradient_with_widened_and_stacked_operands():
     grad = scaled_dot_product_attention_backward_query(query, key, value, **saved, dtype=torch.float32)
     torch.testing.assert_close(grad, torch.autograd.grad(y, query, grad_y)[0])
 
+def test_an_update_reads_old_values_and_reaches_any_view():
+    for function, width, added in ((add_to, 1024, torch.clone), (running_to, 8, lambda x: x.cumsum(0))):
+        for columns in (slice(None), slice(5)):
+            memory = torch.randn(4, width)
+            expected, x, total = memory.clone(), memory[:-1, columns], memory[1:, columns]
+            expected[1:, columns] += added(x)
+            assert function(x, total) is total
+            torch.testing.assert_close(memory, expected)
+
+def test_sizes_as_factors():
+    q, k, v = torch.randn(3, 5), torch.randn(4, 5), torch.randn(4, 7)
+    torch.testing.assert_close(scaled(q, k, v), (q @ k.T * 5**-0.5).softmax(-1) @ v * 7)
+
 def test_bad_arguments():
     x = torch.randn(4, 6)
     for error, call in [
@@ -114,7 +165,7 @@ def test_bad_arguments():
 
 
 def exported(name, folder, dtypes=(), target=None, exporter=backend):
-    op = opreg.load(name)
+    op = loads(name) if "\n" in name else opreg.load(name)
     variants = [op.variant(dtype) for dtype in dtypes] or op.variants
     files = finish_export(op, exporter.export(op, variants, target or chip()), "", folder)
     return {str(file.path): file.text for file in files}
@@ -123,7 +174,8 @@ def exported(name, folder, dtypes=(), target=None, exporter=backend):
 def kernel_file(name, folder):
     """Without its test, whose bounds take most of an export's time."""
     with mock.patch("opreg.testing.standalone.pytest_file", return_value=""):
-        return exported(name, folder)[f"{name}.py"]
+        files = exported(name, folder)
+    return next(text for path, text in files.items() if not path.startswith("test_"))
 
 
 def most_parameters(text):
@@ -177,6 +229,8 @@ def test_exports_give_right_values_and_their_tests_catch_the_usual_faults(tmp_pa
     attention = "scaled_dot_product_attention"
     for name in ("gated_layer_norm", "group_norm", attention, f"{attention}_backward_query", "topk"):
         files[f"{name}.py"] = kernel_file(name, tmp_path)
+    for name, spec in {"add_to": ADD_TO, "running_to": RUNNING_TO, "scaled": SCALED}.items():
+        files[f"{name}.py"] = kernel_file(spec, tmp_path)
     for name in ("add", "prelu", "rms_norm", "softmax", "layer_norm", "rope_interleaved", "tril"):
         files |= exported(name, tmp_path, ["float32"])
     for name in ("group_quant", "grouped_matmul", "paged_attention"):
@@ -195,8 +249,20 @@ def test_exported_tests_pass_in_the_stock_interpreter(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     monkeypatch.delenv("TEST_DEVICE", raising=False)
     files = exported("rms_norm", tmp_path, ["float32"]) | exported("linear", tmp_path, ["float16"])
-    files |= exported("logical_not", tmp_path, ["bool"], chip("950"))
+    files |= exported("logical_not", tmp_path, ["bool"], chip("950")) | exported(SCALARS, tmp_path)
     assert run_tests(tmp_path, files, plugins=()) == set()
+
+
+def test_a_kernel_makes_tensors_of_floats_that_helpers_get(tmp_path):
+    """The stock interpreter passes Python's own."""
+    converted = re.findall(r"(\w+) = tl.cast\(\1, tl.float32\)", kernel_file(SCALARS, tmp_path))
+    assert set(converted) == {"a", "b", "count_H"}
+
+
+def test_sizes_cost_no_helper_and_no_second_parameter(tmp_path):
+    source = kernel_file(SCALED, tmp_path)
+    assert "_pow(" not in source and "count_E = tl.cast(E, tl.float32)" in source
+    assert "_maximum(" not in kernel_file(VARIANCE, tmp_path)
 
 
 def test_the_target_and_the_projects_settings_show(tmp_path):
