@@ -188,6 +188,32 @@ def _diagonals(probe: Probe) -> Iterator[Sketch]:
             yield past
 
 
+def square(probe: Probe) -> Iterator[Sketch]:
+    """A mask's diagonal through whole tiles. A tile with a tail is masked whatever its place."""
+    op, tiles = probe.op, _tiles(probe)
+    names = list(small(op).axis_extents(op.signature))
+    indexed = [axis for axis in tiles if names[axis] in op.signature.indexed]
+    if len(indexed) > 1:
+        tile = max(tiles[axis] for axis in indexed)
+        length = tile * max(LARGEST_TILE // 2 // tile, 1)
+        yield _with_window(
+            op, sized(op, dict.fromkeys(tiles, SHORT) | dict.fromkeys(indexed, length)), length
+        )
+
+
+def each_widest(probe: Probe) -> Iterator[Sketch]:
+    """Axes that a tile holds whole may share one width, so each in turn is the longest of a roomy call."""
+    op, base, axes = probe.op, roomy(probe.op), roles(probe.op).long
+    longest, whole = max(axes, key=lambda axis: base.extents[axis]), []
+    for axis in axes:
+        long = sized(op, dict.fromkeys(axes, SHORT) | {axis: 4 * LARGEST_TILE})
+        if not probe.tiles_at(long, axis, long.extents[axis]):
+            whole.append(axis)
+    if len(whole) < len(axes):  # or the backend has no tiles
+        for axis in whole:
+            yield stretched(stretched(base, longest, base.extents[axis]), axis, base.extents[longest])
+
+
 def _with_window(op: Op, sketch: Sketch, length: int) -> Sketch:
     """An int attribute may be the width of a mask, and its ordinary values leave a loop one trip."""
     has_int = any(attribute.type == "int" for attribute in op.signature.attrs)

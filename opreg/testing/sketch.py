@@ -46,6 +46,7 @@ class Sketch:
     left_out: tuple[str, ...] = ()  # optional inputs
     setting: int | None = None  # a place in each attribute's `values_over_range`; None for ordinary values
     ints: int | None = None  # the value of each int attribute, whatever the setting
+    flags: bool | None = None  # the same for each bool attribute
     peak: int | None = None  # as in `Case`
     number: Number | None = None
     flaw: Flaw | None = None
@@ -154,6 +155,8 @@ class Sketch:
             yield f"attrs{self.setting}"
         if self.ints is not None:
             yield f"ints{self.ints}"
+        if self.flags is not None:
+            yield f"flags_{'on' if self.flags else 'off'}"
         if self.peak is not None:
             yield f"peak{self.peak}"
         if self.number:
@@ -193,6 +196,8 @@ class Sketch:
         alone: dict[str, dict[str, Any]] = {
             "all": {"dim": None},
             "defaults": {"defaults": True},
+            "flags_on": {"flags": True},
+            "flags_off": {"flags": False},
             "out": {"strided_outputs": True},
         }
         return alone.get(word, {})
@@ -249,6 +254,8 @@ class Sketch:
                 attrs[attribute.name] = extents.get(attribute.name, self.dim)
             elif self.ints is not None and attribute.type == "int":
                 attrs[attribute.name] = int(attributes.nearest_allowed(attribute, self.ints, extents))
+            elif self.flags is not None and attribute.type == "bool":
+                attrs[attribute.name] = self.flags
             elif self.data == "spreads" and attribute.type == "float":  # an `eps` would hide a small variance
                 attrs[attribute.name] = float(attributes.nearest_allowed(attribute, 0, extents))
             elif self.setting is None:

@@ -8,8 +8,10 @@ import torch.nn.functional as F
 
 import opreg
 from opreg.op import loads
+from opreg.testing import Tiler, Tiling
 from opreg.testing.derive import UNTILED
 from opreg.testing.standalone import pytest_file, written_out
+from opreg.testing.standalone.selection import wanted_cases
 
 
 def failures(name, function, dtypes=("float16", "bfloat16", "float32")):
@@ -107,3 +109,73 @@ def test_a_reference_may_divide_by_an_attribute_that_is_zero():
     assert scope["CASES"]
     for case in scope["CASES"]:
         scope["test_f"](case)
+
+
+def chosen(name, **tiles):
+    """The cases for a backend with one program, which cuts these axes."""
+    op = opreg.load(name)
+    tiler = Tiler(
+        lambda variant, plan: Tiling("kernel", [(plan.extents[axis], tile) for axis, tile in tiles.items()]),
+        lambda variant: ["kernel"],
+    )
+    cases = [each.sketch.fit(op, each.variant) for each in wanted_cases(op, op.variants, tiler, True)]
+    return [case for case in cases if case]
+
+
+def test_each_word_has_a_row_past_the_tile_with_each_value_of_a_flag():
+    long = [case.attrs for case in chosen("gated_layer_norm", H=256) if case.plan.extents["H"] > 256]
+    assert {(attrs["norm"], attrs["norm_before_gate"]) for attrs in long} == {
+        (word, flag) for word in ("layer", "rms") for flag in (False, True)
+    }
+
+
+def test_each_kind_of_dtype_takes_each_program():
+    op = loads(
+        "name: f\ndtypes: {T: [float32, int32]}\ninputs: {x: 'T[..., H]'}\noutputs: {y: 'T[...]'}\n"
+        "semantics: y = amax(x, H)"
+    )
+    tiler = Tiler(
+        lambda variant, plan: Tiling("held" if plan.extents["H"] <= 64 else "streamed", []),
+        lambda variant: ["held", "streamed"],
+    )
+    wanted = wanted_cases(op, op.variants, tiler, True)
+    assert {each.variant for each in wanted if each.sketch.extents[-1] > 64} == set(op.variants)
+
+
+def test_a_diagonal_crosses_whole_tiles_and_each_uncut_axis_is_once_the_wider():
+    extents = [case.plan.extents for case in chosen("causal_attention_backward_key", Q=64, K=32)]
+    assert any(each["Q"] == each["K"] == 128 for each in extents)
+    assert any(each["D"] <= 32 < each["E"] for each in extents)
+    assert any(each["E"] <= 32 < each["D"] for each in extents)
+
+
+def test_a_diagonal_that_a_flag_turns_on_crosses_whole_tiles():
+    cases = [case for case in chosen("scaled_dot_product_attention") if 128 in case.plan.extents.values()]
+    assert {case.attrs["is_causal"] for case in cases} == {False, True}
+
+
+def scope_of(function):
+    op = loads(
+        "name: f\ninputs: {x: float32}\nattrs: {eps: {type: float, default: 1.0e-9}}\noutputs: {y: float32}\n"
+        "semantics: y = x + eps"
+    )
+    scope = {"function": function}
+    exec(pytest_file(op, op.variants, UNTILED, "", "function", "cpu"), scope)
+    return scope
+
+
+def test_a_default_that_is_too_small_to_show_is_compared_with_the_specs():
+    scope_of(lambda x, eps=1e-9: x + eps)["test_defaults_of_f"]()
+    with pytest.raises(AssertionError, match="eps"):
+        scope_of(lambda x, eps=1e-10: x + eps)["test_defaults_of_f"]()
+
+
+def test_a_write_past_an_outputs_end_is_caught():
+    def function(x, eps):
+        y = torch.empty(x.shape).copy_(x + eps)
+        y.as_strided([1], [1], y.numel()).zero_()
+        return y
+
+    scope = scope_of(function)
+    with pytest.raises(AssertionError, match="past a tensor's end"):
+        scope["test_f"](next(iter(scope["CASES"])))

@@ -25,7 +25,9 @@ from opreg.testing.tiles import Tiler
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE)
 _OWN_NAMES = (
+    "inspect",
     "math",
+    "mock",
     "np",
     "os",
     "pytest",
@@ -46,6 +48,7 @@ class WrittenOut(NamedTuple):
     imports: str
     definitions: str
     cases: list[Case]  # by their names in CASES
+    defaults: str  # a dict of the attributes' defaults, but for dtypes; empty if there are none
 
     @property
     def source(self) -> str:
@@ -85,10 +88,12 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
 
     copied = (HERE / "support.py").read_text(encoding="utf-8").partition("import numpy as np\n")[2]
     texts = {name: _text(written) for name, (_, written) in cases.items()}
+    defaults = {a.name: a.default for a in op.signature.attrs if not a.required and not a.sets}
     return WrittenOut(
         TEMPLATES.render("imports.py.j2", needs_math="math." in references),
         TEMPLATES.render("definitions.py.j2", support=copied, references=references, cases=texts),
         [case for case, _ in cases.values()],
+        _text(defaults) if defaults else "",
     )
 
 
