@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 import opreg
+from opreg.errors import Unsupported
 from opreg.op import loads
 from opreg.testing import Tiler, Tiling
 from opreg.testing.derive import UNTILED
@@ -179,3 +180,16 @@ def test_a_write_past_an_outputs_end_is_caught():
     scope = scope_of(function)
     with pytest.raises(AssertionError, match="past a tensor's end"):
         scope["test_f"](next(iter(scope["CASES"])))
+
+
+def test_a_refusal_names_the_op_the_open_output_and_the_inputs_without_a_range():
+    op = loads("""
+name: by_zero
+inputs: {a: "int32[N]", b: {type: "int32[N]", range: [0, 1]}}
+outputs: {total: "int32[N]", ratio: "int32[N]"}
+semantics: |
+  total = a + b
+  ratio = a // b
+""")
+    with pytest.raises(Unsupported, match=r"for by_zero in int32: .* `ratio` open.* have none: `a`$"):
+        written_out(op, op.variants, UNTILED)

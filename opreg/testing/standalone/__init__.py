@@ -18,9 +18,10 @@ from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.testing.case import Case
 from opreg.testing.standalone import reference, support
-from opreg.testing.standalone.calibration import calibrated
+from opreg.testing.standalone.calibration import Open, calibrated
 from opreg.testing.standalone.selection import wanted_cases
 from opreg.testing.tiles import Tiler
+from opreg.testing.values import declared_range
 
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE)
@@ -75,6 +76,7 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
     exec(references, scope)
 
     cases: dict[str, tuple[Case, support.Case]] = {}
+    reasons: dict[Variant, str] = {}  # for which a case that may have any values was left out
     for variant, sketch, suffix, values in wanted_cases(op, variants, tiler, strided):
         if (case := sketch.fit(op, variant)) is None:
             continue
@@ -82,9 +84,12 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
         attrs = {key: _short(value) for key, value in case.attrs.items()}
         case = replace(case, name=name, attrs=attrs if replace(case, attrs=attrs).is_allowed else case.attrs)
         case = tiler.placed(case)
-        if written := calibrated(case, scope[functions[bodies[variant]]], values, may_be_tamed=not suffix):
+        written = calibrated(case, scope[functions[bodies[variant]]], values, may_be_tamed=not suffix)
+        if not isinstance(written, Open):
             cases[name] = case, written
-    _check_all_are_met([case for case, _ in cases.values()], variants, tiler)
+        elif not suffix:
+            reasons.setdefault(variant, written.reason)
+    _check_all_are_met(op, [case for case, _ in cases.values()], variants, tiler, reasons)
 
     copied = (HERE / "support.py").read_text(encoding="utf-8").partition("import numpy as np\n")[2]
     texts = {name: _text(written) for name, (_, written) in cases.items()}
@@ -132,15 +137,21 @@ def pytest_file(
     )
 
 
-def _check_all_are_met(cases: Sequence[Case], variants: Sequence[Variant], tiler: Tiler) -> None:
-    programs = {program for variant in variants for program in tiler.programs(variant)}
-    unmet = [variant.label for variant in variants if all(case.variant is not variant for case in cases)]
-    unmet += sorted(programs - {name for case in cases for name in (case.program or "").split(" + ")})
-    if unmet:
-        raise Unsupported(
-            f"no test can be written out for {unmet[0]}: on ordinary values the formula leaves some results "
-            "open. Give the inputs a `range` in the spec"
-        )
+def _check_all_are_met(
+    op: Op, cases: Sequence[Case], variants: Sequence[Variant], tiler: Tiler, reasons: Mapping[Variant, str]
+) -> None:
+    programs = {name for case in cases for name in (case.program or "").split(" + ")}
+    unmet = [variant for variant in variants if all(case.variant is not variant for case in cases)]
+    unmet += [variant for variant in variants if not programs.issuperset(tiler.programs(variant))]
+    if not unmet:
+        return
+    reason = reasons.get(unmet[0], "the formula leaves some results open")
+    free = ", ".join(f"`{name}`" for name in op.spec.inputs if not declared_range(op, name))
+    raise Unsupported(
+        f"no test can be written out for {op.name} in {unmet[0].label}: on ordinary values {reason}. "
+        "Give the inputs that lead to it a narrow `range` in the spec"
+        + (f". These have none: {free}" if free else "")
+    )
 
 
 def _short(value: Any) -> Any:

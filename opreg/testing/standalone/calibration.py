@@ -27,25 +27,34 @@ class Values(NamedTuple):
     specials: float = 0
 
 
+class Open(NamedTuple):
+    """Why a case cannot be written out."""
+
+    reason: str
+
+
 # For formulas that leave some results open, such as an integer division by zero or the cast of a NaN.
 _TAME = (Values((-4, 4), (1, 100)), Values((0.25, 1), (1, 8)), Values((1, 4), (1, 3)))
 
 
 def calibrated(
     case: Case, reference: Callable[..., Any], values: Values, may_be_tamed: bool
-) -> support.Case | None:
-    """The tightest of a few draws. None if in each the formula leaves some element open."""
+) -> support.Case | Open:
+    """The tightest of a few draws, unless the formula leaves some element open in each."""
     for attempt in (values, *_TAME) if may_be_tamed else (values,):
         inputs, found = dict(_inputs(case, attempt)), []
         for seed in range(SEEDS):
             written = support.Case(reference, inputs, dict(case.attrs), {}, seed, _extents(case))
-            if bounded := _with_bounds(case, written):
-                found.append(bounded)
-                if bounded[0] <= TIGHT:
-                    break
+            bounded = _with_bounds(case, written)
+            if isinstance(bounded, Open):
+                refusal = bounded
+                continue
+            found.append(bounded)
+            if bounded[0] <= TIGHT:
+                break
         if found:
             return min(found, key=lambda each: each[0])[1]
-    return None
+    return refusal
 
 
 def _extents(case: Case) -> dict[str, Any] | None:
@@ -85,7 +94,7 @@ def _inputs(case: Case, values: Values) -> Iterator[tuple[str, support.Input]]:
             yield operand.name, support.Input(dtype, shape, low, high, order=order)
 
 
-def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case] | None:
+def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case] | Open:
     """With how loose its loosest output is."""
     drawn = support.draw(written)
     given = {
@@ -93,7 +102,7 @@ def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case
         for name, spec in written.inputs.items()
     }
     if has_index_outside(case.op, given, case.attrs):
-        return None
+        return Open("an index falls outside its table")
     with np.errstate(all="ignore"):
         results = support.results(written)
         outputs, looseness = {}, 0.0
@@ -102,7 +111,7 @@ def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case
             golden = support.rounded(results[name], bounds.lower.dtype.name).reshape(bounds.lower.shape)
             errors = _errors(golden, bounds)
             if errors is None or (dtype not in FLOATS and (errors > _steps_allowed(dtype)).any()):
-                return None
+                return Open(f"the formula leaves some of `{name}` open")
             size = np.abs(golden[np.isfinite(golden)].astype(float))
             rtol, atol = _tolerances(errors, size) if dtype in FLOATS else (0, int(errors.max(initial=0)))
             outputs[name] = support.Output(dtype, bounds.lower.shape, rtol, atol)
