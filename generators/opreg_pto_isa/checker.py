@@ -9,7 +9,6 @@ other. Vector clocks follow those guarantees.
 """
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -70,9 +69,22 @@ class Fault(NamedTuple):
         return f"{self.kind}: {self.detail}"
 
 
-def cores(trace: str) -> list[str]:
-    """The part of a trace that each core issued."""
-    return re.split(r"^core \d+\n", trace, flags=re.MULTILINE)[1:]
+def cores(trace: Iterable[str]) -> Iterator[str]:
+    """What each core issued, from a trace's lines. A number stands for the distinct line that it counts."""
+    by_number: dict[str, str] = {}
+    issued: list[str] | None = None
+    for written in trace:
+        line = by_number.get(written)
+        if line is None:
+            line = by_number[f"{len(by_number)}\n"] = written
+        if line.startswith("core "):
+            if issued is not None:
+                yield "".join(issued)
+            issued = []
+        elif issued is not None:
+            issued.append(line)
+    if issued is not None:
+        yield "".join(issued)
 
 
 @lru_cache(maxsize=4096)

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 from opreg.backend import Report
 from opreg.board import Device, find_board, usable_boards
+from opreg.cache import digest
 from opreg.op import Op
 from opreg.testing import gtest
 from opreg_pto_isa import checker
@@ -20,6 +21,8 @@ from opreg_pto_isa.kernels import supported
 
 SMALLEST_UB_BYTES = 192 * 1024
 FAULTS_SHOWN = 5
+
+_FAULTS: dict[str, list[checker.Fault]] = {}  # by the digest of what a core issued
 
 
 def test(folder: Path, ops: Sequence[Op]) -> Report:
@@ -77,13 +80,17 @@ def _with_trace_checked(build: Path, outcome: gtest.Outcome) -> gtest.Outcome:
     if outcome.status != "passed":
         return outcome
     trace = build / outcome.case / "trace.txt"
-    faults = sorted({fault for core in checker.cores(trace.read_text()) for fault in _faults(core)})
+    with trace.open() as lines:
+        faults = sorted({fault for core in checker.cores(lines) for fault in _faults(core)})
     if not faults:
         return outcome
     shown = [f"The values are right, but a board could get them wrong ({trace}):", *faults[:FAULTS_SHOWN]]
     return replace(outcome, status="failed", output="\n  ".join(map(str, shown)))
 
 
-@lru_cache(maxsize=64)
 def _faults(core: str) -> list[checker.Fault]:
-    return checker.check(map(checker.parse, core.splitlines()), SMALLEST_UB_BYTES)
+    """Cores and cases often issue the same. A trace may be huge, so only its digest is kept."""
+    key = digest(core)
+    if key not in _FAULTS:
+        _FAULTS[key] = checker.check(map(checker.parse, core.splitlines()), SMALLEST_UB_BYTES)
+    return _FAULTS[key]

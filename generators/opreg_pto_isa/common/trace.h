@@ -2,10 +2,12 @@
 // runs as usual. opreg replays that file to check the synchronisation, which the simulator ignores.
 #pragma once
 #include <algorithm>
+#include <cstdarg>
 #include <cstdint>
 #include <cstdio>
 #include <string>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 // On one thread the simulator never starts a worker, yet it compiles one for each instruction and tile type.
@@ -27,18 +29,35 @@
 namespace opreg::trace {
 
 inline FILE* file = nullptr;
+inline std::string pending;                           // the line so far
+inline std::unordered_map<std::string, int> numbers;  // of the lines that have been written out
 
 struct Recording {
     explicit Recording(const std::string& path) { file = std::fopen(path.c_str(), "w"); }
     ~Recording() {
         if (file) std::fclose(file);
         file = nullptr;
+        numbers.clear();
     }
 };
 
-template <typename... Values>
-AICORE void Print(const char* format, Values... values) {
-    if (file) std::fprintf(file, format, values...);
+// Loops issue the same lines millions of times, so one that comes again is written as its number.
+AICORE inline void Print(const char* format, ...) {
+    if (!file) return;
+    char piece[512];
+    va_list values;
+    va_start(values, format);
+    std::vsnprintf(piece, sizeof piece, format, values);
+    va_end(values);
+    pending += piece;
+    if (pending.back() != '\n') return;
+    const auto [entry, is_new] = numbers.try_emplace(pending, int(numbers.size()));
+    if (is_new) {
+        std::fputs(pending.c_str(), file);
+    } else {
+        std::fprintf(file, "%d\n", entry->second);
+    }
+    pending.clear();
 }
 
 inline const char* Name(pipe_t pipe) {

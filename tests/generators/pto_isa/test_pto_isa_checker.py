@@ -100,4 +100,10 @@ def test_a_race_names_both_instructions():
 
 
 def test_cores_are_replayed_apart():
-    assert cores("core 0\na\nb\ncore 1\nc\n") == ["a\nb\n", "c\n"]
+    assert list(cores(["core 0\n", "a\n", "b\n", "core 1\n", "c\n"])) == ["a\nb\n", "c\n"]
+
+
+def test_a_number_in_a_trace_stands_for_an_earlier_line():
+    a, b = "k.cpp:1 pipe_barrier V\n", "k.cpp:2 pipe_barrier V\n"
+    trace = ["core 0\n", a, "1\n", b, "core 1\n", "0\n", "2\n", "1\n"]
+    assert list(cores(trace)) == [a + a + b, "", b + a]

@@ -217,7 +217,7 @@ def results():
         for outcome in with_traces_checked(build, run_gtests(build, folder, ops)):
             outcomes[names[outcome.test]].append(outcome)
             trace = (build.folder / outcome.case / "trace.txt").read_text()
-            traces[names[outcome.test]].update(checker.cores(trace))
+            traces[names[outcome.test]].update(checker.cores(trace.splitlines(keepends=True)))
         build.compile(["a2a3-kernels", "host-pass"])
     return outcomes, traces
 
