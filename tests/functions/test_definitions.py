@@ -54,7 +54,8 @@ SPECIALS = np.concatenate([SPECIALS, -SPECIALS])
 
 
 def ulp(value):
-    return np.ldexp(1.0, np.frexp(np.maximum(np.abs(value), TINY))[1] - 24)
+    """NumPy's last bit varies by CPU, and must not decide on which side of a power of two a value lies."""
+    return np.ldexp(1.0, np.frexp(np.maximum(np.abs(value), TINY) * (1 + 2.0**-51))[1] - 24)
 
 
 def off_by(ulps, true, rng):
