@@ -216,6 +216,7 @@ peers:
     flaggems: flag_gems.gelu_and_mul(gate, up, "tanh")
     liger: liger.liger_geglu(gate, up)
   log_softmax: {flaggems: "flag_gems.log_softmax(x, dim)"}
+  logsumexp: {eager: "torch.logsumexp(input, dim, keepdim)"}
   argmax: {flaggems: "flag_gems.argmax(input, dim)"}
   amax: {flaggems: "flag_gems.amax(input, dim if dim is None else [dim])"}
   mean: {flaggems: "flag_gems.mean(input) if dim is None else flag_gems.mean_dim(input, dim)"}

@@ -15,13 +15,17 @@ outputs:
 semantics: |
   counts = target != ignore_index
   share = gather(weight, C, target, where=counts)
-  surprise = -gather(log_softmax(input, C), C, target, where=counts)
+  peak = detach(amax(input, C))
+  log_total = where(counts, log(sum(exp(input - peak), C)), 0)
+  surprise = -gather(input - peak - log_total, C, target, where=counts)
 
   # Each class's surprise is the target's plus a gap. The gaps need no softmax, so they share its loop.
   logit = gather(input, C, target, where=counts)
   gaps = sum(weight * (where(isinf(logit), 0, logit) - input), C)
   weights = sum(where(counts, weight, 0), C)
-  spread = where(counts & (label_smoothing > 0), (surprise * weights + gaps) / size(C), 0)
+  # The gaps from an infinite logit count from 0, and so must the surprise, or its gradient is wrong.
+  base = where(isinf(logit), peak + log_total, surprise)
+  spread = where(counts & (label_smoothing > 0), (base * weights + gaps) / size(C), 0)
 
   each = (1 - label_smoothing) * share * surprise + label_smoothing * spread
   total = sum(each, (N, ...))

@@ -10,5 +10,9 @@ attrs:
 outputs:
   y: T
 semantics: y = logsumexp(input, dim, keepdim)
-oracle: y = torch.logsumexp(input, dim, keepdim)
+oracle: |
+  # Without a shift, autograd gives each of several huge, equal elements the whole gradient.
+  shift = torch.logsumexp(input, dim, True).detach().nan_to_num(0, 0, 0)
+  rest = torch.logsumexp(input - shift, dim, keepdim)
+  y = rest + shift.reshape(rest.shape)
 backward: [input]

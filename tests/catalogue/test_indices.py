@@ -67,3 +67,10 @@ def test_topk_takes_pytorchs_parameters_and_refuses_the_smallest():
     assert op.run(TOKENS, 1, -1, True, False)[0].tolist() == [[2], [4]]
     with pytest.raises(ValueError, match="largest is False"):
         op.run(TOKENS, 1, -1, False)
+
+
+def test_smoothed_cross_entropy_has_a_gradient_where_its_target_is_impossible():
+    logits, target = np.float32([[-np.inf, 0, 0], [np.nan, 1, 2]]), np.int64([0, -100])
+    op = opreg.load("cross_entropy")
+    (grad,) = op.vjp((logits, target), (np.array(1, np.float32),), label_smoothing=0.3)
+    np.testing.assert_allclose(grad, [[-0.8, 0.4, 0.4], [0, 0, 0]], rtol=1e-6)
