@@ -54,8 +54,7 @@ SPECIALS = np.concatenate([SPECIALS, -SPECIALS])
 
 
 def ulp(value):
-    """NumPy's last bit varies by CPU, and must not decide on which side of a power of two a value lies."""
-    return np.ldexp(1.0, np.frexp(np.maximum(np.abs(value), TINY) * (1 + 2.0**-51))[1] - 24)
+    return np.ldexp(1.0, np.frexp(np.maximum(np.abs(value), TINY))[1] - 24)
 
 
 def off_by(ulps, true, rng):
@@ -155,9 +154,18 @@ def arguments(function):
     return ([np.asarray(arg).astype(np.float32) for arg in args] for args in blocks)
 
 
+def true_value(function, wide):
+    """NumPy's last bit varies by CPU. Beside a power of two it would decide the size of an ULP."""
+    true = np.array(function.real(*wide), np.float64)
+    if isinstance(function.real, np.ufunc):
+        is_close = np.abs(np.frexp(true)[0]) > 1 - 2.0**-50
+        true[is_close] = function.real(*(arg[is_close].astype(np.longdouble) for arg in wide))
+    return true
+
+
 def error_in_ulps(function, args, got):
     wide = [arg.astype(np.float64) for arg in args]
-    true = np.clip(function.real(*wide).astype(np.float64), -OVERFLOW, OVERFLOW)
+    true = np.clip(true_value(function, wide), -OVERFLOW, OVERFLOW)
     error = np.abs(np.clip(got.astype(np.float64), -OVERFLOW, OVERFLOW) - true) / ulp(true)
     may_be_nan = np.isnan(true) | (~function.domain(*wide) if function.domain else False)
     return np.where(np.isnan(got) & may_be_nan, 0, np.nan_to_num(error, nan=np.inf))
