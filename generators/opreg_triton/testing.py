@@ -26,6 +26,8 @@ from opreg_triton.loading import choose_device
 ALIGNED = (Sketch((48, 80)), Sketch((2, 16, 48), "row", dim=1))
 # And other code again for a call that is not brief, by the factor of its width and the lanes that it fills.
 LARGE = (Sketch((700, 1601)), Sketch((210, 5122)), Sketch((420, 2560)), Sketch((3000, 364)))
+# For the aligned kernel: rows with every lead, and some that their lead takes into the next eighth of a tile.
+STARTING_ANYWHERE = (Sketch((9, 24_583)), Sketch((34, 40_957)), Sketch((33, 50_258), in_place=0))
 _LONG_ENOUGH_TO_SPLIT = 2**16
 _MANY_CORES = 48  # as a 910B has
 _ON_MANY_CORES = f"-cores{_MANY_CORES}"  # ends the name of a case that is launched for so many
@@ -47,6 +49,8 @@ def cases_for(op: Op, function: Callable[..., Any]) -> list[Case]:
         kinds = (ALIGNED, LARGE) if machine.is_cuda and not op.signature.steps else (ALIGNED,)
         for turn, variant in enumerate(variants):
             sketches = chain(*kinds) if tier() == "full" else [kind[turn % len(kind)] for kind in kinds]
+            if not op.signature.steps and operator.family(variant.key, machine).aligned is not None:
+                sketches = [*sketches, *STARTING_ANYWHERE]
             cases += map(tiler.placed, filter(None, (sketch.fit(op, variant) for sketch in sketches)))
     if machine.kind == "cpu" and op.signature.has_dot and not sharing.is_thin():
         cases += _on_many_cores(op, variants, _tiler(op, operator, machine._replace(cores=_MANY_CORES)))

@@ -140,14 +140,21 @@ class VectorWalker(StageWalker):
         if node.op == "scalar":  # Triton lets no loop change a variable's type
             self._before_loops += self.typing_scalar(node)
             return []
-        access = self.access(node.value)
-        extras = [self.gated(let, access.mask)] if access.mask else []
-        if access.mask and node in self._past_the_end:
-            extras.append(f"other={self.literal(Node('const', node.dtype, value=self._past_the_end[node]))}")
+        return self.loading(let, self.access(node.value))
+
+    def loading(self, let: Let, access: Access) -> list[str]:
+        node = let.node
+        extras = [self.gated(let, access.mask), *self.past_the_end(node)] if access.mask else []
         if self.is_last_read(node):
             extras.append('eviction_policy="evict_first"')
         start, end = f"{self.name(node)} = tl.load(", "".join(f", {extra}" for extra in extras) + ")"
         return self.addressing(node.value, access, start, end + self.conversion(node))
+
+    def past_the_end(self, load: Node) -> list[str]:
+        """The argument that gives the lanes past a row's end their value, if one is needed."""
+        if load not in self._past_the_end:
+            return []
+        return [f"other={self.literal(Node('const', load.dtype, value=self._past_the_end[load]))}"]
 
     def or_default(
         self, let: Let, defaults: Mapping[str, float], pointer: str, load: Callable[[Let], list[str]]
@@ -180,8 +187,11 @@ class VectorWalker(StageWalker):
         if converted := self._converted(store):
             value = self.local(f"{store.port}_stored")
             lines.append(f"{value} = {converted}")
+        return lines + self.storing(store, access, value)
+
+    def storing(self, store: Store, access: Access, value: str) -> list[str]:
         end = f", {value}, {access.mask})" if access.mask else f", {value})"
-        return lines + self.addressing(store.port, access, "tl.store(", end)
+        return self.addressing(store.port, access, "tl.store(", end)
 
     def pointer(self, port: str) -> str:
         return f"{self.tensors[port]}_ptr"

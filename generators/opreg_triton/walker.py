@@ -23,6 +23,7 @@ _TRITON_NAMES = """
 """
 # The modules of a kernel's helpers, by their name in the kernel.
 HELPER_MODULES = {
+    "aligned": "_aligned",
     "atomics": "_atomics",
     "cube": "_cube",
     "fn": "_functions",

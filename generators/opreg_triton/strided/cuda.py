@@ -10,6 +10,7 @@ from opreg.op import Op
 from opreg.schedule import Let, Program, Stage, Statement, Store, loads_in, schedule
 from opreg.schedule.program import reads
 from opreg_triton.guards import find_guard
+from opreg_triton.strided import cuda_aligned
 from opreg_triton.strided.cuda_position import position_kernels
 from opreg_triton.strided.cuda_variance import variance_kernels
 from opreg_triton.strided.kernels import RowWalker
@@ -28,6 +29,9 @@ def cuda_kernels(op: Op, family: Family, programs: Sequence[Program], stem: str)
     if _may_cooperate(op, family, last):
         summary = "For long rows. Several programs hold one between them, so it is read once."
         found["cooperative"] = CooperativeWalker(op, family, stage).written(f"{stem}_cooperative", summary)
+        if "late" not in found and cuda_aligned.may_align(op, stage):
+            walker = cuda_aligned.AlignedWalker(op, family, stage)
+            found["aligned"] = walker.written(f"{stem}_aligned", cuda_aligned.SUMMARY)
     if "streamed" in by_name:
         found |= position_kernels(op, family, by_name["streamed"], stem)
     if "split" in by_name:
@@ -76,8 +80,9 @@ class CooperativeWalker(LateWalker):
         """A tile is one row, so the mask is the same for all."""
         return [f"{self.mask} = {self.in_row}"] if super().masking(statements) else []
 
-    def held_start(self) -> str:
-        return f"{self.local('share')} * {self.axes.block} + "
+    def held_columns(self) -> str:
+        start = f"{self.local('share')} * {self.axes.block} + "
+        return f"{self.column} = {self.along_columns(start)}"
 
     def grid(self) -> list[str]:
         counts, finding = self.row_tiles()

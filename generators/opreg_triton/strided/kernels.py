@@ -180,11 +180,11 @@ class RowWalker(StridedWalker):
         return f"{self.local('start')} + {reduced}" if reduction in self._trip_positions else reduced
 
     def walk(self) -> list[str]:
-        columns = [f"{self.column} = {self.along_columns(self.held_start())}"] if self.stage.held else []
+        columns = [self.held_columns()] if self.stage.held else []
         return [*columns, *super().walk()]
 
-    def held_start(self) -> str:
-        return ""
+    def held_columns(self) -> str:
+        return f"{self.column} = {self.along_columns('')}"
 
     def block(self, statements: Sequence[Statement]) -> list[str]:
         """A variance's second loop is rare, so its sums start and finish in its branch."""

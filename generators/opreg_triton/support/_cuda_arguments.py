@@ -42,6 +42,9 @@ class CudaArguments(Arguments):
         if self._shares_one_row(values):
             return tail_apart(kernel, row) if numbers.get(row, 0) % 16 else []
 
+        if self.tiling.most_lead:
+            return lanes_in_use(row, numbers[row], self.tiling.columns, self.tiling.most_lead)
+
         # Without a weight, a row may have a new length at each call. A brief one is not worth compiling for.
         has_weight = (len(self.axes.all) - 1,) in self.spans.values()
         is_unprepared = self.tiling.is_brief and not has_weight

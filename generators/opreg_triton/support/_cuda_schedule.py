@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ._machine import Machine
 
 _LONGEST_LONE_ROW = 57344  # if it is the only input: 112 registers in each of 512 threads
+_MOST_LEAD = 7  # lanes before a row in the aligned kernel
 _MOST_SHARES = 128  # `exchange` has a thread for each, and a cooperative program four warps at least
 _MOST_BRIEF_PROGRAMS = 1536  # more take longer to start than to run
 _REGISTERS_OF_A_CORE = 65536
@@ -151,6 +152,8 @@ def _registers_for_two(problem: Problem) -> int | None:
 
 def _long(problem: Problem, machine: Machine) -> Tiling:
     rows = problem.row_tiles(1)
+    if _gains_by_aligning(problem, machine):
+        return Tiling(1, power_of_two(problem.columns + _MOST_LEAD), warps=32, most_lead=_MOST_LEAD)
     if _one_core_holds(problem, machine):
         warps = 16 if problem.columns % 8 == 0 and problem.reads > 1 else 32
         if problem.reads > 1 and not problem.branches and problem.columns <= 20480 and rows > machine.cores:
@@ -163,6 +166,15 @@ def _long(problem: Problem, machine: Machine) -> Tiling:
     if rows > 3.75 * machine.cores:
         return in_shares(problem, Tiling(1, 2048 if problem.columns % 16 else 4096, warps=4), 1)
     return shared(problem, Tiling(1, 2048, warps=4), machine, 8)
+
+
+def _gains_by_aligning(problem: Problem, machine: Machine) -> bool:
+    """In a half type, narrow loads hold back a core that has a single row."""
+    if not problem.may_align or problem.columns % 8 == 0 or max(problem.itemsizes) > 2:
+        return False
+    if problem.columns > 2 * LONGEST_HELD and problem.row_tiles(1) < machine.cores // 4:
+        return False  # so few rows are better shared
+    return 1.5 * LONGEST_HELD < problem.columns <= _LONGEST_LONE_ROW - _MOST_LEAD
 
 
 def _by_lane(problem: Problem, machine: Machine) -> Tiling | None:

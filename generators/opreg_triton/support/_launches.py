@@ -33,6 +33,7 @@ class Family(NamedTuple):
     temporaries: Mapping[str, str] = {}  # the dtype or type variable of each
     cooperative: Any = None  # on CUDA alone, from the op's module in `_cuda`
     late: Any = None  # likewise: a held kernel with a rare branch, which loads weights after that
+    aligned: Any = None  # likewise: a held kernel with wide loads for rows that start anywhere
     opening: Any = None  # likewise: with `closing`, a split variance in two launches
     closing: Any = None
     by_lane: Any = None  # likewise: in the streamed one's place, for the position of an extreme
@@ -160,6 +161,8 @@ class Call:
             return self.family.paired
         if self.is_by_row:
             return self.family.by_row
+        if self.tiling.most_lead:
+            return self.family.aligned
         if self.tiling.program == "held" and self.family.late is not None and not self.tiling.is_brief:
             return self.family.late
         if self.tiling.program == "streamed" and self.family.by_lane is not None:
@@ -239,6 +242,15 @@ class Call:
         ]
         return all(self.runs[axis].stride(name) == 1 for name in moving)
 
+    def _may_align(self, tensors: Sequence[str]) -> bool:
+        """Whether their rows are dense, and have the same lead in both."""
+        if self.family.aligned is None or len(tensors) != 2:
+            return False
+        x, y = tensors
+        if self.columns.stride(x) != 1 or self.columns.stride(y) != 1:
+            return False
+        return all((run.stride(x) - run.stride(y)) % 8 == 0 for run in self.runs)
+
     def _problem(self) -> Problem:
         rows, columns, reduces = self.rows, self.columns, self.axes.reduces
         varying = [name for name in self.memory if columns.stride(name)]
@@ -266,6 +278,7 @@ class Call:
             branches=self.family.late is not None,
             is_online=self.family.is_online,
             searches=self.family.by_lane is not None,
+            may_align=self._may_align(varying),
         )
         if reduces and self.axes.signature.batch_invariant:  # every batch gets the tile of a large one
             return problem._replace(matrices=1, rows=INT32_REACH, is_transposed=False)

@@ -43,12 +43,15 @@ def common_factor(numbers: Mapping[str, int], pointers: Mapping[str, int], wides
     return lines + [f"{pointer} += tl.program_id(1) * {factor}" for pointer in wider]
 
 
-def lanes_in_use(name: str, extent: int, lanes: int) -> list[str]:
+def lanes_in_use(name: str, extent: int, lanes: int, most_lead: int = 0) -> list[str]:
     """Lanes that are surely past the row's end are dropped, and those surely in it lose their mask."""
     step = lanes // _STEPS_OF_A_TILE
     if not step or extent <= 1:
         return []
-    most = dispatch.fixed(ceil_div(extent, step) * step)
+    most = dispatch.fixed(ceil_div(extent + most_lead, step) * step)
+    if most_lead:
+        least = dispatch.fixed(extent // step * step)
+        return [f"tl.assume({name} >= {least})", f"tl.assume({name} <= {most - most_lead})"]
     if extent == most:
         return [f"tl.assume({name} == {most})"]
     return [f"tl.assume({name} > {most - step})", f"tl.assume({name} < {most})"]

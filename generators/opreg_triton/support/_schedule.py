@@ -36,6 +36,7 @@ class Problem(NamedTuple):
     branches: bool  # the held kernel has a rare branch, and much to do for each row
     is_online: bool  # as in `Family`
     searches: bool = False  # on CUDA, it has a kernel in which each lane keeps an extreme and its position
+    may_align: bool = False  # on CUDA, it has an aligned kernel, and the strides suit that
 
     @property
     def size(self) -> int:
@@ -64,6 +65,7 @@ class Tiling(NamedTuple):
     is_brief: bool = False  # on CUDA: all programs run at once, so the time is that of one
     loads_first: bool = False  # on CUDA: no arithmetic may come between a tile's loads
     widest_load: int = 8  # on CUDA, the most elements that a thread loads at once
+    most_lead: int = 0  # on CUDA, the lanes that may come before a row. Only the aligned kernel has any
 
 
 def ceil_div(a: int, b: int) -> int:

@@ -9,11 +9,20 @@ import torch
 import opreg
 from opreg.emit.generate import render
 from opreg.emit.writer import write_files
+from opreg.op import loads
 from opreg.runtime.dispatch import View, bind
 from opreg_triton import backend
 from opreg_triton.loading import choose_device, function_of
 
 CORES = 3  # so that small tensors take the programs of large ones
+# Its sum needs a mask, since no value past the row's end is harmless.
+CENTRED = """\
+name: centred
+inputs: {x: "float16[...]"}
+attrs: {dim: {type: axis}}
+outputs: {y: "float16[...]"}
+semantics: y = x - mean(x + 1, dim)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -21,13 +30,15 @@ def as_on_a_gpu(tmp_path_factory):
     """Gives the result of a reduction, and the names of its kernels."""
     device = torch.device(str(choose_device()))
     folder = tmp_path_factory.mktemp("generated")
-    write_files(folder, render(map(opreg.load, ["argmax", "argmin", "var"]), [backend]).files)
+    ops = [*map(opreg.load, ["argmax", "argmin", "softmax", "var"]), loads(CENTRED)]
+    write_files(folder, render(ops, [backend]).files)
 
     def run(name, x, dim):
         module = sys.modules[function_of(folder / backend.folder, name).__module__]
         launching = sys.modules[f"{module.__package__}._launcher"]
         here = sys.modules[f"{module.__package__}._machine"].machine_of(device)
-        plan = bind(module.OPERATOR.signature, [View("float32", tuple(x.shape), x.stride())], {"dim": dim})
+        views = [View(str(x.dtype).removeprefix("torch."), tuple(x.shape), x.stride())]
+        plan = bind(module.OPERATOR.signature, views, {"dim": dim})
         work = module.OPERATOR.work(plan, launching.Machine("cuda", "cuda", CORES))
         if not here.is_cuda:  # the interpreter takes no prelude, and no constant for a stride
             work.launches[:] = [
@@ -76,3 +87,27 @@ def test_lanes_find_the_first_extreme_and_the_first_nan(as_on_a_gpu, name, sign)
     y, ran = as_on_a_gpu(name, sign * x, 1)
     assert ran == [f"{name}_float_by_lane"]
     assert y.tolist() == [0, 105, 8200, 4105, 7, 0, 4999]
+
+
+@pytest.mark.parametrize("width", [24_577, 32_762, 50_257])
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [("softmax", lambda x: x.softmax(1)), ("centred", lambda x: x - (x + 1).mean(1, keepdim=True))],
+)
+def test_rows_that_start_anywhere_keep_their_ends_and_take_nothing_beside(
+    as_on_a_gpu, name, reference, width
+):
+    padded = torch.full((8, width + 8), math.nan, dtype=torch.float16)
+    x = padded[:, :width]
+    x.copy_(torch.randn(x.shape, generator=torch.Generator().manual_seed(0)))
+    x[:, :8] = x[:, -8:] = 9  # so that a lost end would show in the whole row
+    y, ran = as_on_a_gpu(name, x, 1)
+    assert ran == [f"{name}_aligned"]
+    torch.testing.assert_close(y, reference(x.double()).half(), rtol=1e-3, atol=2e-7)
+
+
+def test_rows_that_start_elsewhere_in_the_output_take_another_kernel(as_on_a_gpu):
+    x = torch.zeros(8, 24_580, dtype=torch.float16)[:, :24_577]
+    y, ran = as_on_a_gpu("softmax", x, 1)
+    assert ran == ["softmax_held"]
+    assert torch.equal(y, torch.full_like(y, 1 / 24_577))

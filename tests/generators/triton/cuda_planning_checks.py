@@ -73,7 +73,8 @@ def test_cuda_kernels_are_told_only_what_is_true(ops):
     def assume(condition):
         assert condition
 
-    for rows, width, gap in views_of_any_width(0, 40):
+    aligned = [(40, width, 0) for width in (24_577, 32_761, 32_762, 32_767, 49_153, 57_337)]
+    for rows, width, gap in [*views_of_any_width(0, 40), *aligned]:
         x, weight = View("float16", (rows, width), (width + gap, 1)), View("float16", (width,), (1,))
         for name, views, attrs in [
             ("rms_norm", [x, weight], {}),
