@@ -51,7 +51,8 @@ def as_on_a_gpu(tmp_path_factory):
             ]
         dtype, shape, strides = plan.tensors["y"]
         y = torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=device)
-        launching.launcher_of(plan, work, here, device)([x.to(device), y])
+        with_gaps = x.as_strided([x.untyped_storage().nbytes() // x.itemsize], [1]).to(device)
+        launching.launcher_of(plan, work, here, device)([with_gaps.as_strided(x.shape, x.stride()), y])
         return y.cpu(), [launch.kernel.__name__ for launch in work.launches]
 
     return run
