@@ -80,9 +80,32 @@ class CudaArguments(Arguments):
         return is_one_row and self.tiling.program == "split" and self.axes.may_scatter
 
     def _alignment(self, kernel: Any, values: Mapping[str, Any], numbers: Mapping[str, int]) -> list[str]:
-        """Of the tensors that span the axis along which memory runs."""
+        """Of the tensors that span the axis along which memory runs. Transposed ones have their own."""
         dense = self.last if self.tiling.axis == 1 else self.last - 1
         tensors = [name for name in self.plan.tensors if dense in self.spans[name]]
+        transposed = [name for name in tensors if self._is_transposed(name, values)]
+        upright = [name for name in tensors if name not in transposed]
+        lines = self._factor(kernel, values, numbers, upright, dense)
+        if transposed:
+            lines += self._factor(kernel, values, numbers, transposed, dense - 1)
+        return lines
+
+    def _is_transposed(self, tensor: str, values: Mapping[str, Any]) -> bool:
+        """Whether a pointwise tile's rows lie side by side in it, and its columns apart."""
+        if self.axes.reduces or not self.last:
+            return False
+        rows, columns = self.axes.all[self.last - 1 : self.last + 1]
+        is_apart = _is_variable(values.get(f"{tensor}_stride_{columns.label}"))
+        return is_apart and values.get(f"{tensor}_stride_{rows.label}") == 1
+
+    def _factor(
+        self,
+        kernel: Any,
+        values: Mapping[str, Any],
+        numbers: Mapping[str, int],
+        tensors: Sequence[str],
+        dense: int,
+    ) -> list[str]:
         steps = _strides(numbers, tensors)
         if (extent := self.axes.all[dense].extent) in numbers:
             steps[extent] = numbers[extent]

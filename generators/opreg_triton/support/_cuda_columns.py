@@ -74,9 +74,13 @@ def _held(problem: Problem, machine: Machine, line: int) -> Tiling | None:
 def _brief(problem: Problem, machine: Machine) -> Tiling:
     """One tile covers the columns."""
     whole = power_of_two(problem.columns)
-    if problem.is_variance and whole <= 128 and problem.itemsizes[0] == 4 and problem.size <= BRIEF // 16:
-        # One warp needs no barrier between its two sums.
-        return Tiling(max(256 // whole, 4), whole, 0, warps=1, is_brief=True, loads_first=True)
+    if problem.is_variance and whole <= 128 and problem.size <= BRIEF // 16:
+        # The fewer warps, the less they wait for each other between the two sums.
+        if problem.itemsizes[0] == 4:
+            rows, warps = max(256 // whole, 4), 1
+        else:
+            rows, warps = max(128 // whole, 2), 2 if whole == 128 else 1
+        return Tiling(rows, whole, 0, warps=warps, is_brief=True, loads_first=True)
     rows = 8 if 2 * problem.row_tiles(8) >= machine.cores else 4
     if problem.is_variance and whole <= 256 and 256 * problem.row_tiles(16) >= whole * machine.cores:
         rows = 16

@@ -68,8 +68,9 @@ def _pointwise(problem: Problem) -> Tiling:
         elif problem.size <= 2 * BRIEF:  # larger tiles would leave cores idle at the end
             elements, warps, side = 2048, 8, 32
         elif problem.rows % 16 or problem.columns % 16:
-            is_wide = problem.rows % 4 == 0 and problem.columns % 4 == 0 and problem.size > 4 * BRIEF
-            elements, warps = 4096, 16 if is_wide else 8
+            elements, warps = 4096, 16 if problem.size > 4 * BRIEF else 8
+            if problem.size > 4 * BRIEF and max(problem.itemsizes) <= 2:
+                elements, side = 8192, 128  # a row that starts anywhere wastes less of a longer stretch
         else:
             elements, warps = 8192 if max(problem.itemsizes) <= 2 else 4096, 16
         rows = power_of_two(problem.rows, 1, elements // power_of_two(problem.columns, 1, side))
@@ -101,6 +102,13 @@ def _held(problem: Problem) -> Tiling:
 def _briefly_held(problem: Problem) -> Tiling:
     whole = power_of_two(problem.columns)
     has_narrow_loads = problem.columns % 16 != 0 and whole <= 4096
+    # In these two, a warp has its rows to itself, and needs no barrier between its sums.
+    if problem.is_variance and whole <= 256:
+        rows = power_of_two(ceil_div(problem.row_tiles(1), 1024), max(32 // whole, 1))
+        if rows * whole <= 256:
+            return Tiling(rows, whole, warps=1, loads_first=has_narrow_loads)
+    if problem.is_like_softmax and has_narrow_loads and 64 < whole <= 256 and problem.size > BRIEF // 4:
+        return Tiling(512 // whole, whole, warps=1, loads_first=True)
     if whole <= 64:
         rows, warps = 1024 // whole, 4
     elif whole <= 512 and problem.row_tiles(512 // whole) > _MOST_BRIEF_PROGRAMS:
@@ -122,6 +130,8 @@ def _held_in_turns(problem: Problem) -> Tiling:
         if whole == 1024 and min(problem.itemsizes) == 1 < max(problem.itemsizes):  # quantising is much work
             return Tiling(1, whole, warps=2 if problem.size <= 8 * BRIEF else 1)
         if problem.columns % 16 == 0 and not problem.branches:
+            if problem.is_like_softmax and max(problem.itemsizes) <= 2 and problem.columns <= 768:
+                return Tiling(2, whole, warps=1)  # which can drop the last quarter of its lanes
             return Tiling(2, whole, warps=min(2 * whole // per_warp, 4) or 1)
         rows = max(min(per_warp // whole, 4 if problem.size <= 8 * BRIEF else 8), 1)
         if len(problem.itemsizes) == 1:  # the GPU starts a program about as often as it moves 2 KiB
@@ -162,7 +172,10 @@ def _long(problem: Problem, machine: Machine) -> Tiling:
     if problem.reads > 1:
         return _cooperative(problem, machine) or _in_several_loops(problem, machine)
     if not problem.is_online:
-        return shared(problem, Tiling(1, 4096, warps=16), machine, 32 if problem.size > 16 * BRIEF else 4)
+        if problem.size <= 16 * BRIEF:
+            return shared(problem, Tiling(1, 4096, warps=16), machine, 4)
+        columns = 2048 if problem.is_joined and max(problem.itemsizes) <= 2 else 4096
+        return shared(problem, Tiling(1, columns, warps=columns // 256), machine, 32)
     if rows > 3.75 * machine.cores:
         return in_shares(problem, Tiling(1, 2048 if problem.columns % 16 else 4096, warps=4), 1)
     return shared(problem, Tiling(1, 2048, warps=4), machine, 8)

@@ -278,6 +278,7 @@ class Call:
             branches=self.family.late is not None,
             is_online=self.family.is_online,
             searches=self.family.by_lane is not None,
+            is_joined=bool(columns.period),
             may_align=self._may_align(varying),
         )
         if reduces and self.axes.signature.batch_invariant:  # every batch gets the tile of a large one

@@ -36,6 +36,7 @@ class Problem(NamedTuple):
     branches: bool  # the held kernel has a rare branch, and much to do for each row
     is_online: bool  # as in `Family`
     searches: bool = False  # on CUDA, it has a kernel in which each lane keeps an extreme and its position
+    is_joined: bool = False  # on CUDA, a row is two runs, so that each element's offset takes a division
     may_align: bool = False  # on CUDA, it has an aligned kernel, and the strides suit that
 
     @property
@@ -46,6 +47,11 @@ class Problem(NamedTuple):
     def is_variance(self) -> bool:
         """Its second loop is rare, and no loop writes the row."""
         return self.branches and self.reads <= 2 and len(self.itemsizes) == 1
+
+    @property
+    def is_like_softmax(self) -> bool:
+        """It reduces a lone input, and then writes a row."""
+        return not self.branches and self.reads > 1 and len(self.itemsizes) == 2
 
     def row_tiles(self, rows: int) -> int:
         return self.matrices * ceil_div(self.rows, rows)

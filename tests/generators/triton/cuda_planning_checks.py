@@ -81,6 +81,7 @@ def test_cuda_kernels_are_told_only_what_is_true(ops):
             ("sum", [x], {"dim": 0}),
             ("sum", [View("float16", (3, 9, width), (10 * width, width, 1))], {"dim": 1}),
             ("softmax", [x], {}),
+            ("add", [x, View("float16", (rows, width), (1, rows + gap))], {}),
         ]:
             operator = sys.modules[ops[name].__module__].OPERATOR
             for launch in operator.work(bind(operator.signature, views, attrs), h100_for(operator)).launches:
