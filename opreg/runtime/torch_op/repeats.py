@@ -128,7 +128,7 @@ class _Source:
         # A guard refuses a tensor that comes twice, so it gets each in one of its places.
         places = {id(tensor): k for k, tensor in tensors.items()}
         distinct = [tensors[k] for k in places.values()]
-        free = [[None] * tensor.ndim for tensor in distinct] if takes_any_sizes else None
+        free: list[Any] | None = [[None] * tensor.ndim for tensor in distinct] if takes_any_sizes else None
         guards = TensorGuards(*distinct, dynamic_dims_sizes=free, dynamic_dims_strides=free)
         states = [(prepared.place.current_index, prepared.place.own_index)]
         states.append((torch._C._get_deterministic_algorithms, torch._C._get_deterministic_algorithms()))
