@@ -2,6 +2,7 @@
 
 import contextlib
 import runpy
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -13,7 +14,7 @@ from opreg.backend import Report
 from opreg.board import Device, find_board, usable_boards
 from opreg.cache import digest
 from opreg.op import Op
-from opreg.testing import gtest
+from opreg.testing import gtest, tier
 from opreg_pto_isa import checker
 from opreg_pto_isa.building import configured
 from opreg_pto_isa.files import folder_name
@@ -29,11 +30,34 @@ def test(folder: Path, ops: Sequence[Op]) -> Report:
     board = find_board()
     with configured(folder, ops, board) as build:
         print(f"pto-isa: building in {build.folder}", flush=True)
-        outcomes = run_gtests(build, folder, ops, _boards(board))
+        if tier() == "full":
+            outcomes = run_in_batches(build, folder, ops, board)
+        else:
+            outcomes = _run_and_check(build, folder, ops, board)
         if board:
             return gtest.report(outcomes, "on a board")
-        simulated = gtest.report(with_traces_checked(build, outcomes), "in a simulator")
+        simulated = gtest.report(outcomes, "in a simulator")
         return simulated + _compile_for_a2a3(build, ops, has_bfloat16=not simulated.not_run)
+
+
+def run_in_batches(
+    build: gtest.Build, folder: Path, ops: Sequence[Op], board: Device | None
+) -> list[gtest.Outcome]:
+    """Keeps the data of failed cases only: in the full tier, one op's can take gigabytes."""
+    outcomes, size = [], 2 * gtest.jobs()
+    for start in range(0, len(ops), size):
+        for outcome in _run_and_check(build, folder, ops[start : start + size], board):
+            if outcome.status == "passed":
+                shutil.rmtree(build.folder / outcome.case)
+            outcomes.append(outcome)
+    return outcomes
+
+
+def _run_and_check(
+    build: gtest.Build, folder: Path, ops: Sequence[Op], board: Device | None
+) -> list[gtest.Outcome]:
+    outcomes = run_gtests(build, folder, ops, _boards(board))
+    return outcomes if board else with_traces_checked(build, outcomes)
 
 
 def run_gtests(

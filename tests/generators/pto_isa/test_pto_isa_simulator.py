@@ -16,7 +16,7 @@ from opreg.op import loads
 from opreg_pto_isa import backend, checker
 from opreg_pto_isa.building import configured
 from opreg_pto_isa.files import folder_name
-from opreg_pto_isa.testing import SMALLEST_UB_BYTES, run_gtests, with_traces_checked
+from opreg_pto_isa.testing import SMALLEST_UB_BYTES, run_gtests, run_in_batches, with_traces_checked
 
 SYNCHRONISATION = ("set_flag", "wait_flag", "pipe_barrier")
 
@@ -204,13 +204,18 @@ FAULTS = {
 
 
 @pytest.fixture(scope="module")
-def results():
-    """By op: the outcomes of its gtests, and what each core issued in them."""
+def project():
     specs = RIGHT | {name: spec for name, (spec, *_) in FAULTS.items()}
     ops = [loads(f"name: {name}{spec}") for name, spec in specs.items()]
     files = [_planted(file) for file in render(ops, [backend]).files]
     key = digest(*(file.text for file in files))
-    folder = cached_folder("generated", key, lambda to: write_files(to, files)) / backend.folder
+    return cached_folder("generated", key, lambda to: write_files(to, files)) / backend.folder, ops
+
+
+@pytest.fixture(scope="module")
+def results(project):
+    """By op: the outcomes of its gtests, and what each core issued in them."""
+    folder, ops = project
     names = {folder_name(op.name): op.name for op in ops}
     outcomes, traces = defaultdict(list), defaultdict(set)
     with configured(folder, ops, None) as build:
@@ -241,6 +246,18 @@ def test_a_right_kernel_passes(results, name):
 def test_a_planted_fault_fails(results, name):
     failures = [outcome.output for outcome in results[0][name] if outcome.status == "failed"]
     assert any(FAULTS[name][-1] in output for output in failures), failures
+
+
+def test_a_run_in_batches_keeps_the_data_of_failed_cases_only(project, results, monkeypatch):
+    monkeypatch.setenv("CMAKE_BUILD_PARALLEL_LEVEL", "1")
+    folder, ops = project
+    names = ("scale", "dropped_tail", "no_barrier")
+    with configured(folder, ops, None) as build:
+        outcomes = run_in_batches(build, folder, [op for op in ops if op.name in names], None)
+        kept = {outcome.case for outcome in outcomes if (build.folder / outcome.case).exists()}
+    statuses = {outcome.case: outcome.status for name in names for outcome in results[0][name]}
+    assert {outcome.case: outcome.status for outcome in outcomes} == statuses
+    assert kept == {case for case, status in statuses.items() if status == "failed"}
 
 
 def test_the_cases_reach_every_pitch(results):
