@@ -97,11 +97,34 @@ semantics: y = dot(a, b, K)
         ("--shape x=8x4 --shape weight=5", 2, "weight"),
         ("--shape 8x4 --attr epsilon=1", 2, "no attribute `epsilon`"),
         ("--attr eps=1", 2, "needs --shape"),
+        ("--shape 8x4 --backend cpp", 0, "does not run on Ascend"),
     ],
 )
 def test_the_command(arguments, status, said):
     result = CliRunner().invoke(app, f"explain rms_norm {arguments}")
     assert (result.exit_code, said in result.output) == (status, True), result.output
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "said"),
+    [
+        ("topk --shape 100x256", 2, "attribute k is required"),
+        ("topk --shape 100x256 --attr k=8", 0, "input float16[100, 256], values float16[100, 8]"),
+        ("group_norm --shape 8x64x7x7 --attr num_groups=8", 0, "input float16[8, 64, 7, 7]"),
+        ("rope --shape 2x8x16x64", 0, "x float16[2, 8, 16, 64]"),
+        ("matmul --shape 16x64x32", 0, "input float16[16, 64], other float16[64, 32]"),
+        ("softmax --shape 4x64 --attr dim=5", 2, "dim is 5"),
+    ],
+)
+def test_a_shape_without_a_name(call, status, said):
+    result = CliRunner().invoke(app, f"explain {call} --backend triton")
+    assert (result.exit_code, said in result.output) == (status, True), result.output
+
+
+def test_a_call_past_one_backends_limit_is_counted_on_the_others():
+    output = CliRunner().invoke(app, "explain softmax --shape 16384x151936", catch_exceptions=False).output
+    assert "pypto: refused: x has 2489319424 elements" in output
+    assert "triton: 1.50 times" in output
 
 
 @pytest.mark.parametrize(

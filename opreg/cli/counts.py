@@ -11,6 +11,7 @@ from opreg.costs import Costs, costs
 from opreg.errors import suggest
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import Plan, View, bind, dense_strides
+from opreg.testing import Case
 from opreg.testing.sketch import Sketch
 from opreg.verify.claims import parse_shape
 
@@ -38,27 +39,48 @@ def show_counts(
 
 def plan_of(op: Op, variant: Variant, texts: Sequence[str], attrs: Mapping[str, Any]) -> Plan:
     """A call on dense tensors. Raises ValueError or TypeError."""
-    chosen: dict[str, Any] = {**variant.words}
-    chosen |= {a.name: variant.dtypes[a.sets] for a in op.signature.attrs if a.sets}
-    shapes: Mapping[str, tuple[int, ...] | None]
     if all("=" in text for text in texts):
         shapes = {name: parse_shape(shape) for name, _, shape in (text.partition("=") for text in texts)}
         for name in shapes:
             if name not in op.spec.inputs:
                 raise ValueError(f"{op.name} has no input `{name}`{suggest(name, op.spec.inputs)}")
-    elif len(texts) == 1:
-        dims = [attrs.get(a.name, a.default) for a in op.signature.attrs if a.type == "axis"]
-        sketch = Sketch(parse_shape(texts[0]), dim=dims[0] if dims else -1)
-        case = sketch.fit(op, variant)
-        if case is None or tuple(sketch.axis_extents(op.signature).values()) != sketch.extents:
-            raise ValueError(
-                f"{op.name} has no call whose axes are {texts[0]}; give --shape NAME=8x4096 for each input"
-            )
-        shapes = case.shapes
-        needed = [a.name for a in op.signature.attrs if a.required or a.name in case.plan.extents]
-        chosen |= {name: case.attrs[name] for name in needed}
-    else:
+        return _bound(op, variant, shapes, attrs)
+    if len(texts) > 1:
         raise ValueError("give --shape once, or as NAME=8x4096 for each input")
+
+    shape = parse_shape(texts[0])
+    case = _with_axes(op, variant, shape, attrs)
+    if case is not None and shape and shape not in case.shapes.values():  # the last axis may be two halves
+        halved = _with_axes(op, variant, (*shape[:-1], shape[-1] // 2), attrs)
+        if halved is not None and shape in halved.shapes.values():
+            case = halved
+    if case is None or shape not in case.shapes.values():
+        try:
+            return _bound(op, variant, {op.signature.inputs[0].name: shape}, attrs)
+        except (TypeError, ValueError) as error:
+            if case is None and len(op.signature.inputs) == 1:
+                raise
+            if case is None:
+                raise ValueError(f"{error}. --shape NAME=8x4096 gives each input its own shape") from None
+    needed = [a.name for a in op.signature.attrs if a.required or a.name in case.plan.extents]
+    return _bound(op, variant, case.shapes, {**{name: case.attrs[name] for name in needed}, **attrs})
+
+
+def _with_axes(op: Op, variant: Variant, extents: tuple[int, ...], attrs: Mapping[str, Any]) -> Case | None:
+    """The call whose axes have these extents. None where one is an attribute that `--attr` must give."""
+    dims = [attrs.get(a.name, a.default) for a in op.signature.attrs if a.type == "axis"]
+    sketch = Sketch(extents, dim=dims[0] if dims else -1)
+    axes = sketch.axis_extents(op.signature)
+    if tuple(axes.values()) != extents or any(a.required and a.name in axes for a in op.signature.attrs):
+        return None
+    return sketch.fit(op, variant)
+
+
+def _bound(
+    op: Op, variant: Variant, shapes: Mapping[str, tuple[int, ...] | None], attrs: Mapping[str, Any]
+) -> Plan:
+    chosen: dict[str, Any] = {**variant.words}
+    chosen |= {a.name: variant.dtypes[a.sets] for a in op.signature.attrs if a.sets}
     views = [
         None
         if (shape := shapes.get(name)) is None
@@ -87,9 +109,14 @@ def report(op: Op, plan: Plan, backends: Sequence[Backend], chip: Chip) -> Itera
         except ModuleNotFoundError as error:
             yield f"\n{backend.name}: its launcher needs {error.name}; see `opreg doctor`"
             continue
+        except ValueError as error:  # the call is past one of its limits
+            yield f"\n{backend.name}: refused: {error}"
+            continue
         if steps:
             yield ""
             yield from _lines(backend.name, costs(plan, steps))
+        elif len(backends) == 1:
+            yield f"\n{backend.name}: has no counts, since it does not run on Ascend"
 
 
 def _lines(backend: str, counted: Costs) -> Iterator[str]:

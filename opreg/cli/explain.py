@@ -20,7 +20,7 @@ def explain(
         typer.Option(
             "--shape",
             metavar="8x4096",
-            help="Count what one call costs: the extents of the op's axes, or NAME=8x4096 for each input.",
+            help="Count what one call costs: the main input's shape, or NAME=8x4096 for each input.",
         ),
     ] = None,
     attr: Annotated[
