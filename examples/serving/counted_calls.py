@@ -72,12 +72,13 @@ def split_qk_norm():  # DeepSeek-V3
 
 
 def as_split_qkv_rms_norm_rope(input, head_dim, **others):
-    return "split_qkv_rms_norm_rope", dict(others, qkv=input)
+    return dict(others, qkv=input)
 
 
 # This spec takes every layout of a rope, by a gather that Ascend does a channel at a time. The catalogue's
 # op names the two halves of a head.
-FROM_THE_CATALOGUE = {"split_qkv_norm_rope": as_split_qkv_rms_norm_rope}
+CATALOGUE_NAMES = {"split_qkv_norm_rope": "split_qkv_rms_norm_rope"}
+CATALOGUE_ARGUMENTS = {"split_qkv_norm_rope": as_split_qkv_rms_norm_rope}
 
 CALLS = {
     call.__name__: call

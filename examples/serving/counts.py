@@ -12,14 +12,17 @@ from multiprocessing import get_context
 
 import engines
 import torch
-from counted_calls import CALLS
+from counted_calls import CALLS, CATALOGUE_NAMES
 
 
 def main():
     parser = engines.parser_for(__doc__)
-    chosen = [each for each in engines.chosen(vars(parser.parse_args())) if each[2].spec in CALLS]
+    options = vars(parser.parse_args())
+    specs = {CATALOGUE_NAMES.get(spec, spec): spec for spec in CALLS}  # by the name of what is counted
+    options["only"] = [specs.get(name, name) for name in options["only"]]
+    chosen = [each for each in engines.chosen(options) if each[2].spec in CALLS]
     if not chosen:
-        parser.error(f"name a checkout, and only specs among {', '.join(CALLS)}")
+        parser.error(f"name a checkout, and only specs among {', '.join(specs)}")
 
     print("| Spec | Their bytes | Ours / theirs | Their instructions | Ours / theirs | Scalar accesses |")
     print("| --- " + "| ---: " * 5 + "|")
@@ -33,8 +36,9 @@ def main():
             try:
                 cells = _cells(*moved.result(), *compiled.result())
             except Exception as error:  # the engines move on, and one changed kernel should not hide the rest
-                cells, failures = [f"did not run: {' '.join(repr(error).split())[-200:]}"], failures + 1
-            print(f"| `{kernel.spec}` | {' | '.join(cells)} |", flush=True)
+                said = " ".join(f"{type(error).__name__}: {error}".split())
+                cells, failures = [f"did not run: {said[-200:]}"], failures + 1
+            print(f"| `{CATALOGUE_NAMES.get(kernel.spec, kernel.spec)}` | {' | '.join(cells)} |", flush=True)
     return int(failures > 0)
 
 

@@ -5,7 +5,7 @@ from unittest import mock
 
 import originals
 import torch
-from counted_calls import FROM_THE_CATALOGUE
+from counted_calls import CATALOGUE_ARGUMENTS, CATALOGUE_NAMES
 from engines import SPECS
 from triton.runtime import KernelInterface
 from triton.runtime.interpreter import InterpretedFunction
@@ -34,8 +34,8 @@ def of_original(path, kernel, arguments):
 
 
 def of_spec(name, arguments):
-    if name in FROM_THE_CATALOGUE:
-        name, arguments = FROM_THE_CATALOGUE[name](**arguments)
+    if name in CATALOGUE_NAMES:
+        name, arguments = CATALOGUE_NAMES[name], CATALOGUE_ARGUMENTS[name](**arguments)
         op = opreg.load(name)
     else:
         op = opreg.load(SPECS / f"{name}.yaml")

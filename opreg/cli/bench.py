@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 Suite = StrEnum("Suite", ["main", "serving", "training", "matrix", "shapes", "catalogue", "sweep", "host"])
 Peer = StrEnum("Peer", ["eager", "compile", "flaggems", "liger", "flex", "torch_npu"])
+_NAMES_SHOWN = 40
 
 
 def bench(
@@ -121,7 +122,9 @@ def _select(
             common.fail(error)
         chosen[name] = [w for w in listed if is_wanted(w.name) and (not names or w.op.name in ops)]
     if not any(chosen.values()):
-        common.fail(f"no workload matches; there are: {', '.join(offered)}")
+        some = ", ".join([*offered][:_NAMES_SHOWN])
+        more = f", and {len(offered) - _NAMES_SHOWN} more" if len(offered) > _NAMES_SHOWN else ""
+        common.fail(f"no workload matches; there are: {some}{more}")
     return chosen
 
 
