@@ -22,7 +22,8 @@ class Interface:
         for kernels in (kernels for step in steps for kernels in step.families):
             for node in kernels.family.graph.leaves("scalar"):
                 own = scalar_type(node.dtype)
-                self.scalars[node.value] = own if self.scalars.get(node.value, own) == own else "double"
+                is_alike = self.scalars.get(node.value, own) == own
+                self.scalars[node.value] = own if is_alike else self._type_for_all(node.value)
 
     @cached_property
     def parameters(self) -> dict[Parameter, str]:
@@ -79,6 +80,13 @@ class Interface:
         sizes = {f"{kind}_{group.axes[0]}": group for group in single for kind in ("size", "count")}
         wanted = self.scalars.keys() - self.op.signature.parameters
         return {name: group for name, group in sizes.items() if name in wanted}
+
+    def _type_for_all(self, scalar: str) -> str:
+        """Of a scalar that families take in different types. No one type holds both a float and an int64."""
+        for attribute in self.op.signature.attrs:
+            if attribute.name == scalar and attribute.type in self.op.variants[0].dtypes:
+                return f"typename Input<{element_type(attribute.type, self.op)}>::Number"
+        return "int64_t"
 
     def _name(self, parameter: Parameter) -> str:
         kind, subject, along = parameter

@@ -170,6 +170,15 @@ semantics: |
   y = best - mean(x, E)
 cases: [{x: [45, 20], k: 3}, {x: [1, 300000], k: 1}]
 """,
+    # One parameter for a float, and for an integer that a double cannot hold.
+    "fill": """
+dtypes: {T: [int64, float32]}
+inputs: {x: T, mask: bool}
+attrs: {value: {type: T}}
+outputs: {y: T}
+semantics: y = where(mask, value, x)
+cases: [{x: [70], mask: [70], value: 9007199254740993}]
+""",
     # Names that C++, CMake, PTO-ISA or our own kernels use.
     "test": """
 summary: 'Ends a comment */ "quoted" \\"\\"\\" ${X} ] # 中文 \\'
