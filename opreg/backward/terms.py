@@ -68,13 +68,19 @@ class Terms(Tracer):
             return self.term(node.args[0], -factor)
         if node.op == "mul" and node in self.adjoints and _is_factor(node.args[1]):
             return self.term(node.args[0], factor * node.args[1].value)
+        if node.op == "div" and node in self.adjoints and _is_twice_a_root(node.args[1]):
+            return factor / 2, self.node("div", "float32", [node.args[0], node.args[1].args[0]])
         return factor, node
 
     def times(self, factor: float, node: Node) -> Node:
         """The number goes last, and the sign outermost."""
         factor, node = self.term(node, factor)
         size = abs(factor)
-        if size != 1:
+        if size == 0.5 and node.op == "div" and node.args[1].op == "sqrt":
+            # Twice a root cannot overflow, but a quotient that is yet to be halved can.
+            twice = self.node("mul", "float32", [node.args[1], self.lifted(2)])
+            node = self.node("div", "float32", [node.args[0], twice])
+        elif size != 1:
             literal = int(size) if size in range(1024) else size  # 2 reads better than 2.0
             node = self.node("mul", "float32", [node, self.lifted(literal)])
         return self.node("neg", "float32", [node]) if factor < 0 else node
@@ -176,3 +182,10 @@ def is_zero(node: Node) -> bool:
 
 def _is_factor(node: Node) -> bool:
     return node.op == "const" and math.isfinite(node.value) and node.value != 0
+
+
+def _is_twice_a_root(node: Node) -> bool:
+    if node.op != "mul":
+        return False
+    root, number = node.args
+    return root.op == "sqrt" and number.op == "const" and number.value == 2

@@ -81,6 +81,11 @@ def test_numbers_and_like_terms_are_collected(formula, gradient):
     assert backward.spec.semantics.splitlines()[-1] == f"grad_x = {gradient}"
 
 
+def test_the_gradient_of_a_root_overflows_no_sooner_than_its_true_value():
+    x, grad = np.array([0.25], np.float32), np.array([3e38], np.float32)
+    assert opreg.load("sqrt").vjp((x,), (grad,))[0] == grad
+
+
 def test_the_sums_of_a_norms_gradient_do_not_wait_for_each_other():
     graph = opreg.load("layer_norm_backward_x").variant("float32").graph
     sums = graph.leaves("sum")
