@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from opreg.op import Op
 from opreg.testing import arguments
@@ -42,10 +43,12 @@ def strided(probe: Probe, small: Sketch | None = None, given: Sequence[Sketch] =
     storages: tuple[Storage, ...] = ("stepped", "dense")
     # On a device with many cores, some programs are only for large calls.
     unlimited = Probe(probe.op, probe.variant, probe.tiler, MOST_ELEMENTS_TO_REACH)
-    for limited, form, storage, axis in itertools.product((probe, unlimited), others, storages, axes):
+    # A program may also lie wholly between two powers of two.
+    searches = (partial(_longer, probe), partial(_longer, unlimited), probe.past_each_change)
+    for search, form, storage, axis in itertools.product(searches, others, storages, axes):
         if unmet <= met:
             break
-        for sketch in _longer(limited, replace(form, storage=storage), axis):
+        for sketch in search(replace(form, storage=storage), axis):
             if probe.features(sketch) & (unmet - met):
                 chosen.append(sketch)
                 met |= probe.features(sketch)

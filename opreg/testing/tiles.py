@@ -84,11 +84,16 @@ class Probe:
         Programs mostly change at powers of two, so without `exactly` only lengths just past those are tried.
         """
         if exactly:
-            lengths = [min(each.start + TAIL - 1, each[-1]) for each in self._stretches(sketch, axis)]
+            longer = self.past_each_change(sketch, axis)
         else:
-            lengths = [2**k + TAIL for k in range(6, self._rungs(sketch, axis)[-1].bit_length())]
-        longer = (stretched(sketch, axis, length) for length in lengths)
+            powers = range(6, self._rungs(sketch, axis)[-1].bit_length())
+            longer = [stretched(sketch, axis, 2**k + TAIL) for k in powers]
         return next((each for each in longer if self.program(each) == program), None)
+
+    def past_each_change(self, sketch: Sketch, axis: int) -> list[Sketch]:
+        """As one axis grows, a call for each program that it passes through."""
+        lengths = [min(each.start + TAIL - 1, each[-1]) for each in self._stretches(sketch, axis)]
+        return [stretched(sketch, axis, length) for length in lengths]
 
     def features(self, sketch: Sketch) -> set[tuple[str, int, str]]:
         return features_of(self.tilings(sketch))

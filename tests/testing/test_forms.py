@@ -185,6 +185,17 @@ def test_each_program_of_each_step_is_reached():
         derive_cases(op, tiler=Tiler(choose, lambda variant: [*programs, "spare"]))
 
 
+def test_a_program_that_lies_between_two_powers_of_two_is_reached():
+    def choose(variant, plan):
+        length = max(plan.extents.values())
+        program = "short" if length <= 600 else "middle" if length <= 700 else "long"
+        return Tiling(program, [(length, 64)])
+
+    programs = ["short", "middle", "long"]
+    cases = derive_cases(load("segments"), tiler=Tiler(choose, lambda variant: programs))
+    assert {case.program for case in cases} >= set(programs)
+
+
 def test_a_thin_run_keeps_to_the_budget_and_spends_it_on_each_program_first(monkeypatch):
     op = load("segments")
 
