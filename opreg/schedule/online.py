@@ -6,6 +6,7 @@ Each trip works against the greatest value so far, and first brings the total of
     total = total * exp(peak - new_peak) + sum(exp(s - new_peak))
 
 The same goes for a `dot` of such a term, which makes attention one loop, and for the maximum's position.
+A sum whose terms have weights is also kept at a smaller scale, in case it overflows before its last rescale.
 
 `joined` leaves a `LAST_TRIP` node for each running value, which Place and Split take for a reduction.
 `settled` then turns those into `carried` leaves, so a backend never meets one.
@@ -29,6 +30,8 @@ LAST_TRIP = "last_trip"
 _BESIDE = "beside"
 
 _TIES = ("(x == peak) | isnan(x)", "(x == peak) | ~(x == x)")
+_SHRINK = 2.0**-32
+_WHY_SHRUNK = "Until the peak is known, huge terms may overflow a sum that would end in range."
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class _Term:
     exponential: Node
     inside: Callable[[Node], Node] = lambda term: term
     outside: Callable[[Node], Node] = lambda total: total
+    is_weighted: bool = False  # `inside` has a factor of any size
 
 
 def joined(graph: Graph, row: frozenset[str], length: Node | None = None) -> Graph:
@@ -147,13 +151,19 @@ class _Joiner:
         """What takes the place of the peak and of each reduction that joins it, if any does."""
         trips = {self.peak: (self.last_peak, self.new_peak)}
         terms: dict[Node, _Term] = {}
+        spares: dict[Node, Node] = {}
         for node in self.graph.nodes:
             if node not in self.waiting or node is self.peak or node.over != self.row:
                 continue
             if self._is_position(node):
                 trips[node] = self._position(node)
             elif term := self._summed_term(node):
-                trips[node], terms[node] = self._total(node, term), term
+                operand = self._of_this_trip(term)
+                trips[node], terms[node] = self._total(node, operand), term
+                if node.op == "sum" and term.is_weighted:
+                    spares[node] = spare = replace(node)
+                    shrunk = call("mul", operand, const(_SHRINK, operand))
+                    trips[spare], terms[spare] = self._total(node, shrunk, "shrunk_total"), term
         if len(trips) == 1:
             return {}
         next_values = [next_value for _, next_value in trips.values()]
@@ -174,6 +184,8 @@ class _Joiner:
                 results[node] = self._against_shift(node, terms[node], results[node])
             else:
                 results[node] = Node(_BESIDE, node.dtype, (results[node], self.peak), None, node.along)
+        for node, spare in spares.items():
+            results[node] = _unless_overflowed(results[node], results.pop(spare))
         return results
 
     def _summed_term(self, node: Node) -> _Term | None:
@@ -201,18 +213,21 @@ class _Joiner:
 
         others = [*node.args[:k], *node.args[k + 1 :]]
         if not self.waiting.intersection(others):
-            return replace(term, inside=lambda value: applied(term.inside(value)))
+            is_weighted = term.is_weighted or node.op != "where"
+            return replace(term, inside=lambda value: applied(term.inside(value)), is_weighted=is_weighted)
         if not axes_along(others) & self.row:
             return replace(term, outside=lambda total: applied(term.outside(total)))
         return None
 
-    def _total(self, node: Node, term: _Term) -> tuple[Node, Node]:
+    def _of_this_trip(self, term: _Term) -> Node:
         if term.exponential not in self.exponentials:
             shifted = call("sub", self.scores, self.shift, line=term.exponential.line)
             self.exponentials[term.exponential] = with_args(term.exponential, [shifted])
-        operand = term.inside(self.exponentials[term.exponential])
+        return term.inside(self.exponentials[term.exponential])
+
+    def _total(self, node: Node, operand: Node, name: str = "") -> tuple[Node, Node]:
         of_tile = self._of_one_trip(node, [operand if arg in self.waiting else arg for arg in node.args])
-        name = "total" if node.op == "sum" else "weighted"
+        name = name or ("total" if node.op == "sum" else "weighted")
         last = self._leaf(node, name, 0.0)
         return last, call("add", call("mul", last, self.rescale), of_tile, name=f"new_{name}", line=node.line)
 
@@ -267,6 +282,14 @@ def _linear_arguments(node: Node) -> list[int]:
     if node.op in PRODUCTS:
         return [0, 1]
     return [0] if node.op in QUOTIENTS else []
+
+
+def _unless_overflowed(total: Node, shrunk: Node) -> Node:
+    plain = replace(total, name="plain_total")
+    is_in_range = call("lt", call("abs", plain), const(math.inf, total), name="is_in_range")
+    is_in_range = replace(is_in_range, remark=_WHY_SHRUNK)
+    restored = call("mul", replace(shrunk, name=None), const(1 / _SHRINK, total))
+    return call("where", is_in_range, plain, restored, name=total.name, line=total.line)
 
 
 def _finite(peak: Node) -> Node:
