@@ -21,9 +21,10 @@ from opreg.building import run_build
 from opreg.cache import cache_root, cached_folder, digest
 from opreg.errors import ToolchainError
 from opreg.testing.gtest import staleness
+from opreg.testing.tiers import tier
 
 INCLUDE = Path(__file__).parent
-SECONDS_PER_TEST = 900
+SECONDS_PER_TEST = {"quick": 900, "full": 9000}  # a router's full tier takes minutes in a simulator
 FAILURES_EXPLAINED = 3
 
 Status = Literal["passed", "failed", "skipped"]
@@ -71,7 +72,8 @@ class Build:
         resources.write_text(json.dumps({"version": {"major": 1, "minor": 0}, "local": [offered]}))
         finished = _run(
             *("ctest", "--test-dir", self.folder, "--tests-from-file", listed, "--output-junit", results),
-            *("--parallel", jobs(), "--timeout", SECONDS_PER_TEST, "--resource-spec-file", resources),
+            *("--parallel", jobs(), "--timeout", SECONDS_PER_TEST[tier()]),
+            *("--resource-spec-file", resources),
             *("--test-output-size-passed", 2**30, "--test-output-size-failed", 2**30),
         )
         if not results.exists():
