@@ -7,6 +7,7 @@ Each trip works against the greatest value so far, and first brings the total of
 
 The same goes for a `dot` of such a term, which makes attention one loop, and for the maximum's position.
 A sum whose terms have weights is also kept at a smaller scale, in case it overflows before its last rescale.
+One whose terms are masked also keeps the peak of the others, which tells whether an infinite peak gives NaN.
 
 `joined` leaves a `LAST_TRIP` node for each running value, which Place and Split take for a reduction.
 `settled` then turns those into `carried` leaves, so a backend never meets one.
@@ -20,6 +21,7 @@ from opreg.dtypes import INTEGER_RANGES
 from opreg.ir import Graph, Node, axes_along
 from opreg.ir.graph import PRODUCTS, QUOTIENTS
 from opreg.ir.match import match
+from opreg.schedule.gates import Gate
 from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Stage, Statement, Store, identity
 from opreg.schedule.rewriting import call, const, reduced, substituted, with_args
 
@@ -32,6 +34,7 @@ _BESIDE = "beside"
 _TIES = ("(x == peak) | isnan(x)", "(x == peak) | ~(x == x)")
 _SHRINK = 2.0**-32
 _WHY_SHRUNK = "Until the peak is known, huge terms may overflow a sum that would end in range."
+_WHY_MASKED = "An infinite peak gives NaN only through a term that is not masked."
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class _Term:
     inside: Callable[[Node], Node] = lambda term: term
     outside: Callable[[Node], Node] = lambda total: total
     is_weighted: bool = False  # `inside` has a factor of any size
+    gates: tuple[Gate, ...] = ()  # `inside` gives 0 where one of these is shut
+
+    @property
+    def shift(self) -> Node:
+        return self.exponential.args[0].args[1]
 
 
 def joined(graph: Graph, row: frozenset[str], length: Node | None = None) -> Graph:
@@ -78,6 +86,8 @@ def merged(partials: Mapping[Node, Node], over: frozenset[str]) -> dict[Node, No
                 no_position = const(INTEGER_RANGES[node.dtype][1], node)
                 position = call("where", _ties(partials[peak], whole), partials[node], no_position)
                 combined = reduced("amin", position, over)
+            elif node.value == "amax":
+                combined = reduced("amax", partials[node], over)
             else:
                 combined = reduced("sum", call("mul", partials[node], rescale), over)
             found[node] = replace(combined, name=node.args[0].name)
@@ -132,6 +142,8 @@ class _Joiner:
         self.graph, self.peak, self.row = graph, peak, peak.over
         self.is_empty = call("eq", length, const(0, length), name="is_empty") if length else None
         self.corrections: dict[Node, Node] = {}  # by the formula's shift
+        self.unmasked: dict[tuple[Gate, ...], Node] = {}
+        self.all_masked: dict[tuple[Gate, ...], Node] = {}
         self.waiting = {peak}  # the nodes that need the peak
         for node in graph.nodes:
             if self.waiting.intersection(node.args):
@@ -164,6 +176,9 @@ class _Joiner:
                     spares[node] = spare = replace(node)
                     shrunk = call("mul", operand, const(_SHRINK, operand))
                     trips[spare], terms[spare] = self._total(node, shrunk, "shrunk_total"), term
+                if term.gates and term.shift is self.peak and term.gates not in self.unmasked:
+                    trip = self._unmasked_peak(node, term.gates)
+                    trips[self.unmasked[term.gates]] = trip
         if len(trips) == 1:
             return {}
         next_values = [next_value for _, next_value in trips.values()]
@@ -213,8 +228,10 @@ class _Joiner:
 
         others = [*node.args[:k], *node.args[k + 1 :]]
         if not self.waiting.intersection(others):
-            is_weighted = term.is_weighted or node.op != "where"
-            return replace(term, inside=lambda value: applied(term.inside(value)), is_weighted=is_weighted)
+            within = replace(term, inside=lambda value: applied(term.inside(value)))
+            if node.op == "where":
+                return replace(within, gates=(*term.gates, Gate(node.args[0], k == 1)))
+            return replace(within, is_weighted=True)
         if not axes_along(others) & self.row:
             return replace(term, outside=lambda total: applied(term.outside(total)))
         return None
@@ -233,15 +250,35 @@ class _Joiner:
 
     def _against_shift(self, node: Node, term: _Term, total: Node) -> Node:
         """The formula's own sum. Where it shifts by the peak itself, an infinite peak must still give NaN."""
-        shift = term.exponential.args[0].args[1]
+        shift = term.shift
         if shift not in self.corrections:
             correction = self._unless_empty(call("exp", call("sub", self.peak, shift)))
             self.corrections[shift] = replace(correction, name="correction")
         corrected = call("mul", total, self.corrections[shift])
+        if term.gates and shift is self.peak:
+            corrected = call("where", self._is_all_masked(term.gates), const(0.0, total), corrected)
         result = term.outside(corrected)
         if result is not corrected:
             result = self._unless_empty(result)
         return replace(result, name=node.name, line=node.line)
+
+    def _unmasked_peak(self, node: Node, gates: tuple[Gate, ...]) -> tuple[Node, Node]:
+        """The highest score that the gates leave. It is 0 at least, so that -inf says that there is none."""
+        score, nothing = call("maximum", self.scores, const(0.0, self.peak)), const(-math.inf, self.peak)
+        for condition, when in gates:
+            score = call("where", condition, *((score, nothing) if when else (nothing, score)))
+        self.unmasked[gates] = highest = reduced("amax", score, self.row)
+        last = replace(self._leaf(node, "unmasked", -math.inf), along=score.along | self.row)
+        return last, call("maximum", last, self._of_one_trip(highest, [score]), name="new_unmasked")
+
+    def _is_all_masked(self, gates: tuple[Gate, ...]) -> Node:
+        """Under a peak of +inf, only the terms with that score need be."""
+        if gates not in self.all_masked:
+            infinity = const(math.inf, self.peak)
+            harmful = call("where", call("eq", self.peak, infinity), self.peak, const(0.0, self.peak))
+            is_masked = call("lt", self.unmasked[gates], harmful, name="is_all_masked")
+            self.all_masked[gates] = replace(is_masked, remark=_WHY_MASKED)
+        return self.all_masked[gates]
 
     def _unless_empty(self, value: Node) -> Node:
         return call("where", self.is_empty, const(0.0, value), value) if self.is_empty else value

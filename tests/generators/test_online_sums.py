@@ -20,3 +20,13 @@ def test_huge_terms_before_the_peak_do_not_overflow(backend):
     x[:, -1], w[:, -1] = [2, 200], 5
     y = loads(EXPECTATION).run(x, w, backend=backend)
     np.testing.assert_allclose(y, [6e38 / (2 + np.exp(2)), 5], rtol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["triton", "pypto", "pto-isa", "cpp"])
+def test_an_infinite_peak_gives_nan_only_through_a_term_that_is_not_masked(backend):
+    x, w = np.full((5, 70_000), -np.inf, np.float32), np.zeros((5, 70_000), np.float32)
+    x[2:] = 0
+    x[2:4, 9] = np.inf
+    w[1:, -1] = w[3, 9] = 1
+    op = loads(EXPECTATION.replace("softmax(x, H) * w", "where(w > 0, exp(x - amax(x, H)), 0)"))
+    np.testing.assert_array_equal(op.run(x, w, backend=backend), [0, np.nan, 0, np.nan, 1])

@@ -61,6 +61,13 @@ def test_attention_is_one_step_with_one_loop(width, held):
     assert len(loops_of(programs)) == 1
 
 
+def test_trips_are_still_skipped_where_the_exponentials_are_masked_too():
+    lines = "m = index(H) < 3; s = where(m, x, -inf); y = sum(where(m, exp(s - amax(s, H)), 0) * w, H)"
+    (programs,) = steps_of(f"name: f\n{ROWS}\nsemantics: {lines}")
+    (loop,) = loops_of(programs)
+    assert loop.skip.limits
+
+
 def test_two_softmaxes_read_the_rows_length_once():
     (step,) = loads(f"name: f\n{ROWS}\nsemantics: y = sum(softmax(x, H), H) + sum(softmax(w, H), H)").steps
     programs = schedule(*step.graphs.values(), online=True, length=Node("scalar", "int64", value="length"))
