@@ -6,7 +6,7 @@ other op tests them for it.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -44,7 +44,8 @@ def strided(probe: Probe, small: Sketch | None = None, given: Sequence[Sketch] =
     # On a device with many cores, some programs are only for large calls.
     unlimited = Probe(probe.op, probe.variant, probe.tiler, MOST_ELEMENTS_TO_REACH)
     # A program may also lie wholly between two powers of two.
-    searches = (partial(_longer, probe), partial(_longer, unlimited), probe.past_each_change)
+    searches: list[Callable[[Sketch, int], Iterable[Sketch]]]
+    searches = [partial(_longer, probe), partial(_longer, unlimited), probe.past_each_change]
     for search, form, storage, axis in itertools.product(searches, others, storages, axes):
         if unmet <= met:
             break
