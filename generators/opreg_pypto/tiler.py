@@ -23,10 +23,13 @@ def tiler_for(op: Op, generated: Sequence[Programs]) -> Tiler:
         return names + [_name([*each.split, each.combine]) for each in of_variant(variant) if each.split]
 
     def choose(variant: Variant, plan: Plan) -> list[Tiling]:
-        tilings = [
-            _tiling([each for each in of_variant(variant) if each.step == number], own)
-            for number, own in step_plans(op.signature, plan)
-        ]
+        try:
+            tilings = [
+                _tiling([each for each in of_variant(variant) if each.step == number], own)
+                for number, own in step_plans(op.signature, plan)
+            ]
+        except ValueError:  # past a limit of the cube, so the search for a case must stop short of it
+            return []
         return [tiling for tiling in tilings if tiling.program]
 
     return Tiler(choose, programs, leeway=Leeway(limited_domains=True), budget=_BUDGET)
@@ -36,6 +39,8 @@ def _tiling(fitting: Sequence[Programs], plan: Plan) -> Tiling:
     position, arrangement = arrange([each.layout for each in fitting], plan)
     chosen, extents = fitting[position], arrangement.extents
     layout = chosen.layout
+    for name in layout.operands:
+        arrangement.window(name, plan)  # which checks its limits
     form = layout.form(extents, chosen.tiling, can_split=bool(chosen.split))
     cuts: list[tuple[int, int]] = []
     for axis, (groups, extent, view) in enumerate(zip(layout.groups, extents, form.view, strict=True)):

@@ -5,9 +5,11 @@ import math
 import pytest
 
 import opreg
+from opreg.testing import derive_cases
 from opreg_pypto.export import export
 from opreg_pypto.kernels import programs_of
 from opreg_pypto.source import program_source
+from opreg_pypto.tiler import tiler_for
 
 torch = pytest.importorskip("torch")
 
@@ -95,6 +97,12 @@ def test_the_sum_of_both_operands_must_fit_l1(verifier):
 def test_an_operand_too_wide_for_the_cube_unit_is_refused(generate, verifier):
     with pytest.raises(ValueError, match="65536 columns for the cube unit, and PyPTO takes at most 65535"):
         generate("bmm").bmm(torch.zeros(1, 1, 65536), torch.zeros(1, 65536, 1))
+
+
+def test_no_case_is_derived_past_the_cubes_limit():
+    op = opreg.load("int4_weight_matmul_backward_scale")
+    cases = derive_cases(op, tiler=tiler_for(op, programs_of(op, tuple(op.variants))))
+    assert max(case.shapes["x"][-1] for case in cases) <= 65535
 
 
 def test_a_row_is_reduced_before_its_elements_are_scattered(generate, verifier):
