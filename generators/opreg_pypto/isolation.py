@@ -5,6 +5,7 @@ HOME, and its verifier's memory grows with loop trips times tensor size.
 """
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import resource
@@ -20,6 +21,7 @@ from opreg.errors import ToolchainError
 
 MEMORY_LIMIT = 4 << 30  # beyond what the parent already holds
 TIME_LIMIT = 600
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 class PyptoError(ToolchainError):
@@ -57,6 +59,7 @@ def _confined(job: Callable[[Path], None], folder: Path) -> None:
     held = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_DATA, (held + MEMORY_LIMIT, held + MEMORY_LIMIT))
     _shrink_thread_stacks()
+    _avoid_page_faults()
     torch.set_num_threads(1)  # the parent's thread pool does not survive the fork
     status = 0
     try:
@@ -77,6 +80,14 @@ def _shrink_thread_stacks() -> None:
     libc.pthread_attr_init(attributes)
     libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(1 << 20))
     libc.pthread_setattr_default_np(attributes)
+
+
+def _avoid_page_faults() -> None:
+    """They would take half of the child's time."""
+    gc.disable()  # a collection writes to every object, and so copies the parent's pages
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # with these two, freed tensors stay in the heap
+    libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
 
 def _errors(folder: Path) -> str:

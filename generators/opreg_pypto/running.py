@@ -16,9 +16,10 @@ from opreg.testing.memory import compacted
 from opreg.testing.tensors import torch_kernel
 from opreg_pypto import cpu
 from opreg_pypto.headers import provide_headers
+from opreg_pypto.isolation import MEMORY_LIMIT
 
-SLAB_TRIPS = 48
-SLAB_BYTES = 64 << 20  # more trips may share a launch if they copy no more than this
+LAUNCH_BYTES = 64 << 20  # to copy half of this at all trips together takes about as long as a launch
+KEPT_BYTES = MEMORY_LIMIT // 8  # the verifier keeps several copies of all that a trip touches
 VIEW_BYTES = 64  # what the verifier keeps for each element of a view, roughly
 
 
@@ -55,11 +56,13 @@ def _in_slabs(call: Any, stage: Any, tensors: Mapping[str, Any], run: Callable[.
     looped = {axis for name in tensors for axis in layout.spans[name]}
     trips = [-(-extent // view[axis]) if axis in looped else 1 for axis, extent in enumerate(extents)]
     grid = [axis for axis, count in enumerate(trips) if count > 1 and _can_be_halved(call, axis)]
-    copied = sum(tensor.nbytes for tensor in tensors.values()) + VIEW_BYTES * math.prod(view)
-    if not grid or math.prod(trips) <= max(SLAB_TRIPS, SLAB_BYTES // copied):
+    axis = max(grid, key=lambda axis: trips[axis], default=None)
+    copied = math.prod(trips) * sum(tensor.nbytes for tensor in tensors.values())
+    is_too_large = copied + math.prod(trips) * VIEW_BYTES * math.prod(view) > KEPT_BYTES
+    # Just to save time, no loop is left with one trip: that would hide a wrong offset.
+    if axis is None or not (is_too_large or (copied > LAUNCH_BYTES and trips[axis] >= 4)):
         run(call, stage, tensors)
         return
-    axis = grid[0]
     middle = trips[axis] // 2 * view[axis]
     dims = {name: layout.dims(name).index([axis]) for name in tensors if axis in layout.spans[name]}
     dims = {name: dim for name, dim in dims.items() if tensors[name].shape[dim] >= extents[axis]}
