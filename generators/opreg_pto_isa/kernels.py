@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from opreg.dtypes import DType, compute_dtype
 from opreg.emit.families import Family, families
-from opreg.emit.walker import Quotes
+from opreg.emit.walker import quotes_for_step
 from opreg.errors import Unsupported
 from opreg.ir import Graph
 from opreg.ir.remembering import remembered
@@ -209,4 +209,4 @@ def _hoisting(op: Op, step: StepGraphs, graph: Graph, stage: Stage, lanes: int) 
 def _listing(
     op: Op, step: StepGraphs, graph: Graph, stage: Stage, spare: int = 0, kept: tuple[str, ...] = ()
 ) -> Listing:
-    return Listing(Selection(op, step, stage, Quotes(op.spec.semantics, graph), spare, kept))
+    return Listing(Selection(op, step, stage, quotes_for_step(op, graph), spare, kept))

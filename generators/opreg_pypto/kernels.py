@@ -8,7 +8,7 @@ from typing import TypeVar
 from opreg.dtypes import DType
 from opreg.emit import Names
 from opreg.emit.families import Family, families
-from opreg.emit.walker import Quotes
+from opreg.emit.walker import quotes_for_step
 from opreg.ir import SCANS, Graph, Node
 from opreg.op import Op, StepGraphs, Variant
 from opreg.runtime.dispatch import Group
@@ -167,7 +167,7 @@ class _Writer:
         )
         dtypes = {tensor_of(self.op, port): self._dtypes(port) for port in self.step.tensors}
         dtypes |= {name: dtypes[port] for name, port in layout.ports.items() if port in dtypes}
-        quotes = Quotes(self.op.spec.semantics, graph)
+        quotes = quotes_for_step(self.op, graph)
         self.setting = Setting(
             self.op, quotes, axes, layout, dtypes, list(partials), targets, results, self.limits
         )

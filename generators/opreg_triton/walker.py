@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opreg.emit import PYTHON_RESERVED, Names
 from opreg.emit.families import Family
 from opreg.emit.forms import Binding
-from opreg.emit.walker import Quotes
+from opreg.emit.walker import quotes_for_step
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import COMBINERS, Carry, Gate, Stage, Store, identity_node
@@ -64,8 +64,7 @@ class StageWalker(Speller):
     tiles = "tiles."  # the module of the helpers
 
     def __init__(self, op: Op, step: StepGraphs, family: Family, stage: Stage, names: Names) -> None:
-        whole = family.variants[0].graph if op.signature.steps else family.graph
-        super().__init__(stage, Quotes(op.spec.semantics, whole), names)
+        super().__init__(stage, quotes_for_step(op, family.graph), names)
         self.op, self.step, self.family = op, step, family
         self.scalars: dict[str, Node] = {}  # by parameter
 

@@ -9,6 +9,7 @@ from opreg.emit.names import Names
 from opreg.ir import LEAVES, Graph, Node
 from opreg.ir.nouns import noun_for
 from opreg.ir.syntax import parse
+from opreg.op import Op
 from opreg.runtime.dispatch import Group
 from opreg.schedule import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, Statement, Store
 
@@ -20,15 +21,21 @@ _Plain = Let | Start | Fold | Finish | Scan | Carry | Store
 class Quotes:
     """A formula's lines. One that computes nothing, such as `a, b = unbind(x)`, goes with the next."""
 
-    def __init__(self, semantics: str | None = None, graph: Graph | None = None) -> None:
-        """`graph` is the whole op's, not one stage's."""
+    def __init__(self, semantics: str | None = None, *graphs: Graph) -> None:
+        """`graphs` are the whole op's, not one stage's."""
         self.by_line: dict[str, list[str]] = {}
         self.closing: list[str] = []  # after the last line that computes anything
-        working = {node.line for node in graph.nodes} if graph else set()
+        working = {node.line for graph in graphs for node in graph.nodes}
         for line in map(ast.unparse, parse(semantics or "")):
             self.closing.append(line)
             if line in working:
                 self.by_line[line], self.closing = self.closing, []
+
+
+def quotes_for_step(op: Op, graph: Graph) -> Quotes:
+    """A line that another step computes is quoted there."""
+    wholes = [variant.graph for variant in op.variants] if op.signature.steps else [graph]
+    return Quotes(op.spec.semantics, *wholes)
 
 
 class Walker(ABC, Generic[Line]):
