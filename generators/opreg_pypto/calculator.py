@@ -10,19 +10,24 @@ from pathlib import Path
 import torch
 
 from opreg.building import run_build
-from opreg.cache import cached_folder
+from opreg.cache import cached_folder, digest
 from opreg.errors import ToolchainError
 
 LIBRARY = "calculator.so"
 
-# `index_select` gives its result new strides and then copies it onto itself. Where an axis has one valid
-# element, torch takes that for a partial overlap and raises. The line changes no value, so it is left out.
-_RESTRIDING = "tout.second = tout.second.view(outSize);"
+_MENDED = {
+    # `index_select` gives its result new strides and then copies it onto itself. Where an axis has one valid
+    # element, torch takes that for a partial overlap and raises. The line changes no value.
+    b"tout.second = tout.second.view(outSize);": b"",
+    # A right operand of 8 columns is taken for one block, to repeat along the left one. So `peak - x`
+    # would have one column, and not 8.
+    b"if (shape_other[1] == 8)": b"if (shape_other[1] == 8 && shape_self[1] > 1)",
+}
 
 
 def calculator() -> Path:
     """The shared library with which PyPTO's verifier evaluates operations."""
-    key = f"calculator-{version('pypto')}-mended-torch-{torch.__version__}"
+    key = f"calculator-{version('pypto')}-{digest(repr(_MENDED))}-torch-{torch.__version__}"
     return cached_folder("pypto", key, _build) / LIBRARY
 
 
@@ -44,7 +49,8 @@ def _compile_command(folder: Path) -> list[str]:
     pypto_lib, torch_root = Path(spec.origin).with_name("lib"), Path(torch.__file__).parent
     sources = shutil.copytree(pypto_lib / "calculator/src", folder / "src")
     for source in sources.glob("*.cpp"):
-        source.write_bytes(source.read_bytes().replace(_RESTRIDING.encode(), b""))
+        for wrong, right in _MENDED.items():
+            source.write_bytes(source.read_bytes().replace(wrong, right))
     return [
         os.environ.get("CXX", "c++"),
         *["-std=c++20", "-O0", "-w", "-shared", "-fPIC", "-D__DEVICE__"],

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import opreg
+from opreg.op import loads
 from opreg.testing import tier
 
 torch = pytest.importorskip("torch")
@@ -84,6 +85,20 @@ def test_code_generation_writes_the_kernels_and_they_are_read(generate):
     ]:
         with pytest.raises(PyptoError, match=message):
             device_code.check_source(source.replace(right, wrong))
+
+
+@pytest.mark.parametrize("formula", ["peak - x", "peak * x", "peak / x", "peak + x", "minimum(peak, x)"])
+def test_a_value_of_the_row_may_stand_left_of_8_columns(formula):
+    op = loads(f"""
+name: beside_peak
+inputs: {{x: "float32[N, H]"}}
+outputs: {{y: "float32[N, H]"}}
+semantics: |
+  peak = amax(x, H)
+  y = {formula}
+""")
+    x = np.arange(1, 25, dtype="float32").reshape(3, 8)
+    np.testing.assert_allclose(op.run(x, backend="pypto"), op.run(x), rtol=1e-6)
 
 
 def test_a_call_too_large_for_the_verifier_runs_in_slabs():
