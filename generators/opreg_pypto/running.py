@@ -58,7 +58,8 @@ def _in_slabs(call: Any, stage: Any, tensors: Mapping[str, Any], run: Callable[.
     grid = [axis for axis, count in enumerate(trips) if count > 1 and _can_be_halved(call, axis)]
     axis = max(grid, key=lambda axis: trips[axis], default=None)
     copied = math.prod(trips) * sum(tensor.nbytes for tensor in tensors.values())
-    is_too_large = copied + math.prod(trips) * VIEW_BYTES * math.prod(view) > KEPT_BYTES
+    widest = max(math.prod(view[axis] for axis in layout.spans[name]) for name in tensors)
+    is_too_large = copied + math.prod(trips) * VIEW_BYTES * widest > KEPT_BYTES
     # Just to save time, no loop is left with one trip: that would hide a wrong offset.
     if axis is None or not (is_too_large or (copied > LAUNCH_BYTES and trips[axis] >= 4)):
         run(call, stage, tensors)
