@@ -14,7 +14,7 @@ from opreg.testing import tier
 torch = pytest.importorskip("torch")
 pytest.importorskip("pypto")
 
-from opreg_pypto import cpu, device_code  # noqa: E402
+from opreg_pypto import cpu, device_code, slabs  # noqa: E402
 from opreg_pypto.isolation import MEMORY_LIMIT, PyptoError, isolated  # noqa: E402
 
 SPECS = Path(__file__).parents[3] / "specs"
@@ -105,6 +105,15 @@ def test_a_call_too_large_for_the_verifier_runs_in_slabs():
     x, weight = np.random.default_rng(0).standard_normal((2, 1601, 33), "float32")
     y = opreg.load("prelu").run(x, weight[0], backend="pypto")
     np.testing.assert_array_equal(y, np.where(x >= 0, x, x * weight[0]))
+
+
+def test_a_split_row_runs_in_slabs_too(monkeypatch):
+    monkeypatch.setattr(slabs, "KEPT_BYTES", 3 << 20)
+    x = np.random.default_rng(0).standard_normal((1, 70_001), "float32")
+    op = opreg.load("softmax")
+    with patch.object(cpu, "isolated", wraps=isolated) as launches:
+        np.testing.assert_allclose(op.run(x, backend="pypto"), op.run(x), rtol=1e-5)
+    assert launches.call_count > 2
 
 
 @pytest.mark.parametrize(
