@@ -95,7 +95,7 @@ def _prepare(
             # PyPTO does not know which tensors are one, and may store a result before another's loads.
             written = {tensors[output.name].data_ptr() for output in signature.outputs if not output.updates}
             for name in [operand.name for operand in signature.inputs if operand.name in tensors]:
-                if tensors[name].data_ptr() in written:
+                if tensors[name].numel() and tensors[name].data_ptr() in written:
                     tensors[name] = allocate(name).copy_(tensors[name])
         tensors |= {name: allocate(name) for name in views if name not in plan.tensors}
         for call in calls:

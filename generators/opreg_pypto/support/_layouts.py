@@ -96,7 +96,7 @@ class Window(NamedTuple):
     @property
     def is_dense(self) -> bool:
         steps = zip(self.sizes, self.strides, dispatch.dense_strides(self.sizes), strict=True)
-        return all(size == 1 or stride == dense for size, stride, dense in steps)
+        return 0 in self.sizes or all(size == 1 or stride == dense for size, stride, dense in steps)
 
 
 Steps = list[tuple[int, int]]  # sizes, each with its stride

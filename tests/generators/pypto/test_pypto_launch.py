@@ -114,6 +114,14 @@ def test_an_empty_row_beside_a_full_size_output(generate, verifier):
         assert (y.shape, s.tolist()) == ((3, 0), [1, 2, 3])
 
 
+@pytest.mark.parametrize(("channels", "past"), [(0, 3), (5, 0)])
+def test_an_empty_tensor_is_updated_without_a_copy(generate, verifier, channels, past):
+    x, weight = torch.rand(2, channels), torch.rand(channels, past + 1)
+    update = generate("causal_conv1d_update").causal_conv1d_update
+    y, _ = update(x, torch.empty(4, channels, past), weight, torch.tensor([3, 0]))
+    torch.testing.assert_close(y, torch.nn.functional.silu(x * weight[:, -1]))
+
+
 @pytest.mark.parametrize("length", [100, 40_000], ids=["held", "split"])
 def test_each_output_may_be_an_input(generate, verifier, length):
     spec = "name: f\ninputs: {x: 'float32[N, H]', scale: 'float32[N]'}\n"
