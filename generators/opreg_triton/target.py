@@ -12,7 +12,7 @@ COMPUTED = ("bool", "int32", "int64", "float32")
 # Written by hand in the template of `_functions.py`, for every dtype unless the name has one.
 _ONE_PATH = ("neg", "copysign", "quotient", "maximum", "minimum", "exp", "pow_int64")
 _COMPARING = ("less", "at_most", "wide_less", "wide_at_most", "wide_equal", "wide_unequal")
-_GUARDED = ("unfused_mul", "unfused_div", "choose", "fetched", "rounded", "tied", *_COMPARING)
+_GUARDED = ("unfused_mul", "unfused_div", "divide", "choose", "fetched", "rounded", "tied", *_COMPARING)
 # These choose for each tile between a cheap path and one that is right for every input. Floats only.
 _TWO_PATHS = ("sin", "cos", "tan", "fmod")
 _PATHS = ("_near_sin", "_near_cos", "_near_tan", "_near_fmod", "_far_fmod")

@@ -13,7 +13,7 @@ SCANS = ("cumsum", "cummax", "cummin")
 SCATTERS = ("scatter", "scatter_add")
 TOPK = ("topk", "topk_indices")
 PRODUCTS = ("mul", "unfused_mul")
-QUOTIENTS = ("div", "unfused_div")
+QUOTIENTS = ("div", "unfused_div", "divide")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ from opreg.ir.graph import SCANS, Graph, Node
 
 _LONGEST = 28  # characters
 
-_ALIASES = {"unfused_mul": "mul", "unfused_div": "div"}
+_ALIASES = {"unfused_mul": "mul", "unfused_div": "div", "divide": "div"}
 _PHRASES = {
     "add": "{}_plus_{}",
     "sub": "{}_minus_{}",

@@ -13,6 +13,7 @@ from opreg.ir.builder import Builder
 from opreg.ir.remembering import remembered
 from opreg.lower.carry import WRAP, carry
 from opreg.lower.centring import correct_means
+from opreg.lower.quotients import DIVIDE, exposed_quotients
 from opreg.lower.target import Target
 from opreg.lower.unfusing import UNFUSED, shared_products
 
@@ -32,7 +33,7 @@ def lower(graph: Graph, target: Target) -> Lowered:
     if lowering.notes:
         graph = carry(graph, target.carriers)
     graph = correct_means(graph, target.short_means)
-    lowering.unfused = shared_products(graph)
+    lowering.unfused, lowering.exposed = shared_products(graph), exposed_quotients(graph)
     return Lowered(lowering.rebuild(graph, lowering.lowered), tuple(lowering.notes))
 
 
@@ -57,6 +58,7 @@ class _Lowering(Builder):
         }
         self.notes: dict[str, None] = {}
         self.unfused: set[Node] = set()
+        self.exposed: set[Node] = set()
         self._expanding: list[tuple[str, DType]] = []
 
     def lowered(self, node: Node, args: list[Node]) -> Node:
@@ -66,6 +68,8 @@ class _Lowering(Builder):
             raise self._lacks(f"dot for {node.value}; `sum(a * b, K)` needs no matrix unit")
         if node.op in LEAVES or node.at or node.op == "dot":
             return self.copy(node, args)
+        if node in self.exposed:
+            return self.apply(DIVIDE, args)
         if node in self.unfused:
             return self.apply(UNFUSED[node.op], args)
         if node.op == "cast":

@@ -67,10 +67,10 @@ def _rounds(node: Node) -> bool:
     if node.op not in UNFUSED or node.dtype != "float32":
         return False
     factors = node.args if node.op == "mul" else node.args[1:]
-    return not any(map(_is_power_of_two, factors))
+    return not any(map(is_power_of_two, factors))
 
 
-def _is_power_of_two(node: Node) -> bool:
+def is_power_of_two(node: Node) -> bool:
     if node.op == "where":
-        return all(map(_is_power_of_two, node.args[1:]))
+        return all(map(is_power_of_two, node.args[1:]))
     return node.op == "const" and abs(math.frexp(node.value)[0]) == 0.5
