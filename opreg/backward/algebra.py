@@ -9,6 +9,8 @@ from opreg.ir.values import Element
 
 Axes = frozenset[str]
 
+_RESULTS = {"softmax": "probabilities", "log_softmax": "log_probabilities"}
+
 
 class Algebra(Terms):
     def __init__(self) -> None:
@@ -20,7 +22,10 @@ class Algebra(Terms):
 
     def call(self, function: Function, args: Sequence[Element]) -> Element:
         if function.name != "sum" or self.adjoints.isdisjoint(args):
-            return super().call(function, args)
+            result = super().call(function, args)
+            if function.name in _RESULTS and isinstance(result, Node):
+                self.hints.setdefault(result, _RESULTS[function.name])
+            return result
         over = self.over
         total = self.summed(self.lifted(args[0]), over)
         self.over = over

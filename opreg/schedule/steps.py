@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from opreg.dtypes import HALVES, DType
 from opreg.ir import SCATTERS, Graph, Node
 from opreg.ir.builder import Builder
+from opreg.ir.nouns import description_of
 from opreg.ir.syntax import FormulaError
 from opreg.ir.traversal import behind, in_order
 from opreg.runtime.dispatch import REST, Access, Signature, Temporary
@@ -169,7 +170,7 @@ class _Cutter:
                 raise UnsafeUpdate(new, f"{message}, with any condition in its `where=`")
 
     def _temporary(self, node: Node, dtype: DType | None = None) -> Node:
-        name = self._fresh(f"{node.name or node.op}_kept")
+        name = self._fresh(f"{node.name or description_of(node) or node.op}_kept")
         self.temporaries[name] = Temporary(name, dtype or node.dtype, tuple(self.orders[node]))
         load = Node("load", node.dtype, (), name, node.along)
         self.orders[load] = self.orders[node]
