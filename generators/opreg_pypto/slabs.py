@@ -38,7 +38,7 @@ def _axis_to_halve(call: Any, stage: Any, tensors: Mapping[str, Any]) -> int | N
     view, layout = call.form_of(stage).view, call.layout
     is_split = stage in call.kernels.split
     looped = {axis for name in tensors for axis in layout.spans[name] if axis != layout.reduced or is_split}
-    trips = {axis: cdiv(call.extents[axis], view[axis]) for axis in sorted(looped)}
+    trips: dict[int, int] = {axis: cdiv(call.extents[axis], view[axis]) for axis in sorted(looped)}
     able = [axis for axis, count in trips.items() if count > 1 and _is_independent(layout, axis)]
     axis = max(able, key=lambda axis: trips[axis], default=None)
     if axis is None:

@@ -36,6 +36,11 @@ class CubeWalker(LimitWalker):
         """Those that the kernel works out from its other parameters."""
         return {}
 
+    @property
+    def sides(self) -> tuple[str | None, str | None]:
+        """The axes that are cut into the tiles of the grid."""
+        return self.axes.rows, self.axes.columns
+
     def grid(self) -> list[str]:
         axes, tile, matrix = self.axes, self.local("tile"), self.local("matrix")
         limits = [limit for loop in self.stage.loops for limit in loop.skip.limits]
@@ -44,7 +49,7 @@ class CubeWalker(LimitWalker):
         if any(axes.rows in node.along for limit in limits if limit.is_upper for _, node in limit.terms):
             lines.append("# Later rows have more to do, so they start first.")
             position = f"n_tiles - 1 - {position}"
-        sides = (axes.rows, axes.columns)
+        sides = self.sides
         extents = [axes.extent(axis) if axis else "1" for axis in sides]
         blocks = [axes.block(axis) if axis else "1" for axis in sides]
         firsts = [self.first(axis) if axis else "_" for axis in sides]

@@ -17,7 +17,6 @@ from opreg.runtime.dispatch import Dim
 from opreg.schedule import Stage
 from opreg_triton.ascend.planner import step_layout, tile_elements
 from opreg_triton.cube.axes import axes_of, needs_of
-from opreg_triton.cube.loops import CubeWalker
 from opreg_triton.cube.source import programs_of
 from opreg_triton.cube.values import Move, taken_as
 from opreg_triton.export.brevity import stating
@@ -26,6 +25,7 @@ from opreg_triton.export.function import MOST_PARAMETERS
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.merging import renamed
 from opreg_triton.export.scalars import ScalarWalker
+from opreg_triton.export.twins import TwinWalker
 from opreg_triton.export.widths import can_widen
 from opreg_triton.support._cube_axes import OUTER_REST, SHARES, CubeAxes
 from opreg_triton.support._cube_schedule import CubeProblem, CubeTiling, choose
@@ -47,7 +47,7 @@ class Sparing(IntEnum):
     STACKING = 2  # it stacks tensors that have one value for each row
 
 
-class ProductWalker(ScalarWalker, CubeWalker):
+class ProductWalker(ScalarWalker, TwinWalker):
     """Positions have 32 bits, and offsets 64. A nested axis's tile decides the others."""
 
     functions = tiles = cube = "_"
@@ -93,6 +93,8 @@ class ProductWalker(ScalarWalker, CubeWalker):
         self.addresses = pointers
         self.sizes = [*self.extents.values(), "n_matrices" if axes.nested else "n_tiles"]
         self.tilings = self._tilings(chip)
+        if axes.columns and self._is_as_wide(axes.columns):
+            self.twin = next((axis for axis in axes.nested if self.twins.get(axis) == axes.columns), None)
         if axes.nested:  # the vector unit has the results anyway, so a test at run time costs nothing
             self.n_terms = " * ".join(self.extents[axis] for axis in (*axes.outer, axes.depth))
             self.has_terms = f"{self.n_terms} > 0"
@@ -115,7 +117,7 @@ class ProductWalker(ScalarWalker, CubeWalker):
         kernel = kernel._replace(parameters=parameters, body=[*widths, *renamed(kernel.body, same)])
         if len(parameters) > MOST_PARAMETERS and not self.axes.nested:
             return self._with_own_blocks(kernel)
-        return kernel
+        return self.with_one_block(kernel)
 
     def _alike(self, step: StepGraphs, family: Family, stage: Stage, axes: CubeAxes) -> list[str]:
         """The most tensors of one shape and dtype that the kernel only reads, a vector at a time."""
@@ -152,8 +154,12 @@ class ProductWalker(ScalarWalker, CubeWalker):
         return 0 if self._fills_its_tile(axis) else super()._past_the_end(node, axis)
 
     def _fills_its_tile(self, axis: str) -> bool:
-        is_as_wide = all(tiling.blocks[axis] == width for width, tiling in self.tilings.items())
-        return self.twins.get(axis, axis) in self.filled_up and (axis in self.axes.nested or is_as_wide)
+        return self.twins.get(axis, axis) in self.filled_up and self._is_as_wide(axis)
+
+    def _is_as_wide(self, axis: str) -> bool:
+        """Whether its tile is that of the nested axes."""
+        blocks = {width: tiling.blocks[axis] for width, tiling in self.tilings.items()}
+        return axis in self.axes.nested or all(block == width for width, block in blocks.items())
 
     def _with_own_blocks(self, kernel: Kernel) -> Kernel:
         """Every call has the same tile, so the kernel can state it."""
@@ -188,16 +194,15 @@ class ProductWalker(ScalarWalker, CubeWalker):
         width, found = self.axes.block(first), {}
         for axis in (axis for axis in self.axes.tiled if axis != first):
             blocks = {each: tiling.blocks[axis] for each, tiling in self.tilings.items()}
-            is_as_wide = axis in self.axes.nested or all(block == each for each, block in blocks.items())
             # The widest of each run of widths that have one length.
             *choices, (last, _) = [(block, max(run)) for block, run in groupby(blocks, blocks.__getitem__)]
             tests = [f"{block} if {width} <= {widest} else " for block, widest in choices]
-            found[self.axes.block(axis)] = width if is_as_wide else f"{''.join(tests)}{last}"
+            found[self.axes.block(axis)] = width if self._is_as_wide(axis) else f"{''.join(tests)}{last}"
         return found
 
     def grid(self) -> list[str]:
         axes = self.axes
-        counts = [f"tl.cdiv({axes.extent(a)}, {axes.block(a)})" for a in (axes.rows, axes.columns) if a]
+        counts = [f"tl.cdiv({axes.extent(a)}, {axes.block(a)})" for a in self.sides if a]
         counting = f"n_tiles = {' * '.join(['n_matrices', *counts])}"
         return [counting, *super().grid()] if axes.nested else super().grid()
 

@@ -224,6 +224,13 @@ def test_a_gradient_of_attention_has_few_parameters(name, tmp_path):
     assert most_parameters(kernel_file(name, tmp_path)) <= 16
 
 
+@pytest.mark.parametrize(("gradient", "operand"), [("key", "query"), ("query", "key")])
+def test_a_gradient_of_attention_loads_a_tile_once_for_both_its_products(gradient, operand, tmp_path):
+    text = kernel_file(f"causal_attention_backward_{gradient}", tmp_path)
+    assert text.count(f"{operand}_ptr + ") == 1
+    assert "d_inner" not in text.lower()
+
+
 def test_exports_give_right_values_and_their_tests_catch_the_usual_faults(tmp_path):
     files = {"test_calls.py": CALLS}
     attention = "scaled_dot_product_attention"
