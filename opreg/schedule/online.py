@@ -205,9 +205,13 @@ class _Joiner:
 
     def _summed_term(self, node: Node) -> _Term | None:
         waiting = [arg for arg in node.args if arg in self.waiting]
-        if self.peak.op == "amax" and node.op in ("sum", "dot") and len(waiting) == 1:
-            return self._term(waiting[0])
-        return None
+        if self.peak.op != "amax" or node.op not in ("sum", "dot") or len(waiting) != 1:
+            return None
+        term = self._term(waiting[0])
+        # Against any other shift, a masked peak would leave the other terms with no finite correction.
+        if term and term.shift is not self.peak and not set(term.gates) <= set(_masks_of(self.scores)):
+            return None
+        return term
 
     def _term(self, node: Node) -> _Term | None:
         """Take apart a product of one exponential, of what varies without the peak, and of row constants."""
@@ -319,6 +323,16 @@ def _linear_arguments(node: Node) -> list[int]:
     if node.op in PRODUCTS:
         return [0, 1]
     return [0] if node.op in QUOTIENTS else []
+
+
+def _masks_of(scores: Node) -> list[Gate]:
+    """Where one of these is shut, the score is -inf."""
+    if scores.op == "where":
+        condition, *sides = scores.args
+        for when, (kept, other) in ((True, sides), (False, sides[::-1])):
+            if other.op == "const" and other.value == -math.inf:
+                return [Gate(condition, when), *_masks_of(kept)]
+    return []
 
 
 def _unless_overflowed(total: Node, shrunk: Node) -> Node:

@@ -30,3 +30,13 @@ def test_an_infinite_peak_gives_nan_only_through_a_term_that_is_not_masked(backe
     w[1:, -1] = w[3, 9] = 1
     op = loads(EXPECTATION.replace("softmax(x, H) * w", "where(w > 0, exp(x - amax(x, H)), 0)"))
     np.testing.assert_array_equal(op.run(x, w, backend=backend), [0, np.nan, 0, np.nan, 1])
+
+
+@pytest.mark.parametrize("backend", ["triton", "pypto", "pto-isa", "cpp"])
+def test_a_masked_peak_does_no_harm_under_a_guarded_shift(backend):
+    x, w = np.zeros((3, 70_000), np.float32), np.zeros((3, 70_000), np.float32)
+    x[:, 9] = [np.inf, np.inf, np.nan]
+    w[1, -1] = 1
+    term = "where(w > 0, exp(x - where(isinf(amax(x, H)), 0, amax(x, H))), 0)"
+    op = loads(EXPECTATION.replace("softmax(x, H) * w", term))
+    np.testing.assert_array_equal(op.run(x, w, backend=backend), [0, 1, 0])
