@@ -13,9 +13,9 @@ from opreg.ir import SCANS, Graph, Node
 from opreg.op import Op, StepGraphs, Variant
 from opreg.runtime.dispatch import Group
 from opreg.schedule import Loop, Stage, flattened, identity, schedule
-from opreg.schedule.online import LAST_TRIP
 from opreg.schedule.place import place
 from opreg.schedule.program import Limit
+from opreg.schedule.running import LAST_TRIP
 from opreg_pypto.frames import framed, with_outer_row
 from opreg_pypto.layouts import (
     Axis,

@@ -13,7 +13,7 @@ from opreg.ir.graph import PRODUCTS
 from opreg.op import Op
 from opreg.runtime.dispatch import Signature
 from opreg.schedule import identity
-from opreg.schedule.online import is_finite_shift
+from opreg.schedule.running import is_finite_shift
 from opreg_triton.support._axes import Axes
 
 _KEEP_ZERO = ("add", "sub", "mul", "unfused_mul", "abs", "cast")  # if all their operands are 0

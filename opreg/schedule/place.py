@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from opreg.ir import SCANS, SCATTERS, Graph, Node, axes_in
 from opreg.runtime.dispatch import Group
 from opreg.schedule.gates import gates
-from opreg.schedule.online import is_of_one_trip
 from opreg.schedule.program import Carry, Finish, Fold, Let, Loop, Scan, Stage, Start, Statement, Store
+from opreg.schedule.running import is_of_one_trip
 
 _NOT_COMPUTED = ("const", "carried", *SCATTERS)
 

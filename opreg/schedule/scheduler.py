@@ -6,9 +6,10 @@ from functools import cached_property
 
 from opreg.ir import SCANS, Graph, Node
 from opreg.runtime.dispatch import Group
-from opreg.schedule.online import joined, settled
+from opreg.schedule.online import joined
 from opreg.schedule.place import place
 from opreg.schedule.program import Loop, Program, Stage
+from opreg.schedule.running import settled
 from opreg.schedule.skip import skipping
 from opreg.schedule.split import closing, split
 from opreg.schedule.variance import in_one_loop

@@ -15,9 +15,9 @@ from opreg.ir import Graph, Node, Space, axes_in
 from opreg.ir.nouns import noun_for
 from opreg.ir.traversal import behind
 from opreg.runtime.dispatch import Group
-from opreg.schedule.online import LAST_TRIP, merged
 from opreg.schedule.place import place
 from opreg.schedule.program import Loop, Program, Stage, Temporary
+from opreg.schedule.running import LAST_TRIP, merged
 
 
 def split(graph: Graph, reducing: Sequence[Loop]) -> Program:
