@@ -7,23 +7,28 @@ from opreg.functions import FUNCTIONS, Function
 from opreg.ir import Graph, Node
 from opreg.lower.unfusing import is_power_of_two
 
-# Such a target lists this as native. It fuses with nothing.
+# Such a target lists this as native.
 DIVIDE = Function("divide(a, b)", floats="return a / b")
 
 _SUMS = ("sum", "cumsum", "scatter_add", "dot")
+_SCALING = ("mul", "neg", "abs", "cast", "where")
 
 
 def exposed_quotients(graph: Graph) -> set[Node]:
-    """Those that may be an output's only error. Any other error has a bound that leaves room to spare."""
-    exposed: dict[Node, set[Node]] = {}  # by each node that has an error
+    """Those of operands without error, which are at most scaled on their way to an output.
+
+    Any other may meet its own value from another kernel, as in `x / s == peak`, so it must stay `/`.
+    """
+    inexact: set[Node] = set()
     for node in graph.nodes:
-        inexact = [exposed[arg] for arg in node.args if arg in exposed]
-        if _has_own_error(node):
-            exposed[node] = {node} if _may_pass_its_bound(node) and not inexact else set()
-        elif inexact:
-            has_one_at_a_time = len(inexact) == 1 or node.op == "where"
-            exposed[node] = set().union(*inexact) if has_one_at_a_time else set()
-    return set().union(*(exposed.get(node, ()) for node in graph.roots))
+        if _has_own_error(node) or inexact.intersection(node.args):
+            inexact.add(node)
+    exposed = set(graph.nodes)
+    for node in reversed(graph.nodes):
+        has_one_error = node.op == "where" or len(inexact.intersection(node.args)) <= 1
+        if not (node in exposed and node.op in _SCALING and has_one_error):
+            exposed.difference_update(node.args)
+    return {node for node in exposed if _may_pass_its_bound(node) and inexact.isdisjoint(node.args)}
 
 
 def _has_own_error(node: Node) -> bool:

@@ -27,9 +27,11 @@ semantics: y = {}
         ("exp(a) / b", 0),
         ("a / b * exp(a)", 0),
         ("a / sum(b, H)", 0),
+        ("where(a / b == amax(a, H), a / b, 0)", 0),
+        ("a / b - amax(a / b, H)", 0),
     ],
 )
-def test_a_quotient_is_exposed_if_it_may_be_the_only_error(formula, count):
+def test_a_quotient_is_exposed_if_it_is_only_scaled_and_is_the_only_error(formula, count):
     assert len(exposed_quotients(loads(SPEC.format(formula)).variants[0].graph)) == count
 
 
