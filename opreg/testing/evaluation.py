@@ -61,6 +61,8 @@ class Evaluation:
         needed_later = {exp.args[0] for weights in self.rescaled.values() for exp in weights.values()}
         for masks in (*self.masks.values(), *self.masked_scores.values()):
             needed_later |= {mask.condition for mask in masks}
+        self.own_elements = own_elements(graph)
+        needed_later |= {arg for gather in self.own_elements.values() for arg in gather.args[1:]}
         self.has_index_outside = False
         unread = dict(graph.uses)
         with np.errstate(all="ignore"):
@@ -101,6 +103,10 @@ class Evaluation:
         if self.may_flush and function.ulps > 0.5 and args[-1].is_float:
             args = [interval.flushed(arg) for arg in args]
         true = self.true_range(node, args)
+        if gather := self.own_elements.get(node):
+            is_itself = self._subscript(gather, [self.values[arg] for arg in gather.args[1:]]).picks
+            as_equals = Interval.point(np.array(node.op != "lt"))
+            return true.replaced(is_itself & ~args[0].nan & ~args[1].nan, as_equals)
         if not true.is_float or node.op == "where":
             return true
         result = self.with_error(node, true, args)
@@ -157,6 +163,10 @@ class Evaluation:
         hidden = (mask.hides(self.values[mask.condition]) for mask in masks)
         return reduce(np.logical_or, hidden, np.array(False))
 
+    def _subscript(self, node: Node, args: Sequence[Interval]) -> moving.Subscript:
+        (axis,) = self.leaves.positions(node.at)
+        return moving.Subscript(args[0], args[1], axis, self.leaves.shape[axis])
+
     def _moved(self, node: Node, args: Sequence[Interval]) -> Interval:
         shape, (axis,) = self.leaves.shape, self.leaves.positions(node.at)
         if node.op in SCANS:
@@ -164,7 +174,7 @@ class Evaluation:
         if node.op in TOPK:
             chosen_from = self.leaves.positions(node.over)
             return moving.best(args[0], args[1].low, chosen_from, axis, shape, node.op == "topk_indices")
-        subscript = moving.Subscript(args[1], args[2], axis, shape[axis])
+        subscript = self._subscript(node, args[1:])
         # A `where` that has no elements may leave the index a single number.
         has_indices = all(shape[k] for k in self.leaves.positions(node.args[1].along | node.args[2].along))
         self.has_index_outside |= has_indices and subscript.is_outside
@@ -248,6 +258,17 @@ class BetterEvaluation(UnroundedEvaluation):
             return interval.loosened(true, DOUBLE_SLACK) if _ulps(node) > 0.5 else true
         rounded = interval.at_any_scale(true, partial(super().with_error, node, args=args))
         return hull([rounded, true])
+
+
+def own_elements(graph: Graph) -> dict[Node, Node]:
+    """The comparisons such as `x > gather(x, V, i)`, each with its gather. At `i`, no error can tip them."""
+    found = {}
+    for node in graph.nodes:
+        if node.op in ("eq", "lt", "le"):
+            for x, other in (node.args, node.args[::-1]):
+                if other.op == "gather" and other.args[0] is x and other.along.isdisjoint(other.at):
+                    found[node] = other
+    return found
 
 
 def is_copy(node: Node) -> bool:

@@ -28,6 +28,13 @@ class Subscript(NamedTuple):
             (self.condition.low & ((self.position.high < 0) | (self.position.low >= self.size))).any()
         )
 
+    @property
+    def picks(self) -> Array:
+        """Along the axis, whether each position is surely the one that is taken."""
+        shape = [self.size if k == self.axis else 1 for k in range(self.position.low.ndim)]
+        is_sure = self.condition.low & (self.position.low == self.position.high)
+        return np.asarray(is_sure & (self.position.low == np.arange(self.size).reshape(shape)))
+
 
 def reduced(name: str, x: Interval, axes: Sequence[int], shape: Sequence[int]) -> Interval:
     """`shape` has the extent of every axis, whether `x` varies along it or not."""

@@ -92,5 +92,7 @@ def check_tightness(cases: Iterable[Case]) -> None:
         if found.proves_little:
             raise AssertionError(
                 f"the cases prove little about {name}: {found.tight:,} elements are tight and nonzero, "
-                f"{found.loose:,} are loose, and {found.fixed:,} are zero, infinite or NaN"
+                f"{found.loose:,} are loose, and {found.fixed:,} are zero, infinite or NaN. "
+                "Its formula cancels, or decides on values that rounding may change. "
+                "Give the inputs a `range` in which it does not"
             )

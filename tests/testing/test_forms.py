@@ -213,3 +213,17 @@ def test_a_thin_run_keeps_to_the_budget_and_spends_it_on_each_program_first(monk
     assert len(cases_within(0)) == 1
     assert {case.program for case in cases_within(3000)} >= {"long", "short"}
     assert 2 < len(cases_within(3000)) < len(cases_within(10**9)) <= len(alone)
+
+
+@pytest.mark.parametrize(("test", "counts"), [(">", [1, 2]), (">=", [2, 3]), ("==", [1, 1])])
+def test_no_error_tips_the_comparison_of_an_element_with_itself(test, counts):
+    op = loads(f"""
+name: rank
+inputs: {{x: "float32[N, V]", ids: {{type: "int64[N]", range: [0, V]}}}}
+outputs: {{rank: "int32[N]"}}
+semantics: |
+  z = exp(x)
+  rank = sum(cast(z {test} gather(z, V, ids), int32), V)
+""")
+    bounds = acceptance(op, {"x": np.float32([[1, 2, 3], [1, 2, 3]]), "ids": np.int64([1, 0])}, {})["rank"]
+    assert bounds.lower.tolist() == bounds.upper.tolist() == counts
