@@ -193,3 +193,30 @@ semantics: |
 """)
     with pytest.raises(Unsupported, match=r"for by_zero in int32: .* `ratio` open.* have none: `a`$"):
         written_out(op, op.variants, UNTILED)
+
+
+def test_an_update_of_a_copy_fails():
+    def store(key, value, key_cache, value_cache, slots):
+        key_cache[slots[slots >= 0].long()], value_cache[slots[slots >= 0].long()] = (
+            key[slots >= 0],
+            value[slots >= 0],
+        )
+        return key_cache, value_cache
+
+    def store_in_copy(key_cache, **others):
+        return store(key_cache=key_cache.clone(), **others)
+
+    assert not failures("store_kv_cache", store, ["float32-int32"])
+    assert failures("store_kv_cache", store_in_copy, ["float32-int32"])
+
+
+def test_only_an_integer_near_a_tie_may_be_off_by_one():
+    op = opreg.load("group_quant")
+    scope = {}
+    exec(written_out(op, [op.variant("bfloat16")], UNTILED).source, scope)
+    with_ties = [case for case in scope["CASES"].values() if any(each.ties for each in case.outputs.values())]
+    assert with_ties
+    for case in with_ties:
+        name, output = next((name, each) for name, each in case.outputs.items() if each.ties)
+        _, lower, upper = scope["expected"](case)[name]
+        assert tuple((lower != upper).ravel().nonzero()[0]) == output.ties

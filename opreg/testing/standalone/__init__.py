@@ -133,7 +133,7 @@ def pytest_file(
         for_interpreter=for_interpreter,
         again=[] if one_core is None else stepped,
         dtype_attrs=[attribute.name for attribute in op.signature.attrs if attribute.sets],
-        updated=[output.updates for output in op.signature.outputs if output.updates],
+        updated={output.updates: k for k, output in enumerate(op.signature.outputs) if output.updates},
     )
 
 

@@ -16,6 +16,7 @@ from opreg.testing.standalone import support
 from opreg.testing.values import drawn_range
 
 SEEDS = 3
+MOST_TIES = 12  # that a case lists
 TIGHT = 2.0**-10  # of a typical value; for a case that needs more, other seeds are tried
 
 
@@ -114,7 +115,9 @@ def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case
                 return Open(f"the formula leaves some of `{name}` open")
             size = np.abs(golden[np.isfinite(golden)].astype(float))
             rtol, atol = _tolerances(errors, size) if dtype in FLOATS else (0, int(errors.max(initial=0)))
-            outputs[name] = support.Output(dtype, bounds.lower.shape, rtol, atol)
+            ties = () if dtype in FLOATS else tuple(np.flatnonzero(errors).tolist())
+            ties = ties if len(ties) <= MOST_TIES else ()
+            outputs[name] = support.Output(dtype, bounds.lower.shape, rtol, atol, ties)
             typical = float(np.median(size[size > 0])) if size.any() else 1
             looseness = max(looseness, rtol + atol / typical)
     return looseness, written._replace(outputs=outputs)

@@ -25,6 +25,7 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     rtol: float = 0
     atol: float = 0
+    ties: tuple[int, ...] = ()  # if given, the only integers that may be off, by their flat positions
 
 
 class Case(NamedTuple):
@@ -87,6 +88,9 @@ def expected(case: Case) -> dict[str, tuple[Any, Any, Any]]:
             if spec.rtol or spec.atol:
                 error = np.where(np.isfinite(golden), spec.rtol * np.abs(golden) + spec.atol, 0)
                 lower, upper = golden - error.astype(float), golden + error.astype(float)  # or int8 wraps
+            if spec.ties:
+                is_tie = np.isin(np.arange(golden.size), spec.ties).reshape(spec.shape)
+                lower, upper = np.where(is_tie, lower, golden), np.where(is_tie, upper, golden)
             if spec.atol and "float" not in spec.dtype:
                 limits = np.iinfo(spec.dtype)
                 lower, upper = np.maximum(lower, limits.min), np.minimum(upper, limits.max)
