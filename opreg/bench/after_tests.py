@@ -8,8 +8,8 @@ from pathlib import Path
 
 from opreg.backend import Report
 from opreg.board import Device
-from opreg.emit.spec_copies import SPEC_COPIES
 from opreg.op import Op
+from opreg.spec.catalogue import SPEC_COPIES
 
 
 def time_if_asked(folder: Path, ops: Sequence[Op], device: Device) -> Report:

@@ -9,10 +9,10 @@ from opreg.cli import common
 from opreg.cli.cores import on_one_core
 from opreg.emit.generate import Mapper, Rendered, render
 from opreg.emit.placement import Placement
-from opreg.emit.spec_copies import SPEC_COPIES, Origin, copy_of, origins_in
+from opreg.emit.spec_copies import Origin, copy_of, origins_in
 from opreg.emit.writer import Changes, compare
 from opreg.settings import GENERATED
-from opreg.spec.catalogue import PROJECT_SPECS, Catalogue
+from opreg.spec.catalogue import PROJECT_SPECS, SPEC_COPIES, Catalogue
 
 
 class Output:

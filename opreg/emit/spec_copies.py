@@ -11,9 +11,9 @@ from pathlib import Path
 
 from opreg.op import Op
 from opreg.spec.canonical import canonical_yaml
+from opreg.spec.catalogue import SPEC_COPIES
 from opreg.spec.library import CALLED
 
-SPEC_COPIES = "_specs"
 _BORROWED = ".borrowed"
 _BORROWED_NOTE = (
     "# This op comes from the built-in catalogue. `opreg gen --all` keeps it until this file is deleted.\n"

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
-from opreg.emit.spec_copies import SPEC_COPIES
 from opreg.op import Op, load, load_file, stems_of
+from opreg.spec.catalogue import SPEC_COPIES
 
 
 def spec_of(test_file: str | Path, name: str) -> Op:

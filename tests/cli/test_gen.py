@@ -203,3 +203,8 @@ def test_several_processes_write_what_one_does(opreg_cli, golden, monkeypatch):
     monkeypatch.setattr("opreg.cli.cores._OPS_PER_PROCESS", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     assert "is up to date" in opreg_cli(f"{GEN} --check")
+
+
+def test_output_that_was_left_in_the_specs_folder_is_not_taken_for_specs(opreg_cli, golden):
+    shutil.copytree("generated", "specs/generated")
+    assert "0 written" in opreg_cli("gen first --backend numpy")
