@@ -158,7 +158,10 @@ def select_variants(op: Op, dtypes: Sequence[str] | None) -> list[Variant]:
         label = "-".join(dtype_spelt(part) or part for part in word.split("-"))
         matches = [variant for variant in op.variants if label in (variant.dtype, *variant.labels)]
         if not matches:
-            fail(f"{op.name} has no dtype `{word}`{suggest(word, (v.label for v in op.variants))}")
+            advice = suggest(word, (variant.label for variant in op.variants))
+            if dtype_spelt(word):  # so it is not misspelt
+                advice = f"; it has {', '.join(dict.fromkeys(variant.dtype for variant in op.variants))}"
+            fail(f"{op.name} has no dtype `{word}`{advice}")
         chosen.update(matches)
     return [variant for variant in op.variants if variant in chosen or not dtypes]
 

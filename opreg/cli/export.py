@@ -1,4 +1,5 @@
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,7 @@ from opreg.emit.generate import finish_export, sort_out
 from opreg.emit.writer import write_files
 from opreg.errors import Unsupported
 from opreg.op import FORMS, Op, Variant
+from opreg.runtime.dispatch.wholes import names_in
 
 
 def export(
@@ -64,9 +66,12 @@ def export(
 def _require_plain_checks(op: Op, variants: Sequence[Variant]) -> None:
     """Some calls are refused only by the dispatcher, which exported files do without."""
     dtypes = {variant.key for variant in variants}
-    if any(not check.variants or dtypes.intersection(check.variants) for check in op.signature.checks):
+    checks = [each for each in op.signature.checks if not each.variants or dtypes.intersection(each.variants)]
+    if checks:
+        read = [name for check in checks for name in names_in(check.expression)]
+        named = dict.fromkeys(re.sub("^(index|size|count)_", "", name) for name in read)
         raise Unsupported(
-            f"{op.name} cannot be exported: its int32 arithmetic on indices, sizes or attributes overflows "
+            f"{op.name} cannot be exported: its int32 arithmetic on {', '.join(named)} overflows "
             "in some calls. Give those axes and attributes a `max`, or cast to int64 or float32"
         )
     if reductions := op.signature.broadcast_reductions:

@@ -42,6 +42,7 @@ class Checks(DtypeChecks):
         given = [*signature.parameters, *(output.name for output in signature.outputs)]
         super().__init__(op, variants, [*reserved, *given, *NUMBER_TYPES])
         self.updates = updates_of(signature, self.names)
+        self._checked: set[str] = set()  # the inputs that are known to be tensors of their dtypes
 
         self._types()
         self._numbers()
@@ -197,6 +198,7 @@ class Checks(DtypeChecks):
         wrong = f"{name}.ndim != {named}" if rest is None else f"{name}.ndim < {named}"
         wrong = wrong if operand.default is None else f"{name} is not None and {wrong}"
         if not operand.bare and not operand.is_unnamed and f"if {wrong}:" not in self.lines:
+            self.lines += self._checking(operand)
             message = f"{name} has shape {{list({name}.shape)}}, not [{spell_dims(shape)}]"
             self._require(wrong, "ValueError", message)
         if axis == REST:
@@ -225,23 +227,35 @@ class Checks(DtypeChecks):
 
     def _shapes(self) -> None:
         for operand in self.signature.inputs:
-            name, shape, lines = operand.name, self.shape(operand.shape), []
-            arguments = f'"{name}", {name}, [{self.dtype(operand)}]{self.on(self.device)}'
+            name, shape = operand.name, self.shape(operand.shape)
             plain = [dim for dim in self._sources.get(name, ()) if len(dim.factors) == 1]
-            if not any(map(self._broadcasts, operand.shape)):
-                is_known = f"{self.dtype(operand)} = {self.dtype_of(name)}" in self.lines
-                is_known = is_known and name == self._tensor_among(self.signature.inputs)  # gave the device
-                if len(plain) < len(operand.shape) or not operand.shape:
-                    lines.append(f"_check({arguments}, {shape})")
-                elif not is_known:
-                    lines.append(f"_check({arguments})")
-            else:
+            if any(map(self._broadcasts, operand.shape)):
                 if not self._may_be_number(operand):
-                    lines.append(f"_check({arguments})")
-                lines.append(f'{name} = _expanded("{name}", {name}, {shape}{_alignment(operand)})')
-            if operand.default is not None and not self._may_be_number(operand):
-                lines = [f"if {name} is not None:", *(f"    {line}" for line in lines)]
-            self.lines += lines
+                    self.lines += self._checking(operand)
+                expanding = f'{name} = _expanded("{name}", {name}, {shape}{_alignment(operand)})'
+                self.lines += self._if_given(operand, expanding)
+            elif len(plain) < len(operand.shape) or not operand.shape:
+                self.lines += self._checking(operand, shape)
+            else:
+                self.lines += self._checking(operand)
+
+    def _checking(self, operand: Operand, shape: str = "") -> list[str]:
+        """That an input is a tensor of its dtype, on the device, and has any shape that is given."""
+        name, dtype = operand.name, self.dtype(operand)
+        is_first = name == self._tensor_among(self.signature.inputs)  # it gave the device
+        is_known = name in self._checked or (is_first and f"{dtype} = {self.dtype_of(name)}" in self.lines)
+        self._checked.add(name)
+        if is_known and not shape:
+            return []
+        arguments = f'"{name}", {name}, [{dtype}]{self.on(self.device)}'
+        return self._if_given(operand, f"_check({arguments}, {shape})" if shape else f"_check({arguments})")
+
+    def _if_given(self, operand: Operand, line: str) -> list[str]:
+        if operand.default is None or self._may_be_number(operand):
+            return [line]
+        test = f"if {operand.name} is not None:"
+        is_open = self.lines[-2:-1] == [test]
+        return [f"    {line}"] if is_open else [test, f"    {line}"]
 
     def _outputs(self) -> None:
         reduced = self.signature.reduced or ""

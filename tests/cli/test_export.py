@@ -55,7 +55,7 @@ def test_what_cannot_be_had_is_an_error(opreg_cli, options, cause):
 @pytest.mark.parametrize(
     ("inputs", "output", "formula", "cause"),
     [
-        ('{x: "float32[H]"}', '"float32[H]"', "x * (index(H) * n % 5)", "overflows in some calls"),
+        ('{x: "float32[H]"}', '"float32[H]"', "x * (index(H) * n % 5)", "on H, n overflows in some calls"),
         ("{x: float32, w: float32}", "float32", "x / sum(w)", "reduce its copies"),
     ],
 )
@@ -104,3 +104,7 @@ def test_long_comments_docstrings_and_messages_are_wrapped_at_the_project_s_limi
         '        f"wrong shape"',
         "    )",
     ]
+
+
+def test_a_dtype_that_the_op_lacks_gets_a_list_of_its_own(opreg_cli):
+    assert "it has float16, " in opreg_cli("export gelu --backend numpy --out mine --dtype int8", 2)

@@ -94,6 +94,7 @@ def test_ports_meet_the_elements_that_numpy_pairs(shape, random):
     ("name", "inputs", "attrs", "error", "cause"),
     [
         ("add", [view(2), view(2, dtype="float16")], {}, TypeError, "nothing is promoted"),
+        ("add", [view(2, dtype="float64"), view(2)], {}, TypeError, "input is float64.*the spec has only"),
         ("add", [view(2, dtype="float64")] * 2, {}, TypeError, "the spec has only"),
         ("add", [view(2, dtype="int8"), 0.5], {}, ValueError, "int8 cannot hold"),
         ("add", [1.0, 2.0], {}, TypeError, "must be a tensor"),

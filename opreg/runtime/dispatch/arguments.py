@@ -34,6 +34,8 @@ def bind_dtypes(
     uses += [(a.name, a.sets, _dtype_name(attrs[a.name])) for a in signature.attrs if a.sets]
     bound: dict[str, str] = {}
     for name, declared, actual in uses:
+        if declared in bound and not any(bound[declared] in row[declared] for row in signature.dtypes):
+            continue  # the earlier tensor is at fault
         expected = declared if declared in ITEMSIZE else bound.setdefault(declared, actual)
         if actual != expected:
             raise TypeError(f"{name} is {actual}, but must be {expected} here; nothing is promoted silently")

@@ -102,7 +102,9 @@ def _plain_number(signature: dispatch.Signature, name: str, value: Any) -> Any:
         return int(value)  # a bool too, which TorchScript does not take for a Scalar
     if isinstance(value, Real):
         return float(value)
-    raise TypeError(f"{signature.name}: {name} must be a number, not {type(value).__name__}")
+    raise TypeError(
+        f"{signature.name}: {name} must be a torch tensor or a number, not {type(value).__name__}"
+    )
 
 
 def _plain_attribute(signature: dispatch.Signature, attribute: dispatch.Attribute, value: Any) -> Any:

@@ -157,6 +157,8 @@ def test_bad_arguments():
         (ValueError, lambda: rms_norm(x, x[0, :5])),
         (ValueError, lambda: softmax(x, 2)),
         (TypeError, lambda: gated_layer_norm(x.numpy(), x, x[0])),
+        (TypeError, lambda: scaled(x, None, x)),
+        (TypeError, lambda: scaled(x, x, [[0]])),
         (TypeError, lambda: gated_layer_norm(x, x, x[0].half())),
     ]:
         with pytest.raises(error):
