@@ -14,8 +14,15 @@ class Interface:
     def __init__(self, op: Op, steps: Sequence[StepCode]) -> None:
         self.op, self.steps, self.names = op, steps, scope()
         self.operands = {operand.name: operand for operand in op.signature.operands}
-        self.tensors = {tensor: dtype for step in steps for tensor, dtype in step.tensors.items()}
-        self._owners = {port: tensor for step in steps for port, tensor in step.step.tensors.items()}
+        owners = {port: tensor for step in steps for port, tensor in step.step.tensors.items()}
+        # As in the spec, with the temporaries between its inputs and its outputs.
+        outputs = [output.name for output in op.signature.outputs]
+        order = [*op.spec.inputs, *(name for name in owners.values() if name not in self.operands), *outputs]
+        self._owners = dict(sorted(owners.items(), key=lambda item: order.index(item[1])))
+        dtypes = {tensor: dtype for step in steps for tensor, dtype in step.tensors.items()}
+        self.tensors = {tensor: dtypes[tensor] for tensor in self._owners.values()}
+        self._accesses = {port: access for step in steps for port, access in step.step.accesses.items()}
+        self._declared = {port: axes for step in steps for port, axes in step.step.declared_axes.items()}
         self._groups = {group.name: group for step in steps for group in step.step.groups}
         self._subscripts = {port: count for step in steps for port, count in step.subscripts.items()}
         self.scalars: dict[str, str] = {}  # each with its type
@@ -33,10 +40,11 @@ class Interface:
         types |= {Parameter("extents", name): self._dims_type(group) for name, group in self._groups.items()}
         ports = [port for step in self.steps for port in step.ports]
         for port in sorted(set(ports), key=[*self._owners, *ports].index):
-            for group in (group for step in self.steps for group in step.ports.get(port, ())):
-                if not self._is_own_index(port, group):
-                    types[self._strides(port, group)] = self._dims_type(group)
-            types |= dict.fromkeys(self._subscript_strides(port), "int64_t")
+            groups = [group for step in self.steps for group in step.ports.get(port, ())]
+            groups = [group for group in groups if not self._is_own_index(port, group)]
+            strides = {self._strides(port, group): self._dims_type(group) for group in groups}
+            strides |= dict.fromkeys(self._subscript_strides(port), "int64_t")
+            types |= {parameter: strides[parameter] for parameter in sorted(strides, key=self._position)}
             if offset := self._offset(port):
                 types[offset] = "int64_t"
         return {parameter: f"{c_type} {self._name(parameter)}" for parameter, c_type in types.items()}
@@ -93,11 +101,25 @@ class Interface:
         if kind == "extents" and keeps_its_case(subject) and subject not in self.op.variants[0].choices:
             return subject
         if kind in ("strides", "subscript_stride"):
-            owner = subject if self.op.signature.steps else self._owners.get(subject, subject)
-            return self.names.of(parameter, f"{owner}_stride_{along}")
+            owner = self._owners.get(subject, subject)
+            if self.op.signature.steps and [*self._owners.values()].count(owner) > 1:
+                owner = subject
+            axis = along if kind == "strides" else self._axis_of(parameter)
+            return self.names.of(parameter, f"{owner}_stride_{axis}")
         if kind == "offset" and not self.op.signature.steps:
             return self.names.of(parameter, f"{self._owners[subject]}_stride_part")
         return self.names.of(parameter, f"{subject}_offset" if kind == "offset" else subject)
+
+    def _axis_of(self, stride: Parameter) -> str:
+        """For a group, its first."""
+        if stride.kind == "strides":
+            return next(iter(self._groups[stride.along].axes), "")
+        return self._accesses[stride.subject].subscripts[int(stride.along)]
+
+    def _position(self, stride: Parameter) -> int:
+        """That of its axis in the tensor's declared shape."""
+        declared, axis = self._declared.get(stride.subject, ()), self._axis_of(stride)
+        return declared.index(axis) if axis in declared else len(declared)
 
     def _parts(self, port: str) -> tuple[str, ...]:
         """The ports that share their strides with this one. A segment has its own."""

@@ -34,6 +34,7 @@ def launchers(op: Op, variants: tuple[Variant, ...]) -> list["Launcher"]:
         namespace = f"step_{'_'.join(str(number + 1) for number in chain.steps)}" if len(chains) > 1 else ""
         kind = FusedLauncher if steps[0].is_fused else Launcher
         found.append(kind(op, chain, steps, own, namespace if steps[0].is_fused else steps[0].namespace))
+        found[-1].is_alternative = len(own) < len(variants)
     return found
 
 
@@ -45,6 +46,7 @@ class Launcher:
     ) -> None:
         self.op, self.chain, self.steps, self.variants, self.namespace = op, chain, steps, variants, namespace
         self.interface = Interface(op, steps)
+        self.is_alternative = False  # some of the file's variants do without it
         self.temporaries = max(step.temporaries for step in steps)
 
     @property
@@ -74,6 +76,8 @@ class Launcher:
             "Strides count elements, and are 0 along an axis that is broadcast.",
             *type_arguments(self.op).notes(),
         ]
+        if self.is_alternative:
+            lines.insert(0, f"Only for {', '.join(variant.label for variant in self.variants)}.")
         if self.temporaries:
             size = f"{self.temporaries} * kTemporaryBytes"
             lines.append(f"With a workspace of {size}, cores can share a long row. It may be null.")

@@ -30,7 +30,10 @@ def element_type(dtype: str, op: Op) -> str:
     """For a dtype, a type variable, or an attribute that chooses among words."""
     if dtype in ITEMSIZE:
         return _ELEMENT_TYPES.get(dtype, f"{dtype}_t")
-    return dtype if keeps_its_case(dtype) else f"Type{list(op.variants[0].choices).index(dtype)}"
+    if keeps_its_case(dtype):
+        return dtype
+    alike = [name for name in op.variants[0].choices if camel_case(name) == camel_case(dtype)]
+    return f"Type{camel_case(dtype)}" + "_" * alike.index(dtype)
 
 
 def type_arguments(op: Op) -> TypeArguments:

@@ -1,6 +1,7 @@
 """An exported testcase builds with nothing beside it, passes, and fails on the usual faults."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -152,3 +153,13 @@ def test_the_cube_cores_are_shown_nothing_of_the_vector_pipe():
     for_cube = preprocessed("-DCUBE_LIBRARY")
     assert "TMATMUL(" in for_cube and "PIPE_V" not in for_cube
     assert "PIPE_V" in preprocessed()
+
+
+def test_launch_takes_tensors_and_strides_in_the_spec_s_order():
+    op = opreg.load("embedding")
+    (header,) = (
+        text for name, text in backend.export(op, op.variants, chip()).items() if "_launch.h" in name
+    )
+    parameters = re.findall(r"(\w+)[,)]", header.partition("Status Launch")[2])
+    assert parameters[:3] == [*op.spec.inputs, "y"]
+    assert [name for name in parameters if "weight_" in name] == ["weight_stride_v", "weight_stride_d"]
