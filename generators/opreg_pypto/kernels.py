@@ -143,7 +143,10 @@ class _Writer:
         )
         graph = select(graph, tuple(slopes))
         scheduled = schedule(self.early or graph, online=True)
-        split = None if targets or layout.frames else scheduled.split
+        may_split = scheduled.row and not (
+            targets or layout.frames or self._is_always_held(scheduled.row, layout)
+        )
+        split = scheduled.split if may_split else None
         partials = {each.port: _plain(each.reduction) for each in split.temporaries} if split else {}
         # A split program's last stage serves empty rows too, unless it rescales by their maximum of -inf.
         # Only a forward that saves such a maximum is called on them.
@@ -181,8 +184,8 @@ class _Writer:
         programs = Programs(
             self.step.number, self.family, layout, self.tiling, held, targets=next(iter(first), None)
         )
-        if split and scheduled.row:
-            programs = self._with_split(programs, split.stages, scheduled.row)
+        if split:
+            programs = self._with_split(programs, split.stages)
         if not split or (is_rescaled and programs.combine):
             programs = replace(programs, empty=self._for_empty_axes(graph, empties))
 
@@ -229,7 +232,7 @@ class _Writer:
         gathers = any(load.args for load in stage.graph.leaves("load"))
         return Kernel(name, purpose, parameters, body, list(walker.parameters), gathers=gathers)
 
-    def _with_split(self, programs: Programs, stages: Sequence[Stage], row: Group) -> Programs:
+    def _with_split(self, programs: Programs, stages: Sequence[Stage]) -> Programs:
         split, combine = [], None
         for number, stage in enumerate(stages, 1):
             purpose = f"Split rows, stage {number} of {len(stages)}: {_purpose(stage)}"
@@ -237,7 +240,7 @@ class _Writer:
             held = replace(holding(graph), shared=stage.shared)
             if stage.shared is None:
                 combine = self._kernel(held, "combine", purpose, self.setting)
-            elif not self._is_always_held(row, programs.layout):
+            else:
                 split.append(self._kernel(held, f"split_{stage.name}", purpose, self.setting))
         return replace(programs, split=split, combine=combine)
 
