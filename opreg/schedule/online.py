@@ -26,6 +26,7 @@ from opreg.schedule.running import BESIDE, LAST_TRIP, finite_shift, is_of_one_tr
 _TIES = ("(x == peak) | isnan(x)", "(x == peak) | ~(x == x)")
 _SHRINK = 2.0**-32
 _WHY_SHRUNK = "Until the peak is known, huge terms may overflow a sum that would end in range."
+_WHY_CORRECTED = "This is 1, but NaN for an infinite peak, as in the formula."
 _WHY_MASKED = "An infinite peak gives NaN only through a term that is not masked."
 
 
@@ -177,7 +178,8 @@ class _Joiner:
         shift = term.shift
         if shift not in self.corrections:
             correction = self._unless_empty(call("exp", call("sub", self.peak, shift)))
-            self.corrections[shift] = replace(correction, name="correction")
+            remark = _WHY_CORRECTED if shift is self.peak else ""
+            self.corrections[shift] = replace(correction, name="correction", remark=remark)
         corrected = call("mul", total, self.corrections[shift])
         if term.gates and shift is self.peak:
             corrected = call("where", self._is_all_masked(term.gates), const(0.0, total), corrected)

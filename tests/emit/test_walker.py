@@ -1,10 +1,13 @@
 """What the walker calls unnamed values, and where it puts a definition's comments."""
 
+import itertools
 import re
 
 import pytest
 
+import opreg
 from opreg.backend import get_backend
+from opreg.emit.generate import render
 from opreg.ir.nouns import noun_for
 from opreg.op import loads
 
@@ -48,3 +51,13 @@ def test_a_variance_explains_its_steps_and_has_no_numbered_variable():
         "The square of a huge mean's error may overflow, so past 2**50 offsets are scaled by 2**-84."
     ]
     assert "drift_by_share_ptr" in source
+
+
+@pytest.mark.parametrize("backend", ["triton", "pypto", "pto-isa"])
+def test_a_step_quotes_no_line_that_only_another_computes(backend):
+    (op,) = [each for each in opreg.load("rms_norm").derived if each.name == "rms_norm_backward"]
+    texts = [file.text for file in render([op], [get_backend(backend)]).files]
+    lines = [line.strip(" #/") for text in texts for line in text.splitlines()]
+    pairs = set(itertools.pairwise(line.partition(" = ")[0] for line in lines))
+    assert "grad_x" in {first for first, _ in pairs}
+    assert ("grad_x", "grad_weight") not in pairs

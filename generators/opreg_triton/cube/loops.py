@@ -42,7 +42,7 @@ class CubeWalker(LimitWalker):
         return self.axes.rows, self.axes.columns
 
     def grid(self) -> list[str]:
-        axes, tile, matrix = self.axes, self.local("tile"), self.local("matrix")
+        axes, tile, matrix = self.axes, self.local("tile"), self.matrix
         limits = [limit for loop in self.stage.loops for limit in loop.skip.limits]
         position = self.as_index(tile)
         lines = []
@@ -59,7 +59,8 @@ class CubeWalker(LimitWalker):
             lines.append(f"{matrix}, {self.index_of(SHARES)} = {matrix} // n_shares, {matrix} % n_shares")
         for axis in reversed(axes.batch):
             remainder = f" % {axes.extent(axis)}" if axis != axes.batch[0] else ""
-            lines.append(f"{self.index_of(axis)} = {matrix}{remainder}")
+            if self.index_of(axis) != matrix:
+                lines.append(f"{self.index_of(axis)} = {matrix}{remainder}")
             matrix += f" // {axes.extent(axis)}"
         for axis in filter(None, sides):
             lines += self._finding(axis, f"{self.first(axis)} + ")
@@ -120,6 +121,7 @@ class CubeWalker(LimitWalker):
     def _one_by_one(self, index: str, first: str, last: str, body: Sequence[str]) -> list[str]:
         trip = self.local(f"{index}_trip")
         count, start = (last, "") if first == "0" else (f"{last} - {first}", f"{first} + ")
+        # Even `g = g_trip` is needed: the interpreter makes a tensor only of what is assigned.
         finding = f"{index} = {start}{self.as_index(trip)}"
         return [f"for {trip} in range({count}):", *indented([finding, *body])]
 

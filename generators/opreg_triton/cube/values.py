@@ -90,6 +90,11 @@ class ValueWalker(StageWalker):
         label = self.axes.label(axis)
         return self.names.of(("index", axis), label if self.names.is_free(label) else f"{label}_index")
 
+    @property
+    def matrix(self) -> str:
+        """The index that counts along all batch axes."""
+        return self.index_of(self.axes.batch[0]) if len(self.axes.batch) == 1 else self.local("matrix")
+
     def kernel_axes(self, along: Iterable[str]) -> list[str]:
         among = {SHARES if axis in self._shares else axis for axis in with_outer_rest(along)}
         return [axis for axis in self.axes.all if axis in among]
@@ -261,7 +266,7 @@ class ValueWalker(StageWalker):
         """
         place = self.index_of(SHARES) if port in self.stage.graph.stores else self.local("each_share")
         if self.axes.batch:
-            place = f"({self.local('matrix')} * n_shares + {place})"
+            place = f"({self.matrix} * n_shares + {place})"
         for axis in shape:
             index = self.lined_up(Text(self.index_of(axis)), [axis], shape).code
             place = f"({place} * {self.axes.extent(axis)} + {index})"
