@@ -88,6 +88,11 @@ class _Lowering(Builder):
         with self._inside(key):
             return self.expand(function, text, args)
 
+    def keep(self, function: Function, args: Sequence[Node]) -> Node:
+        if function.name == args[-1].op == "bitwise_and" and args[0] in args[-1].args:
+            return args[-1]  # `where=i >= 0` is half of the test that `i` is in range
+        return super().keep(function, args)
+
     def convert(self, value: Node, dtype: DType) -> Node:
         pair, key = (value.dtype, dtype), (f"cast to {dtype}", value.dtype)
         if pair in self.target.cast_recipes and key not in self._expanding:

@@ -24,8 +24,6 @@ def with_plain_subscripts(graph: Graph) -> Graph:
         is_bound = cast_from == "scalar" and _only_bounds(graph, node)
         if is_position or is_bound:
             copies[node] = args[0]
-        elif node.op == "bitwise_and" and args[1].op == "bitwise_and" and args[0] in args[1].args:
-            copies[node] = args[1]  # a condition that is part of the bounds test anyway
         else:
             copies[node] = replace(node, args=tuple(args))
             nodes += [*(arg for arg in args if arg.op == "const"), copies[node]]
