@@ -17,6 +17,8 @@ from opreg.ir.values import Element
 
 Term = tuple[float, Node]  # a number, and the node that it multiplies
 
+_HALVING = {"div": 2, "mul": 0.5}  # what the second operand is multiplied by to halve the result
+
 
 class Mask(NamedTuple):
     """An adjoint is 0 unless `condition` is equal to `keeps`."""
@@ -68,18 +70,18 @@ class Terms(Tracer):
             return self.term(node.args[0], -factor)
         if node.op == "mul" and node in self.adjoints and _is_factor(node.args[1]):
             return self.term(node.args[0], factor * node.args[1].value)
-        if node.op == "div" and node in self.adjoints and _is_twice_a_root(node.args[1]):
-            return factor / 2, self.node("div", "float32", [node.args[0], node.args[1].args[0]])
+        if node in self.adjoints and _is_halved_by_its_root(node):
+            return factor / 2, self.node(node.op, "float32", [node.args[0], node.args[1].args[0]])
         return factor, node
 
     def times(self, factor: float, node: Node) -> Node:
         """The number goes last, and the sign outermost."""
         factor, node = self.term(node, factor)
         size = abs(factor)
-        if size == 0.5 and node.op == "div" and node.args[1].op == "sqrt":
-            # Twice a root cannot overflow, but a quotient that is yet to be halved can.
-            twice = self.node("mul", "float32", [node.args[1], self.lifted(2)])
-            node = self.node("div", "float32", [node.args[0], twice])
+        if size == 0.5 and node.op in _HALVING and node.args[1].op in ("sqrt", "rsqrt"):
+            # A root is far from both ends of the range, but a result that is yet to be halved can overflow.
+            scaled = self.node("mul", "float32", [node.args[1], self.lifted(_HALVING[node.op])])
+            node = self.node(node.op, "float32", [node.args[0], scaled])
         elif size != 1:
             literal = int(size) if size in range(1024) else size  # 2 reads better than 2.0
             node = self.node("mul", "float32", [node, self.lifted(literal)])
@@ -184,8 +186,8 @@ def _is_factor(node: Node) -> bool:
     return node.op == "const" and math.isfinite(node.value) and node.value != 0
 
 
-def _is_twice_a_root(node: Node) -> bool:
-    if node.op != "mul":
+def _is_halved_by_its_root(node: Node) -> bool:
+    if node.op not in _HALVING or node.args[1].op != "mul":
         return False
-    root, number = node.args
-    return root.op == "sqrt" and number.op == "const" and number.value == 2
+    root, number = node.args[1].args
+    return root.op in ("sqrt", "rsqrt") and number.op == "const" and number.value == _HALVING[node.op]

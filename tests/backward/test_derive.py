@@ -84,6 +84,7 @@ def test_numbers_and_like_terms_are_collected(formula, gradient):
 def test_the_gradient_of_a_root_overflows_no_sooner_than_its_true_value():
     x, grad = np.array([0.25], np.float32), np.array([3e38], np.float32)
     assert opreg.load("sqrt").vjp((x,), (grad,))[0] == grad
+    assert opreg.load("rsqrt").vjp((x,), (grad / 4,))[0] == -grad
 
 
 def test_the_sums_of_a_norms_gradient_do_not_wait_for_each_other():
