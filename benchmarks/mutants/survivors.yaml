@@ -5,7 +5,6 @@ change no result:
   The value belongs to lanes or branches that a later selection or mask discards:
     - 'triton layer_norm: in layer_norm_streamed, ), tl.where(is_centred, [0 => 1], deviation'
     - 'triton add_rms_norm_quant: in add_rms_norm_quant_streamed, x_offsets, mask, other=[0 => 1], eviction_p'
-    - 'triton store_kv_cache: in store_kv_cache_int8_integer_kernel, where(condition, slots, [0 => 1])'
     - 'triton gather: in gather_float_integer_kernel, [0 => 1],'
     - 'triton embedding: in embedding_kernel, tl.where(inside, input, [0 => 1])'
     - 'triton scatter: in scatter_2_float_integer_kernel, tl.where(inside, index, [0 => 1])'
@@ -49,11 +48,12 @@ change no result:
     - 'triton cumsum: in cumsum_bool_int64_streamed, [tl.store(y_ptr + batch * y_stride_batch => tl.store(y_ptr + batch * y_stride_batch + row * y_], mask)'
     - 'pypto topk: in _launch.py, in updated.values() and [not window.is_dense => False]:'
   The subscript is computed, and never has the value at which the two tests differ:
-    - 'triton causal_conv1d_update: in causal_conv1d_update_1_kernel, condition = [fn.at_most(0, => fn.at_most(-1, ]later) & lat'
+    - 'triton causal_conv1d_update: in causal_conv1d_update_1_kernel, inside_2 = [fn.at_most(0, => fn.at_most(-1, ]later) & lat'
     - 'triton grouped_matmul: in grouped_matmul_split_dot, 0, index_G_minus_one) & [fn.less(index_G_minus_one, size_G) => fn.less(index_G_minus_one, size_G + 1)]'
     - 'triton grouped_matmul: in grouped_matmul_streamed, condition = [fn.at_most(0, => fn.at_most(-1, ]index_G_minu'
     - 'triton grouped_matmul: in grouped_matmul_streamed, 0, index_G_minus_one) & [fn.less(index_G_minus_one, size_G) => fn.less(index_G_minus_one, size_G - 1)]'
-    - 'triton causal_conv1d: in causal_conv1d_kernel, condition & [fn.less(difference, size_L) => fn.less(difference, size_L + 1)], x_at, tl.w'
+    - 'triton causal_conv1d: in causal_conv1d_kernel, inside = condition & [fn.less(difference, size_L) => fn.less(difference, size_L + 1)]'
+    - 'triton causal_conv1d: in causal_conv1d_kernel, at, tl.where(condition, [float("nan") => 0.0], 0))'
   The loop only gains keys that are masked:
     - 'triton window_attention: in window_attention_streamed, size_K - size_Q - window[ + => - ]1, K).to(IND'
   Minus infinity and zero both give zero:
@@ -79,6 +79,7 @@ stay within the bounds:
     - 'cpp layer_norm: in ops/layer_norm.h, bool is_huge = abs_rough[ > => >= ]112589990000'
     - 'cpp layer_norm: in ops/layer_norm.h, _narrow = (plain_squares[ <= => < ]mean_squared'
     - 'cpp layer_norm: in ops/layer_norm.h, l is_huge = abs_rough > [1125899900000000.0 => 1137158899000000.0]f;'
+    - 'triton floor_divide: in floor_divide_float_kernel, l.where(tl.abs(ratio) < [2.0 => 2.02]**30, fn.cop'
     - 'pypto floor_divide: in floor_divide_float_kernel, _one = pypto.lt(bottom, [1.0 => 1.01])'
   Only ties round otherwise, and what comes before them may err:
     - 'triton swiglu_quant: in swiglu_quant_streamed, = fn.minimum(fn.maximum([fn.round( => tl.floor(0.5 + ]y / scale),'
