@@ -93,6 +93,9 @@ def compiler_input(ttir: str, target: Target) -> str:
     except subprocess.CalledProcessError as error:
         log = error.stderr.decode(errors="replace")
         raise CompileError(f"triton-adapter: {(logs.errors(log) or [log.strip()])[0][:300]}") from error
+    # The 950 takes triton-ascend 3.2.1 or later, which keeps this. Without it, operands lose their padding.
+    if target.chip.family.arch == "a5":
+        return str(linalg)
     return re.sub(r', mix_mode = "\w+"', "", linalg)
 
 
@@ -148,4 +151,8 @@ def compile_(source: str, target: Target, compiler: Compiler) -> Compiled:
     if not (has_binary or logs.reached_hand_off(log) or logs.errors(log)):
         log, has_binary = run_compiler(source, target, compiler, *flags)
     answer = logs.read(log, target.chip, has_binary)
-    return (answer.ok and logs.lost_product(source, log)) or answer
+    if not answer.ok:
+        return answer
+    if target.chip.family.arch == "a5" and (fault := logs.uncleared_tail(log)):
+        return fault
+    return logs.lost_product(source, log) or answer

@@ -102,6 +102,13 @@ def lost_product(source: str, log: str) -> Compiled | None:
     return None
 
 
+def uncleared_tail(log: str) -> Compiled | None:
+    """On the 950, each tile that goes straight to L1 needs zeros there, since a product takes all of it."""
+    if log.count("hivm.hir.nd2nz") > len(re.findall(r"hivm\.hir\.vbrc .*space<cbuf>", log)):
+        return Compiled("miscompiled: past an operand's end, a product takes what was left in L1")
+    return None
+
+
 def reached_hand_off(log: str) -> bool:
     """It looks for `hivmc` at the start, to ask for its version, and again when its own work is done."""
     return "Cannot find hivmc" in log.rpartition("Failed to detect hivmc version")[2]

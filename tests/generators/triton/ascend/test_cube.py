@@ -10,7 +10,7 @@ from opreg.op import loads
 from opreg.testing.sketch import Sketch
 from opreg_triton.ascend import lowered, replay
 from opreg_triton.ascend.answers import Question
-from opreg_triton.ascend.compiler import Target, compiler_input, run_compiler, triton_ir
+from opreg_triton.ascend.compiler import Target, compile_, compiler_input, run_compiler, triton_ir
 from opreg_triton.ascend.compilers import release
 from opreg_triton.ascend.specialisations import specialisations
 from opreg_triton.commands.shared import generated_folder
@@ -47,6 +47,16 @@ def test_scores_that_are_not_scaled_pass_a_chips_oldest_compiler(soc, version):
     """)
     kernel = next(specialisations(op, generated_folder([op]), soc=soc, layouts=["step 1"]))
     assert Question(kernel, Target(chip(soc))).put_to(release(version)).error is None
+
+
+@pytest.mark.parametrize("version", ["1.1.0", "1.2.0"])
+def test_on_the_950_a_transposed_operand_keeps_its_padding_and_else_that_is_reported(version):
+    op, target = opreg.load("linear"), Target(chip("950"))
+    kernel = next(specialisations(op, generated_folder([op]), soc="950", dtypes=["float16"]))
+    source = compiler_input(triton_ir(kernel, target), target)
+    assert compile_(source, target, release(version)).error is None
+    wrong = compile_(source.replace(', mix_mode = "mix"', ""), target, release(version))
+    assert wrong.error == "miscompiled: past an operand's end, a product takes what was left in L1"
 
 
 @pytest.mark.parametrize("formula", ["copysign(2, {0})", "copysign(exp({0}), {0})"])
