@@ -33,8 +33,9 @@ def launchers(op: Op, variants: tuple[Variant, ...]) -> list["Launcher"]:
         steps = [codes[number] for number in chain.steps]
         namespace = f"step_{'_'.join(str(number + 1) for number in chain.steps)}" if len(chains) > 1 else ""
         kind = FusedLauncher if steps[0].is_fused else Launcher
-        found.append(kind(op, chain, steps, own, namespace if steps[0].is_fused else steps[0].namespace))
-        found[-1].is_alternative = len(own) < len(variants)
+        if not steps[0].is_fused:
+            namespace = steps[0].namespace
+        found.append(kind(op, chain, steps, own, namespace, is_alternative=len(own) < len(variants)))
     return found
 
 
@@ -42,11 +43,17 @@ class Launcher:
     """That of a single step."""
 
     def __init__(
-        self, op: Op, chain: Chain, steps: Sequence[StepCode], variants: Sequence[Variant], namespace: str
+        self,
+        op: Op,
+        chain: Chain,
+        steps: Sequence[StepCode],
+        variants: Sequence[Variant],
+        namespace: str,
+        is_alternative: bool,
     ) -> None:
         self.op, self.chain, self.steps, self.variants, self.namespace = op, chain, steps, variants, namespace
         self.interface = Interface(op, steps)
-        self.is_alternative = False  # some of the file's variants do without it
+        self.is_alternative = is_alternative  # some of the file's variants do without it
         self.temporaries = max(step.temporaries for step in steps)
 
     @property

@@ -32,8 +32,14 @@ def element_type(dtype: str, op: Op) -> str:
         return _ELEMENT_TYPES.get(dtype, f"{dtype}_t")
     if keeps_its_case(dtype):
         return dtype
-    alike = [name for name in op.variants[0].choices if camel_case(name) == camel_case(dtype)]
-    return f"Type{camel_case(dtype)}" + "_" * alike.index(dtype)
+    name = f"Type{camel_case(dtype)}"
+    # `mode` and `Mode` would have one name.
+    for earlier in op.variants[0].choices:
+        if earlier == dtype:
+            break
+        if camel_case(earlier) == camel_case(dtype):
+            name += "_"
+    return name
 
 
 def type_arguments(op: Op) -> TypeArguments:
