@@ -334,7 +334,7 @@ REFUSED = {
     "is 300, which int8": lambda ops, x: ops.add(INT8, 300),
     "value is 2.5": lambda ops, x: ops.masked_fill(INT8, MASK, 2.5),
     "keepdim is 2": lambda ops, x: ops.sum(x, 0, 2),
-    "must be a number, not str": lambda ops, x: ops.add(x, "1"),
+    "must be a torch tensor or a number, not str": lambda ops, x: ops.add(x, "1"),
     "must be a number, not Tensor": lambda ops, x: ops.masked_fill(x, x > 4, x[0, 0]),
     "must be a number, not NoneType": lambda ops, x: ops.masked_fill(x, x > 4, None),
     "must be an integer": lambda ops, x: ops.sum(x, 0.5),

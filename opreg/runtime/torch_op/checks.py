@@ -88,23 +88,21 @@ def plain_arguments(
     plain_inputs = [
         value
         if isinstance(value, torch.Tensor)
-        else _plain_number(signature, signature.inputs[k].name, value)
+        else _plain_number(signature, signature.inputs[k].name, value, "a torch tensor or a number")
         for k, value in enumerate(inputs)
     ]
     plain_attrs = [_plain_attribute(signature, signature.attrs[k], value) for k, value in enumerate(attrs)]
     return plain_inputs, plain_attrs
 
 
-def _plain_number(signature: dispatch.Signature, name: str, value: Any) -> Any:
+def _plain_number(signature: dispatch.Signature, name: str, value: Any, expected: str) -> Any:
     if value is None or isinstance(value, (float, torch.SymInt, torch.SymFloat)):
         return value
     if isinstance(value, (int, Integral)) and -_INT64_END <= int(value) < _INT64_END:
         return int(value)  # a bool too, which TorchScript does not take for a Scalar
     if isinstance(value, Real):
         return float(value)
-    raise TypeError(
-        f"{signature.name}: {name} must be a torch tensor or a number, not {type(value).__name__}"
-    )
+    raise TypeError(f"{signature.name}: {name} must be {expected}, not {type(value).__name__}")
 
 
 def _plain_attribute(signature: dispatch.Signature, attribute: dispatch.Attribute, value: Any) -> Any:
@@ -113,7 +111,7 @@ def _plain_attribute(signature: dispatch.Signature, attribute: dispatch.Attribut
     if attribute.type == "word":
         return str(value)
     if attribute.type != "axis":
-        return _plain_number(signature, attribute.name, value)
+        return _plain_number(signature, attribute.name, value, "a number")
     if value is None:
         return None
     axes = value if isinstance(value, (tuple, list)) else [value]
