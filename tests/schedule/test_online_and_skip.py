@@ -76,7 +76,7 @@ def test_two_softmaxes_read_the_rows_length_once():
 
 def test_scores_over_an_unbounded_axis_go_through_a_temporary():
     text = (ATTENTION % ("E", "E", "(index(K) < window) | is_causal")).replace("max: 128", "max: 4096")
-    assert [list(step.temporaries) for step in loads(text).steps] == [["dot_kept"], ["dot_kept"]]
+    assert [list(step.temporaries) for step in loads(text).steps] == [["q_dot_k_kept"], ["q_dot_k_kept"]]
 
 
 @pytest.mark.parametrize(
