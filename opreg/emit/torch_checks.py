@@ -206,13 +206,13 @@ class Checks(DtypeChecks):
             return f"{name}.shape" + (f"[{position or ''}:{after or ''}]" if named else "")
         extent = f"{name}.shape[{position if rest is None or position < rest else position - len(shape)}]"
         if segments := shape[position].segments:
-            known = [self._extent_of(each) for each in segments if axis not in each.axes]
+            known = [self.extent_of(each) for each in segments if axis not in each.axes]
             units = [
                 Dim(tuple(f for f in each.factors if f != axis)) for each in segments if axis in each.axes
             ]
             left = f"max({' - '.join([extent, *known])}, 0)"
             return (
-                f"{left} // ({' + '.join(self._extent_of(each) or '1' for each in units)} or 1)"
+                f"{left} // ({' + '.join(self.extent_of(each) or '1' for each in units)} or 1)"
                 if units != [Dim(())]
                 else left
             )

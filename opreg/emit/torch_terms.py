@@ -84,17 +84,17 @@ class Terms:
         """An expression for a declared shape."""
         if len(dims) == 1 and dims[0].is_rest:
             return self.rest
-        words = [f"*{self.rest}" if dim.is_rest else self._extent_of(dim) for dim in dims]
+        words = [f"*{self.rest}" if dim.is_rest else self.extent_of(dim) for dim in dims]
         return f"({words[0]},)" if len(words) == 1 else f"({', '.join(words)})"
 
     def _placed_shape(self, dims: Sequence[Dim]) -> str:
         for dim in dims:
             if dim.at:
                 others = self.shape([each for each in dims if each != dim])
-                return f"_with_axis({others}, {dim.at}, {self._extent_of(dim)})"
+                return f"_with_axis({others}, {dim.at}, {self.extent_of(dim)})"
         return self.shape(dims)
 
-    def _extent_of(self, dim: Dim) -> str:
+    def extent_of(self, dim: Dim) -> str:
         return " + ".join(self._product(each.factors) for each in dim.segments or [dim])
 
     def _product(self, factors: Sequence[str | int]) -> str:

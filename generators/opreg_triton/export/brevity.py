@@ -16,12 +16,14 @@ class Brevity(IntEnum):
 
     NONE = 0
     ONE_KERNEL = 1  # for short and long rows alike. A weight is then loaded with each tile
-    NO_STRIDES = 2  # so every view is copied
+    SHARED_LOADS = 2  # what each pass over a row starts with is a function, and a sum needs no variable
+    SEGMENTS = 3  # a kernel is told where its segment of a tensor lies, and torch copies a plain one
+    NO_STRIDES = 4  # so every view is copied
 
 
-def is_too_long(source: str) -> bool:
+def length_of(source: str) -> int:
     """In opreg's style, so that a project's own does not change its kernels."""
-    return formatted({"op.py": source}, wraps_prose=True)["op.py"].count("\n") > MOST_LINES
+    return formatted({"op.py": source}, wraps_prose=True)["op.py"].count("\n")
 
 
 def serves_short_rows(streamed: Stage) -> bool:

@@ -10,7 +10,10 @@ from opreg.emit.forms import Binding, Form
 from opreg.settings import DEFAULT_NAMESPACE
 from opreg_triton.lines import words_in
 from opreg_triton.source import shared_files
+from opreg_triton.walker import Kernel
 
+# `maximum` is `combine_amax` and a guard, which acts only on a result of one element.
+UNGUARDED = {"maximum": "combine_amax", "minimum": "combine_amin"}
 _LONGEST_INLINED = 32
 _BINDINGS = {
     ast.Call: Binding.ATOM,
@@ -26,6 +29,10 @@ def _saturated(value, DTYPE: tl.constexpr):
     """The 910B's wrapping cast pads a tile's axes to 32 and overflows the UB."""
     whole = value.to(tl.int32)
     return ascend_cast(whole, DTYPE, overflow_mode="saturate") if COMPILES_FOR_ASCEND else whole'''
+_ROUND_SMALL = '''@triton.jit
+def _round_small(x):
+    """Half to even, for |x| < 2**22: a float32 of this size has no bits for a fraction."""
+    return x + 1.5 * 2**23 - 1.5 * 2**23'''
 _LEAVING_PRIVATE_FORMAT = """\
     # torch_npu may keep a tensor in blocks, as FRACTAL_NZ does, which its strides do not describe.
     if tensor.device.type == "npu" and torch.ops.npu.get_npu_format(tensor) not in (0, 1, 2, 30):
@@ -40,10 +47,21 @@ class Helpers:
     def __init__(self, for_cuda: bool) -> None:
         self.for_cuda = for_cuda
         files = shared_files(DEFAULT_NAMESPACE)
-        modules = [files["_tiles.py"], files["_functions.py"], files["_lanes.py"], files["_cube.py"]]
+        modules = [
+            files["_tiles.py"],
+            files["_functions.py"],
+            files["_lanes.py"],
+            files["_cube.py"],
+            _ROUND_SMALL,
+        ]
         modules += [files["_libdevice.py"], _CUDA_NARROW] if for_cuda else [_SATURATED]
         self._kernels = {name: found for module in modules for name, found in _definitions(module).items()}
         self._on_host = _definitions(Path(__file__).with_name("on_host.py").read_text(encoding="utf-8"))
+
+    @property
+    def names(self) -> list[str]:
+        """Without their underscores."""
+        return [*self._kernels, *self._on_host]
 
     def copy_private_formats(self) -> None:
         """Have `_view` and `_dense` do that first."""
@@ -68,6 +86,20 @@ class Helpers:
                 pattern = re.sub(r"(?<![\w.])\w+", lambda word: _slot(word[0], parameters), text)
                 return Form(pattern, binding, tuple(needs))
         return None
+
+    def with_plain_extremes(self, kernels: Sequence[Kernel]) -> list[Kernel]:
+        """They all call `_maximum`, which keeps its guard only if some call needs that. So for `_minimum`."""
+        code = [line for kernel in kernels for line in kernel.body]
+        used, found = words_in([*code, *self.called_by(code)]), list(kernels)
+        for name, unguarded in UNGUARDED.items():
+            old = f"_{unguarded}("
+            if f"_{name}" not in used:
+                old = f"_{unguarded}"
+                function, source = self._kernels[unguarded]
+                self._kernels[name] = function, source.replace(unguarded, name)
+            new = old.replace(unguarded, name)
+            found = [each._replace(body=[line.replace(old, new) for line in each.body]) for each in found]
+        return found
 
     def called_by(self, lines: Sequence[str]) -> list[str]:
         """The source of all that these lines need, with what it needs in turn."""

@@ -10,6 +10,7 @@ from opreg.ir import Node
 from opreg.op import Op
 from opreg.schedule import Let, Loop, Stage, Store
 from opreg_triton.export.brevity import TRIPS
+from opreg_triton.export.extremes import ExtremeWalker
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.layout import Layout
 from opreg_triton.export.scalars import ScalarWalker
@@ -22,7 +23,7 @@ from opreg_triton.walker import Kernel
 _BY_FLAG = Form("{1} if {0} else {2}", Binding.CHOICE, (Binding.ATOM, Binding.COMPARISON, Binding.COMPARISON))
 
 
-class ExportWalker(ScalarWalker, VectorWalker):
+class ExportWalker(ScalarWalker, ExtremeWalker, VectorWalker):
     functions = tiles = "_"
 
     def __init__(
@@ -81,6 +82,9 @@ class ExportWalker(ScalarWalker, VectorWalker):
 
     def helper(self, name: str, arity: int) -> Form:
         return self.helpers.inlined(name) or super().helper(name, arity)
+
+    def spans_row(self, node: Node) -> bool:
+        return self.op.signature.reduced in node.along
 
     def loads_whole_tile(self, load: Node) -> bool:
         return self.has_every_axis(load)  # broadcasting is a stride of 0 here

@@ -47,7 +47,8 @@ class Layout(NamedTuple):
 
     def strided(self, operand: Operand) -> list[int]:
         """The axes whose strides are parameters."""
-        if not self.has_strides or operand not in self.signature.inputs:
+        is_updated = any(output.updates == operand.name for output in self.signature.outputs)  # so row-major
+        if not self.has_strides or is_updated or operand not in self.signature.inputs:
             return []
         found: list[int] = []
         for entry in self.entries(operand)[:-1]:
@@ -80,10 +81,10 @@ def broadcasts(signature: Signature) -> bool:
     )
 
 
-def layout_of(signature: Signature) -> Layout:
+def layout_of(signature: Signature, has_strides: bool = True) -> Layout:
     axes = [axis_of(group) for group in signature.groups]
-    layout = Layout(signature, tuple(axes))
-    if broadcasts(signature) and axes[0].covers == (REST,) and not layout.is_chosen:
+    layout = Layout(signature, tuple(axes), has_strides)
+    if has_strides and broadcasts(signature) and axes[0].covers == (REST,) and not layout.is_chosen:
         # With two axes for `...`, a bias or a table of angles is read where it lies.
         names = ("row", "n_rows") if axes[0].label == "column" else ("batch", "n_batches")
         axes.insert(0, Axis(*names, (REST,)))

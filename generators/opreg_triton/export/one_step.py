@@ -25,7 +25,14 @@ class OneStepFunction(Function):
         else:
             self._find_extents()
         self.copies_first = not layout.is_chosen and "_two_runs" not in words_in(self.before)
-        self.rebind({operand.name: self._view(operand) for operand in op.signature.inputs})
+        # Several inputs without strides are made dense together.
+        are_several = sum(not self._may_be_none(operand) for operand in op.signature.inputs) > 2
+        is_strided = any(map(layout.strided, op.signature.inputs))
+        self._is_all_dense = not layout.has_strides or (
+            are_several and not is_strided and bool(op.signature.reduced)
+        )
+        updated = {output.updates for output in op.signature.outputs}  # which are row-major by now
+        self.rebind({o.name: self._view(o) for o in op.signature.inputs if o.name not in updated})
 
     def launch(
         self,
@@ -120,7 +127,7 @@ class OneStepFunction(Function):
         )
         repeats = strided and len(self.signature.inputs) > 1 and any(dim.broadcasts for dim in operand.shape)
         view = f"{'_repeating_view' if repeats else '_view'}({name}, {shape})"
-        if not layout.has_strides:
+        if self._is_all_dense:
             view = f"_dense({name})"
         if not self._may_be_none(operand):
             return view

@@ -17,14 +17,23 @@ from opreg.powers import power_at_least, power_at_most
 from opreg.runtime.dispatch import REST, Plan
 from opreg.testing import Tiler, Tiling, standalone
 from opreg_triton.ascend.planner import SMALLEST_TILE, tile_elements
-from opreg_triton.export.brevity import Brevity, for_any_row, is_too_long, serves_short_rows, stating
+from opreg_triton.export.brevity import (
+    MOST_LINES,
+    Brevity,
+    for_any_row,
+    length_of,
+    serves_short_rows,
+    stating,
+)
 from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported, distinct
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.kernels import ExportWalker
 from opreg_triton.export.layout import Layout, broadcasts, layout_of
 from opreg_triton.export.merging import merged, with_common_names
 from opreg_triton.export.one_step import OneStepFunction, word_constant
+from opreg_triton.export.passes import passes_of, with_shared_loads
 from opreg_triton.export.steps import exported_steps
+from opreg_triton.export.temporaries import without_temporaries
 from opreg_triton.lines import words_in
 from opreg_triton.lowering import families_of
 from opreg_triton.source import TEMPLATES
@@ -53,17 +62,32 @@ def export_files(op: Op, variants: Sequence[Variant], target: ExportTarget) -> d
 
 
 def _short_kernel_file(op: Op, variants: Sequence[Variant], chip: Chip | None) -> tuple[str, Exported]:
-    usual = source, exported = _kernel_file(op, variants, chip, Brevity.NONE)
-    if not any(kernel.summary == SUMMARIES["streamed"] for kernel in exported.kernels) or not is_too_long(
-        source
-    ):
-        return usual
-    joined = source, _ = _kernel_file(op, variants, chip, Brevity.ONE_KERNEL)
-    can_copy = not op.signature.steps and not broadcasts(op.signature)  # a copy would repeat rows
-    if source == usual[0] or not can_copy or not is_too_long(source):
-        return joined
-    dense = source, _ = _kernel_file(op, variants, chip, Brevity.NO_STRIDES)
-    return joined if is_too_long(source) else dense  # whose copies must not be for nothing
+    """With as little brevity as makes it short enough."""
+    source, exported = best = _kernel_file(op, variants, chip, Brevity.NONE)
+    if not any(passes_of(kernel.body) for kernel in exported.kernels):
+        return best
+    length = length_of(source)
+    most = max(MOST_PARAMETERS, *(len(kernel.parameters) for kernel in exported.kernels))
+    for brevity in _brevities(op):
+        if length <= MOST_LINES:
+            break
+        source, exported = _kernel_file(op, variants, chip, brevity)
+        if source == best[0] or any(len(kernel.parameters) > most for kernel in exported.kernels):
+            continue
+        # Copies must not be for nothing.
+        wanted = MOST_LINES if brevity == Brevity.NO_STRIDES else length - 1
+        if (shorter := length_of(source)) <= wanted:
+            best, length = (source, exported), shorter
+    return best
+
+
+def _brevities(op: Op) -> list[Brevity]:
+    found, signature = [Brevity.ONE_KERNEL, Brevity.SHARED_LOADS], op.signature
+    if any(dim.segments for operand in signature.operands for dim in operand.shape):
+        found.append(Brevity.SEGMENTS)
+    if not signature.steps and not broadcasts(signature):  # a copy would repeat rows
+        found.append(Brevity.NO_STRIDES)
+    return found
 
 
 def _kernel_file(
@@ -71,7 +95,10 @@ def _kernel_file(
 ) -> tuple[str, Exported]:
     helpers = Helpers(for_cuda=chip is None)
     exported = (exported_steps if op.signature.steps else _one_step)(op, variants, helpers, chip, brevity)
-    function, kernels = exported.function, distinct(exported.kernels)
+    function, kernels = exported.function, helpers.with_plain_extremes(distinct(exported.kernels))
+    if brevity >= Brevity.SHARED_LOADS:
+        named = words_in((op.spec.semantics or "").splitlines())
+        kernels = with_shared_loads([without_temporaries(each, named) for each in kernels], helpers)
     if chip and function.leaves_formats_to_helpers:
         helpers.copy_private_formats()
     function.guard_inputs(on_ascend=chip is not None)
@@ -99,7 +126,7 @@ def _kernel_file(
 def _one_step(
     op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None, brevity: Brevity
 ) -> Exported:
-    layout = layout_of(op.signature)._replace(has_strides=brevity < Brevity.NO_STRIDES)
+    layout = layout_of(op.signature, has_strides=brevity < Brevity.NO_STRIDES)
     for axis in op.signature.indexed:
         if not any(own.covers == (axis,) for own in layout.axes):
             raise Unsupported(
@@ -111,7 +138,7 @@ def _one_step(
     if any(
         len(kernel.parameters) > MOST_PARAMETERS for each in found for kernel, _ in each.by_program.values()
     ):
-        layout = layout._replace(has_strides=False)
+        layout = layout_of(op.signature, has_strides=False)
         found = _kernels(op, variants, layout, helpers, chip, brevity)
     found = _with_words_merged(op, found)
     function = OneStepFunction(op, variants, layout)

@@ -11,8 +11,10 @@ from opreg.runtime.dispatch import REST, axes_name
 from opreg.schedule import Stage, Store
 from opreg_triton.export.brevity import TRIPS
 from opreg_triton.export.dense import offset_of, places_of
+from opreg_triton.export.extremes import ExtremeWalker
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.scalars import ScalarWalker
+from opreg_triton.export.segments import lone_segments
 from opreg_triton.nests.shifts import ShiftWalker
 from opreg_triton.nests.subscripts import is_shift
 from opreg_triton.support._axes import Axis
@@ -23,7 +25,7 @@ from opreg_triton.walker import Kernel
 BLOCKS = ("BLOCK_M", "BLOCK_N")
 
 
-class StepWalker(ScalarWalker, ShiftWalker):
+class StepWalker(ScalarWalker, ExtremeWalker, ShiftWalker):
     functions = tiles = lanes_helpers = "_"
     may_skip_axes = False
 
@@ -36,13 +38,21 @@ class StepWalker(ScalarWalker, ShiftWalker):
         tile: Sequence[str],
         helpers: Helpers,
         takes_trips: bool = False,
+        takes_segments: bool = False,
     ) -> None:
         """`tile` has the spec's axes that a tile spans, outermost first. A trip takes one of any other."""
         axes = StepAxes(op.signature, step.number, is_dense=True)
         self.extents = {axis.covers[0]: axis.extent for axis in axes.named}
         self.places = places_of(op.signature.with_words(family.variants[0].words), axes.step, self.extents)
         self.pointers = list(dict.fromkeys(f"{tensor}_ptr" for tensor in step.tensors.values()))
-        reserved = [*self.pointers, *self.extents.values(), *BLOCKS, "libdevice", TRIPS]
+        sources = {axes.accesses[port].source for port in stage.ports}
+        self.segments = lone_segments(op.signature, sources) if takes_segments else []
+        for segment in self.segments:
+            self.places |= {
+                p: segment.told(self.places[p]) for p in sources.intersection(segment.tensor.ports)
+            }
+        self.bounds = [name for segment in self.segments for name in (segment.start, segment.width)]
+        reserved = [*self.pointers, *self.bounds, *self.extents.values(), *BLOCKS, "libdevice", TRIPS]
         super().__init__(op, family, stage, step, axes=axes, reserved=reserved)
         self.helpers, self.tiled, self.optional = helpers, axes.of(tile), {}
         self.takes_trips = takes_trips
@@ -50,7 +60,17 @@ class StepWalker(ScalarWalker, ShiftWalker):
 
     def written(self, name: str, summary: str) -> Kernel:
         constants = [*BLOCKS, *(f"DTYPE_{variable}" for variable in self.family.variants[0].dtypes)]
-        return self.kernel(name, summary, [*self.pointers, *self.scalars, *self.extents.values()], constants)
+        offered = [*self.pointers, *self.bounds, *self.scalars, *self.extents.values()]
+        return self.kernel(name, summary, offered, constants)
+
+    @property
+    def names_by_side(self) -> dict[str, str]:
+        """For the variables of the tile's axes, names that would suit any axes."""
+        found: dict[str, str] = {}
+        for axis, side in zip(reversed(self.tiled), ("column", "row"), strict=False):
+            found |= {f"{axis.label}{end}": f"{side}{end}" for end in ("_lanes", "_tiles")}
+            found |= {self.at(axis): side, axis.extent: f"n_{side}s"}
+        return found
 
     def helper(self, name: str, arity: int) -> Form:
         return self.helpers.inlined(name) or super().helper(name, arity)
@@ -66,6 +86,9 @@ class StepWalker(ScalarWalker, ShiftWalker):
 
     def is_tile(self, node: Node) -> bool:
         return any(axis in self.tiled for axis in self.of(node.along))
+
+    def spans_row(self, node: Node) -> bool:
+        return any(axis in self.axes.row and axis in self.of(node.along) for axis in self.tiled[-1:])
 
     def may_round_scalar(self, store: Store) -> bool:
         return not self.helpers.for_cuda and super().may_round_scalar(store)

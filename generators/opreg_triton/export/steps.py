@@ -29,6 +29,8 @@ from opreg_triton.export.function import (
 )
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.products import ProductWalker, Sparing, may_stay_none
+from opreg_triton.export.segments import Copy, copies_of, without_copies
+from opreg_triton.export.sharing import counterparts, neutral_names, with_names, without_repeats
 from opreg_triton.export.step_kernels import BLOCKS, StepWalker
 from opreg_triton.lines import words_in
 from opreg_triton.lowering import named_families
@@ -51,6 +53,7 @@ class _Kernels(NamedTuple):
     elements: int
     narrowest: int  # along the tile's last axis
     widest: int
+    own_names: Mapping[str, str] = {}  # by a shared kernel's name for a parameter, the walker's
 
 
 class _Product(NamedTuple):
@@ -66,19 +69,54 @@ def exported_steps(
     op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None, brevity: Brevity
 ) -> Exported:
     by_step: list[list[_Kernels | _Product]] = []
-    for step in op.steps:
+    copies = copies_of(op) if brevity >= Brevity.SEGMENTS else []
+    for step in (without_copies(each, copies) for each in op.steps):
         if not step.graphs.keys() & set(variants):
             continue
         families = named_families(op, step, variants, TARGET)
         write = _product if step.has_dot else partial(_kernels, brevity=brevity)
         by_step.append([write(op, step, stem, family, helpers, chip) for stem, family in families.items()])
+    if len(by_step) > 1:
+        by_step = _with_shared_kernels(op, by_step)
     found = [each for own in by_step for each in own]
     reshaped = {name for each in found if isinstance(each, _Product) for name in each.walker.reshaped}
-    function, launches = _StepsFunction(op, variants, reshaped), []
+    function, launches = _StepsFunction(op, variants, reshaped, copies), []
     for own in by_step:
         launches += function.choosing([(each.family, function.launch(each, chip)) for each in own])
+    launches = without_repeats(
+        launches, (function.block_m, function.block_n, function.trips, function.kernel)
+    )
     kernels = [kernel for each in found for kernel in each.by_program.values()]
     return Exported(function, kernels, launches, _tiler(found))
+
+
+def _with_shared_kernels(
+    op: Op, by_step: Sequence[Sequence[_Kernels | _Product]]
+) -> list[list[_Kernels | _Product]]:
+    """Steps whose kernels differ only in names all take those of the first."""
+    left = [each for own in by_step for each in own if isinstance(each, _Kernels)]
+    shared = {}
+    while left:
+        first = left.pop(0)
+        ours, alike, others = distinct(first.by_program.values()), [first], []
+        for each in left:
+            names = counterparts(ours, distinct(each.by_program.values()))
+            if names and each.step is not first.step and each.by_program.keys() == first.by_program.keys():
+                alike.append(each)
+                others.append(names)
+        if not others:
+            continue
+        left = [each for each in left if not any(each is other for other in alike)]
+        neutral, by_program = neutral_names(ours, others, first.walker.names_by_side), {}
+        for program in first.by_program:
+            kernel = with_names([each.by_program[program] for each in alike], neutral)
+            if len(alike) == sum(map(len, by_step)):  # no other kernel needs telling apart
+                kernel = kernel._replace(name=kernel.name.replace(first.step.name, op.name, 1))
+            by_program[program] = kernel
+        for each, names in zip(alike, [{}, *others], strict=True):
+            own_names = {new: names.get(old, old) for old, new in neutral.items()}
+            shared[id(each)] = each._replace(by_program=by_program, own_names=own_names)
+    return [[shared.get(id(each), each) for each in own] for own in by_step]
 
 
 def _kernels(
@@ -102,14 +140,15 @@ def _kernels(
     elif row:
         programs, widest = [loops.streamed], min(widest, _LINE) if set(row) & set(tile[:-1]) else widest
     narrowest, streamed = SMALLEST_TILE if chip else 1, programs[-1] if len(programs) > 1 else None
+    walker_for = partial(StepWalker, op, family, takes_segments=brevity >= Brevity.SEGMENTS)
     if brevity >= Brevity.ONE_KERNEL and streamed and serves_short_rows(streamed.stages[0]):
-        walker = StepWalker(op, family, streamed.stages[0], step, tile, helpers, takes_trips=True)
+        walker = walker_for(streamed.stages[0], step, tile, helpers, takes_trips=True)
         both = dict.fromkeys(("held", "streamed"), for_any_row(walker.written(f"{stem}_kernel", "")))
         if len(both["held"].parameters) <= MOST_PARAMETERS:
             return _Kernels(step, family, walker, both, tile, elements, narrowest, widest)
     walkers, by_program = [], {}
     for program in filter(None, programs):
-        walkers.append(StepWalker(op, family, program.stages[0], step, tile, helpers))
+        walkers.append(walker_for(program.stages[0], step, tile, helpers))
         name, summary = (program.name, SUMMARIES[program.name]) if len(programs) > 1 else ("kernel", "")
         by_program[name] = walkers[-1].written(f"{stem}_{name}", summary)
     return _Kernels(step, family, walkers[0], by_program, tile, elements, narrowest, widest)
@@ -141,7 +180,9 @@ def _tile(op: Op, step: StepGraphs, family: Family) -> tuple[list[str], bool]:
 
 
 class _StepsFunction(Function):
-    def __init__(self, op: Op, variants: Sequence[Variant], reshaped: set[str]) -> None:
+    def __init__(
+        self, op: Op, variants: Sequence[Variant], reshaped: set[str], copies: Sequence[Copy]
+    ) -> None:
         """The `reshaped` tensors keep their shapes, and are made dense for each launch."""
         super().__init__(op, variants)
         self._reshaped = reshaped
@@ -150,6 +191,7 @@ class _StepsFunction(Function):
         self._none = {operand.name for operand in op.signature.inputs if may_stay_none(op, operand.name)}
         updated = {output.updates for output in op.signature.outputs}
         self.copies_first = not reshaped
+        self.before += map(self._copying, copies)
         self.rebind({o.name: self._dense(o) for o in op.signature.inputs if o.name not in updated | reshaped})
         for output in op.signature.outputs:
             for position, dim in enumerate(output.shape):
@@ -190,6 +232,10 @@ class _StepsFunction(Function):
             **dict(zip(BLOCKS, (self.block_m, self.block_n), strict=True)),
             **self.dtype_constants(kernels.family),
         }
+        for segment in walker.segments:
+            values[segment.start] = self._start_of(segment.tensor, segment.number)
+            values[segment.width] = self._width_of(segment.tensor)
+        values |= {shared: values[own] for shared, own in kernels.own_names.items() if own in values}
         counts = [
             f"triton.cdiv({self.extents[name]}, {blocks[name]})" if name in blocks else self.extents[name]
             for axis in walker.axes.grid
@@ -205,6 +251,21 @@ class _StepsFunction(Function):
             lines.append(f"{self.kernel} = {first.name} if {fits} else {others[0].name}")
         head = f"{self.kernel if others else first.name}[({grid},)]"
         return [*lines, *self.launching(head, first, values, self.options(chip), bool(chip))]
+
+    def _start_of(self, operand: Operand, segment: int) -> str:
+        return " + ".join(map(self.checks.extent_of, operand.shape[-1].segments[:segment])) or "0"
+
+    def _width_of(self, operand: Operand) -> str:
+        name = self.checks.names.of(("width", operand.name), f"{operand.name}_width")
+        if (line := f"{name} = {self.checks.extent_of(operand.shape[-1])}") not in self.before:
+            self.before.append(line)
+        return name
+
+    def _copying(self, copy: Copy) -> str:
+        output, source, segments = copy.output.name, copy.source.name, copy.source.shape[-1].segments
+        start = self._start_of(copy.source, copy.segment) if copy.segment else ""
+        end = self._start_of(copy.source, copy.segment + 1) if copy.segment + 1 < len(segments) else ""
+        return f"{output}.copy_({source}.detach()[..., {start}:{end}].reshape({output}.shape))"
 
     def _multiply(self, product: _Product, chip: Chip | None) -> list[str]:
         walker, axes, local = product.walker, product.walker.axes, self.checks.names.of
