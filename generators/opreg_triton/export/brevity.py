@@ -17,7 +17,7 @@ class Brevity(IntEnum):
     NONE = 0
     ONE_KERNEL = 1  # for short and long rows alike. A weight is then loaded with each tile
     SHARED_LOADS = 2  # what each pass over a row starts with is a function, and a sum needs no variable
-    SEGMENTS = 3  # a kernel is told where its segment of a tensor lies, and torch copies a plain one
+    ALIKE_STEPS = 3  # a kernel is told where its segment of a tensor lies, and torch copies a plain one
     NO_STRIDES = 4  # so every view is copied
 
 

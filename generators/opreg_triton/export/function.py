@@ -1,5 +1,6 @@
 """What every exported function has: its checks, the choice among families, and its results."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -123,16 +124,27 @@ class Function:
             elif choice not in self.before:
                 self.before.append(choice)
         arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters] + keywords
+        naming, arguments = self._shortened(kernel, arguments)
+        return [*lines, *naming, f"{head}({', '.join(arguments)})"]
+
+    def _shortened(self, kernel: Kernel, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Lines that name some arguments, and what is left. A formatter gives each of too many a line."""
+        if _has_room(arguments):
+            return [], list(arguments)
         count = max(k + 1 for k, parameter in enumerate(kernel.parameters) if parameter.endswith("_ptr"))
+        lines, others = [], list(arguments[count:])
         operands = self.checks.names.of("operands", "operands")
-        naming, shorter = f"{operands} = {', '.join(arguments[:count])}", [f"*{operands}", *arguments[count:]]
-        # A formatter would give each of too many arguments a line of its own.
-        if count > 1 and max(len(naming), len(", ".join(shorter))) <= _ROOM_FOR_ARGUMENTS < len(
-            ", ".join(arguments)
-        ):
-            lines.append(naming)
-            arguments = shorter
-        return [*lines, f"{head}({', '.join(arguments)})"]
+        for k, parameter in enumerate(kernel.parameters[count:]):
+            if parameter.startswith("DTYPE_") and not _has_room([f"*{operands}", *others]):
+                name = self.checks.names.of(parameter, parameter.partition(":")[0].lower())
+                lines.append(f"{name} = {others[k]}")
+                others[k] = name
+        naming = f"{operands} = {', '.join(arguments[:count])}"
+        if not _has_room([naming]):
+            naming = re.sub(r"(\w+)\.stride\(0\), \1\.stride\(1\)", r"*\1.stride()[:2]", naming)
+        if count > 1 and _has_room([naming]) and _has_room([f"*{operands}", *others]):
+            return [*lines, naming], [f"*{operands}", *others]
+        return [], list(arguments)
 
     def block(self, extent: str, least: int, most: int) -> str:
         block = f"triton.next_power_of_2({extent})"
@@ -151,6 +163,9 @@ class Function:
         for variable, held in self.checks.dtypes.items():
             dtypes = {variant.dtypes[variable] for variant in family.variants}
             spelt = {dtype: dtype if dtype in FLOATS else computed_in(dtype) for dtype in sorted(dtypes)}
+            if len(dtypes) > 2 and dtypes <= set(FLOATS):
+                values[f"DTYPE_{variable}"] = f'getattr(tl, str({held}).removeprefix("torch."))'
+                continue
             rare = "int64" if "int64" in dtypes else "bfloat16"
             usual = next((name for dtype, name in spelt.items() if dtype != rare), rare)
             values[f"DTYPE_{variable}"] = f"tl.{rare} if {held} == torch.{rare} else tl.{usual}"
@@ -165,6 +180,10 @@ class Function:
             for attribute in self.signature.attrs
         )
         return value if is_typed else f"{kind}({value})"
+
+
+def _has_room(arguments: Sequence[str]) -> bool:
+    return len(", ".join(arguments)) <= _ROOM_FOR_ARGUMENTS
 
 
 class Exported(NamedTuple):

@@ -33,6 +33,14 @@ _ROUND_SMALL = '''@triton.jit
 def _round_small(x):
     """Half to even, for |x| < 2**22: a float32 of this size has no bits for a fraction."""
     return x + 1.5 * 2**23 - 1.5 * 2**23'''
+_ROUNDED_TILE = '''@triton.jit
+def _rounded_tile(x, DTYPE: tl.constexpr):
+    """A cast to a float type. CANN 8.5 would drop a plain one if the next cast undid it."""
+    if DTYPE != tl.float32:
+        bits = x.to(DTYPE).to(tl.int16, bitcast=True)
+        # One instruction that no compiler can fold. It only turns one NaN into another.
+        x = tl.minimum(bits, tl.full((), 0x7FFE, tl.int16)).to(DTYPE, bitcast=True)
+    return x'''
 _LEAVING_PRIVATE_FORMAT = """\
     # torch_npu may keep a tensor in blocks, as FRACTAL_NZ does, which its strides do not describe.
     if tensor.device.type == "npu" and torch.ops.npu.get_npu_format(tensor) not in (0, 1, 2, 30):
@@ -47,13 +55,8 @@ class Helpers:
     def __init__(self, for_cuda: bool) -> None:
         self.for_cuda = for_cuda
         files = shared_files(DEFAULT_NAMESPACE)
-        modules = [
-            files["_tiles.py"],
-            files["_functions.py"],
-            files["_lanes.py"],
-            files["_cube.py"],
-            _ROUND_SMALL,
-        ]
+        modules = [files["_tiles.py"], files["_functions.py"], files["_lanes.py"], files["_cube.py"]]
+        modules += [_ROUND_SMALL, _ROUNDED_TILE]
         modules += [files["_libdevice.py"], _CUDA_NARROW] if for_cuda else [_SATURATED]
         self._kernels = {name: found for module in modules for name, found in _definitions(module).items()}
         self._on_host = _definitions(Path(__file__).with_name("on_host.py").read_text(encoding="utf-8"))

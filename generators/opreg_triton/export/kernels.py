@@ -10,6 +10,7 @@ from opreg.ir import Node
 from opreg.op import Op
 from opreg.schedule import Let, Loop, Stage, Store
 from opreg_triton.export.brevity import TRIPS
+from opreg_triton.export.casts import CastWalker
 from opreg_triton.export.extremes import ExtremeWalker
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.layout import Layout
@@ -17,13 +18,13 @@ from opreg_triton.export.scalars import ScalarWalker
 from opreg_triton.guards import find_guard
 from opreg_triton.lines import conjunction
 from opreg_triton.target import CARRIERS
-from opreg_triton.vector_walker import Access, VectorWalker
+from opreg_triton.vector_walker import Access
 from opreg_triton.walker import Kernel
 
 _BY_FLAG = Form("{1} if {0} else {2}", Binding.CHOICE, (Binding.ATOM, Binding.COMPARISON, Binding.COMPARISON))
 
 
-class ExportWalker(ScalarWalker, ExtremeWalker, VectorWalker):
+class ExportWalker(ScalarWalker, ExtremeWalker, CastWalker):
     functions = tiles = "_"
 
     def __init__(
@@ -79,9 +80,6 @@ class ExportWalker(ScalarWalker, ExtremeWalker, VectorWalker):
         return all(
             each.op == "where" and each.args[1].along == each.args[2].along != set() for each in readers
         )
-
-    def helper(self, name: str, arity: int) -> Form:
-        return self.helpers.inlined(name) or super().helper(name, arity)
 
     def spans_row(self, node: Node) -> bool:
         return self.op.signature.reduced in node.along
@@ -160,11 +158,11 @@ class ExportWalker(ScalarWalker, ExtremeWalker, VectorWalker):
         return [f"{self.name(node)} = {self.indices[k]}.to({self.type_name(node)})"]
 
     def cast_for(self, store: Store) -> str:
-        targets = {variant.tensors[self.operand[store.port].name] for variant in self.family.variants}
+        if saturated := self.saturated(store):
+            return saturated
+        targets = self.dtypes_of(store.port)
         if len(targets) == 1 and targets <= CARRIERS.keys():
-            is_float_tile = store.node.dtype == "float32" and self.is_tile(store.node)
-            helper = "_saturated" if is_float_tile and not self.helpers.for_cuda else "_narrow"
-            return f"{helper}({self.typed(store.node).code}, tl.{targets.pop()})"
+            return f"_narrow({self.typed(store.node).code}, tl.{targets.pop()})"
         return super().cast_for(store)
 
     def _masking(self) -> str:

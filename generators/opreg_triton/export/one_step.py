@@ -11,6 +11,7 @@ from opreg_triton.export.brevity import TRIPS
 from opreg_triton.export.function import Function
 from opreg_triton.export.kernels import ExportWalker
 from opreg_triton.export.layout import Layout
+from opreg_triton.export.merging import renamed
 from opreg_triton.lines import words_in
 from opreg_triton.walker import Kernel
 
@@ -32,7 +33,10 @@ class OneStepFunction(Function):
             are_several and not is_strided and bool(op.signature.reduced)
         )
         updated = {output.updates for output in op.signature.outputs}  # which are row-major by now
-        self.rebind({o.name: self._view(o) for o in op.signature.inputs if o.name not in updated})
+        views = {o.name: self._view(o) for o in op.signature.inputs if o.name not in updated}
+        if op.signature.reduced and "_repeating_view" in words_in([*views.values()]):  # it does for any input
+            views = dict(zip(views, renamed([*views.values()], {"_view": "_repeating_view"}), strict=True))
+        self.rebind(views)
 
     def launch(
         self,

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from opreg.backend import ExportTarget
 from opreg.board import Chip
 from opreg.dtypes import kind_of
-from opreg.emit import Names
 from opreg.emit.families import Family
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
@@ -25,6 +24,7 @@ from opreg_triton.export.brevity import (
     serves_short_rows,
     stating,
 )
+from opreg_triton.export.casts import with_float32_joined
 from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported, distinct
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.kernels import ExportWalker
@@ -35,7 +35,7 @@ from opreg_triton.export.passes import passes_of, with_shared_loads
 from opreg_triton.export.steps import exported_steps
 from opreg_triton.export.temporaries import without_temporaries
 from opreg_triton.lines import words_in
-from opreg_triton.lowering import families_of
+from opreg_triton.lowering import named_families
 from opreg_triton.source import TEMPLATES
 from opreg_triton.strided.source import programs_of
 from opreg_triton.walker import SUMMARIES, Kernel
@@ -83,8 +83,8 @@ def _short_kernel_file(op: Op, variants: Sequence[Variant], chip: Chip | None) -
 
 def _brevities(op: Op) -> list[Brevity]:
     found, signature = [Brevity.ONE_KERNEL, Brevity.SHARED_LOADS], op.signature
-    if any(dim.segments for operand in signature.operands for dim in operand.shape):
-        found.append(Brevity.SEGMENTS)
+    if len(signature.steps) > 1:
+        found.append(Brevity.ALIKE_STEPS)
     if not signature.steps and not broadcasts(signature):  # a copy would repeat rows
         found.append(Brevity.NO_STRIDES)
     return found
@@ -150,9 +150,9 @@ def _one_step(
 def _kernels(
     op: Op, variants: Sequence[Variant], layout: Layout, helpers: Helpers, chip: Chip | None, brevity: Brevity
 ) -> list[Kernels]:
-    found, families, stems = [], families_of(op, variants, TARGET), Names(())
-    for family in families:
-        stem = stems.fresh(f"{op.name}_{family.name}" if len(families) > 1 else op.name)
+    found, families = [], named_families(op, op.steps[0], variants, TARGET)
+    families = with_float32_joined(families, op.name, lambda _, node: op.signature.reduced in node.along)
+    for stem, family in families.items():
         held, *others = programs_of(op, family)
         if op.signature.reduced:
             wanted = [(p.name, p.stages[0], layout, SUMMARIES[p.name]) for p in (held, *others[:1])]

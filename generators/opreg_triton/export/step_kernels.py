@@ -10,6 +10,7 @@ from opreg.op import Op, StepGraphs
 from opreg.runtime.dispatch import REST, axes_name
 from opreg.schedule import Stage, Store
 from opreg_triton.export.brevity import TRIPS
+from opreg_triton.export.casts import CastWalker
 from opreg_triton.export.dense import offset_of, places_of
 from opreg_triton.export.extremes import ExtremeWalker
 from opreg_triton.export.helpers import Helpers
@@ -25,7 +26,7 @@ from opreg_triton.walker import Kernel
 BLOCKS = ("BLOCK_M", "BLOCK_N")
 
 
-class StepWalker(ScalarWalker, ExtremeWalker, ShiftWalker):
+class StepWalker(ScalarWalker, ExtremeWalker, CastWalker, ShiftWalker):
     functions = tiles = lanes_helpers = "_"
     may_skip_axes = False
 
@@ -38,15 +39,18 @@ class StepWalker(ScalarWalker, ExtremeWalker, ShiftWalker):
         tile: Sequence[str],
         helpers: Helpers,
         takes_trips: bool = False,
-        takes_segments: bool = False,
+        is_generic: bool = False,
     ) -> None:
-        """`tile` has the spec's axes that a tile spans, outermost first. A trip takes one of any other."""
+        """`tile` has the spec's axes that a tile spans, outermost first. A trip takes one of any other.
+
+        A generic kernel is written so that another step might share it.
+        """
         axes = StepAxes(op.signature, step.number, is_dense=True)
         self.extents = {axis.covers[0]: axis.extent for axis in axes.named}
         self.places = places_of(op.signature.with_words(family.variants[0].words), axes.step, self.extents)
         self.pointers = list(dict.fromkeys(f"{tensor}_ptr" for tensor in step.tensors.values()))
         sources = {axes.accesses[port].source for port in stage.ports}
-        self.segments = lone_segments(op.signature, sources) if takes_segments else []
+        self.segments = lone_segments(op.signature, sources) if is_generic else []
         for segment in self.segments:
             self.places |= {
                 p: segment.told(self.places[p]) for p in sources.intersection(segment.tensor.ports)
@@ -55,7 +59,7 @@ class StepWalker(ScalarWalker, ExtremeWalker, ShiftWalker):
         reserved = [*self.pointers, *self.bounds, *self.extents.values(), *BLOCKS, "libdevice", TRIPS]
         super().__init__(op, family, stage, step, axes=axes, reserved=reserved)
         self.helpers, self.tiled, self.optional = helpers, axes.of(tile), {}
-        self.takes_trips = takes_trips
+        self.takes_trips, self.is_generic = takes_trips, is_generic
         self.usual_scan = "stock_scan" if helpers.for_cuda else "scan_by_doubling"
 
     def written(self, name: str, summary: str) -> Kernel:
@@ -72,14 +76,27 @@ class StepWalker(ScalarWalker, ExtremeWalker, ShiftWalker):
             found |= {self.at(axis): side, axis.extent: f"n_{side}s"}
         return found
 
-    def helper(self, name: str, arity: int) -> Form:
-        return self.helpers.inlined(name) or super().helper(name, arity)
+    def cast_for(self, store: Store) -> str:
+        saturated = self.saturated(store) if self.spans_row(store.node) else ""
+        return saturated or super().cast_for(store)
 
     def form(self, node: Node) -> Form:
         """Only tiles of integers need a helper to be ordered."""
         if node.op in ("lt", "le") and not self.is_tile(node):
             return COMPARISONS[node.op]
         return super().form(node)
+
+    def addressing(self, port: str, access: Access, start: str, end: str) -> list[str]:
+        """For steps to come out alike, the lengths of their names must not decide what gets a variable."""
+        if not self.is_generic or not access.offsets:
+            return super().addressing(port, access, start, end)
+        lines, offsets = [], access.offsets
+        if ".to(tl.int64)" in offsets:
+            if offsets not in self._offsets:
+                self._offsets[offsets] = self.names.of(("offsets", offsets), f"{self.tensors[port]}_offsets")
+                lines.append(f"{self._offsets[offsets]} = {offsets}")
+            offsets = self._offsets[offsets]
+        return [*lines, f"{start}{access.pointer} + {offsets}{end}"]
 
     def offsets_variable(self, tensor: str, offsets: str) -> tuple[list[str], str]:
         return ([], offsets) if offsets.isidentifier() else super().offsets_variable(tensor, offsets)

@@ -17,6 +17,7 @@ from opreg.schedule import Program, schedule
 from opreg.testing import Tiler, Tiling
 from opreg_triton.ascend.planner import SMALLEST_TILE, step_layout, tile_elements
 from opreg_triton.export.brevity import TRIPS, Brevity, for_any_row, serves_short_rows
+from opreg_triton.export.casts import with_float32_joined
 from opreg_triton.export.dense import places_of
 from opreg_triton.export.function import (
     CUDA_TILE,
@@ -69,11 +70,13 @@ def exported_steps(
     op: Op, variants: Sequence[Variant], helpers: Helpers, chip: Chip | None, brevity: Brevity
 ) -> Exported:
     by_step: list[list[_Kernels | _Product]] = []
-    copies = copies_of(op) if brevity >= Brevity.SEGMENTS else []
+    copies = copies_of(op) if brevity >= Brevity.ALIKE_STEPS else []
     for step in (without_copies(each, copies) for each in op.steps):
         if not step.graphs.keys() & set(variants):
             continue
         families = named_families(op, step, variants, TARGET)
+        if step.row and not step.has_dot:
+            families = with_float32_joined(families, step.name, partial(_is_tile, op, step))
         write = _product if step.has_dot else partial(_kernels, brevity=brevity)
         by_step.append([write(op, step, stem, family, helpers, chip) for stem, family in families.items()])
     if len(by_step) > 1:
@@ -140,7 +143,7 @@ def _kernels(
     elif row:
         programs, widest = [loops.streamed], min(widest, _LINE) if set(row) & set(tile[:-1]) else widest
     narrowest, streamed = SMALLEST_TILE if chip else 1, programs[-1] if len(programs) > 1 else None
-    walker_for = partial(StepWalker, op, family, takes_segments=brevity >= Brevity.SEGMENTS)
+    walker_for = partial(StepWalker, op, family, is_generic=brevity >= Brevity.ALIKE_STEPS)
     if brevity >= Brevity.ONE_KERNEL and streamed and serves_short_rows(streamed.stages[0]):
         walker = walker_for(streamed.stages[0], step, tile, helpers, takes_trips=True)
         both = dict.fromkeys(("held", "streamed"), for_any_row(walker.written(f"{stem}_kernel", "")))
@@ -177,6 +180,10 @@ def _tile(op: Op, step: StepGraphs, family: Family) -> tuple[list[str], bool]:
     innermost_first = [name for place in widest_first for name in place.strides if name in free]
     tile = list(dict.fromkeys([*innermost_first, *free]))[:2][::-1]
     return tile, not any(place.strides.get(name) for place in places for name in tile[-1:])
+
+
+def _is_tile(op: Op, step: StepGraphs, family: Family, node: Node) -> bool:
+    return not node.along.isdisjoint(_tile(op, step, family)[0][-1:])
 
 
 class _StepsFunction(Function):
