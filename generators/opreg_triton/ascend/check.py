@@ -42,9 +42,14 @@ class Checked:
 
     @property
     def remarks(self) -> list[str]:
-        loops = [f"scalar loop ({cause})" for cause in dict.fromkeys(self.answer.scalar_causes)]
-        crowding = ["fits only in some runs"] if self.is_crowded else []
-        return ["single buffer", *loops] if self.lost_a_buffer else [*crowding, *loops]
+        remarks = []
+        if self.lost_a_buffer:
+            remarks.append("single buffer")
+        elif self.is_crowded:
+            remarks.append("fits only in some runs")
+        if self.answer.took_older_vectoriser:
+            remarks.append("older vectoriser")
+        return remarks + [f"scalar loop ({cause})" for cause in dict.fromkeys(self.answer.scalar_causes)]
 
     def __str__(self) -> str:
         return f"{self.op} {self.dtype}, {self.kernel}"
@@ -62,6 +67,7 @@ class Checked:
             "scalar_loops": len(self.answer.scalar_causes),
             "scalar_causes": list(self.answer.scalar_causes),
             "double_buffered": self.answer.double_buffered,
+            "older_vectoriser": self.answer.took_older_vectoriser,
             "error": self.answer.error,
         }
 

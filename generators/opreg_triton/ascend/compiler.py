@@ -8,7 +8,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -140,8 +140,18 @@ def compile_(source: str, target: Target, compiler: Compiler) -> Compiled:
     fault = logs.selection_by_scalar(source) or logs.rounding_of_scalar(source)
     if fault and target.chip.family.arch == "a2a3":
         return fault
+    answer = _answer(source, target, compiler)
+    if answer.ok or answer.overflowed or target.chip.family.arch != "a5" or target.simt:
+        return answer
+    if not str(answer.error).startswith("bishengir-compile"):
+        return answer  # a launch would not see that it is miscompiled, and so would not try again
+    second = _answer(source, target, compiler, "--enable-auto-vectorize-v2=False")
+    return replace(second, took_older_vectoriser=True) if second.ok or second.overflowed else answer
+
+
+def _answer(source: str, target: Target, compiler: Compiler, *options: str) -> Compiled:
     # Synchronisation follows the memory plan, and is all that the oldest compiler will print.
-    flags = ["--bishengir-print-ir-after=hivm-inject-sync"]
+    flags = [*options, "--bishengir-print-ir-after=hivm-inject-sync"]
     if compiler.knows("graph-sync-solver"):
         flags.append("--bishengir-print-ir-after=hivm-graph-sync-solver")
     if target.chip.family.arch == "a5":

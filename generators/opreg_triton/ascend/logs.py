@@ -21,7 +21,7 @@ _MISCOMPILED = {
 }
 # For the 950, 1.1.0 says this of a product's computed operand, and then takes that operand's own shape.
 # It shows what it said only if the run fails, as every run without `hivmc` does.
-_HARMLESS = "'func.call' op Unsupported op for finding the root alloc."
+_HARMLESS = "op Unsupported op for finding the root alloc."
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Compiled:
     double_buffered: bool = False
     scalar_causes: Sequence[str] = ()
     has_cube: bool = False  # the cube and the vector unit overlap, and the UB gets no second buffers
+    took_older_vectoriser: bool = False  # on the 950, after the usual one had failed
 
     @property
     def ok(self) -> bool:
@@ -60,6 +61,8 @@ def read(log: str, chip: Chip, has_binary: bool) -> Compiled:
     if found := re.search(r"(cbuf|cc) overflow, requires (\d+) bits while (\d+) bits", log):
         buffer, needed, size = {"cbuf": "L1", "cc": "L0C"}[found[1]], int(found[2]) // 8, int(found[3]) // 8
         return Compiled(f"{buffer} overflow: needs {needed:,} bytes, and {chip.name} has {size:,}", needed)
+    if "Stack dump" in log:
+        return Compiled("bishengir-compile crashed")
     complaint = errors(log)[0][:300] if errors(log) else log.strip()[-300:]
     return Compiled(f"bishengir-compile: {complaint}")
 
@@ -118,7 +121,7 @@ def errors(log: str) -> list[str]:
     """The compiler's complaints, the specific ones first."""
     found = [line for line in re.findall(r"(?:error|LLVM ERROR): (.*)", log) if "hivmc" not in line]
     if reached_hand_off(log):
-        found = [line for line in found if line != _HARMLESS]
+        found = [line for line in found if not line.endswith(_HARMLESS)]
     return sorted(found, key=lambda line: line.startswith("Failed to run"))
 
 

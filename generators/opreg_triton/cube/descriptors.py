@@ -16,6 +16,8 @@ _MOST_DIMS = 5  # of a descriptor
 
 
 class DescriptorWalker(CubeWalker):
+    on_950 = False
+
     def __init__(self, op: Op, step: StepGraphs, family: Family, stage: Stage, axes: CubeAxes) -> None:
         tensors = [*stage.ports, *step.tensors.values()]
         reserved = [name for tensor in tensors for name in (descriptor_of(tensor), turn_of(tensor))]

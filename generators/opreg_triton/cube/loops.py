@@ -12,13 +12,17 @@ from opreg_triton.cube.axes import as_product
 from opreg_triton.cube.branches import Branch, branches
 from opreg_triton.cube.limits import LimitWalker, Stretch
 from opreg_triton.lines import quoting_once, with_ifs_merged, without_unused, words_in
+from opreg_triton.support._axes import ON_950
 from opreg_triton.support._cube_axes import SHARES
 from opreg_triton.walker import Kernel
+
+_LOOP_FOR_IF = "# The 950's compiler carries a sum through a loop of one trip or none, but not an `if`."
 
 
 class CubeWalker(LimitWalker):
     _branches: Mapping[Node, Branch] = MappingProxyType({})  # in the loop that is being written
     to_index = ".to(INDEX)"
+    on_950: bool | None = None  # None if the kernel is for every chip, and each call says
 
     def written(self, name: str, summary: str) -> Kernel:
         finding = [line for axis in self.axes.nested for line in self._finding(axis, "")]
@@ -140,7 +144,17 @@ class CubeWalker(LimitWalker):
             fetched = self.helper("fetched", 1).text.format(part) if node.dtype == "float32" else part
             lines.append(f"{self.name(node)} += {fetched}")
         self.parts = {}
-        return [f"if {' & '.join(map(self.is_open_anywhere, gates))}:", *indented(lines)]
+        return self._adding_if(" & ".join(map(self.is_open_anywhere, gates)), lines)
+
+    def _adding_if(self, test: str, lines: Sequence[str]) -> list[str]:
+        if self.on_950 is False:
+            return [f"if {test}:", *indented(lines)]
+        is_needed = self.local("is_needed")
+        trips = f"{is_needed}.to(tl.int32)"
+        if self.on_950 is None:
+            trips += f" if {ON_950} else 1"
+            lines = [f"if {is_needed} | {ON_950}:", *indented(lines)]
+        return [f"{is_needed} = {test}", _LOOP_FOR_IF, f"for _ in range({trips}):", *indented(lines)]
 
     def _cleared(self, products: Sequence[Node], tests: Sequence[str]) -> list[str]:
         if self.axes.outer or not tests:

@@ -13,6 +13,7 @@ from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Let, Stage, Store
 from opreg_triton.cube.axes import as_product, tiled_axes, turned_matrices
 from opreg_triton.cube.bits import needs_fetching
+from opreg_triton.support._axes import ON_950
 from opreg_triton.support._cube_axes import HAS_TERMS, SHARES, CubeAxes, with_outer_rest
 from opreg_triton.walker import RESERVED, StageWalker, dtype_parameters
 
@@ -63,7 +64,7 @@ class ValueWalker(StageWalker):
             self.addresses += [f"{stem}_step_{k}" for k in range(most_subscripts)]
         self.sizes = [*map(axes.extent, axes.all), "n_tiles"]
         self.constants = [*map(axes.block, axes.tiled), *map(axes.any_of, axes.nested), HAS_TERMS, "INDEX"]
-        self.constants += dtype_parameters(family)
+        self.constants += [ON_950, *dtype_parameters(family)]
         names = Names([*RESERVED, *reserved, *self.addresses, *self.sizes, *self.constants])
         for node in stage.graph.leaves("load"):
             if self.owners[node.value] != node.value:

@@ -93,6 +93,7 @@ class ProductWalker(ScalarWalker, TwinWalker):
         self.addresses = pointers
         self.sizes = [*self.extents.values(), "n_matrices" if axes.nested else "n_tiles"]
         self.tilings = self._tilings(chip)
+        self.on_950 = chip is not None and chip.family.arch == "a5"
         if axes.columns and self._is_as_wide(axes.columns):
             self.twin = next((axis for axis in axes.nested if self.twins.get(axis) == axes.columns), None)
         if axes.nested:  # the vector unit has the results anyway, so a test at run time costs nothing

@@ -12,7 +12,7 @@ from opreg.schedule.gates import Gate
 from opreg_triton.guards import RareBranch, find_rare_branch
 from opreg_triton.lines import conjunction, words_in
 from opreg_triton.padding import is_first_position
-from opreg_triton.support._axes import MOST_AXES, Axes
+from opreg_triton.support._axes import MOST_AXES, ON_950, Axes
 from opreg_triton.vector_walker import Access, VectorWalker
 from opreg_triton.walker import Kernel, dtype_parameters
 
@@ -30,7 +30,7 @@ class StridedWalker(VectorWalker):
         self.addresses = [f"{owner}_{suffix}" for owner in dict.fromkeys(owners) for suffix in suffixes]
         extents = [axis.extent for axis in axes.all]
         self.sizes = ["n_tiles", "size", *extents, "n_shares", "share_length", "n_partials"]
-        self.constants = ["BLOCK_ROWS", axes.block, "AXIS", "INDEX", *dtype_parameters(family)]
+        self.constants = ["BLOCK_ROWS", axes.block, "AXIS", "INDEX", ON_950, *dtype_parameters(family)]
         # The launcher offers these for every operand, so no scalar may have one of the names.
         offered = [f"{owner}_{suffix}" for owner in (*axes.spans, *owners) for suffix in suffixes]
         super().__init__(op, family, stage, [*offered, *self.sizes, *self.constants, "KEPT", "exchange"])

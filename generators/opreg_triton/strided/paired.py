@@ -4,7 +4,7 @@ from opreg.emit.families import Family
 from opreg.op import Op
 from opreg.schedule import Let, Stage, Store
 from opreg_triton.strided.kernels import PointwiseWalker
-from opreg_triton.support._axes import Axes
+from opreg_triton.support._axes import ON_950, Axes
 
 SUMMARY = "On Ascend, for dense pairs. Both parts move as one tile."
 
@@ -40,7 +40,8 @@ class PairedWalker(PointwiseWalker):
             self._loaded.add(tensor)
             lines, offsets = self._wide_offsets(node.value)
             masks = f"{self.local('in_wide_rows')}, {self.local('in_both')}"
-            lines.append(f"{', '.join(parts)} = pairs.split(tiles.load({tensor}_ptr, {offsets}, {masks}))")
+            both = f"tiles.load({tensor}_ptr, {offsets}, {masks})"
+            lines.append(f"{', '.join(parts)} = pairs.split({both}, {ON_950})")
         return [*lines, f"{self.name(node)} = {parts[self.parts[node.value]]}.to(tl.float32)"]
 
     def store(self, store: Store) -> list[str]:

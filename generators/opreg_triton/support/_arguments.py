@@ -7,7 +7,7 @@ import triton.language as tl
 
 from opreg.runtime import dispatch
 
-from ._axes import Axes
+from ._axes import ON_950, Axes
 from ._boxes import Box, Run, running_on
 from ._machine import Machine
 from ._schedule import Tiling
@@ -43,6 +43,7 @@ class Arguments:
         self.broadcasting = axes.broadcasting | (axes.spans.keys() - plan.tensors.keys())
         self.origins: dict[str, Pointer | float | None] = {}
         self.common: dict[str, Any] = {"AXIS": tiling.axis, "KEPT": tiling.kept, **dtype_constants(plan)}
+        self.common[ON_950] = machine.arch == "a5"
         for operand in axes.signature.operands:
             self.origins[operand.name] = self._origin(operand, row_length)
             if len(operand.ports) > 1:

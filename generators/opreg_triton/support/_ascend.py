@@ -2,6 +2,9 @@
 
 from typing import Any
 
+# The 950's compiler fails on a few kernels as it fuses their loops. Its older vectoriser takes those.
+OLDER_VECTORISER = {"enable_auto_vectorize_v2": False}
+
 
 def launch_options(arch: str, double_buffered: bool = True, simt: bool = False) -> dict[str, Any]:
     if arch != "a5":

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from opreg.runtime import dispatch
 
 MOST_AXES = 4
+ON_950 = "ON_950"  # the parameter of a kernel that must be spelt otherwise for that chip's compiler
 
 _SPARE = (("stack", "n_stacks"), ("outer", "n_outer"), ("batch", "n_batches"))
 _UNNAMED = {"rows": ("row", "n_rows"), "elements": ("column", "n_columns")}
@@ -27,6 +28,7 @@ _TAKEN = {
     "RANK",
     "STAGES",
     "ROW_INDEX",
+    ON_950,
     "None",
     "True",
     "False",

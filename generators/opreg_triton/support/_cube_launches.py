@@ -18,6 +18,7 @@ from ._arguments import (
     dtype_constants,
     zero_stride,
 )
+from ._axes import ON_950
 from ._cube_axes import HAS_TERMS, OUTER_REST, CubeAxes, Needs, descriptor_of, turn_of
 from ._cube_schedule import CubeProblem, choose, cores_of, count_tiles
 from ._descriptors import Side, matrices_of
@@ -141,6 +142,7 @@ class CubeCall:
         values |= {axes.block(axis): block for axis, block in self.tiling.blocks.items()}
         values |= {axes.any_of(axis): self.runs[axis].extent > 0 for axis in axes.nested}
         values[HAS_TERMS] = self.has_terms
+        values[ON_950] = self.machine.arch == "a5"
         values["n_shares"] = self.tiling.shares
         return values
 

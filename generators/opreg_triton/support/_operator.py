@@ -10,12 +10,12 @@ import torch
 
 from opreg.runtime import dispatch, torch_op
 
-from ._arguments import Pointer, Scratch
+from ._arguments import Scratch
 from ._ascend import is_overflow
+from ._compiling import compiled
 from ._copies import copied_for, through_copies, with_copies
-from ._first_load import load_first_alone
 from ._fusion import Fused
-from ._launcher import dtypes_of, kernel_of, launcher_of, options_of
+from ._launcher import launcher_of
 from ._launches import Launch, Work
 from ._machine import Machine, machine_of
 from ._rides import Ride
@@ -74,7 +74,7 @@ class Operator:
         call, before = self.call(plan, machine, step=step), dict(self.halved)
         while machine.kind == "npu" and not call.tensors_to_copy:
             try:
-                _compile(call.work(), plan, machine)
+                compiled(call.work(), plan, machine)
                 break
             except Exception as error:
                 if not is_overflow(error):
@@ -153,24 +153,13 @@ class Operator:
         work = self._joined(self._riding(calls))
         if machine.kind == "npu":
             try:
-                _compile(work, plan, machine)
+                work = compiled(work, plan, machine)
             except Exception as error:
                 if not is_overflow(error):
                     raise
-                work = self._joined(calls, may_fuse=False)
-                _compile(work, plan, machine)
+                work = compiled(self._joined(calls, may_fuse=False), plan, machine)
                 self.apart.add(plan.variant)
         return work
-
-
-def _compile(work: Work, plan: dispatch.Plan, machine: Machine) -> None:
-    """Triton takes a dtype in place of a tensor, and keeps the binary for the launch."""
-    dtypes = dtypes_of(plan, work)
-    for launch in work.launches:
-        args = [dtypes[a.tensor] if isinstance(a, Pointer) else dispatch.example(a) for a in launch.args]
-        grid = (dispatch.example(launch.programs),)
-        compiled = kernel_of(launch, machine).warmup(*args, grid=grid, **options_of(launch, machine))
-        load_first_alone(compiled._init_handles)
 
 
 @cache

@@ -25,12 +25,16 @@ def locate(tile, size, n_columns, in_rows, ROWS: tl.constexpr, COLUMNS: tl.const
 
 
 @triton.jit
-def split(both):
+def split(both, ON_950: tl.constexpr):
     if len(both.shape) == 1:
-        pairs = tl.reshape(both, (both.shape[0] // 2, 2))
+        even, odd = tl.split(tl.reshape(both, (both.shape[0] // 2, 2)))
+    elif ON_950:  # its compiler crashes on a split of several rows
+        at = 2 * tl.arange(0, both.shape[1] // 2)[None, :]
+        at = tl.broadcast_to(at, (both.shape[0], both.shape[1] // 2))
+        even, odd = tl.gather(both, at, 1), tl.gather(both, at + 1, 1)
     else:
-        pairs = tl.reshape(both, (both.shape[0], both.shape[1] // 2, 2))
-    return tl.split(pairs)
+        even, odd = tl.split(tl.reshape(both, (both.shape[0], both.shape[1] // 2, 2)))
+    return even, odd
 
 
 @triton.jit

@@ -116,6 +116,18 @@ inputs: {q: "float32[Q, D]", k: "float32[K, D]", v: "float32[K, E]"}
 outputs: {y: "float32[Q, E]"}
 semantics: y = dot(softmax(dot(tanh(q), k, D), K), v, K)
 """,
+    "by_group": """
+inputs: {x: "float32[M, K]", weight: "float32[G, K, N]", group: "int32[M]"}
+outputs: {y: "float32[M, N]"}
+semantics: y = dot(where(group == index(G), x, 0), weight, (G, K))
+""",
+    "turned_pairs": """
+inputs: {x: "float32[..., (H, 2)]"}
+outputs: {y: "float32[..., (H, 2)]"}
+semantics: |
+  even, odd = unbind(x)
+  y = stack(-odd, even)
+""",
     "optional_scale": """
 inputs: {x: "float32[N, H]"}
 attrs: {scale: {type: float, default: null}}
@@ -384,3 +396,24 @@ def test_gradients_follow_an_attribute_that_is_none(ops):
     for function in (ops["optional_scale"], torch.ops.opreg.optional_scale):
         for scale, slope in ((None, 4), (0.5, 0.5)):
             assert torch.autograd.grad(function(x, scale).sum(), x)[0].unique().tolist() == [slope]
+
+
+@pytest.mark.skipif(DEVICE.type != "cpu", reason="only the interpreter stands in for the 950")
+def test_kernels_give_the_same_as_they_are_spelt_for_the_950(ops, monkeypatch):
+    operators = sys.modules[f"{sys.modules[ops['by_group'].__module__].__package__}._operator"]
+    machine = operators.machine_of(DEVICE)._replace(arch="a5")
+    monkeypatch.setattr(operators, "machine_of", lambda device: machine)
+    spelt, launcher_of = [], operators.launcher_of
+
+    def noting(plan, work, *others):
+        first = work.launches[0]
+        spelt.append(first.args[first.kernel.arg_names.index("ON_950")])
+        return launcher_of(plan, work, *others)
+
+    monkeypatch.setattr(operators, "launcher_of", noting)
+    x, weight, group = normal(70, 40).round(), normal(4, 40, 24).round(), integers([0] * 66 + [2] * 4)
+    weight[1] = weight[3] = torch.nan  # no row has these, so their trips must not be taken
+    assert torch.equal(ops["by_group"](x, weight, group.int()), torch.einsum("mk,mkn->mn", x, weight[group]))
+    x = normal(9, 20)[:, :12]
+    assert torch.equal(ops["turned_pairs"](x), torch.stack((-x[:, 1::2], x[:, ::2]), -1).flatten(1))
+    assert spelt == [True, True]

@@ -149,3 +149,27 @@ def test_a_board_refuses_the_schedule_of_cuda(board, monkeypatch):
     monkeypatch.setattr(sys.modules[machine_of.__module__], "SCHEDULE", "cuda")
     with pytest.raises(ValueError, match="a board runs only Ascend's schedule"):
         machine_of(Mock(type="npu", index=0))
+
+
+@pytest.mark.parametrize("soc", ["910B", "950"])
+def test_only_the_950_tries_the_older_vectoriser_and_it_meets_the_failure_once(board, monkeypatch, soc):
+    operator, plan, machine = call_with_tile(4096, soc)
+    operators = sys.modules[type(operator).__module__]
+    compiling, tried = sys.modules[operators.compiled.__module__], []
+
+    def crash_unless_older(launch, args, machine):
+        tried.append(launch.options.get("enable_auto_vectorize_v2", True))
+        if tried[-1]:
+            raise RuntimeError("Stack dump")
+
+    monkeypatch.setattr(compiling, "_compile", crash_unless_older)
+    monkeypatch.setattr(compiling, "_need_older_vectoriser", set())
+    monkeypatch.setattr(operators, "machine_of", lambda device: machine)
+    if soc == "910B":
+        with pytest.raises(RuntimeError, match="Stack dump"):
+            operator._prepare(plan, torch.device("cpu"))
+        assert tried == [True]
+    else:
+        ((kernel, *_),) = operator._prepare(plan, torch.device("cpu")).launches
+        assert kernel.options["enable_auto_vectorize_v2"] is False
+        assert tried == [True, False, False]
