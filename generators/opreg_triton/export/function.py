@@ -193,6 +193,13 @@ class Exported(NamedTuple):
     tiler: Tiler  # the function's own choices, for its test
 
 
+def launched_alike(kernels: Sequence[Kernel]) -> list[Kernel]:
+    """One launch may go to any of them, so each takes all their parameters."""
+    longest_first = sorted(kernels, key=lambda kernel: -len(kernel.parameters))
+    every = dict.fromkeys(name for kernel in longest_first for name in kernel.parameters)
+    return [kernel._replace(parameters=sorted(every, key=lambda name: ":" in name)) for kernel in kernels]
+
+
 def distinct(kernels: Iterable[Kernel]) -> list[Kernel]:
     """One kernel may serve several programs."""
     return list({kernel.name: kernel for kernel in kernels}.values())

@@ -14,6 +14,7 @@ from opreg_triton.export.casts import CastWalker
 from opreg_triton.export.extremes import ExtremeWalker
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.layout import Layout
+from opreg_triton.export.pairs import PairWalker
 from opreg_triton.export.scalars import ScalarWalker
 from opreg_triton.guards import find_guard
 from opreg_triton.lines import conjunction
@@ -24,7 +25,7 @@ from opreg_triton.walker import Kernel
 _BY_FLAG = Form("{1} if {0} else {2}", Binding.CHOICE, (Binding.ATOM, Binding.COMPARISON, Binding.COMPARISON))
 
 
-class ExportWalker(ScalarWalker, ExtremeWalker, CastWalker):
+class ExportWalker(ScalarWalker, ExtremeWalker, CastWalker, PairWalker):
     functions = tiles = "_"
 
     def __init__(

@@ -25,7 +25,15 @@ from opreg_triton.export.brevity import (
     stating,
 )
 from opreg_triton.export.casts import with_float32_joined
-from opreg_triton.export.function import CUDA_TILE, CUDA_WIDEST, MOST_PARAMETERS, TARGET, Exported, distinct
+from opreg_triton.export.function import (
+    CUDA_TILE,
+    CUDA_WIDEST,
+    MOST_PARAMETERS,
+    TARGET,
+    Exported,
+    distinct,
+    launched_alike,
+)
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.kernels import ExportWalker
 from opreg_triton.export.layout import Layout, broadcasts, layout_of
@@ -176,6 +184,11 @@ def _kernels(
             for name, stage, own, summary in wanted:
                 walker = ExportWalker(op, family, stage, own, helpers)
                 by_program[name] = walker.written(f"{stem}_{name}", summary), walker
+            if op.signature.reduced:
+                kernels, walkers = zip(*by_program.values(), strict=True)
+                by_program = dict(
+                    zip(by_program, zip(launched_alike(kernels), walkers, strict=True), strict=True)
+                )
         widest = CUDA_WIDEST if op.signature.reduced and not chip else tile
         if chip and others and layout.is_dense and others[0].stages[0].reads_again:
             widest = max(widest, _longest_read_once(op, family, chip))

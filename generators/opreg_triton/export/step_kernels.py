@@ -14,6 +14,7 @@ from opreg_triton.export.casts import CastWalker
 from opreg_triton.export.dense import offset_of, places_of
 from opreg_triton.export.extremes import ExtremeWalker
 from opreg_triton.export.helpers import Helpers
+from opreg_triton.export.pairs import PairWalker
 from opreg_triton.export.scalars import ScalarWalker
 from opreg_triton.export.segments import lone_segments
 from opreg_triton.nests.shifts import ShiftWalker
@@ -26,7 +27,7 @@ from opreg_triton.walker import Kernel
 BLOCKS = ("BLOCK_M", "BLOCK_N")
 
 
-class StepWalker(ScalarWalker, ExtremeWalker, CastWalker, ShiftWalker):
+class StepWalker(ScalarWalker, ExtremeWalker, CastWalker, PairWalker, ShiftWalker):
     functions = tiles = lanes_helpers = "_"
     may_skip_axes = False
 

@@ -27,6 +27,7 @@ from opreg_triton.export.function import (
     Exported,
     Function,
     distinct,
+    launched_alike,
 )
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.products import ProductWalker, Sparing, may_stay_none
@@ -154,6 +155,7 @@ def _kernels(
         walkers.append(walker_for(program.stages[0], step, tile, helpers))
         name, summary = (program.name, SUMMARIES[program.name]) if len(programs) > 1 else ("kernel", "")
         by_program[name] = walkers[-1].written(f"{stem}_{name}", summary)
+    by_program = dict(zip(by_program, launched_alike([*by_program.values()]), strict=True))
     return _Kernels(step, family, walkers[0], by_program, tile, elements, narrowest, widest)
 
 

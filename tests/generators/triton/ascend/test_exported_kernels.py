@@ -1,4 +1,4 @@
-"""What Ascend's compiler makes of an exported kernel that serves rows of any length."""
+"""What Ascend's compiler makes of exported kernels."""
 
 import runpy
 from types import SimpleNamespace
@@ -8,6 +8,7 @@ import pytest
 
 import opreg
 from opreg.board import chip
+from opreg.op import loads
 from opreg_triton import backend
 from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.compiler import Target, triton_ir
@@ -15,16 +16,57 @@ from opreg_triton.ascend.compilers import release
 
 pytest.importorskip("triton.backends.ascend")
 
+QUANTISED = """
+name: quantised
+dtypes: {T: [float16, bfloat16, float32]}
+inputs: {x: "T[..., H]", residual: "T[..., H]", weight: "T[H]", bias: "T[H]"}
+attrs: {eps: {type: float, default: 1e-5}}
+outputs: {q: "int8[..., H]", scale: "float32[...]", total: "T[..., H]"}
+semantics: |
+  total = x + residual
+  y = layer_norm(total, weight, bias, eps)
+  scale = maximum(amax(abs(y), H), 1e-12) / 127
+  q = cast(clamp(round(y / scale), -128, 127), int8)
+"""
 
-def test_a_row_of_one_trip_is_read_once_in_vector_code(tmp_path):
-    op, path, target = opreg.load("gated_layer_norm"), tmp_path / "exported.py", Target(chip())
+
+def launch_of(op, folder, constexprs, types):
+    """Of the op's only kernel. Other pointers than those in `types` are to float16, and numbers are int32."""
+    path = folder / "exported.py"
     with mock.patch("opreg.testing.standalone.pytest_file", return_value=""):
         path.write_text(backend.export(op, op.variants, chip())[f"{op.name}.py"])
-    kernel = runpy.run_path(str(path))["gated_layer_norm_kernel"]
+    kernel = runpy.run_path(str(path))[f"{op.name}_kernel"]
+    usual = {name: "*fp16" if name.endswith("_ptr") else "i32" for name in kernel.arg_names}
+    signature = {name: types.get(name, kind) for name, kind in usual.items() if name not in constexprs}
+    return SimpleNamespace(kernel=kernel, signature=signature, constexprs=constexprs)
+
+
+def test_a_row_of_one_trip_is_read_once_in_vector_code(tmp_path):
+    op, target = opreg.load("gated_layer_norm"), Target(chip())
     constexprs = {"trips": 1, "norm_before_gate": 0, "BLOCK_N": 1024, "NORM": "layer"}
-    signature = {name: "*fp16" if name.endswith("_ptr") else "i32" for name in kernel.arg_names}
-    signature = {name: kind for name, kind in signature.items() if name not in constexprs} | {"eps": "fp32"}
-    launch = SimpleNamespace(kernel=kernel, signature=signature, constexprs=constexprs)
+    launch = launch_of(op, tmp_path, constexprs, {"eps": "fp32"})
     assert triton_ir(launch, target).count("tt.load") == len(op.signature.inputs)
     answer = Question(launch, target).put_to(release("1.2.0"))
     assert answer.fits(chip()) and not answer.scalar_causes
+
+
+def test_so_is_one_whose_passes_share_their_loads(tmp_path):
+    op, target = loads(QUANTISED), Target(chip())
+    types = {"q_ptr": "*i8", "scale_ptr": "*fp32", "eps": "fp32"}
+    launch = launch_of(op, tmp_path, {"trips": 1, "BLOCK_N": 512}, types)
+    assert "_read(" in launch.kernel.src
+    assert triton_ir(launch, target).count("tt.load") == len(op.signature.inputs)
+    answer = Question(launch, target).put_to(release("1.2.0"))
+    assert answer.fits(chip()) and not answer.scalar_causes
+
+
+@pytest.mark.parametrize(
+    ("name", "constexprs", "types"),
+    [
+        ("rope_interleaved", {}, {}),
+        ("split_qkv_rms_norm_rope", {"trips": 1}, {"positions_ptr": "*i32", "eps": "fp32"}),
+    ],
+)
+def test_alternating_parts_and_a_shared_kernel_compile(name, constexprs, types, tmp_path):
+    launch = launch_of(opreg.load(name), tmp_path, {"BLOCK_M": 4, "BLOCK_N": 64, **constexprs}, types)
+    assert Question(launch, Target(chip())).put_to(release("1.2.0")).fits(chip())
