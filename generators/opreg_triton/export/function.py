@@ -111,8 +111,9 @@ class Function:
         values: Mapping[str, str],
         options: Mapping[str, str],
         on_ascend: bool,
+        leading: Sequence[str] = (),
     ) -> list[str]:
-        """`values` has the arguments by parameter."""
+        """`values` has the kernel's arguments by parameter. `head` takes the `leading` ones before those."""
         lines, keywords = [], [f"{key}={value}" for key, value in options.items()]
         if on_ascend and options:  # the interpreter of triton-ascend 3.2.0 takes none of them
             name = self.checks.names.of("options", "options")
@@ -125,7 +126,7 @@ class Function:
                 self.before.append(choice)
         arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters] + keywords
         naming, arguments = self._shortened(kernel, arguments)
-        return [*lines, *naming, f"{head}({', '.join(arguments)})"]
+        return [*lines, *naming, f"{head}({', '.join([*leading, *arguments])})"]
 
     def _shortened(self, kernel: Kernel, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         """Lines that name some arguments, and what is left. A formatter gives each of too many a line."""

@@ -1,6 +1,8 @@
-"""What an exported function may call before its launch. Each is copied into the files that do."""
+"""What an exported function may call on the host. Each is copied into the files that do."""
 
 from typing import Any
+
+import triton
 
 
 def _view(tensor: Any, *shape: int) -> Any:
@@ -43,3 +45,15 @@ def _with_width(tensor: Any, width: int) -> Any:
     resized = tensor.new_zeros((*tensor.shape[:-1], width))
     resized[..., : tensor.shape[-1]] = tensor[..., :width]
     return resized
+
+
+def _launch(kernel: Any, cores: int, *args: Any, **options: Any) -> None:
+    """The 950's compiler fails on a few kernels as it fuses their loops. Its older vectoriser takes those."""
+    if not hasattr(kernel, "needs_older_vectoriser"):
+        try:
+            kernel[(cores,)](*args, **options)
+            return
+        except triton.compiler.errors.MLIRCompilationError:
+            pass
+    kernel[(cores,)](*args, **options, enable_auto_vectorize_v2=False)
+    kernel.needs_older_vectoriser = True

@@ -6,6 +6,7 @@ a kernel that fits ends in an error too, for want of a binary.
 
 import fcntl
 import os
+import runpy
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -17,10 +18,12 @@ import triton
 from triton.backends.ascend.driver import NPUUtils
 from triton.backends.compiler import GPUTarget
 
+import opreg
 from opreg.board import chip
 from opreg.op import loads
 from opreg.runtime.importing import import_generated
 from opreg.testing.sketch import Sketch
+from opreg_triton import backend
 from opreg_triton.ascend import tuning
 from opreg_triton.ascend.compiler import Target, jit_flags
 from opreg_triton.ascend.compilers import release
@@ -173,3 +176,13 @@ def test_only_the_950_tries_the_older_vectoriser_and_it_meets_the_failure_once(b
         ((kernel, *_),) = operator._prepare(plan, torch.device("cpu")).launches
         assert kernel.options["enable_auto_vectorize_v2"] is False
         assert tried == [True, False, False]
+
+
+def test_an_export_for_the_950_tries_the_older_vectoriser_too(board, tmp_path):
+    """triton-ascend 3.2.0 does not know that option, so the second try ends before the compiler."""
+    op, path = opreg.load("cummax"), tmp_path / "exported.py"
+    path.write_text(backend.export(op, [op.variant("float32")], chip("950"))["cummax.py"])
+    commands = board("950", "1.2.0")
+    with pytest.raises(KeyError, match="enable_auto_vectorize_v2 was specified but unrecognised"):
+        runpy.run_path(str(path))["cummax"](torch.zeros(2, 1000), -1)
+    assert len(commands) == 1
