@@ -81,14 +81,14 @@ def check(
     simt: bool = False,
     in_turns: bool = False,
 ) -> list[Checked]:
-    """Every dtype in every layout and extreme tile shape, or a sample with each dtype and each layout.
+    """Every dtype in every layout and extreme tile shape, or a sample with each dtype and each kernel.
 
     With `in_turns` each kernel goes to one of the compilers, and the op's name says which comes first.
     """
     found = []
-    launches = (
-        _sample(op, folder, target, in_turns) if sample else specialisations(op, folder, soc=target.name)
-    )
+    launches = specialisations(op, folder, soc=target.name)
+    if sample:
+        launches = (_thin_sample if in_turns else _sample)(op, folder, target)
     for turn, launch in enumerate(launches, zlib.crc32(op.name.encode())):
         question = Question(launch, Target(target, simt, launch.double_buffered))
         inputs = {op.variant(launch.dtype).tensors[operand.name] for operand in op.signature.inputs}
@@ -156,11 +156,29 @@ def scalar_loops_by_cause(checked: Sequence[Checked]) -> dict[str, Counter[str]]
     return dict(sorted(causes.items()))
 
 
-def _sample(op: Op, folder: Path, target: Chip, is_thin: bool) -> Iterator[Specialisation]:
-    """Dtypes, layouts and tile shapes take turns. A thin sample has each layout, but not each dtype."""
+def _sample(op: Op, folder: Path, target: Chip) -> Iterator[Specialisation]:
+    """Each dtype, and each kernel in each of its layouts. Dtypes and tile shapes take turns."""
+    by_dtype: dict[str, list[Specialisation]] = {}
+    by_kernel: dict[tuple[str, str, bool], dict[str, list[Specialisation]]] = {}
+    for launch in specialisations(op, folder, soc=target.name):
+        by_dtype.setdefault(launch.dtype, []).append(launch)
+        key = launch.kernel.__name__, launch.layout, launch.double_buffered
+        by_kernel.setdefault(key, {}).setdefault(launch.dtype, []).append(launch)
+    times = dict.fromkeys(by_dtype, 0)
+    for shapes in by_kernel.values():
+        rarest = min(shapes, key=times.__getitem__)
+        yield shapes[rarest][times[rarest] % len(shapes[rarest])]
+        times[rarest] += 1
+    for turn, (dtype, launches) in enumerate(by_dtype.items()):
+        if not times[dtype]:
+            yield launches[turn % len(launches)]
+
+
+def _thin_sample(op: Op, folder: Path, target: Chip) -> Iterator[Specialisation]:
+    """One kernel of each layout. Dtypes and tile shapes take turns, from where the op's name says."""
     labels, layouts = [variant.label for variant in op.variants], compiled_layouts(op)
-    first = sharing.own_number(op) % (len(labels) * len(layouts)) if is_thin else 0
-    for turn in range(first, first + (len(layouts) if is_thin else max(len(labels), len(layouts)))):
+    first = sharing.own_number(op) % (len(labels) * len(layouts))
+    for turn in range(first, first + len(layouts)):
         label, layout = labels[turn % len(labels)], layouts[turn % len(layouts)]
         shapes = list(specialisations(op, folder, soc=target.name, dtypes=[label], layouts=[layout]))
         if shapes:

@@ -28,7 +28,7 @@ def compile_(
     compiler: CompilerOption = None,
     as_json: common.JsonOption = False,
     sample: Annotated[
-        bool, typer.Option("--sample", help="Each dtype and layout once, not every pair.")
+        bool, typer.Option("--sample", help="Each dtype, kernel and layout at least once.")
     ] = False,
     simt: Annotated[
         bool, typer.Option("--simt", help="Compile as force_simt_only does, on the 950.")
