@@ -219,4 +219,4 @@ def test_only_an_integer_near_a_tie_may_be_off_by_one():
     for case in with_ties:
         name, output = next((name, each) for name, each in case.outputs.items() if each.ties)
         _, lower, upper = scope["expected"](case)[name]
-        assert tuple((lower != upper).ravel().nonzero()[0]) == output.ties
+        assert tuple((lower != upper).ravel()[: output.ties_end].nonzero()[0]) == output.ties

@@ -17,6 +17,7 @@ from opreg.testing.values import drawn_range
 
 SEEDS = 3
 MOST_TIES = 12  # that a case lists
+ANY_BYTE = 255  # as an `atol`
 TIGHT = 2.0**-10  # of a typical value; for a case that needs more, other seeds are tried
 
 
@@ -111,21 +112,38 @@ def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case
             dtype = case.variant.tensors[name]
             golden = support.rounded(results[name], bounds.lower.dtype.name).reshape(bounds.lower.shape)
             errors = _errors(golden, bounds)
-            if errors is None or (dtype not in FLOATS and (errors > _steps_allowed(dtype)).any()):
+            if errors is None or (
+                dtype not in FLOATS and (errors > _steps_allowed(case, written, dtype)).any()
+            ):
                 return Open(f"the formula leaves some of `{name}` open")
             size = np.abs(golden[np.isfinite(golden)].astype(float))
-            rtol, atol = _tolerances(errors, size) if dtype in FLOATS else (0, int(errors.max(initial=0)))
-            ties = () if dtype in FLOATS else tuple(np.flatnonzero(errors).tolist())
-            ties = ties if len(ties) <= MOST_TIES else ()
-            outputs[name] = support.Output(dtype, bounds.lower.shape, rtol, atol, ties)
+            if dtype in FLOATS:
+                output = support.Output(dtype, golden.shape, *_tolerances(errors, size))
+            else:
+                output = _integer_output(dtype, golden.shape, errors)
+            outputs[name] = output
             typical = float(np.median(size[size > 0])) if size.any() else 1
-            looseness = max(looseness, rtol + atol / typical)
+            looseness = max(looseness, output.rtol + output.atol / typical)
     return looseness, written._replace(outputs=outputs)
 
 
-def _steps_allowed(dtype: str) -> int:
-    """A quantised value near a tie may round either way. A wider choice of integers would prove nothing."""
+def _steps_allowed(case: Case, written: support.Case, dtype: str) -> int:
+    """A quantised value near a tie may round either way. A wider choice of integers would prove nothing.
+
+    The exception is a quantiser's row that has a NaN. Its bytes may be any, but its scale must show it.
+    """
+    has_specials = any(spec.specials for spec in written.inputs.values())
+    has_scale = any(case.variant.tensors[name] in FLOATS for name in case.op.spec.outputs)
+    if dtype in ("int8", "uint8") and has_specials and has_scale:
+        return ANY_BYTE
     return 0 if dtype == "bool" else 1
+
+
+def _integer_output(dtype: str, shape: tuple[int, ...], errors: Array) -> support.Output:
+    most, ties = int(errors.max(initial=0)), np.flatnonzero(errors).tolist()
+    atol = ANY_BYTE if most > 1 else most  # the golden of a NaN differs between machines
+    ties_end = ties[MOST_TIES] if len(ties) > MOST_TIES else None
+    return support.Output(dtype, shape, atol=atol, ties=tuple(ties[:MOST_TIES]), ties_end=ties_end)
 
 
 def _errors(golden: Array, bounds: Bounds) -> Array | None:

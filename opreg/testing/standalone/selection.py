@@ -100,6 +100,7 @@ def _without_forms(op: Op, probes: Sequence[Probe], finest: Probe, strided: bool
         for sketch in crossings:
             yield Wanted(variant, sketch, "negative", Values((-30, -20), (-100, -20)))
         yield Wanted(variant, small, "positive", Values((20, 30), (20, 100)))
+        yield from _near_zero(variant, small)
         if longest := addressing.longest_row(finest, small):
             yield Wanted(variant, longest)
     if any(variant.tensors[name] in FLOATS for name in op.spec.inputs):
@@ -133,3 +134,12 @@ def _with_forms(op: Op, probes: Sequence[Probe], finest: Probe, strided: bool) -
         for sketch in sketches:
             storage = sketch.storage if strided else "dense"
             yield Wanted(probe.variant, replace(sketch, storage=storage, strided_outputs=False, data=None))
+    if "dot" not in op.forms and any(step.row for step in op.steps):
+        yield from _near_zero(finest.variant, replace(roomy, storage="dense", strided_outputs=False))
+
+
+def _near_zero(variant: Variant, sketch: Sketch) -> Iterator[Wanted]:
+    """An epsilon, or the floor of a scale, hardly shows beside ordinary values."""
+    if any(dtype in FLOATS for dtype in variant.tensors.values()):
+        yield Wanted(variant, sketch, "small", Values((-0.001, 0.001)))
+        yield Wanted(variant, sketch, "zeros", Values((0, 0)))

@@ -26,6 +26,7 @@ class Output(NamedTuple):
     rtol: float = 0
     atol: float = 0
     ties: tuple[int, ...] = ()  # if given, the only integers that may be off, by their flat positions
+    ties_end: int | None = None  # if there are too many to list, any from this position on may be off too
 
 
 class Case(NamedTuple):
@@ -86,10 +87,12 @@ def expected(case: Case) -> dict[str, tuple[Any, Any, Any]]:
             golden = golden.reshape(spec.shape)
             lower = upper = golden
             if spec.rtol or spec.atol:
-                error = np.where(np.isfinite(golden), spec.rtol * np.abs(golden) + spec.atol, 0)
-                lower, upper = golden - error.astype(float), golden + error.astype(float)  # or int8 wraps
+                size = np.abs(golden.astype(float))  # or int8 wraps
+                error = np.where(np.isfinite(golden), spec.rtol * size + spec.atol, 0)
+                lower, upper = golden - error, golden + error
             if spec.ties:
-                is_tie = np.isin(np.arange(golden.size), spec.ties).reshape(spec.shape)
+                position = np.arange(golden.size).reshape(spec.shape)
+                is_tie = np.isin(position, spec.ties) | (position >= (spec.ties_end or golden.size))
                 lower, upper = np.where(is_tie, lower, golden), np.where(is_tie, upper, golden)
             if spec.atol and "float" not in spec.dtype:
                 limits = np.iinfo(spec.dtype)

@@ -373,6 +373,31 @@ def test_exports_give_right_values_and_their_tests_catch_the_usual_faults(tmp_pa
     assert run_tests(tmp_path, files) == {f"test_{fault}" for fault in FAULTS}
 
 
+def test_a_quantisers_test_catches_faults_that_ordinary_values_or_a_step_of_slack_would_hide(tmp_path):
+    spec = """
+        name: quantise
+        inputs: {x: "float32[..., H]"}
+        outputs: {q: "int8[..., H]", scale: "float32[...]"}
+        semantics: |
+          y = x * rsqrt(mean(x * x, H) + 1e-6)
+          scale = maximum(amax(abs(y), H), 1e-12) / 127
+          q = cast(clamp(round(y / scale), -128, 127), int8)
+    """
+    files = exported(spec, tmp_path)
+    source = files["quantise.py"]
+    faults = {
+        "long_rows_truncate": "(y / scale)".join(source.rsplit("_round_small(y / scale)", 1)),
+        "no_epsilon": source.replace("1e-06", "0.0"),
+        "no_floor": source.replace("1e-12", "0.0"),
+        "drops_nan": source.replace(", propagate_nan=tl.PropagateNan.ALL", ""),
+    }
+    for fault, wrong in faults.items():
+        assert wrong != source
+        files[f"{fault}.py"] = wrong
+        files[f"test_{fault}.py"] = files["test_quantise.py"].replace("from quantise ", f"from {fault} ")
+    assert run_tests(tmp_path, files) == {f"test_{fault}" for fault in faults}
+
+
 @pytest.mark.skipif(tier() != "full", reason="its process takes seconds")
 def test_exported_tests_pass_in_the_stock_interpreter(tmp_path, monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
