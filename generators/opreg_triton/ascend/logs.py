@@ -18,6 +18,7 @@ _MISCOMPILED = {
     r"v\w+ ins\(.*space<gm>": "a vector instruction has an operand in global memory",
     r"vcast .*xbf16.* round_mode = <round>": "a tie is rounded to bfloat16 away from zero",
     r"fixpipe .*nz2nd.* outs\(.*space<cbuf>": "a product goes to L1, where the vector unit cannot read it",
+    r"fixpipe .* quant_scale = ": "the cube scales a product, by a factor that it cuts to tf32",
 }
 # For the 950, 1.1.0 says this of a product's computed operand, and then takes that operand's own shape.
 # It shows what it said only if the run fails, as every run without `hivmc` does.

@@ -13,7 +13,7 @@ from opreg_triton.cube.branches import Branch, branches
 from opreg_triton.cube.limits import LimitWalker, Stretch
 from opreg_triton.lines import quoting_once, with_ifs_merged, without_unused, words_in
 from opreg_triton.support._axes import ON_950
-from opreg_triton.support._cube_axes import SHARES
+from opreg_triton.support._cube_axes import HAS_TERMS, SHARES
 from opreg_triton.walker import Kernel
 
 _LOOP_FOR_IF = "# The 950's compiler carries a sum through a loop of one trip or none, but not an `if`."
@@ -160,9 +160,13 @@ class CubeWalker(LimitWalker):
         if self.axes.outer or not tests:
             tests = [*tests, self.has_terms]
         has_run = " & ".join(f"({test})" if " " in test and len(tests) > 1 else test for test in tests)
-        return [
-            f"{name} = {self.cube}zero_unless({has_run}, {name})" for name in map(self.accumulator, products)
-        ]
+        lines = []
+        for node in products:
+            name = value = self.accumulator(node)
+            if node.dtype == "int32" and has_run != HAS_TERMS:  # it is then scaled by 0 or 1
+                value = self.helper("fetched", 1).text.format(name)
+            lines.append(f"{name} = {self.cube}zero_unless({has_run}, {value})")
+        return lines
 
     def compute(self, node: Node) -> list[str]:
         if node not in self._branches:

@@ -12,7 +12,7 @@ from opreg.ir import Node, axes_in
 from opreg.op import Op, StepGraphs, Variant
 from opreg.schedule import Let, Stage, Store
 from opreg_triton.cube.axes import as_product, tiled_axes, turned_matrices
-from opreg_triton.cube.bits import needs_fetching
+from opreg_triton.cube.fetching import is_scaled_into_store, needs_fetching
 from opreg_triton.support._axes import ON_950
 from opreg_triton.support._cube_axes import HAS_TERMS, SHARES, CubeAxes, with_outer_rest
 from opreg_triton.walker import RESERVED, StageWalker, dtype_parameters
@@ -123,9 +123,11 @@ class ValueWalker(StageWalker):
         return Text(text.within(Binding.ATOM) + ("[:, None]" if own[0] == shape[0] else "[None, :]"))
 
     def operands(self, node: Node) -> list[Text]:
-        texts = []
+        texts, graph = [], self.stage.graph
+        has_one_tile = sum(bool(self.shape_of(arg)) for arg in node.args) == 1
         for text, arg in zip(super().operands(node), node.args, strict=True):
-            if needs_fetching(self.stage.graph, node, arg):
+            is_scaled = has_one_tile and self.shape_of(arg) and is_scaled_into_store(graph, node, arg)
+            if is_scaled or needs_fetching(graph, node, arg):
                 text = self.helper("fetched", 1).spell(node, [text], "")
             texts.append(self.lined_up(text, self.shape_of(arg), self.shape_of(node)))
         return texts

@@ -4,11 +4,13 @@ import pytest
 
 import opreg
 from opreg.board import chip
+from opreg.op import loads
 from opreg_triton.ascend.answers import Question
 from opreg_triton.ascend.compiler import Target
 from opreg_triton.ascend.compilers import release
 from opreg_triton.ascend.specialisations import specialisations
 from opreg_triton.commands.shared import generated_folder
+from opreg_triton.cube import values
 
 pytest.importorskip("triton.backends.ascend")
 
@@ -41,3 +43,38 @@ def test_a_kernel_whose_loops_the_compiler_fails_to_fuse_takes_the_older_vectori
     kernel = kernel_of(opreg.load("cummax"), "float32", "cummax_float_streamed step 1 L=1000")
     answer = answer_to(kernel, version)
     assert answer.fits(chip("950")) and answer.took_older_vectoriser
+
+
+def scaled(name, dtype, formula):
+    result, number = ("float32", "float") if dtype == "float32" else ("int32", "int")
+    op = loads(f"""
+        name: {name}
+        inputs: {{a: "{dtype}[M, K]", b: "{dtype}[K, N]"}}
+        attrs: {{alpha: {number}}}
+        outputs: {{y: {result}}}
+        semantics: y = {formula}
+    """)
+    return kernel_of(op, dtype, f"{name}_streamed step 1 small K")
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "formula"),
+    [
+        ("scaled", "float32", "dot(a, b, K) * alpha"),
+        ("scaled_twice", "float32", "alpha * dot(a, b, K) * 1"),
+        ("scaled_bytes", "int8", "dot(a, b, K) * alpha"),
+    ],
+)
+def test_the_vector_unit_scales_a_product(name, dtype, formula):
+    assert answer_to(scaled(name, dtype, formula)).error is None
+
+
+def test_it_is_reported_if_the_cube_does(monkeypatch):
+    monkeypatch.setattr(values, "is_scaled_into_store", lambda *_: False)
+    error = answer_to(scaled("scaled_by_cube", "float32", "dot(a, b, K) * alpha")).error
+    assert error == "miscompiled: the cube scales a product, by a factor that it cuts to tf32"
+
+
+def test_an_integer_product_that_cores_share_compiles():
+    kernel = kernel_of(opreg.load("quant_matmul"), "float16", "quant_matmul_split_dot step 1 split K")
+    assert answer_to(kernel).error is None
