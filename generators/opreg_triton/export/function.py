@@ -12,7 +12,7 @@ from opreg.emit.formatting import LINE_LENGTH
 from opreg.emit.infix import indented
 from opreg.emit.torch_checks import Checks
 from opreg.emit.torch_folds import without_unread_dtypes
-from opreg.ir import Node
+from opreg.ir import SCANS, Graph, Node
 from opreg.op import Op, Variant
 from opreg.testing import Tiler
 from opreg_triton.lines import words_in
@@ -106,27 +106,30 @@ class Function:
 
     def launching(
         self,
-        head: str,
+        name: str,
+        grid: str,
         kernel: Kernel,
+        graph: Graph,
         values: Mapping[str, str],
         options: Mapping[str, str],
         on_ascend: bool,
-        leading: Sequence[str] = (),
     ) -> list[str]:
-        """`values` has the kernel's arguments by parameter. `head` takes the `leading` ones before those."""
+        """`name` is that of the kernel, or of a variable for it. `values` has the arguments by parameter."""
         lines, keywords = [], [f"{key}={value}" for key, value in options.items()]
         if on_ascend and options:  # the interpreter of triton-ascend 3.2.0 takes none of them
-            name = self.checks.names.of("options", "options")
+            given = self.checks.names.of("options", "options")
             listed = ", ".join(f'"{key}": {value}' for key, value in options.items())
-            choice = f'{name} = {{}} if os.getenv("TRITON_INTERPRET") == "1" else {{{listed}}}'
-            keywords = [f"**{name}"]
+            choice = f'{given} = {{}} if os.getenv("TRITON_INTERPRET") == "1" else {{{listed}}}'
+            keywords = [f"**{given}"]
             if self.block_n in words_in([*options.values()]):
                 lines.append(choice)
             elif choice not in self.before:
                 self.before.append(choice)
         arguments = [values[parameter.partition(":")[0]] for parameter in kernel.parameters] + keywords
         naming, arguments = self._shortened(kernel, arguments)
-        return [*lines, *naming, f"{head}({', '.join([*leading, *arguments])})"]
+        if "compile_on_910_95" in options and _has_several_reductions(graph):
+            return [*lines, *naming, f"_launch({', '.join([name, grid, *arguments])})"]
+        return [*lines, *naming, f"{name}[({grid},)]({', '.join(arguments)})"]
 
     def _shortened(self, kernel: Kernel, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         """Lines that name some arguments, and what is left. A formatter gives each of too many a line."""
@@ -181,6 +184,11 @@ class Function:
             for attribute in self.signature.attrs
         )
         return value if is_typed else f"{kind}({value})"
+
+
+def _has_several_reductions(graph: Graph) -> bool:
+    """Only then has the 950's vectoriser been seen to fail."""
+    return sum(node.reduces or node.op in SCANS for node in graph.nodes) > 1
 
 
 def _has_room(arguments: Sequence[str]) -> bool:

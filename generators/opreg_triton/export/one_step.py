@@ -67,7 +67,10 @@ class OneStepFunction(Function):
             grid = "VECTOR_CORES" if on_ascend else " * ".join(counts[: len(counts) - walker.reduces])
             values = {**self._arguments(walker), **dict(zip(walker.extents, extents, strict=True)), **blocks}
             values[TRIPS] = self.trips
-            return [*lines, *self.launching(f"{name}[({grid},)]", kernel, values, options, on_ascend)]
+            return [
+                *lines,
+                *self.launching(name, grid, kernel, walker.stage.graph, values, options, on_ascend),
+            ]
 
         (first, walker), *others = kernels.values()
         if not others or walker.takes_trips:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opreg.board import Chip
 from opreg.emit.families import Family
 from opreg.emit.lining import declared_place
-from opreg.ir import SCANS, Node
+from opreg.ir import Node
 from opreg.op import Op, StepGraphs, Variant
 from opreg.runtime.dispatch import REST, Dim, Operand
 from opreg_triton.export.brevity import TRIPS
@@ -116,9 +116,8 @@ class StepsFunction(Function):
             fits = f"{self.extents[tile[-1]]} <= {kernels.widest}"
             lines.append(f"{self.kernel} = {first.name} if {fits} else {others[0].name}")
         name, options = self.kernel if others else first.name, self.options(chip)
-        if chip and chip.family.arch == "a5" and _has_several_reductions(kernels.family):
-            return [*lines, *self.launching("_launch", first, values, options, True, leading=(name, grid))]
-        return [*lines, *self.launching(f"{name}[({grid},)]", first, values, options, bool(chip))]
+        graph = kernels.family.graph
+        return [*lines, *self.launching(name, grid, first, graph, values, options, bool(chip))]
 
     def _start_of(self, operand: Operand, segment: int) -> str:
         return " + ".join(map(self.checks.extent_of, operand.shape[-1].segments[:segment])) or "0"
@@ -182,8 +181,10 @@ class StepsFunction(Function):
         values[HAS_TERMS] = f"{' * '.join(extents[axis] for axis in (*axes.outer, axes.depth))} > 0"
         (kernel,), tiling = product.by_program.values(), tilings[max(tilings)]
         on_gpu = {} if chip else {"num_warps": str(tiling.warps), "num_stages": str(tiling.stages)}
-        head = f"{kernel.name}[({'VECTOR_CORES // 2' if chip else n_tiles},)]"
-        launch = self.launching(head, kernel, values, {**self.options(chip), **on_gpu}, bool(chip))
+        programs, options = "VECTOR_CORES // 2" if chip else n_tiles, {**self.options(chip), **on_gpu}
+        launch = self.launching(
+            kernel.name, programs, kernel, product.family.graph, values, options, bool(chip)
+        )
         return [*lines, *launch, *afterwards]
 
     def _widths(self, walker: ProductWalker) -> tuple[dict[str, str], list[str]]:
@@ -236,8 +237,3 @@ class StepsFunction(Function):
                 lines.append(f"{self._variable(kernels, name)} = torch.empty({arguments})")
             self._allocated |= users
         return lines
-
-
-def _has_several_reductions(family: Family) -> bool:
-    """Only in such a step has the 950's vectoriser been seen to fail."""
-    return sum(node.reduces or node.op in SCANS for node in family.graph.nodes) > 1
