@@ -16,7 +16,7 @@ from opreg.board import Chip
 from opreg_triton.ascend import logs
 from opreg_triton.ascend.compilers import Compiler
 from opreg_triton.ascend.logs import Compiled
-from opreg_triton.support._ascend import launch_options
+from opreg_triton.support._ascend import ADAPTER_TRIES, is_adapter_crash, launch_options
 
 TIMEOUT_SECONDS = 600
 
@@ -88,11 +88,15 @@ def compiler_input(ttir: str, target: Target) -> str:
     options = target.options
     if options.force_simt_only:
         return ttir
-    try:
-        linalg = ttir_to_linalg(ttir, vars(options), options, named_ops=True)
-    except subprocess.CalledProcessError as error:
-        log = error.stderr.decode(errors="replace")
-        raise CompileError(f"triton-adapter: {(logs.errors(log) or [log.strip()])[0][:300]}") from error
+    for attempt in range(1, ADAPTER_TRIES + 1):
+        try:
+            linalg = ttir_to_linalg(ttir, vars(options), options, named_ops=True)
+            break
+        except subprocess.CalledProcessError as error:
+            log = error.stderr.decode(errors="replace")
+            if attempt == ADAPTER_TRIES or not is_adapter_crash(log):
+                complaint = (logs.errors(log) or [log.strip()])[0][:300]
+                raise CompileError(f"triton-adapter: {complaint}") from error
     # The 950 takes triton-ascend 3.2.1 or later, which keeps this. Without it, operands lose their padding.
     if target.chip.family.arch == "a5":
         return str(linalg)

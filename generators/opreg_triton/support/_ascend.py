@@ -4,6 +4,8 @@ from typing import Any
 
 # The 950's compiler fails on a few kernels as it fuses their loops. Its older vectoriser takes those.
 OLDER_VECTORISER = {"enable_auto_vectorize_v2": False}
+# On a few kernels triton-ascend 3.2.0's adapter crashes in some runs, as its heap happens to lie.
+ADAPTER_TRIES = 12
 
 
 def launch_options(arch: str, double_buffered: bool = True, simt: bool = False) -> dict[str, Any]:
@@ -19,3 +21,7 @@ def launch_options(arch: str, double_buffered: bool = True, simt: bool = False) 
 def is_overflow(error: Exception) -> bool:
     """Triton raises one class for any failure of the compiler, with the compiler's words in it."""
     return any(f"{buffer} overflow" in str(error) for buffer in ("ub", "cbuf", "cc"))
+
+
+def is_adapter_crash(message: str) -> bool:
+    return "Stack dump" in message and "triton-adapter-opt" in message

@@ -6,7 +6,7 @@ from typing import Any
 from opreg.runtime import dispatch
 
 from ._arguments import Pointer
-from ._ascend import OLDER_VECTORISER, is_overflow
+from ._ascend import ADAPTER_TRIES, OLDER_VECTORISER, is_adapter_crash, is_overflow
 from ._first_load import load_first_alone
 from ._launcher import dtypes_of, kernel_of, options_of
 from ._launches import Launch, Work
@@ -55,5 +55,11 @@ def _specialisation(launch: Launch, args: Sequence[Any]) -> Hashable:
 
 def _compile(launch: Launch, args: Sequence[Any], machine: Machine) -> None:
     grid = (dispatch.example(launch.programs),)
-    binary = kernel_of(launch, machine).warmup(*args, grid=grid, **options_of(launch, machine))
+    for attempt in range(1, ADAPTER_TRIES + 1):
+        try:
+            binary = kernel_of(launch, machine).warmup(*args, grid=grid, **options_of(launch, machine))
+            break
+        except Exception as error:
+            if attempt == ADAPTER_TRIES or not is_adapter_crash(str(error)):
+                raise
     load_first_alone(binary._init_handles)

@@ -186,3 +186,22 @@ def test_an_export_for_the_950_tries_the_older_vectoriser_too(board, tmp_path):
     with pytest.raises(KeyError, match="enable_auto_vectorize_v2 was specified but unrecognised"):
         runpy.run_path(str(path))["cummax"](torch.zeros(2, 1000), -1)
     assert len(commands) == 1
+
+
+@pytest.mark.parametrize(("crashes", "last_stage"), [(2, "ConvertLinalgRToBinary"), (99, "Stack dump")])
+def test_the_adapter_is_run_again_after_a_crash(board, monkeypatch, crashes, last_stage):
+    operator, plan, machine = call_with_tile(512)
+    board("910B", "1.2.0")
+    run, tries = subprocess.run, []
+
+    def crashing(command, **options):
+        if str(command[0]).endswith("triton-adapter-opt"):
+            tries.append(command)
+            if len(tries) <= crashes:
+                raise subprocess.CalledProcessError(-11, command, stderr=f"Stack dump: {command}".encode())
+        return run(command, **options)
+
+    monkeypatch.setattr(subprocess, "run", crashing)
+    with pytest.raises(Exception, match=last_stage):
+        operator.fitting_call(plan, machine)
+    assert len(tries) == min(crashes + 1, 12)
