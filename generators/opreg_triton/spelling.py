@@ -60,7 +60,13 @@ class Speller(InfixWalker):
         return call(f"tl.{node.op}", len(node.args))
 
     def helper(self, name: str, arity: int) -> Form:
+        """An export may write a short one out, so this need not be a call."""
         return call(self.functions + name, arity)
+
+    def calling(self, helper: str, *operands: str) -> Text:
+        """The operands are code of any binding."""
+        texts = [Text(code, Binding.ATOM if code.isidentifier() else Binding.CHOICE) for code in operands]
+        return self.helper(helper, len(operands)).of(*texts)
 
     def may_be_scalar(self, load: Node) -> bool:
         """Whether a call may give one number for it, whatever its axes."""

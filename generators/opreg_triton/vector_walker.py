@@ -97,7 +97,7 @@ class VectorWalker(StageWalker):
         return f"tl.where({in_row}, {value}, {padding})"
 
     def is_in_row(self, reduction: Node) -> str:
-        return self.helper("less", 2).text.format(*self.along_row)
+        return self.calling("less", *self.along_row).code
 
     def kernel(self, name: str, summary: str, offered: Sequence[str], constants: Sequence[str]) -> Kernel:
         lines = quoting_once(self.walk())
@@ -279,7 +279,7 @@ class VectorWalker(StageWalker):
 
     def across(self, reduction: Node, value: str) -> str:
         if self.needs_fixed_order(reduction):
-            return self.helper("row_sum", 1).text.format(value)
+            return self.calling("row_sum", value).code
         return self.reduction(reduction, f"{value}, {self.reduced_axis}", ", keep_dims=True")
 
     def reduction(self, reduction: Node, arguments: str, keywords: str = "") -> str:

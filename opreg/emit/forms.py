@@ -39,14 +39,26 @@ class Form(NamedTuple):
     mirrored: str | None = None  # the text if the first operand is a literal: `x > 0` for `0 < x`
 
     def spell(self, node: Node, operands: Sequence[Text], type_name: str) -> Text:
-        needs = self.needs or (Binding.CHOICE,) * len(operands)
-        codes = [operand.within(need) for operand, need in zip(operands, needs, strict=True)]
         pattern = self.mirrored if self.mirrored and node.args[0].op == "const" else self.text
-        return Text(pattern.format(*codes, type=type_name), self.binding)
+        return Text(pattern.format(*self._codes(operands), type=type_name), self.binding)
+
+    def of(self, *operands: Text) -> Text:
+        """For an expression that is no node of the graph, such as a mask."""
+        return Text(self.text.format(*self._codes(operands)), self.binding)
+
+    def _codes(self, operands: Sequence[Text]) -> list[str]:
+        needs = self.needs or (Binding.CHOICE,) * len(operands)
+        return [operand.within(need) for operand, need in zip(operands, needs, strict=True)]
 
 
 def literal_text(code: str) -> Text:
     return Text(code, Binding.PREFIX if code.startswith("-") else Binding.ATOM)
+
+
+def all_of(conditions: Sequence[Text]) -> Text:
+    if len(conditions) == 1:
+        return conditions[0]
+    return Text(" & ".join(condition.within(Binding.PREFIX) for condition in conditions), Binding.BITWISE)
 
 
 def infix(symbol: str, binding: Binding) -> Form:

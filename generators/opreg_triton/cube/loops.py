@@ -120,7 +120,7 @@ class CubeWalker(LimitWalker):
         """A loop's end, within loops along these axes. Only attention's results are of no use to the cube."""
         if not around or not self.axes.nested:
             return end
-        return self.helper("tied", 2).text.format(end, self.index_of(around[-1]))
+        return self.calling("tied", end, self.index_of(around[-1])).code
 
     def _one_by_one(self, index: str, first: str, last: str, body: Sequence[str]) -> list[str]:
         trip = self.local(f"{index}_trip")
@@ -141,7 +141,7 @@ class CubeWalker(LimitWalker):
         lines = [f"{part} = {self.filled(node)}" for node, part in self.parts.items()]
         lines += self._along_depth(stretch, statements, products) + self._cleared(products, stretch.has_run)
         for node, part in self.parts.items():  # the compiler drops an addition to zeros
-            fetched = self.helper("fetched", 1).text.format(part) if node.dtype == "float32" else part
+            fetched = self.calling("fetched", part).code if node.dtype == "float32" else part
             lines.append(f"{self.name(node)} += {fetched}")
         self.parts = {}
         return self._adding_if(" & ".join(map(self.is_open_anywhere, gates)), lines)
@@ -164,7 +164,7 @@ class CubeWalker(LimitWalker):
         for node in products:
             name = value = self.accumulator(node)
             if node.dtype == "int32" and has_run != HAS_TERMS:  # it is then scaled by 0 or 1
-                value = self.helper("fetched", 1).text.format(name)
+                value = self.calling("fetched", name).code
             lines.append(f"{name} = {self.cube}zero_unless({has_run}, {value})")
         return lines
 

@@ -66,7 +66,7 @@ class ReductionWalker(ValueWalker):
         summed = tiled_axes(self.axes, node.over)
         if not summed:  # the loop takes one element a trip
             term = self.value(node.args[0])
-            return self.helper("paced", 1).text.format(term) if node.args[0].op == "load" else term
+            return self.calling("paced", term).code if node.args[0].op == "load" else term
         shape = self.shape(node.along | node.over)
         operands = [self._padded(node, arg, shape) for arg in node.args]
         value = operands[0].code
@@ -104,8 +104,8 @@ class ReductionWalker(ValueWalker):
         return Text(f"tl.where({self._before_the_end(axis, shape)}, {text.code}, {self.identity(reduction)})")
 
     def _before_the_end(self, axis: str, shape: Sequence[str]) -> str:
-        comparison = self.helper("less", 2).text.format(self.index_of(axis), self.axes.extent(axis))
-        return self.lined_up(Text(comparison), [axis], shape).code
+        comparison = self.calling("less", self.index_of(axis), self.axes.extent(axis))
+        return self.lined_up(comparison, [axis], shape).code
 
     def _padding_scores(self, peak: Node) -> list[str]:
         """Scores of -inf past the row's end give weights of 0 there, so one mask serves the whole trip."""

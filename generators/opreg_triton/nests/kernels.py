@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from opreg.emit.families import Family
-from opreg.emit.forms import Binding, Text
+from opreg.emit.forms import Binding, Text, all_of
 from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op, StepGraphs
@@ -270,19 +270,20 @@ class NestWalker(VectorWalker):
 
     def condition(self, axes: Sequence[Axis], limits: Sequence[str] = ()) -> str:
         """A mask as a value, which Ascend works out for each lane."""
-        less = self.helper("less", 2).text
-        inside = [less.format(self.at(axis), axis.extent) for axis in axes if axis in self.tiled]
-        return " & ".join([*inside, *(f"({limit})" for limit in limits)])
+        return all_of([*self._before_ends(axes), *(Text(f"({limit})") for limit in limits)]).code
+
+    def _before_ends(self, axes: Sequence[Axis]) -> list[Text]:
+        return [self.calling("less", self.at(axis), axis.extent) for axis in axes if axis in self.tiled]
 
     def in_grid(self, condition: str) -> str:
-        return " & ".join(filter(None, [condition, self.condition(self.axes.grid)]))
+        return all_of([Text(condition), *self._before_ends(self.axes.grid)]).code
 
     def is_in_row(self, reduction: Node) -> str:
         return self.condition(self.of(reduction.over))
 
     def padded_with(self, in_row: str, value: str, padding: str) -> str:
         """A call's tile may span other axes, and not the row."""
-        return self.helper("choose", 3).text.format(in_row, value, padding)
+        return self.calling("choose", in_row, value, padding).code
 
     def may_be_scalar(self, load: Node) -> bool:
         return self.tensors.get(load.value) in self.optional

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 
 from opreg.dtypes import ITEMSIZE
+from opreg.emit.forms import all_of
 from opreg.ir import Graph, Node
 from opreg.op import Op, StepGraphs
 from opreg.schedule import Let
@@ -62,13 +63,14 @@ class ShiftWalker(NestWalker):
         positions = {axis: self.position(node, axis) for axis in self.by_axis(node)}
         along = self.offsets(port, {axis: positions.pop(axis) for axis in behind}, [])
         across = self.offsets(port, positions, self.of(self.stage.graph.space.strided_axes(port)))
-        at_most, less = (self.helper(name, 2).text.format for name in ("at_most", "less"))
-        tests = [f"{at_most(0, at)} & {less(at, axis.extent)}" for axis, at in behind.items()]
+        tests = []
+        for axis, at in behind.items():
+            tests += [self.calling("at_most", "0", at), self.calling("less", at, axis.extent)]
         earliest = reduce("tl.minimum({}, {})".format, behind.values())
         arguments = ", ".join([row, along, self.gated(let, access.mask), in_row, earliest])
         return [
             f"{row} = {' + '.join(filter(None, [access.pointer, across]))}",
-            f"{in_row} = {' & '.join(tests)}",
+            f"{in_row} = {all_of(tests).code}",
             f"{self.name(node)} = {self.functions}load_behind({arguments}){self.conversion(node)}",
         ]
 

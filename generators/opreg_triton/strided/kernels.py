@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from opreg.emit.families import Family
-from opreg.emit.forms import Binding, Text
+from opreg.emit.forms import Binding, Text, all_of
 from opreg.emit.infix import indented
 from opreg.ir import Node
 from opreg.op import Op
@@ -202,7 +202,7 @@ class RowWalker(StridedWalker):
         return [gate for gate in super().gates_around(loop) if gate != loop.rare_gate]
 
     def in_grid(self, condition: str) -> str:
-        return f"{condition} & {self.helper('less', 2).text.format(self.row, self.axes.all[-2].extent)}"
+        return all_of([Text(condition), self.calling("less", self.row, self.axes.all[-2].extent)]).code
 
     def grid(self) -> list[str]:
         counts, finding = self.row_tiles()
