@@ -144,12 +144,9 @@ class Checks(DtypeChecks):
         """An extent comes from the first input that must have all of it, or else from all that may."""
         signature = self.signature
         if signature.broadcast == "axis":
-            if len(signature.inputs) != 2:
-                raise Unsupported(
-                    "an exported function lines up two inputs by `broadcast: axis`, and no more"
-                )
-            pair = ", ".join(operand.name for operand in signature.inputs)
-            self.lines.append(f"{pair} = _lined_up(axis, {pair})")
+            names = ", ".join(operand.name for operand in signature.inputs)
+            targets = names if len(signature.inputs) > 1 else f"[{names}]"
+            self.lines.append(f"{targets} = _lined_up(axis, {names})")
         axes = dict.fromkeys(axis for o in (*signature.inputs, *signature.outputs) for axis in o.axes)
         attributes = [attribute.name for attribute in signature.attrs]
         self.extents = {

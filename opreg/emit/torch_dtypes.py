@@ -28,7 +28,8 @@ class DtypeChecks(Terms):
                     f"not isinstance({first}, torch.Tensor)", "TypeError", f"{first} must be a torch tensor"
                 )
             self.lines.append(f"{self.device} = {first}.device")
-        for variable in self.variants[0].dtypes:
+        # The dtype of an input that was left out may depend on the others'.
+        for variable in sorted(self.variants[0].dtypes, key=self._may_be_left_out):
             found = list(dict.fromkeys(self._dtypes(variant, [variable]) for variant in self.variants))
             setter = next((a.name for a in signature.attrs if a.sets == variable), None)
             typed = [operand for operand in signature.inputs if operand.dtype == variable]
@@ -40,7 +41,7 @@ class DtypeChecks(Terms):
                 implied.append(variable)
                 continue
             if not setter:
-                self.lines.append(f"{name} = {self._dtype_among(typed)}")
+                self.lines.append(f"{name} = {self._dtype_among(typed, options)}")
             options.append(variable)
             plain = list(dict.fromkeys(variant.dtypes[variable] for variant in self.variants))
             if leader := self._leader_of(variable):
@@ -63,7 +64,7 @@ class DtypeChecks(Terms):
             table = ", ".join(f"{row}: {self._dtypes(variant, [variable])}" for row, variant in rows.items())
             self.lines.append(f"{self.dtypes[variable]} = {{{table}}}[{chosen}]")
 
-    def _dtype_among(self, operands: Sequence[Operand]) -> str:
+    def _dtype_among(self, operands: Sequence[Operand], known: Sequence[str]) -> str:
         """That of inputs which share a type variable. If all are left out, it has its usual one."""
         if any(operand.default is None for operand in operands):
             given = self._tensor_among(operands)
@@ -72,10 +73,27 @@ class DtypeChecks(Terms):
             return self.dtype_of(given)
         variable = operands[0].dtype
         leader = self._usual_dtypes.get(variable)
-        usual = self.dtypes[leader] if leader else self.spelt(self.variants[0].dtypes[variable])
+        usual = self.dtypes[leader] if leader else self._first_that_suits(variable, known)
         for operand in reversed(operands):
             usual = self.dtype_or(operand.name, usual)
         return usual
+
+    def _may_be_left_out(self, variable: str) -> bool:
+        typed = [operand for operand in self.signature.inputs if operand.dtype == variable]
+        return bool(typed) and all(operand.default is not None for operand in typed)
+
+    def _first_that_suits(self, variable: str, known: Sequence[str]) -> str:
+        """Its dtype in the first variant that has the call's dtypes for the `known` variables."""
+        firsts: dict[str, Variant] = {}
+        for variant in self.variants:
+            firsts.setdefault(self._dtypes(variant, known), variant)
+        if len({variant.dtypes[variable] for variant in firsts.values()}) == 1:
+            return self._dtypes(self.variants[0], [variable])
+        for other in known:
+            if all(variant.dtypes[other] == variant.dtypes[variable] for variant in firsts.values()):
+                return self.dtypes[other]
+        table = ", ".join(f"({row}): {self._dtypes(variant, [variable])}" for row, variant in firsts.items())
+        return f"{{{table}}}.get(({', '.join(self.dtypes[each] for each in known)}))"
 
     def _leader_of(self, variable: str) -> str | None:
         """The variable whose dtype this one has in any call, or else one of a fixed few, as a weight does."""

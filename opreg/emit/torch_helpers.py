@@ -107,16 +107,15 @@ def _expanded(
     return tensor.reshape(own).expand(tuple(shape))
 
 
-def _lined_up(axis: int, first: Any, second: Any) -> tuple[Any, Any]:
-    """The operand of lower rank starts at `axis` of the other. At -1 they end together."""
-    gap = first.ndim - second.ndim
-    if gap < 0:
-        return _lined_up(axis, second, first)[::-1]
+def _lined_up(axis: int, *operands: Any) -> Any:
+    """An operand of lower rank starts at `axis` of the highest. At -1 they end together."""
     if axis == -1:
-        return first, second
-    if not 0 <= axis <= gap:
-        raise ValueError(f"axis is {axis}, but must be -1 or from 0 to {gap}")
-    return first, second.reshape((*second.shape, *[1] * (gap - axis)))
+        return operands
+    ranks = sorted(x.ndim for x in operands if x is not None)
+    lowest, highest = ranks[0], ranks[-1]
+    if not 0 <= axis <= highest - lowest:
+        raise ValueError(f"axis is {axis}, but must be -1 or from 0 to {highest - lowest}")
+    return [x if x is None else x.reshape((*x.shape, *[1] * (highest - x.ndim - axis))) for x in operands]
 
 
 def _chosen_axes(name: str, chosen: Any, rank: int) -> tuple[int, ...]:
