@@ -76,7 +76,8 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
     exec(references, scope)
 
     cases: dict[str, tuple[Case, support.Case]] = {}
-    reasons: dict[Variant, str] = {}  # for which a case that may have any values was left out
+    useful: list[Case] = []
+    reasons: dict[Variant, str] = {}  # for which a case that may have any values is of no use
     for variant, sketch, suffix, values in wanted_cases(op, variants, tiler, strided):
         if (case := sketch.fit(op, variant)) is None:
             continue
@@ -84,12 +85,17 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
         attrs = {key: _short(value) for key, value in case.attrs.items()}
         case = replace(case, name=name, attrs=attrs if replace(case, attrs=attrs).is_allowed else case.attrs)
         case = tiler.placed(case)
-        written = calibrated(case, scope[functions[bodies[variant]]], values, may_be_tamed=not suffix)
-        if not isinstance(written, Open):
-            cases[name] = case, written
-        elif not suffix:
-            reasons.setdefault(variant, written.reason)
-    _check_all_are_met(op, [case for case, _ in cases.values()], variants, tiler, reasons)
+        found = calibrated(case, scope[functions[bodies[variant]]], values, may_be_tamed=not suffix)
+        if isinstance(found, Open):
+            reason = found.reason
+        else:
+            cases[name], reason = (case, found.written), "its bounds are too wide to prove anything"
+            if found.is_useful:
+                useful.append(case)
+                continue
+        if not suffix:
+            reasons.setdefault(variant, reason)
+    _check_all_are_met(op, useful, variants, tiler, reasons)
 
     copied = (HERE / "support.py").read_text(encoding="utf-8").partition("import numpy as np\n")[2]
     texts = {name: _text(written) for name, (_, written) in cases.items()}

@@ -10,6 +10,7 @@ from opreg.dtypes import FLOATS, INTEGER_RANGES, Array, numpy_dtype
 from opreg.emit.lining import Lining
 from opreg.runtime.dispatch import REST, rest_axes, shape_of
 from opreg.runtime.dispatch.shapes import rest_rank
+from opreg.testing import ranged
 from opreg.testing.acceptance import Bounds, before_storing, has_index_outside
 from opreg.testing.case import Case
 from opreg.testing.standalone import support
@@ -17,8 +18,12 @@ from opreg.testing.values import drawn_range
 
 SEEDS = 3
 MOST_TIES = 12  # that a case lists
-ANY_BYTE = 255  # as an `atol`
+ANY_BYTE = 255  # as a `step`
+_JUMP, _MOST_JUMPS = 64, 1 / 16  # how many times the usual error, and in how many of the elements
 TIGHT = 2.0**-10  # of a typical value; for a case that needs more, other seeds are tried
+USELESS = 1 / 8  # likewise; then tamer values are tried too
+_FEW_ROUNDOFFS = 2.0**-22
+_MOST_CHOICES = 2**22  # of an index whose values must differ; among more, few are drawn twice anyway
 
 
 class Values(NamedTuple):
@@ -35,16 +40,27 @@ class Open(NamedTuple):
     reason: str
 
 
-# For formulas that leave some results open, such as an integer division by zero or the cast of a NaN.
+class Calibrated(NamedTuple):
+    written: support.Case
+    looseness: float  # the error that its loosest output is allowed, as a share of a typical value
+
+    @property
+    def is_useful(self) -> bool:
+        return self.looseness < USELESS
+
+
+# For formulas that leave some results open, such as an integer division by zero or the cast of a NaN,
+# and for those whose terms cancel, or have sizes too far apart for one `atol`.
 _TAME = (Values((-4, 4), (1, 100)), Values((0.25, 1), (1, 8)), Values((1, 4), (1, 3)))
 
 
 def calibrated(
     case: Case, reference: Callable[..., Any], values: Values, may_be_tamed: bool
-) -> support.Case | Open:
+) -> Calibrated | Open:
     """The tightest of a few draws, unless the formula leaves some element open in each."""
+    found: list[Calibrated] = []
     for attempt in (values, *_TAME) if may_be_tamed else (values,):
-        inputs, found = dict(_inputs(case, attempt)), []
+        inputs = dict(_inputs(case, attempt))
         for seed in range(SEEDS):
             written = support.Case(reference, inputs, dict(case.attrs), {}, seed, _extents(case))
             bounded = _with_bounds(case, written)
@@ -52,11 +68,11 @@ def calibrated(
                 refusal = bounded
                 continue
             found.append(bounded)
-            if bounded[0] <= TIGHT:
+            if bounded.looseness <= TIGHT:
                 break
-        if found:
-            return min(found, key=lambda each: each[0])[1]
-    return refusal
+        if any(each.is_useful for each in found):
+            break
+    return min(found, key=lambda each: each.looseness) if found else refusal
 
 
 def _extents(case: Case) -> dict[str, Any] | None:
@@ -86,21 +102,20 @@ def _inputs(case: Case, values: Values) -> Iterator[tuple[str, support.Input]]:
                 low, high = 0, 2
             elif high <= lowest:  # negative values of an unsigned dtype
                 low, high = -high, -low
-            low, high, declared = (
-                math.ceil(max(low, lowest)),
-                min(high, highest + 1),
-                case.op.spec.inputs[operand.name],
-            )
-            is_unique = declared.unique and math.prod(shape) <= high - low
-            order = "unique" if is_unique else "sorted" if declared.sorted else ""
-            yield operand.name, support.Input(dtype, shape, low, high, order=order)
+            low, high = math.ceil(max(low, lowest)), min(high, highest + 1)
+            declared, dims = case.op.spec.inputs[operand.name], tuple[int, ...]()
+            if declared.unique or ranged.is_scatter_index(case.op, operand.name):
+                dims = ranged.differing_dims(case.op, case.plan, operand.name)
+            if high - low > _MOST_CHOICES:
+                dims = ()
+            drawn = support.Input(dtype, shape, low, high, is_sorted=declared.sorted, unique_along=dims)
+            yield operand.name, drawn
 
 
-def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case] | Open:
-    """With how loose its loosest output is."""
+def _with_bounds(case: Case, written: support.Case) -> Calibrated | Open:
     drawn = support.draw(written)
     given = {
-        name: None if spec.default is not None else drawn[name].astype(numpy_dtype(spec.dtype))
+        name: None if spec.default is not None else np.asarray(drawn[name]).astype(numpy_dtype(spec.dtype))
         for name, spec in written.inputs.items()
     }
     if has_index_outside(case.op, given, case.attrs):
@@ -116,15 +131,9 @@ def _with_bounds(case: Case, written: support.Case) -> tuple[float, support.Case
                 dtype not in FLOATS and (errors > _steps_allowed(case, written, dtype)).any()
             ):
                 return Open(f"the formula leaves some of `{name}` open")
-            size = np.abs(golden[np.isfinite(golden)].astype(float))
-            if dtype in FLOATS:
-                output = support.Output(dtype, golden.shape, *_tolerances(errors, size))
-            else:
-                output = _integer_output(dtype, golden.shape, errors)
-            outputs[name] = output
-            typical = float(np.median(size[size > 0])) if size.any() else 1
-            looseness = max(looseness, output.rtol + output.atol / typical)
-    return looseness, written._replace(outputs=outputs)
+            outputs[name], own = _output(dtype, golden, errors)
+            looseness = max(looseness, own)
+    return Calibrated(written._replace(outputs=outputs), looseness)
 
 
 def _steps_allowed(case: Case, written: support.Case, dtype: str) -> int:
@@ -139,15 +148,31 @@ def _steps_allowed(case: Case, written: support.Case, dtype: str) -> int:
     return 0 if dtype == "bool" else 1
 
 
-def _integer_output(dtype: str, shape: tuple[int, ...], errors: Array) -> support.Output:
-    most, ties = int(errors.max(initial=0)), np.flatnonzero(errors).tolist()
-    atol = ANY_BYTE if most > 1 else most  # the golden of a NaN differs between machines
+def _output(dtype: str, golden: Array, errors: Array) -> tuple[support.Output, float]:
+    """With its looseness, which is the share of its ties if that is greater."""
+    sizes = np.where(np.isfinite(golden), np.abs(golden.astype(float)), 0)
+    typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 1
+    if dtype in FLOATS:
+        is_tie = _jumps(errors / np.maximum(sizes, typical))
+        rtol, atol = _tolerances(errors[~is_tie], sizes[~is_tie])
+        step = _rounded_up(errors[is_tie].max(initial=0))
+    else:
+        is_tie, rtol, atol, most = errors > 0, 0, 0, int(errors.max(initial=0))
+        step = ANY_BYTE if most > 1 else most  # the golden of a NaN differs between machines
+    ties = np.flatnonzero(is_tie).tolist()
     ties_end = ties[MOST_TIES] if len(ties) > MOST_TIES else None
-    return support.Output(dtype, shape, atol=atol, ties=tuple(ties[:MOST_TIES]), ties_end=ties_end)
+    output = support.Output(dtype, golden.shape, rtol, atol, tuple(ties[:MOST_TIES]), ties_end, step)
+    return output, max(rtol + atol / typical, len(ties) / max(errors.size, 1))
+
+
+def _jumps(shares: Array) -> Array:
+    """The few elements that may be off by far more than the others, as `floor(x / y)` may at x = 3 * y."""
+    usual = np.quantile(shares, 1 - _MOST_JUMPS) if shares.size else 0
+    return np.asarray(shares > _JUMP * max(usual, _FEW_ROUNDOFFS))
 
 
 def _errors(golden: Array, bounds: Bounds) -> Array | None:
-    """How far each finite element may be off. None if some element is open, or the golden is no answer."""
+    """How far each element may be off. None if some element is open, or the golden is no answer."""
     is_finite = np.isfinite(golden)
     is_decided = np.where(
         is_finite,
@@ -158,8 +183,8 @@ def _errors(golden: Array, bounds: Bounds) -> Array | None:
     )
     if not (is_decided & bounds.accepts(golden.astype(bounds.lower.dtype))).all():
         return None
-    value, lower, upper = (array[is_finite].astype(float) for array in (golden, bounds.lower, bounds.upper))
-    return np.asarray(np.maximum(abs(value - lower), abs(upper - value)))
+    value, lower, upper = (array.astype(float) for array in (golden, bounds.lower, bounds.upper))
+    return np.where(is_finite, np.maximum(abs(value - lower), abs(upper - value)), 0)
 
 
 def _tolerances(errors: Array, sizes: Array) -> tuple[float, float]:

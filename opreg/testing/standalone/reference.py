@@ -23,9 +23,10 @@ from opreg.emit.forms import (
 from opreg.emit.spelling import numpy_literal, python_expression, python_literal
 from opreg.errors import Unsupported
 from opreg.functions import FUNCTIONS
-from opreg.ir import LEAVES, Node
+from opreg.ir import LEAVES, Graph, Node
 from opreg.ir.nouns import noun_for
 from opreg.op import Op, Variant
+from opreg.runtime.dispatch import REST
 from opreg.testing.standalone.axes import Axes
 from opreg.testing.standalone.stepped_axes import EXTENTS, SteppedAxes
 
@@ -81,9 +82,18 @@ def body(op: Op, variant: Variant) -> list[str]:
     results = []
     for output in signature.outputs:
         stored = [graph.stores[port] for port in output.ports]
-        result = axes.output(output, [(texts[node].code, node.along) for node in stored])
+        result = axes.output(output, [(texts[node].code, _surely_along(op, graph, node)) for node in stored])
         results.append(f'"{output.name}": {result}')
     return _without_unused_sizes([*axes.lines(), *lines, f"return {{{', '.join(results)}}}"])
+
+
+def _surely_along(op: Op, graph: Graph, node: Node) -> frozenset[str]:
+    """Without `...` if an input that the value does not read may be the one that sets its shape."""
+    ports = {each.value for each in graph.needed_for([node]) if each.op == "load"}
+    with_rest = [operand for operand in op.signature.inputs if REST in operand.axes]
+    read = [operand for operand in with_rest if ports.intersection(operand.ports)]
+    is_whole = any(dim.is_rest and not dim.broadcasts for operand in read for dim in operand.shape)
+    return node.along if is_whole or len(read) == len(with_rest) else node.along - {REST}
 
 
 def _without_unused_sizes(lines: list[str]) -> list[str]:

@@ -15,7 +15,8 @@ class Input(NamedTuple):
     high: float = 4
     specials: float = 0  # the share of elements that come from SPECIALS
     default: float | None = None  # if set, the kernel is not given this input
-    order: str = ""  # or "sorted", or "unique": no integer twice
+    is_sorted: bool = False
+    unique_along: tuple[int, ...] = ()  # along these dimensions only a negative integer may repeat
 
 
 class Output(NamedTuple):
@@ -25,8 +26,11 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     rtol: float = 0
     atol: float = 0
-    ties: tuple[int, ...] = ()  # if given, the only integers that may be off, by their flat positions
-    ties_end: int | None = None  # if there are too many to list, any from this position on may be off too
+    ties: tuple[
+        int, ...
+    ] = ()  # the flat positions at which the formula may fall either way, as a rounding may
+    ties_end: int | None = None  # if there are too many to list, all from this position on count as ties
+    step: float = 0  # by which a tie may be off, beyond that
 
 
 class Case(NamedTuple):
@@ -57,11 +61,13 @@ def draw(case: Case) -> dict[str, Any]:
         values: Any = random.uniform(spec.low, spec.high, spec.shape)
         if "float" not in spec.dtype:
             values = np.floor(values)
-        if spec.order == "unique":
-            values = spec.low + random.permutation(int(spec.high - spec.low))[: values.size].reshape(
-                spec.shape
-            )
-        if spec.order == "sorted":
+        if spec.unique_along:
+            rows = np.moveaxis(values, spec.unique_along, range(-len(spec.unique_along), 0))
+            for at in np.ndindex(rows.shape[: -len(spec.unique_along)]):
+                row = rows[at]
+                choices = np.arange(min(spec.low, spec.high - row.size), spec.high).clip(spec.low)
+                row.flat = random.choice(choices, row.size, replace=False)
+        if spec.is_sorted:
             values = np.sort(values)
         is_special = random.uniform(size=spec.shape) < spec.specials
         values = np.where(is_special, random.choice(SPECIALS, spec.shape), values)
@@ -86,15 +92,13 @@ def expected(case: Case) -> dict[str, tuple[Any, Any, Any]]:
             golden = rounded(goldens[name], "float32" if "float" in spec.dtype else spec.dtype)
             golden = golden.reshape(spec.shape)
             lower = upper = golden
-            if spec.rtol or spec.atol:
-                size = np.abs(golden.astype(float))  # or int8 wraps
-                error = np.where(np.isfinite(golden), spec.rtol * size + spec.atol, 0)
-                lower, upper = golden - error, golden + error
-            if spec.ties:
+            if spec.rtol or spec.atol or spec.step:
                 position = np.arange(golden.size).reshape(spec.shape)
                 is_tie = np.isin(position, spec.ties) | (position >= (spec.ties_end or golden.size))
-                lower, upper = np.where(is_tie, lower, golden), np.where(is_tie, upper, golden)
-            if spec.atol and "float" not in spec.dtype:
+                size = np.abs(golden.astype(float))  # or int8 wraps
+                error = np.where(np.isfinite(golden), spec.rtol * size + spec.atol + spec.step * is_tie, 0)
+                lower, upper = golden - error, golden + error
+            if spec.step and "float" not in spec.dtype:
                 limits = np.iinfo(spec.dtype)
                 lower, upper = np.maximum(lower, limits.min), np.minimum(upper, limits.max)
             bounds[name] = rounded(golden, spec.dtype), rounded(lower, spec.dtype), rounded(upper, spec.dtype)
