@@ -4,6 +4,7 @@ source: causal_conv1d_ref in vllm-ascend, with activation="silu" and no initial 
 dtypes:
   T: [float16, bfloat16, float32]
 axes:
+  L: {max: 1073741824}  # so that a step fits int32
   W: {max: 8}
 inputs:
   x: T[B, C, L]
