@@ -48,12 +48,16 @@ def _with_width(tensor: Any, width: int) -> Any:
 
 
 def _launch(kernel: Any, cores: int, *args: Any, **options: Any) -> None:
-    """The 950's compiler fails on a few kernels as it fuses their loops. Its older vectoriser takes those."""
-    if not hasattr(kernel, "needs_older_vectoriser"):
+    """The 950's compiler fails on a few kernels as it fuses their loops, or as it doubles their buffers."""
+    ways = [{}, {"enable_auto_vectorize_v2": False}, {"multibuffer": False}]
+    # Triton remembers no failure, so the way that last worked comes first.
+    ways.sort(key=lambda way: way != getattr(kernel, "working_way", {}))
+    for way in ways:
         try:
-            kernel[(cores,)](*args, **options)
-            return
+            kernel[(cores,)](*args, **options | way)
         except triton.compiler.errors.MLIRCompilationError:
-            pass
-    kernel[(cores,)](*args, **options, enable_auto_vectorize_v2=False)
-    kernel.needs_older_vectoriser = True
+            if way is ways[-1]:
+                raise
+        else:
+            kernel.working_way = way
+            return

@@ -35,6 +35,8 @@ WIDTHS = (32, 64, 128, 256)  # of the tile that holds a nested axis
 _LARGE = 2**14
 # With three products a trip, 64 rows of narrow heads can overflow the UB, and no export halves a tile.
 _ROWS_OF_GRADIENT = 32
+# Narrower heads get no more rows than this width, since the scores of more can overflow the UB too.
+_USUAL_WIDTH = 128
 # Tiles for the least that recent GPUs have, since an export does not know which it will meet.
 _ANY_GPU = SimpleNamespace(arch="cuda", cores=1, shared_memory=99 * 1024)
 
@@ -116,6 +118,10 @@ class ProductWalker(ScalarWalker, TwinWalker):
             parameters.remove("n_matrices")
             same["n_matrices"] = " * ".join(stacked) or "1"
         kernel = kernel._replace(parameters=parameters, body=[*widths, *renamed(kernel.body, same)])
+        depth = self.extents[self.axes.depth]
+        # The 950's compiler fails on an operand with gaps if it knows that the depth is 1.
+        if self.on_950 and depth in parameters and not self._is_dense():
+            kernel = kernel._replace(unspecialised=[depth, *kernel.unspecialised])
         if len(parameters) > MOST_PARAMETERS and not self.axes.nested:
             return self._with_own_blocks(kernel)
         return self.with_one_block(kernel)
@@ -240,6 +246,8 @@ class ProductWalker(ScalarWalker, TwinWalker):
         needs = needs_of(self.step, self.family, axes, self.stage)
         if chip and axes.rows and len(needs.products) > 2:
             extents[axes.rows] = _ROWS_OF_GRADIENT
+        if chip and axes.rows and 0 < width < _USUAL_WIDTH:
+            extents[axes.rows] = self._tiling(chip, _USUAL_WIDTH).blocks[axes.rows]
         problem = CubeProblem(axes, needs, extents, max(itemsizes), may_split=False, has_int8=1 in itemsizes)
         machine: Any = _ANY_GPU
         if chip is None:

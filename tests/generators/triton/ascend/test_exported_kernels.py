@@ -30,12 +30,12 @@ semantics: |
 """
 
 
-def launch_of(op, folder, constexprs, types):
-    """Of the op's only kernel. Other pointers than those in `types` are to float16, and numbers are int32."""
+def launch_of(op, folder, constexprs, types, soc="910B", kernel="kernel"):
+    """Other pointers than those in `types` are to float16, and numbers are int32."""
     path = folder / "exported.py"
     with mock.patch("opreg.testing.standalone.pytest_file", return_value=""):
-        path.write_text(backend.export(op, op.variants, chip())[f"{op.name}.py"])
-    kernel = runpy.run_path(str(path))[f"{op.name}_kernel"]
+        path.write_text(backend.export(op, op.variants, chip(soc))[f"{op.name}.py"])
+    kernel = runpy.run_path(str(path))[f"{op.name}_{kernel}"]
     usual = {name: "*fp16" if name.endswith("_ptr") else "i32" for name in kernel.arg_names}
     signature = {name: types.get(name, kind) for name, kind in usual.items() if name not in constexprs}
     return SimpleNamespace(kernel=kernel, signature=signature, constexprs=constexprs)
@@ -70,3 +70,34 @@ def test_so_is_one_whose_passes_share_their_loads(tmp_path):
 def test_alternating_parts_and_a_shared_kernel_compile(name, constexprs, types, tmp_path):
     launch = launch_of(opreg.load(name), tmp_path, {"BLOCK_M": 4, "BLOCK_N": 64, **constexprs}, types)
     assert Question(launch, Target(chip())).put_to(release("1.2.0")).fits(chip())
+
+
+@pytest.mark.parametrize("soc", ["910B", "950"])
+def test_attention_with_a_mask_fits_at_a_width_of_64(soc, tmp_path):
+    op, types = opreg.load("scaled_dot_product_attention"), {"scale": "fp32"}
+    launch = launch_of(op, tmp_path, {"BLOCK_D": 64}, types, soc, "2_kernel")
+    assert Question(launch, Target(chip(soc))).put_to(release("1.2.0")).fits(chip(soc))
+
+
+def test_on_the_950_the_depth_of_a_stepped_operand_is_never_a_constant(tmp_path):
+    launch = launch_of(opreg.load("int4_weight_matmul_backward_x"), tmp_path, {}, {}, "950")
+    assert [each.name for each in launch.kernel.params if each.do_not_specialize] == ["N", "n_tiles"]
+
+
+def test_on_the_950_a_long_topk_gets_single_buffers_and_keeps_them(tmp_path):
+    from triton.compiler.errors import MLIRCompilationError
+
+    blocks, types = {"BLOCK_M": 1, "BLOCK_N": 1024}, {"indices_ptr": "*i64"}
+    types |= dict.fromkeys(["input_ptr", "values_ptr"], "*fp32")
+    launch, tried = launch_of(opreg.load("topk"), tmp_path, blocks, types, "950", "float_streamed"), []
+
+    def compile_only(multibuffer, **_):
+        tried.append(multibuffer)
+        answer = Question(launch, Target(chip("950"), double_buffered=multibuffer)).put_to(release("1.2.0"))
+        if not answer.ok:
+            raise MLIRCompilationError("compile", answer.error)
+
+    with mock.patch.object(launch.kernel, "run", lambda grid, warmup, **options: compile_only(**options)):
+        for _ in range(2):
+            launch.kernel.__globals__["_launch"](launch.kernel, 1, multibuffer=True)
+    assert tried == [True, True, False, False]
