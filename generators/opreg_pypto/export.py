@@ -1,5 +1,6 @@
 """One file that needs only torch and pypto: the kernels, the steps that they call, and a function."""
 
+import ast
 import builtins
 import re
 from collections.abc import Sequence
@@ -42,7 +43,8 @@ def export(op: Op, variants: Sequence[Variant]) -> dict[str, str]:
     body = without_unread_dtypes(body)
     statements = [*body, *(line for kernel in kernels for line in kernel.body)]
     constants, steps = _support(statements)
-    if hasattr(builtins, op.name) and mentions("\n".join(steps).splitlines(), op.name):
+    read = {node.id for node in ast.walk(ast.parse("\n".join(steps))) if isinstance(node, ast.Name)}
+    if hasattr(builtins, op.name) and op.name in read:
         raise Unsupported(f"the exported file needs the name `{op.name}` for itself; rename it in the spec")
     source = TEMPLATES.render(
         "export.py.jinja",

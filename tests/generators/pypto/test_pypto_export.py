@@ -111,6 +111,11 @@ def test_what_a_forward_saves_of_an_empty_row_is_the_identity_of_each_reduction(
     assert (y.shape, peak.flatten().tolist(), total.flatten().tolist()) == ((3, 0), [-math.inf] * 3, [0] * 3)
 
 
+def test_a_builtin_that_only_a_docstring_names_may_be_hidden():
+    op = opreg.load("sum")
+    assert "def sum(" in backend.export(op, backend.variants(op), chip(DEFAULT_SOC))["sum.py"]
+
+
 def test_an_op_may_not_hide_a_builtin_that_the_file_needs():
     op = loads("name: max\ninputs: {x: float32}\noutputs: {y: float32}\nsemantics: y = amax(x)")
     with pytest.raises(Unsupported, match="needs the name `max`"):
