@@ -118,13 +118,21 @@ class ProductWalker(ScalarWalker, TwinWalker):
             parameters.remove("n_matrices")
             same["n_matrices"] = " * ".join(stacked) or "1"
         kernel = kernel._replace(parameters=parameters, body=[*widths, *renamed(kernel.body, same)])
-        depth = self.extents[self.axes.depth]
-        # The 950's compiler fails on an operand with gaps if it knows that the depth is 1.
-        if self.on_950 and depth in parameters and not self._is_dense():
-            kernel = kernel._replace(unspecialised=[depth, *kernel.unspecialised])
+        never_constant = [each for each in parameters if each in self._harmful_as_constants()]
+        kernel = kernel._replace(unspecialised=[*never_constant, *kernel.unspecialised])
         if len(parameters) > MOST_PARAMETERS and not self.axes.nested:
             return self._with_own_blocks(kernel)
         return self.with_one_block(kernel)
+
+    def _harmful_as_constants(self) -> set[str]:
+        """Triton compiles an extent of 1 into the kernel, and Ascend's compilers then go wrong on these."""
+        if self.helpers.for_cuda:
+            return set()
+        # A table's length is in the mask of its loads, which 1.1.0 miscompiles if it is a constant.
+        axes = [axis for access in self.accesses.values() for axis in access.subscripts]
+        if self.on_950 and not self._is_dense():
+            axes.append(self.axes.depth)
+        return {self.extents[axis] for axis in axes}
 
     def _alike(self, step: StepGraphs, family: Family, stage: Stage, axes: CubeAxes) -> list[str]:
         """The most tensors of one shape and dtype that the kernel only reads, a vector at a time."""

@@ -79,9 +79,13 @@ def test_attention_with_a_mask_fits_at_a_width_of_64(soc, tmp_path):
     assert Question(launch, Target(chip(soc))).put_to(release("1.2.0")).fits(chip(soc))
 
 
-def test_on_the_950_the_depth_of_a_stepped_operand_is_never_a_constant(tmp_path):
-    launch = launch_of(opreg.load("int4_weight_matmul_backward_x"), tmp_path, {}, {}, "950")
-    assert [each.name for each in launch.kernel.params if each.do_not_specialize] == ["N", "n_tiles"]
+@pytest.mark.parametrize(
+    ("name", "soc", "extent"),
+    [("int4_weight_matmul_backward_x", "950", "N"), ("grouped_matmul_backward_weight", "910B", "G")],
+)
+def test_an_extent_that_a_compiler_takes_wrongly_as_1_is_never_a_constant(name, soc, extent, tmp_path):
+    launch = launch_of(opreg.load(name), tmp_path, {}, {}, soc)
+    assert [each.name for each in launch.kernel.params if each.do_not_specialize] == [extent, "n_tiles"]
 
 
 def test_on_the_950_a_long_topk_gets_single_buffers_and_keeps_them(tmp_path):
