@@ -21,7 +21,7 @@ from opreg.errors import Unsupported
 from opreg.op import Op, Variant
 from opreg.runtime.dispatch import ALL_AXES, REST, Attribute, Dim, Operand, spell_dims
 
-_HELPERS = Path(__file__).with_name("torch_helpers.py")
+HELPERS = Path(__file__).with_name("torch_helpers.py")
 
 
 class Checks(DtypeChecks):
@@ -74,7 +74,7 @@ class Checks(DtypeChecks):
     @property
     def helpers(self) -> list[str]:
         """The source of the functions that `lines` call. They need `torch`, and `lines` may need `math`."""
-        return functions_for(self.lines, _HELPERS.read_text(encoding="utf-8"))
+        return functions_for(self.lines, HELPERS.read_text(encoding="utf-8"))
 
     @property
     def number_types(self) -> list[str]:

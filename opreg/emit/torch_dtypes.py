@@ -19,7 +19,7 @@ class DtypeChecks(Terms):
         self.lines += [f"if {unless}:", f'    raise {error}({prefix}"{message}")']
 
     def _types(self) -> None:
-        signature, options, implied = self.signature, [], []
+        signature, options, implied = self.signature, list[str](), []
         independent: dict[str, int] = {}  # how many dtypes each variable may have that follows no other
         if self.on(self.device):
             first = self._tensor_among(signature.inputs)

@@ -40,24 +40,6 @@ def count_unique(op: Op, name: str, extents: Mapping[str, int]) -> int:
     return len(operand.ports) * math.prod(n for axis, n in extents.items() if axis.partition("-")[0] in own)
 
 
-def is_scatter_index(op: Op, name: str) -> bool:
-    """Where two of its values are equal, either write may win."""
-    return any(node.op == "scatter" and node.args[1].value == name for node in _nodes(op))
-
-
-def differing_dims(op: Op, plan: Plan, name: str) -> tuple[int, ...]:
-    """The dimensions of an index tensor along which equal values would meet."""
-    frame, operand = Frame(op, plan), next(o for o in op.signature.inputs if o.name == name)
-    apart = frame.positions(_row_picking_axes(op, name))
-    first_row = tuple(slice(1) if k in apart else slice(None) for k in range(len(frame.axes)))
-    dims = []
-    for dim, coordinates in enumerate(np.indices(plan.tensors[name].shape)):
-        rows = [port[first_row].ravel() for port in frame.ports(operand, coordinates).values()]
-        if np.concatenate(rows).any():
-            dims.append(dim)
-    return tuple(dims)
-
-
 def _nodes(op: Op) -> list[Node]:
     return [node for variant in op.variants if variant.formula for node in variant.formula.nodes]
 

@@ -44,8 +44,12 @@ def ill_conditioned(op: Op) -> Iterator[str]:
                 yield (
                     f"`{name}` is ill-conditioned: on inputs {description}, {share:.0%} of its acceptance "
                     "intervals fix less than two digits, so its tests prove little. "
-                    "Look for a difference of nearly equal values"
+                    f"Look for a difference of nearly equal values{_or_repeats(variant.graph)}"
                 )
+
+
+def _or_repeats(graph: Graph) -> str:
+    return ", or for a `scatter` whose indices repeat (see `unique`)" if graph.leaves("scatter") else ""
 
 
 def _tied(op: Op, graph: Graph, inputs: Mapping[str, Input], attrs: Mapping[str, Any]) -> set[str]:

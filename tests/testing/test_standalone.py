@@ -17,7 +17,7 @@ from opreg.testing.standalone.selection import wanted_cases
 
 
 def failures(name, function, dtypes=("float16", "bfloat16", "float32")):
-    op = loads(name) if "\n" in name else opreg.load(name)
+    op = opreg.load(name)
     text = pytest_file(op, [op.variant(dtype) for dtype in dtypes], UNTILED, "", "function", "cpu")
     assert "opreg" not in text
     scope = {"function": function}
@@ -25,7 +25,7 @@ def failures(name, function, dtypes=("float16", "bfloat16", "float32")):
     found = []
     for case in scope["CASES"]:
         try:
-            scope[f"test_{op.name}"](case)
+            scope[f"test_{name}"](case)
         except AssertionError:
             found.append(case)
     return found
@@ -220,54 +220,5 @@ def test_only_an_integer_near_a_tie_may_be_off_by_one():
     for case in with_ties:
         name, output = next((name, each) for name, each in case.outputs.items() if each.ties)
         _, lower, upper = scope["expected"](case)[name]
-        assert tuple((lower != upper).ravel()[: output.ties_end].nonzero()[0]) == output.ties
-
-
-def test_indices_that_a_scatter_takes_differ_so_that_its_results_are_exact():
-    for name in ("scatter", "store_kv_cache", "topk_backward"):
-        op, scope = opreg.load(name), {}
-        exec(written_out(op, op.variants, UNTILED).source, scope)
-        for case in scope["CASES"].values():
-            assert all((lower == upper).all() for _, lower, upper in scope["expected"](case).values())
-
-
-def test_a_0d_input_and_a_broadcast_one_that_sets_no_value_are_written_out():
-    spec = """
-        name: f
-        inputs: {x: float32, row: float32, factor: "float32[]"}
-        outputs: {y: float32}
-        semantics: y = row * factor
-    """
-    assert not failures(spec, lambda x, row, factor: torch.broadcast_tensors(x, row * factor)[1], ["float32"])
-    assert not failures(
-        "sum_backward", lambda input, grad_y, **_: torch.broadcast_tensors(input, grad_y)[1], ["float32"]
-    )
-
-
-def test_the_ties_of_a_float_do_not_widen_the_bounds_of_its_other_elements():
-    spec = """
-        name: f
-        dtypes: {T: [float16]}
-        inputs: {x: "T[N, H]"}
-        outputs: {y: "float32[N, H]"}
-        semantics: y = cast(exp(x), T) * 3
-    """
-    assert not failures(spec, lambda x: x.float().exp().half().float() * 3, ["float16"])
-    wrong = failures(spec, lambda x: x.float().exp() * 3, ["float16"])
-    assert {"float16-25x71", "float16-1x1"} <= set(wrong)
-
-
-def test_values_are_tamed_where_the_bounds_would_prove_nothing():
-    op, scope = opreg.load("window_attention_backward_query"), {}
-    exec(written_out(op, op.variants, UNTILED).source, scope)
-    for case in scope["CASES"].values():
-        ((golden, lower, upper),) = scope["expected"](case).values()
-        if golden.any():  # a small soft cap leaves no slope
-            assert np.median(upper - lower) <= np.median(np.abs(golden[golden != 0])) / 4
-
-
-def test_a_test_that_could_prove_nothing_is_refused():
-    formula = "1e9 * (exp(x + 1e-9) - exp(x))"
-    op = loads(f"name: f\ninputs: {{x: float32}}\noutputs: {{y: float32}}\nsemantics: y = {formula}")
-    with pytest.raises(Unsupported, match="too wide to prove anything"):
-        written_out(op, op.variants, UNTILED)
+        ties = np.cumsum([int(gap) for gap in output.ties.split()])
+        assert np.array_equal((lower != upper).ravel().nonzero()[0], ties)

@@ -5,6 +5,7 @@ they are the least that hold every acceptance interval of that case's own values
 """
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opreg.emit import Templates, lining
+from opreg.dtypes import FLOATS
+from opreg.emit import Templates, lining, torch_checks
 from opreg.emit.excerpts import functions_for
 from opreg.errors import Unsupported
 from opreg.op import Op, Variant
@@ -25,6 +27,7 @@ from opreg.testing.values import declared_range
 
 HERE = Path(__file__).parent
 TEMPLATES = Templates(HERE)
+_TEXT_WIDTH = 64  # no formatter breaks a string
 _OWN_NAMES = (
     "inspect",
     "math",
@@ -68,16 +71,15 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
     references = TEMPLATES.render(
         "references.py.j2", functions=functions, parameters=reference.parameters(op)
     )
-    helpers = "\n".join(
-        path.read_text(encoding="utf-8") for path in (lining.HELPERS, HERE / "form_helpers.py")
-    )
+    modules = lining.HELPERS, HERE / "form_helpers.py", torch_checks.HELPERS
+    helpers = "\n".join(path.read_text(encoding="utf-8") for path in modules)
     references = "\n\n\n".join([*functions_for([references], helpers), references])
     scope: dict[str, Any] = {"np": np, "math": math, "rounded": support.rounded}
     exec(references, scope)
 
     cases: dict[str, tuple[Case, support.Case]] = {}
     useful: list[Case] = []
-    reasons: dict[Variant, str] = {}  # for which a case that may have any values is of no use
+    reasons: dict[Variant, Open] = {}  # for which a case that may have any values is of no use
     for variant, sketch, suffix, values in wanted_cases(op, variants, tiler, strided):
         if (case := sketch.fit(op, variant)) is None:
             continue
@@ -87,9 +89,10 @@ def written_out(op: Op, variants: Sequence[Variant], tiler: Tiler, strided: bool
         case = tiler.placed(case)
         found = calibrated(case, scope[functions[bodies[variant]]], values, may_be_tamed=not suffix)
         if isinstance(found, Open):
-            reason = found.reason
+            reason = found
         else:
-            cases[name], reason = (case, found.written), "its bounds are too wide to prove anything"
+            cases[name] = case, found.written
+            reason = Open("its results are too uncertain, or too often NaN, to prove anything")
             if found.is_useful:
                 useful.append(case)
                 continue
@@ -144,15 +147,18 @@ def pytest_file(
 
 
 def _check_all_are_met(
-    op: Op, cases: Sequence[Case], variants: Sequence[Variant], tiler: Tiler, reasons: Mapping[Variant, str]
+    op: Op, cases: Sequence[Case], variants: Sequence[Variant], tiler: Tiler, reasons: Mapping[Variant, Open]
 ) -> None:
     programs = {name for case in cases for name in (case.program or "").split(" + ")}
     unmet = [variant for variant in variants if all(case.variant is not variant for case in cases)]
     unmet += [variant for variant in variants if not programs.issuperset(tiler.programs(variant))]
     if not unmet:
         return
-    reason = reasons.get(unmet[0], "the formula leaves some results open")
-    free = ", ".join(f"`{name}`" for name in op.spec.inputs if not declared_range(op, name))
+    reason, is_about_indices = reasons.get(unmet[0], Open("the formula leaves some results open"))
+    suspects = [
+        name for name in op.spec.inputs if not (is_about_indices and unmet[0].tensors[name] in FLOATS)
+    ]
+    free = ", ".join(f"`{name}`" for name in suspects if not declared_range(op, name))
     raise Unsupported(
         f"no test can be written out for {op.name} in {unmet[0].label}: on ordinary values {reason}. "
         "Give the inputs that lead to it a narrow `range` in the spec"
@@ -182,6 +188,8 @@ def _text(value: Any) -> str:
         return "{" + ", ".join(f"{key!r}: {_text(item)}" for key, item in value.items()) + "}"
     if callable(value):
         return str(value.__name__)
+    if isinstance(value, str) and len(value) > _TEXT_WIDTH:
+        return f"({' '.join(map(repr, textwrap.wrap(value, _TEXT_WIDTH, drop_whitespace=False)))})"
     if isinstance(value, float):
         return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
     return repr(value)

@@ -32,7 +32,13 @@ class Axes:
     def lines(self) -> list[str]:
         definitions = [f"{name} = {value}" for name, value in self._definitions.items()]
         lining_up = [line for lines in self._lining_up.values() for line in lines]
-        return [*self._flattening(), *definitions, *lining_up]
+        return [*self._by_axis_keyword(), *self._flattening(), *definitions, *lining_up]
+
+    def _by_axis_keyword(self) -> list[str]:
+        names = ", ".join(operand.name for operand in self.signature.inputs)
+        if self.signature.broadcast != "axis" or len(self.signature.inputs) == 1:
+            return []
+        return [f"{names} = _lined_up(axis, {names})"]
 
     def _flattening(self) -> list[str]:
         """A `...` that does not come first becomes one axis, however many a case gives it."""

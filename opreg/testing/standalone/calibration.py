@@ -10,20 +10,18 @@ from opreg.dtypes import FLOATS, INTEGER_RANGES, Array, numpy_dtype
 from opreg.emit.lining import Lining
 from opreg.runtime.dispatch import REST, rest_axes, shape_of
 from opreg.runtime.dispatch.shapes import rest_rank
-from opreg.testing import ranged
 from opreg.testing.acceptance import Bounds, before_storing, has_index_outside
 from opreg.testing.case import Case
-from opreg.testing.standalone import support
+from opreg.testing.standalone import scatters, support
 from opreg.testing.values import drawn_range
 
 SEEDS = 3
-MOST_TIES = 12  # that a case lists
+MOST_TIES = 500  # that a case lists
 ANY_BYTE = 255  # as a `step`
 _JUMP, _MOST_JUMPS = 64, 1 / 16  # how many times the usual error, and in how many of the elements
 TIGHT = 2.0**-10  # of a typical value; for a case that needs more, other seeds are tried
 USELESS = 1 / 8  # likewise; then tamer values are tried too
 _FEW_ROUNDOFFS = 2.0**-22
-_MOST_CHOICES = 2**22  # of an index whose values must differ; among more, few are drawn twice anyway
 
 
 class Values(NamedTuple):
@@ -32,12 +30,16 @@ class Values(NamedTuple):
     floats: tuple[float, float] = (-4, 4)
     integers: tuple[int, int] = (-100, 100)
     specials: float = 0
+    rise: float = 0
+    only_padding: bool = False  # an integer input whose range starts below 0 stays below it
+    first_scale: float = 1  # of the first input's floats
 
 
 class Open(NamedTuple):
     """Why a case cannot be written out."""
 
     reason: str
+    is_about_indices: bool = False
 
 
 class Calibrated(NamedTuple):
@@ -92,10 +94,15 @@ def _inputs(case: Case, values: Values) -> Iterator[tuple[str, support.Input]]:
             whole = shape_of(operand.shape, case.plan.extents, case.plan.scalars)
             yield operand.name, support.Input(dtype, whole, default=case.plan.constants[operand.name])
         elif dtype in FLOATS:
-            low, high = limits or values.floats
-            is_spared = case.op.signature.reduced and operand is not case.op.signature.inputs[0]
-            specials = 0 if limits or is_spared else values.specials  # one NaN weight may spoil every row
-            yield operand.name, support.Input(dtype, shape, max(low, -6e4), min(high, 6e4), specials)
+            is_first = operand is case.op.signature.inputs[0]
+            scale = values.first_scale if is_first else 1
+            low, high = limits or (scale * values.floats[0], scale * values.floats[1])
+            drawn = support.Input(dtype, shape, max(low, -6e4), min(high, 6e4))
+            if not limits:
+                drawn = drawn._replace(rise=values.rise)
+            if not limits and (is_first or not case.op.signature.reduced):  # a NaN weight may spoil every row
+                drawn = drawn._replace(specials=values.specials)
+            yield operand.name, drawn
         else:
             (low, high), (lowest, highest) = limits or values.integers, INTEGER_RANGES[dtype]
             if dtype == "bool" and not limits:
@@ -103,13 +110,10 @@ def _inputs(case: Case, values: Values) -> Iterator[tuple[str, support.Input]]:
             elif high <= lowest:  # negative values of an unsigned dtype
                 low, high = -high, -low
             low, high = math.ceil(max(low, lowest)), min(high, highest + 1)
-            declared, dims = case.op.spec.inputs[operand.name], tuple[int, ...]()
-            if declared.unique or ranged.is_scatter_index(case.op, operand.name):
-                dims = ranged.differing_dims(case.op, case.plan, operand.name)
-            if high - low > _MOST_CHOICES:
-                dims = ()
-            drawn = support.Input(dtype, shape, low, high, is_sorted=declared.sorted, unique_along=dims)
-            yield operand.name, drawn
+            if values.only_padding and limits and low < 0:
+                high = min(high, 0)
+            drawn = support.Input(dtype, shape, low, high, is_sorted=case.op.spec.inputs[operand.name].sorted)
+            yield operand.name, scatters.without_repeats(case, operand.name, drawn)
 
 
 def _with_bounds(case: Case, written: support.Case) -> Calibrated | Open:
@@ -119,7 +123,7 @@ def _with_bounds(case: Case, written: support.Case) -> Calibrated | Open:
         for name, spec in written.inputs.items()
     }
     if has_index_outside(case.op, given, case.attrs):
-        return Open("an index falls outside its table")
+        return Open("an index falls outside its table", is_about_indices=True)
     with np.errstate(all="ignore"):
         results = support.results(written)
         outputs, looseness = {}, 0.0
@@ -149,7 +153,7 @@ def _steps_allowed(case: Case, written: support.Case, dtype: str) -> int:
 
 
 def _output(dtype: str, golden: Array, errors: Array) -> tuple[support.Output, float]:
-    """With its looseness, which is the share of its ties if that is greater."""
+    """With its looseness, which is the share of its ties if that is greater. Mere NaNs say nothing."""
     sizes = np.where(np.isfinite(golden), np.abs(golden.astype(float)), 0)
     typical = float(np.median(sizes[sizes > 0])) if sizes.any() else 1
     if dtype in FLOATS:
@@ -161,7 +165,10 @@ def _output(dtype: str, golden: Array, errors: Array) -> tuple[support.Output, f
         step = ANY_BYTE if most > 1 else most  # the golden of a NaN differs between machines
     ties = np.flatnonzero(is_tie).tolist()
     ties_end = ties[MOST_TIES] if len(ties) > MOST_TIES else None
-    output = support.Output(dtype, golden.shape, rtol, atol, tuple(ties[:MOST_TIES]), ties_end, step)
+    gaps = " ".join(map(str, np.diff(ties[:MOST_TIES], prepend=0))) if ties else ""
+    output = support.Output(dtype, golden.shape, rtol, atol, gaps, ties_end, step)
+    if np.isnan(golden).mean() > 1 - USELESS:
+        return output, math.inf
     return output, max(rtol + atol / typical, len(ties) / max(errors.size, 1))
 
 

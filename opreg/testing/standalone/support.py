@@ -15,6 +15,7 @@ class Input(NamedTuple):
     high: float = 4
     specials: float = 0  # the share of elements that come from SPECIALS
     default: float | None = None  # if set, the kernel is not given this input
+    rise: float = 0  # from the start of each dimension to its end
     is_sorted: bool = False
     unique_along: tuple[int, ...] = ()  # along these dimensions only a negative integer may repeat
 
@@ -26,9 +27,7 @@ class Output(NamedTuple):
     shape: tuple[int, ...]
     rtol: float = 0
     atol: float = 0
-    ties: tuple[
-        int, ...
-    ] = ()  # the flat positions at which the formula may fall either way, as a rounding may
+    ties: str = ""  # where the formula may fall either way: flat positions, each less the one before
     ties_end: int | None = None  # if there are too many to list, all from this position on count as ties
     step: float = 0  # by which a tie may be off, beyond that
 
@@ -59,14 +58,19 @@ def draw(case: Case) -> dict[str, Any]:
     inputs = {}
     for name, spec in case.inputs.items():
         values: Any = random.uniform(spec.low, spec.high, spec.shape)
+        for position, length in zip(np.indices(spec.shape, sparse=True), spec.shape, strict=True):
+            values = values + spec.rise * position / length
         if "float" not in spec.dtype:
             values = np.floor(values)
         if spec.unique_along:
             rows = np.moveaxis(values, spec.unique_along, range(-len(spec.unique_along), 0))
             for at in np.ndindex(rows.shape[: -len(spec.unique_along)]):
                 row = rows[at]
-                choices = np.arange(min(spec.low, spec.high - row.size), spec.high).clip(spec.low)
+                first = spec.low if spec.low >= 0 else min(spec.low, spec.high - row.size, -spec.high // 3)
+                choices = np.arange(first, spec.high).clip(spec.low)
                 row.flat = random.choice(choices, row.size, replace=False)
+                if spec.low < 0 < spec.high and 0 not in row:  # the first that is no padding
+                    row.flat[-1] = 0
         if spec.is_sorted:
             values = np.sort(values)
         is_special = random.uniform(size=spec.shape) < spec.specials
@@ -94,7 +98,8 @@ def expected(case: Case) -> dict[str, tuple[Any, Any, Any]]:
             lower = upper = golden
             if spec.rtol or spec.atol or spec.step:
                 position = np.arange(golden.size).reshape(spec.shape)
-                is_tie = np.isin(position, spec.ties) | (position >= (spec.ties_end or golden.size))
+                ties = np.cumsum([int(gap) for gap in spec.ties.split()])
+                is_tie = np.isin(position, ties) | (position >= (spec.ties_end or golden.size))
                 size = np.abs(golden.astype(float))  # or int8 wraps
                 error = np.where(np.isfinite(golden), spec.rtol * size + spec.atol + spec.step * is_tie, 0)
                 lower, upper = golden - error, golden + error
