@@ -162,14 +162,22 @@ def _kernels(
     families = with_float32_joined(families, op.name, lambda _, node: op.signature.reduced in node.along)
     for stem, family in families.items():
         held, *others = programs_of(op, family)
+        by_program, tile = {}, _ascend_tile(op, family, layout, chip) if chip else CUDA_TILE
+        widest = CUDA_WIDEST if op.signature.reduced and not chip else tile
+        if chip and others and layout.is_dense and others[0].stages[0].reads_again:
+            widest = max(widest, _longest_read_once(op, family, chip))
         if op.signature.reduced:
+            bound = op.signature.groups[-1].bound
+            if not others:
+                widest = max(widest, power_at_least(bound or 1))
+            elif bound and bound <= widest:
+                others = []
             wanted = [(p.name, p.stages[0], layout, SUMMARIES[p.name]) for p in (held, *others[:1])]
         else:
             wanted = [("kernel", held.stages[0], layout, "")]
             if len(layout.axes) > 2 and layout.axes[-1].covers == (REST,):
                 summary = f"For inputs that end in {layout.axes[-2].extent}."
                 wanted.append(("short", held.stages[0], layout.without_last(), summary))
-        by_program, tile = {}, _ascend_tile(op, family, layout, chip) if chip else CUDA_TILE
         if (
             brevity >= Brevity.ONE_KERNEL
             and op.signature.reduced
@@ -189,11 +197,6 @@ def _kernels(
                 by_program = dict(
                     zip(by_program, zip(launched_alike(kernels), walkers, strict=True), strict=True)
                 )
-        widest = CUDA_WIDEST if op.signature.reduced and not chip else tile
-        if chip and others and layout.is_dense and others[0].stages[0].reads_again:
-            widest = max(widest, _longest_read_once(op, family, chip))
-        if op.signature.reduced and not others:
-            widest = max(widest, power_at_least(op.signature.groups[-1].bound or 1))
         found.append(Kernels(family, by_program, tile, widest))
     return found
 

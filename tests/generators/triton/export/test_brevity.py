@@ -7,6 +7,8 @@ import sys
 import pytest
 
 import opreg
+from opreg.backend import CUDA
+from opreg.board import chip
 from opreg.emit.infix import indented
 from opreg_triton.export.helpers import Helpers
 from opreg_triton.export.passes import with_shared_loads
@@ -189,3 +191,18 @@ def test_a_gradient_of_attention_loads_a_tile_once_for_both_its_products(gradien
     text = kernel_file(f"causal_attention_backward_{gradient}")
     assert text.count(f"{operand}_ptr + ") == 1
     assert "d_inner" not in text.lower()
+
+
+@pytest.mark.parametrize("target", [CUDA, chip(), chip("950")], ids=["cuda", "910B", "950"])
+@pytest.mark.parametrize("most", [2048, 4096, 8192])
+def test_a_bounded_row_is_streamed_only_if_some_call_needs_that(target, most, exported):
+    spec = f"""
+        name: gated
+        axes: {{H: {{max: {most}}}}}
+        inputs: {{x: "float16[..., H]", w: "float16[H]", b: "float16[H]", gate: "float16[..., H]"}}
+        outputs: {{y: "float16[..., H]"}}
+        semantics: y = ((x - mean(x, H)) * rsqrt(var(x, H, 0) + 1e-5) * w + b) * gate
+    """
+    longest_held = re.findall(r"if H <= (\d+) else", exported(spec, target=target)["gated.py"])
+    assert all(int(length) < most for length in longest_held)
+    assert target is not CUDA or not longest_held
