@@ -11,7 +11,7 @@ from opreg.lower.unfusing import is_power_of_two
 DIVIDE = Function("divide(a, b)", floats="return a / b")
 
 _SUMS = ("sum", "cumsum", "scatter_add", "dot")
-_SCALING = ("mul", "neg", "abs", "cast", "where")
+_SCALING = ("mul", "div", "neg", "abs", "cast", "where")
 
 
 def exposed_quotients(graph: Graph) -> set[Node]:
@@ -25,8 +25,10 @@ def exposed_quotients(graph: Graph) -> set[Node]:
             inexact.add(node)
     exposed = set(graph.nodes)
     for node in reversed(graph.nodes):
-        has_one_error = node.op == "where" or len(inexact.intersection(node.args)) <= 1
-        if not (node in exposed and node.op in _SCALING and has_one_error):
+        # Another function's bound has room to spare. Another quotient's has none, and may err the same way.
+        errors = inexact.intersection(node.args)
+        has_no_room = node.op == "where" or len(errors) <= 1 or all(map(_may_pass_its_bound, errors))
+        if not (node in exposed and node.op in _SCALING and has_no_room):
             exposed.difference_update(node.args)
     return {node for node in exposed if _may_pass_its_bound(node) and inexact.isdisjoint(node.args)}
 

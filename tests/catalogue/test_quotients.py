@@ -22,6 +22,8 @@ semantics: y = {}
         ("-(a * a / (b + 1)) * 3", 1),
         ("where(a < 0, a / b, exp(b))", 1),
         ("a / amax(b, H)", 1),
+        ("a / b / b", 1),
+        ("a / b * ((a + 1) / b)", 2),
         ("1 / b", 0),
         ("a / 3", 0),
         ("exp(a) / b", 0),
@@ -31,7 +33,7 @@ semantics: y = {}
         ("a / b - amax(a / b, H)", 0),
     ],
 )
-def test_a_quotient_is_exposed_if_it_is_only_scaled_and_is_the_only_error(formula, count):
+def test_a_quotient_is_exposed_if_it_is_only_scaled_and_no_other_function_errs(formula, count):
     assert len(exposed_quotients(loads(SPEC.format(formula)).variants[0].graph)) == count
 
 
@@ -41,3 +43,8 @@ def test_quotients_that_cuda_gets_just_wrong():
     true = a.astype(np.float64) / b
     error = abs(opreg.load("div").run(a, b, backend="triton") - true)
     assert (error <= 2 * np.spacing(abs(true).astype(np.float32))).all()
+
+
+def test_a_quotient_that_cuda_gets_just_wrong_if_it_divides_again():
+    x = np.float32([0.9327524])
+    assert 0.24969731 <= opreg.load("softsign_backward").run(x, x, backend="triton")[0] <= 0.2496974
