@@ -74,7 +74,9 @@ class StepCall(Call):
                 inner = rows[rows.index(table.subscripts[name]) + 1 :]
                 return self.let(f"{name}_tensor", self.full(shape, self.product(inner), "int32"))
             if name == table.start:
-                return self.let(f"{name}_tensor", self._counting(rows, wanted, shape))
+                # In a shift a loop walks the subscripted axis too, but must not move the start.
+                start = self._counting(rows, wanted, shape, fixed=[*table.subscripts.values()])
+                return self.let(f"{name}_tensor", start)
         if name in programs.scalars:
             return self.let(
                 f"{name}_tensor", self.full(shape, self.checks.scalar(port), programs.scalars[name])
@@ -152,14 +154,16 @@ class StepCall(Call):
             axis for axis in declared if axis in (*table.subscripts.values(), *self._spec_axes(table.folded))
         ]
 
-    def _counting(self, counted: Sequence[str], wanted: Sequence[str], shape: Sequence[str]) -> str:
-        """The row-major position among the axes `counted`, where those that are not `wanted` are at 0."""
+    def _counting(
+        self, counted: Sequence[str], wanted: Sequence[str], shape: Sequence[str], fixed: Sequence[str] = ()
+    ) -> str:
+        """The row-major position among the axes `counted`. Those `fixed`, or not `wanted`, are at 0."""
         terms = []
         for axis in wanted:
             sizes = ", ".join(self.extents[axis] if each == axis else "1" for each in wanted)
             steps = f"torch.arange({self.extents[axis]}, dtype=torch.int32, device={self.checks.device})"
             stride = " * 0"
-            if axis in counted:
+            if axis in counted and axis not in fixed:
                 inner = counted[counted.index(axis) + 1 :]
                 stride = f" * {self.product(inner)}" if inner else ""
             terms.append(f"{steps}.view({sizes}){stride}" if len(wanted) > 1 else steps + stride)

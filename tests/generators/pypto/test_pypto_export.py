@@ -111,6 +111,10 @@ def test_what_a_forward_saves_of_an_empty_row_is_the_identity_of_each_reduction(
     assert (y.shape, peak.flatten().tolist(), total.flatten().tolist()) == ((3, 0), [-math.inf] * 3, [0] * 3)
 
 
+def test_a_shift_along_an_axis_that_is_also_summed_starts_at_its_row(export):
+    run(export("causal_conv1d_backward_weight", "float32"), "causal_conv1d_backward_weight", "3x5x3x7")
+
+
 def test_a_builtin_that_only_a_docstring_names_may_be_hidden():
     op = opreg.load("sum")
     assert "def sum(" in backend.export(op, backend.variants(op), chip(DEFAULT_SOC))["sum.py"]
